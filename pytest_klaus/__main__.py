@@ -1,0 +1,3 @@
+from pytest_klaus.cli.main import main
+
+main()

@@ -1,0 +1,1 @@
+"""Runs flows. Only masked records leave this package."""

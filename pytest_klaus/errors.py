@@ -1,0 +1,40 @@
+"""The ways to go wrong. A failed assertion is not one of them: it is data in a record."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import NamedTuple
+
+
+class Place(NamedTuple):
+    """A position in a user's file. Lines and columns count from 1; line 0 means the whole file."""
+
+    file: Path
+    line: int = 0
+    column: int = 0
+    source: str = ""
+
+
+class Problem(NamedTuple):
+    place: Place
+    message: str
+    remedy: str = ""
+
+
+class DefinitionError(Exception):
+    """A flow, environment, configuration or data file is bad. Holds all its problems."""
+
+    def __init__(self, problems: Iterable[Problem]) -> None:
+        self.problems = sorted(set(problems))
+        super().__init__("; ".join(problem.message for problem in self.problems))
+
+    @classmethod
+    def at(cls, place: Place, message: str, remedy: str = "") -> "DefinitionError":
+        return cls([Problem(place, message, remedy)])
+
+
+class StepError(Exception):
+    """A step cannot be carried out. The text may hold secrets until the runner has masked it."""
+
+
+class UsageError(Exception):
+    """A mistake on the command line, told in one line."""

@@ -1,0 +1,123 @@
+"""A case is one test: a flow with its environment, its configuration and, if it has data, one row."""
+
+import os
+from dataclasses import dataclass, field
+from functools import cache
+from pathlib import Path
+
+from pytest_klaus.errors import DefinitionError, Place, Problem
+from pytest_klaus.flow.config import Config, find_config, load_config
+from pytest_klaus.flow.data import Row
+from pytest_klaus.flow.discovery import is_fragment
+from pytest_klaus.flow.environment import Environment, find_environment, load_environment
+from pytest_klaus.flow.loader import Flow, Loader
+from pytest_klaus.flow.project import Project
+from pytest_klaus.places import repository_root, shown_path
+
+
+@dataclass(frozen=True)
+class Choices:
+    """What the command line says about every flow."""
+
+    env: str | None = None
+    env_file: Path | None = None
+    data_file: Path | None = None
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Case:
+    flow: Flow
+    file: str
+    project: Project
+    config: Config
+    environment: Environment
+    needs: list["Case"]
+    row: Row = field(default_factory=dict)
+    iteration: int | None = None
+
+    @property
+    def key(self) -> str:
+        return f"{self.file}|{self.environment.name or ''}|{self.iteration or ''}"
+
+    def with_needs(self) -> list["Case"]:
+        """All that this case needs, each once and in the order to run them, then the case itself."""
+        ordered: dict[Case, None] = {}
+
+        def visit(case: Case) -> None:
+            if case not in ordered:
+                for needed in case.needs:
+                    visit(needed)
+                ordered[case] = None
+
+        visit(self)
+        return list(ordered)
+
+
+class Catalog:
+    """Makes the cases of one run. `fallback_root` is the project of a flow that is in no repository."""
+
+    def __init__(self, working_folder: Path, fallback_root: Path, choices: Choices) -> None:
+        self._working_folder = Path(os.path.realpath(working_folder))
+        self._fallback_root = Path(os.path.realpath(fallback_root))
+        self._choices = choices
+        self._none = Environment()
+        self._loader = cache(Loader)
+        self._load_config = cache(load_config)
+        self._load_environment = cache(load_environment)
+        self._environment_paths: dict[tuple[Path, str], Path] = {}
+        self.project = cache(self._project)
+        self.config = cache(self._config)
+        self._case = cache(self._new_case)
+
+    def _project(self, folder: Path) -> Project:
+        return Project(repository_root(folder) or self._fallback_root, self._working_folder)
+
+    def _config(self, folder: Path) -> Config:
+        return self._load_config(find_config(self.project(folder), folder))
+
+    def flow(self, path: Path) -> Flow:
+        path = Path(os.path.realpath(path))
+        return self._loader(self.project(path.parent)).load(path)
+
+    def cases(self, path: Path) -> list[Case]:
+        """The tests of a file; none for a fragment. Raises DefinitionError."""
+        problems: list[Problem] = []
+        try:
+            self.config(Path(os.path.realpath(path)).parent)
+        except DefinitionError as error:
+            problems = error.problems
+        try:
+            flow = self.flow(path)
+        except DefinitionError as error:
+            raise DefinitionError(problems + error.problems) from None
+        if problems:
+            raise DefinitionError(problems)
+        if is_fragment(path):
+            return []
+        case = self._case(flow, self._environment(flow, None))
+        data_file = self._choices.data_file
+        rows = self._loader(case.project).rows(self._working_folder / data_file) if data_file else flow.rows
+        shared = (flow, case.file, case.project, case.config, case.environment, case.needs)
+        return [Case(*shared, row, number) for number, row in enumerate(rows, 1)] or [case]
+
+    def _new_case(self, flow: Flow, environment: Environment) -> Case:
+        folder = flow.path.parent
+        needs = [self._case(needed, self._environment(needed, environment)) for needed in flow.needs]
+        file = shown_path(flow.path, self._working_folder)
+        return Case(flow, file, self.project(folder), self.config(folder), environment, needs)
+
+    def _environment(self, flow: Flow, of_dependant: Environment | None) -> Environment:
+        if of_dependant is not None and of_dependant is not self._none:
+            return of_dependant
+        if self._choices.env_file:
+            return self._load_environment(self._working_folder / self._choices.env_file)
+        folder = flow.path.parent
+        settings = self.config(folder).run
+        name = self._choices.env or flow.written.env or settings.env
+        if name is None:
+            return self._none
+        if (folder, name) not in self._environment_paths:
+            asker = flow.written if flow.written.env else settings
+            asked_at = Place(folder) if self._choices.env else asker.place("env")
+            self._environment_paths[folder, name] = find_environment(self.project(folder), folder, name, asked_at)
+        return self._load_environment(self._environment_paths[folder, name])

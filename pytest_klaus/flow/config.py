@@ -1,0 +1,144 @@
+"""klaus.config.yaml."""
+
+import os
+import re
+from pathlib import Path
+from typing import Annotated
+
+from msgspec import Meta
+
+from pytest_klaus.errors import DefinitionError, Problem
+from pytest_klaus.flow import template
+from pytest_klaus.flow.definition import Count, Definition, Limit, Name
+from pytest_klaus.flow.model import HttpDefaults
+from pytest_klaus.flow.project import Project
+from pytest_klaus.flow.rules import http_problems
+from pytest_klaus.flow.shape import convert
+from pytest_klaus.flow.source import read_yaml
+from pytest_klaus.records import doc
+
+FILE_NAME = "klaus.config.yaml"
+REPORT_FORMATS = ("junit", "tap")
+
+_HOST_PATTERN = re.compile(r"(\*|(\*\.)?[\w.-]+|\[[0-9a-fA-F:.]+\])(:\d{1,5})?")
+
+
+class RunSettings(Definition, frozen=True):
+    """Defaults for options of a run."""
+
+    env: Annotated[Name | None, doc("The environment for flows that name none.")] = None
+    report: Annotated[Name | list[Name], doc("Reports that klaus run writes: junit, tap or both.")] = []
+    report_file: Annotated[Name | list[Name], doc("Where to write them, one path per format.")] = []
+    history: Annotated[bool, doc("Whether to write history.")] = True
+    jobs: Annotated[Limit, doc("How many flows may run at once.")] = 1
+    mask: Annotated[bool, doc("Has no effect: output is always masked.")] = True
+
+
+class UiSettings(Definition, frozen=True):
+    """Defaults for klaus ui."""
+
+    port: Annotated[int, Meta(ge=0, le=65535), doc("The port; 0 picks a free one.")] = 4884
+    host: Annotated[Name, doc("The address to listen on.")] = "127.0.0.1"
+    open: Annotated[bool, doc("Whether to open a browser.")] = True
+
+
+class MaskSettings(Definition, frozen=True):
+    """What else to mask, and what not to."""
+
+    headers: Annotated[list[Name], doc("Headers whose values are masked.")] = []
+    reveal: Annotated[list[Name], doc("OS variables that are no secret, such as a base URL.")] = []
+
+
+class HistorySettings(Definition, frozen=True):
+    """What history keeps."""
+
+    max_body_bytes: Annotated[Count | None, doc("Of a larger body, only its size and start are kept.")] = None
+
+
+class Tls(Definition, frozen=True):
+    """Certificates. Paths are relative to this file."""
+
+    ca: Annotated[Name | None, doc("A PEM file of the authorities to trust, in place of the usual ones.")] = None
+    cert: Annotated[Name | None, doc("A PEM file with the client's certificate.")] = None
+    key: Annotated[Name | None, doc("A PEM file with its private key, unless cert holds it.")] = None
+    insecure: Annotated[bool, doc("Accept any server certificate.")] = False
+
+
+class HttpSettings(HttpDefaults, frozen=True):
+    """Settings for every step of every flow."""
+
+    proxy: Annotated[Name | None, doc("The URL of an HTTP proxy for every connection.")] = None
+    tls: Annotated[Tls, doc("Private authorities and client certificates.")] = Tls()
+
+
+class Guard(Definition, frozen=True):
+    """Limits where flows may connect."""
+
+    allowed_hosts: Annotated[list[Name] | None, doc('Hosts such as api.example.com, "*.test", localhost:8000.')] = None
+
+
+class Config(Definition, frozen=True):
+    """The settings of a klaus project. A flag on the command line beats them."""
+
+    run: Annotated[RunSettings, doc("Defaults for options of a run.")] = RunSettings()
+    ui: Annotated[UiSettings, doc("Defaults for klaus ui.")] = UiSettings()
+    secrets: Annotated[list[Name], doc("Variables of any source whose values are masked.")] = []
+    mask: Annotated[MaskSettings, doc("What else to mask, and what not to.")] = MaskSettings()
+    history: Annotated[HistorySettings, doc("What history keeps.")] = HistorySettings()
+    http: Annotated[HttpSettings | None, doc("Settings for every step of every flow.")] = None
+    guard: Annotated[Guard, doc("Limits where flows may connect.")] = Guard()
+
+    @property
+    def path(self) -> Path | None:
+        return self.node.source.path if self.node else None
+
+    def file(self, written: str) -> Path:
+        assert self.path is not None
+        return self.path.parent / os.path.expanduser(written)
+
+
+def listed(value: str | list[str]) -> list[str]:
+    """The names in a list, or in text with commas between them."""
+    texts = [value] if isinstance(value, str) else value
+    return [name.strip() for text in texts for name in text.split(",") if name.strip()]
+
+
+def find_config(project: Project, start: Path) -> Path | None:
+    return project.find_upward(start, [FILE_NAME])
+
+
+def load_config(path: Path | None) -> Config:
+    if path is None:
+        return Config()
+    problems: list[Problem] = []
+    root = read_yaml(path, problems)
+    config = Config() if root.value is None else convert(root, Config, "the configuration", problems)
+    if config is not None:
+        problems += _problems(config)
+    if config is None or problems:
+        raise DefinitionError(problems)
+    return config
+
+
+def _problems(config: Config) -> list[Problem]:
+    problems = [
+        Problem(config.run.place("report"), f'unknown report format "{name}"', "known: junit, tap")
+        for name in listed(config.run.report)
+        if name not in REPORT_FORMATS
+    ]
+    problems += [
+        Problem(config.guard.place("allowedHosts"), f'"{host}" is not a host', "write HOST, *.DOMAIN or HOST:PORT")
+        for host in config.guard.allowed_hosts or ()
+        if not _HOST_PATTERN.fullmatch(host)
+    ]
+    if config.http is None:
+        return problems
+    problems += http_problems(config.http)
+    list(template.variables(config.http.node, problems))
+    tls = config.http.tls
+    for key, written in (("ca", tls.ca), ("cert", tls.cert), ("key", tls.key)):
+        if written and not template.has_placeholder(written) and not os.path.exists(config.file(written)):
+            problems.append(Problem(tls.place(key), f'the file "{written}" does not exist'))
+    if tls.key and not tls.cert:
+        problems.append(Problem(tls.place("key"), '"key" needs a "cert" beside it'))
+    return problems

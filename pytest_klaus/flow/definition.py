@@ -1,0 +1,34 @@
+"""The base of everything that users write in YAML."""
+
+from typing import Annotated, Any
+
+from msgspec import Meta, Struct
+
+from pytest_klaus.errors import Place
+from pytest_klaus.flow.source import Node
+
+Name = Annotated[str, Meta(min_length=1)]
+Count = Annotated[int, Meta(ge=0)]
+Limit = Annotated[int, Meta(ge=1)]
+Milliseconds = Annotated[int, Meta(ge=1, le=2**31 - 1)]
+
+BOOKKEEPING = ("node", "flawed")
+
+
+class Definition(Struct, frozen=True, kw_only=True, rename="camel", forbid_unknown_fields=True):
+    # The Node that this was read from.
+    node: Any = None
+    # Whether one of its own keys was refused. What it then lacks is no news, and is not reported.
+    flawed: bool = False
+
+    def written(self, key: str) -> Node | None:
+        found: Node | None = self.node.value.get(key) if self.node else None
+        return found
+
+    def place(self, key: str = "") -> Place:
+        """Where `key` stands, or else this definition."""
+        node: Node = self.written(key) or self.node
+        return node.key_place
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__}>"

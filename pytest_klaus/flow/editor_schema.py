@@ -1,0 +1,43 @@
+"""JSON Schemas of our own file formats, derived from their models."""
+
+from typing import Any
+
+import msgspec
+
+from pytest_klaus.flow.config import Config
+from pytest_klaus.flow.definition import BOOKKEEPING
+from pytest_klaus.flow.model import FlowFile
+from pytest_klaus.records import Line
+
+_MODELS: dict[str, Any] = {"flow": FlowFile, "config": Config, "history": Line}
+
+
+def editor_schema(target: str) -> dict[str, Any]:
+    model = _MODELS[target]
+    definitions = msgspec.json.schema(model)["$defs"]
+    for definition in definitions.values():
+        definition["properties"] = {
+            key: _as_written(schema, is_yaml=model is not Line)
+            for key, schema in definition["properties"].items()
+            if key not in BOOKKEEPING
+        }
+    root = definitions.pop(model.__name__) | {"title": f"klaus {target}"}
+    return {"$schema": "https://json-schema.org/draft/2020-12/schema", **root, "$defs": definitions}
+
+
+def _as_written(schema: dict[str, Any], *, is_yaml: bool) -> dict[str, Any]:
+    """None in a model means that the key is left out, and in YAML a number or a boolean may stand for text."""
+    schema = dict(schema)
+    if schema.get("default") in (None, "", [], {}) or isinstance(schema["default"], dict):
+        schema.pop("default", None)
+    if "anyOf" in schema:
+        options = [_as_written(option, is_yaml=is_yaml) for option in schema.pop("anyOf") if option != {"type": "null"}]
+        return schema | (options[0] if len(options) == 1 else {"anyOf": options})
+    for key in ("items", "additionalProperties"):
+        if isinstance(schema.get(key), dict):
+            schema[key] = _as_written(schema[key], is_yaml=is_yaml)
+    if is_yaml and schema.get("type") == "string":
+        schema["type"] = ["string", "number", "boolean"]
+    if "null" in schema.get("enum", ()):
+        schema["enum"] = [*schema["enum"], None]
+    return schema

@@ -1,0 +1,66 @@
+"""JSONPath: RFC 9535, plus the habits `$.a-b`, `$.items.0`, `$.items.length`, `===` and a missing `$`."""
+
+import re
+from collections.abc import Callable
+from functools import lru_cache
+from typing import Any
+
+from pytest_klaus.errors import StepError
+from pytest_klaus.values import ABSENT
+
+Finder = Callable[[Any], Any]
+
+NAME = r"""(?![@$](?![\w@$]))[^\s.\[\]()'"=!<>&|*?,\\{}]+"""
+_PLAIN_SEGMENT = re.compile(rf"""\.({NAME})|\[(0|-?[1-9][0-9]{{0,14}})\]|\['([^'\\]*)'\]|\["([^"\\]*)"\]""")
+_PLAIN_PATH = re.compile(rf"\$(?:{_PLAIN_SEGMENT.pattern})*+")
+
+
+@lru_cache(maxsize=4096)
+def compile_path(path: str) -> Finder:
+    """A function from a document to the value found, a list if the path is not singular, or ABSENT.
+
+    Raises ValueError with the fault in words.
+    """
+    path = path.strip()
+    if not path.startswith("$"):
+        path = ("$" if path.startswith(("[", ".")) else "$.") + path
+    if not _PLAIN_PATH.fullmatch(path):
+        from pytest_klaus.flow.jsonpath_queries import compile_query
+
+        return compile_query(path)
+    segments = [segment.groups() for segment in _PLAIN_SEGMENT.finditer(path)]
+
+    def walk(value: Any) -> Any:
+        for dotted, index, single_quoted, double_quoted in segments:
+            if dotted is not None:
+                value = dotted_member(value, dotted)
+            elif index is not None:
+                value = _item(value, int(index))
+            else:
+                value = value.get(single_quoted or double_quoted or "", ABSENT) if isinstance(value, dict) else ABSENT
+        return value
+
+    return walk
+
+
+def dotted_member(value: Any, name: str) -> Any:
+    if isinstance(value, dict):
+        return value.get(name, ABSENT)
+    if name == "length" and isinstance(value, list | str):
+        return len(value)
+    return _item(value, int(name)) if is_index(name) else ABSENT
+
+
+def is_index(name: str) -> bool:
+    return re.fullmatch(r"0|[1-9][0-9]{0,14}", name) is not None
+
+
+def _item(value: Any, index: int) -> Any:
+    return value[index] if isinstance(value, list) and -len(value) <= index < len(value) else ABSENT
+
+
+def find(path: str, document: Any) -> Any:
+    try:
+        return compile_path(path)(document)
+    except ValueError as error:
+        raise StepError(f"{error}: {path}") from None

@@ -1,0 +1,105 @@
+"""Paths with wildcards, slices or filters: rewritten to RFC 9535 and given to jsonpath-rfc9535."""
+
+import re
+from typing import Any
+
+from jsonpath_rfc9535 import NOTHING, JSONPathEnvironment, JSONPathError, JSONPathQuery
+from jsonpath_rfc9535.function_extensions import ExpressionType, FilterFunction
+
+from pytest_klaus.flow import patterns
+from pytest_klaus.flow.jsonpath import NAME, Finder, dotted_member, is_index
+from pytest_klaus.values import ABSENT, MAX_JSON_DEPTH
+
+_STRING = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
+_HABIT = re.compile(rf"{_STRING}|\d+\.\d+|(?P<dots>\.\.?)(?P<name>{NAME})|(?P<strict>[=!]=)=|(?P<bracket>[\[\]])")
+_SINGULAR = rf"[@$](?:\.{NAME}|\[(?:-?\d+|{_STRING})\])*"
+_COMPARED_LENGTH = re.compile(
+    rf"{_STRING}|(?P<left>{_SINGULAR})\.length(?=\s*(?:[<>]|[=!]=))|(?P<operator>[<>=]\s*)(?P<right>{_SINGULAR})\.length"
+    r"(?![\w.\[-])"
+)
+
+
+class _DottedLength(FilterFunction):
+    arg_types = [ExpressionType.VALUE]  # noqa: RUF012
+    return_type = ExpressionType.VALUE
+
+    def __call__(self, value: Any) -> Any:
+        found = dotted_member(value, "length")
+        return NOTHING if found is ABSENT else found
+
+
+class _TimedRegex(FilterFunction):
+    """The library's match() and search() have no timeout."""
+
+    arg_types = [ExpressionType.VALUE, ExpressionType.VALUE]  # noqa: RUF012
+    return_type = ExpressionType.LOGICAL
+
+    def __init__(self, frame: str) -> None:
+        self._frame = frame
+
+    def __call__(self, text: Any, pattern: Any) -> bool:
+        is_text = isinstance(text, str) and isinstance(pattern, str)
+        return is_text and patterns.search(self._frame.format(pattern), text) is not None
+
+
+class _Environment(JSONPathEnvironment):
+    max_recursion_depth = MAX_JSON_DEPTH + 2
+
+    def setup_function_extensions(self) -> None:
+        super().setup_function_extensions()
+        self.function_extensions.update(
+            dotted_length=_DottedLength(), match=_TimedRegex("^(?:{})$"), search=_TimedRegex("{}")
+        )
+
+
+_ENVIRONMENT = _Environment()
+
+
+def compile_query(path: str) -> Finder:
+    wants_length = path.endswith(".length") and not path.endswith("..length")
+    path = _COMPARED_LENGTH.sub(_length_as_call, path.removesuffix(".length") if wants_length else path)
+    singular = _compile(_rewrite(path, keys_too=False)).singular_query()
+    query = _compile(_rewrite(path, keys_too=True))
+
+    def find(document: Any) -> Any:
+        found: list[Any] = query.find(document).values()
+        if wants_length:
+            found = [size for value in found if (size := dotted_member(value, "length")) is not ABSENT]
+        if not found:
+            return ABSENT
+        return found[0] if singular else found
+
+    return find
+
+
+def _length_as_call(token: re.Match[str]) -> str:
+    owner = token["left"] or token["right"]
+    return f"{token['operator'] or ''}dotted_length({owner})" if owner else token[0]
+
+
+def _rewrite(path: str, *, keys_too: bool) -> str:
+    """Dotted names become brackets. With `keys_too`, `.0` outside a filter also selects the member "0"."""
+    depth = 0
+
+    def respell(token: re.Match[str]) -> str:
+        nonlocal depth
+        if token["bracket"]:
+            depth += 1 if token["bracket"] == "[" else -1
+        name = token["name"]
+        if name is None:
+            return token["strict"] or token[0]
+        selector = f"'{name}'"
+        if is_index(name):
+            selector = f"{selector},{name}" if keys_too and depth == 0 else name
+        return f"{'..' if token['dots'] == '..' else ''}[{selector}]"
+
+    return _HABIT.sub(respell, path)
+
+
+def _compile(path: str) -> JSONPathQuery:
+    try:
+        return _ENVIRONMENT.compile(path)
+    except JSONPathError as error:
+        raise ValueError(f"invalid JSONPath: {error.args[0] if error.args else 'unexpected text'}") from None
+    except (RecursionError, OverflowError, ValueError):
+        raise ValueError("invalid JSONPath: it cannot be compiled") from None

@@ -1,0 +1,217 @@
+"""Loads a flow file together with the files that it names."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cache, cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from msgspec.structs import fields, replace
+
+from pytest_klaus.errors import DefinitionError, Place, Problem
+from pytest_klaus.flow import rules, template
+from pytest_klaus.flow.assertions import Assertions
+from pytest_klaus.flow.data import Row, load_rows, rows_of
+from pytest_klaus.flow.definition import BOOKKEEPING
+from pytest_klaus.flow.model import Auth, FlowFile, HttpDefaults, Request, Sse, Step, Upload
+from pytest_klaus.flow.project import Project
+from pytest_klaus.flow.shape import convert
+from pytest_klaus.flow.source import Node, read_yaml
+from pytest_klaus.records import header_value
+
+if TYPE_CHECKING:
+    from pytest_klaus.flow.schemas import SchemaLoader
+
+MAX_CHAIN = 50
+_TEMPLATED_KEYS = ("request", "sse", "ws", "capture", "assert", "retry")
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Flow:
+    """A valid flow. Its steps have `use` resolved and their schemas compiled."""
+
+    path: Path
+    written: FlowFile
+    steps: list[Step]
+    needs: list["Flow"]
+    rows: list[Row]
+    step_variables: dict[str, frozenset[str]]
+    secret_names: frozenset[str]
+    # The variables that its own steps capture, and those that the flows it needs lend it.
+    captured: frozenset[str]
+
+    @property
+    def name(self) -> str:
+        return self.written.name
+
+
+def credential_variables(settings: HttpDefaults | Request | None) -> Iterator[str]:
+    """The variables that the credentials of an `auth` are made of."""
+    if settings and isinstance(auth := settings.auth, Auth):
+        for scheme, key in ((auth.basic, "password"), (auth.bearer, "token"), (auth.oauth2, "clientSecret")):
+            yield from template.variables(scheme.written(key) if scheme else None, [])
+
+
+class Loader:
+    """Reads each file of one project once."""
+
+    def __init__(self, project: Project) -> None:
+        self.project = project
+        self.rows: Callable[[Path], list[Row]] = cache(load_rows)
+        self._loaded: dict[Path, Flow | DefinitionError] = {}
+        self._loading: list[Path] = []
+
+    @cached_property
+    def schemas(self) -> "SchemaLoader":
+        from pytest_klaus.flow.schemas import SchemaLoader
+
+        return SchemaLoader(self.project)
+
+    def load(self, path: Path) -> Flow:
+        if path not in self._loaded:
+            self._loading.append(path)
+            try:
+                self._loaded[path] = _FlowReader(self, path).read()
+            except DefinitionError as error:
+                self._loaded[path] = error
+            finally:
+                self._loading.pop()
+        if isinstance(loaded := self._loaded[path], DefinitionError):
+            raise DefinitionError(loaded.problems)
+        return loaded
+
+    def load_named(self, written: str, key: str) -> Flow:
+        """The flow that the file being loaded names under `key`. Raises ValueError if it cannot be reached."""
+        path = self.project.file(written, self._loading[-1].parent)
+        if path in self._loading:
+            cycle = " -> ".join(file.name for file in [*self._loading[self._loading.index(path) :], path])
+            raise ValueError(f'"{key}" forms a cycle: {cycle}')
+        if len(self._loading) >= MAX_CHAIN:
+            raise ValueError(f'"{key}" is nested deeper than the limit of {MAX_CHAIN} files')
+        return self.load(path)
+
+
+class _FlowReader:
+    def __init__(self, loader: Loader, path: Path) -> None:
+        self._loader = loader
+        self._path = path
+        self._problems: list[Problem] = []
+        self._step_variables: dict[str, frozenset[str]] = {}
+        self._secret_names: set[str] = set()
+
+    def read(self) -> Flow:
+        written = convert(read_yaml(self._path, self._problems), FlowFile, "a flow", self._problems)
+        if written is None:
+            raise DefinitionError(self._problems)
+        if written.http:
+            self._problems += rules.http_problems(written.http)
+            list(template.variables(written.http.node, self._problems))
+        self._secret_names.update(written.secrets, credential_variables(written.http))
+        needs = self._needs(written)
+        captured = {name for needed in needs for name in needed.captured}
+        steps: dict[str, Step] = {}
+        for step in written.steps:
+            if step.name and step.name in steps:
+                first = steps[step.name].node.line + 1
+                self._problems.append(Problem(step.place("name"), f'the step on line {first} is named "{step.name}" too'))
+            if len(needs) == len(written.needs):
+                self._problems += rules.condition_problems(step, set(steps) if step.condition else set(), captured)
+            steps[step.name] = self._step(step, written.http)
+            captured.update(step.capture)
+        rows = self._rows(written)
+        if self._problems:
+            raise DefinitionError(self._problems)
+        names = frozenset(self._secret_names)
+        return Flow(self._path, written, [*steps.values()], needs, rows, self._step_variables, names, frozenset(captured))
+
+    @contextmanager
+    def _noting(self, node: Node) -> Iterator[None]:
+        """Turns what goes wrong with the file named at `node` into problems."""
+        try:
+            yield
+        except ValueError as error:
+            self._problems.append(Problem(node.place, str(error)))
+        except DefinitionError as error:
+            self._problems += error.problems
+
+    def _needs(self, written: FlowFile) -> list[Flow]:
+        needs = []
+        nodes = {node.typed: node for node in written.node.value["needs"].value} if written.needs else {}
+        for name in written.needs:
+            with self._noting(nodes[name]):
+                needed = self._loader.load_named(name, "needs")
+                if needed.rows:
+                    raise ValueError(f'"{name}" has data rows, so it has no one set of captures to lend')
+                needs.append(needed)
+        return needs
+
+    def _rows(self, written: FlowFile) -> list[Row]:
+        if isinstance(written.data, list):
+            return rows_of(written.node.value["data"], self._problems)
+        if written.data:
+            with self._noting(written.node.value["data"]):
+                return self._loader.rows(self._loader.project.file(written.data, self._path.parent))
+        return []
+
+    def _step(self, written: Step, defaults: HttpDefaults | None) -> Step:
+        self._problems += rules.step_problems(written)
+        variables = {name for key in _TEMPLATED_KEYS for name in template.variables(written.written(key), self._problems)}
+        step = written
+        if step.checks:
+            step = replace(step, checks=self._with_schema(step.checks))
+        if step.retry and step.retry.abort_if:
+            step = replace(step, retry=replace(step.retry, abort_if=self._with_schema(step.retry.abort_if)))
+        if step.request:
+            self._check_uploads(step.request)
+            self._secret_names.update(credential_variables(step.request))
+            accept = header_value(step.request.headers, "accept") or header_value(
+                defaults.headers if defaults else {}, "accept"
+            )
+            if step.sse is None and "text/event-stream" in (accept or "").lower():
+                step = replace(step, sse=Sse())
+        elif step.use:
+            with self._noting(step.node.value["use"]):
+                used = self._loader.load_named(step.use, "use")
+                step = self._with_used(step, used)
+                variables.update(*used.step_variables.values())
+                self._secret_names |= used.secret_names
+        if (step.request or step.ws) and not (written.flawed and step.kind == "http"):
+            self._problems += rules.misplaced(written, step.kind)
+        self._step_variables[step.name] = frozenset(variables)
+        return step
+
+    def _with_schema(self, block: Assertions) -> Assertions:
+        if block.body_schema is not None:
+            with self._noting(block.node.value["bodySchema"]):
+                return replace(block, body_schema=self._loader.schemas.load(block.body_schema, block.place("bodySchema")))
+        return block
+
+    def _check_uploads(self, request: Request) -> None:
+        uploads: list[tuple[Any, str, str]] = [(request, "bodyFile", request.body_file or "")]
+        uploads += [(part, "file", part.file) for part in (request.multipart or {}).values() if isinstance(part, Upload)]
+        for owner, key, name in uploads:
+            if name and not template.has_placeholder(name):
+                with self._noting(owner.written(key)):
+                    self._loader.project.upload(name, self._path)
+
+    def _with_used(self, step: Step, used: Flow) -> Step:
+        if len(used.steps) != 1 or used.steps[0].request is None:
+            raise ValueError(f'"{step.use}" must be a flow of exactly one HTTP or SSE step')
+        source = used.steps[0]
+        checks = self._joined(source.checks, step.checks) if source.checks and step.checks else None
+        return replace(step, request=source.request, sse=source.sse, checks=checks or source.checks or step.checks)
+
+    def _joined(self, used: Assertions, own: Assertions) -> Assertions:
+        joined = {}
+        for field in (field for field in fields(Assertions) if field.name not in BOOKKEEPING):
+            theirs, ours = getattr(used, field.name), getattr(own, field.name)
+            if isinstance(theirs, list) and field.name != "status":
+                joined[field.name] = theirs + ours
+            elif theirs is not None:
+                joined[field.name] = theirs
+                if ours is not None:
+                    other: Place = used.place(field.encode_name)
+                    message = f'"{field.encode_name}" is also asserted on line {other.line} of {other.file.name}'
+                    self._problems.append(Problem(own.place(field.encode_name), message, "keep one of the two"))
+        return replace(own, node=replace(own.node, value=used.node.value | own.node.value), **joined)

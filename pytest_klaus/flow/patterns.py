@@ -1,0 +1,64 @@
+"""Regular expressions that read as in JavaScript and cannot run for ever."""
+
+import re
+from functools import lru_cache
+from typing import TYPE_CHECKING
+
+from pytest_klaus.errors import StepError
+
+if TYPE_CHECKING:
+    import regex
+
+TIMEOUT_SECONDS = 2
+# The regex module unrolls counted repeats as it compiles, which its timeout does not cover.
+MAX_UNROLLED = 200_000
+
+_TOKEN = re.compile(r"\\k<\w+>|\\.|\[\^\]|\[(?:\\.|[^\]\\])*\]|\{(\d{1,12})(?:,\d*)?\}|.", re.DOTALL)
+_MULTILINE = re.compile(r"\(\?[a-z]*m")
+_ASCII_ESCAPES = {rf"\{letter}": rf"(?a:\{letter})" for letter in "dDwWbB"} | {"[^]": r"[\s\S]"}
+_ASCII_RANGES = {r"\d": r"\p{posix_digit}", r"\w": r"A-Za-z_\p{posix_digit}"}
+
+
+@lru_cache(maxsize=1024)
+def compile_pattern(pattern: str) -> "regex.Pattern[str]":
+    """Raises ValueError with the fault in words."""
+    import regex
+
+    if _unrolled_size(pattern) > MAX_UNROLLED:
+        raise ValueError(f"invalid regex: its counted repeats come to more than the limit of {MAX_UNROLLED:,}")
+    # Python's $ also matches before a final newline.
+    spellings = _ASCII_ESCAPES if _MULTILINE.search(pattern) else _ASCII_ESCAPES | {"$": r"\Z"}
+    try:
+        return regex.compile(_TOKEN.sub(lambda token: _respell(token[0], spellings), pattern))
+    except (regex.error, RecursionError, OverflowError, KeyError, ValueError) as error:
+        raise ValueError(f"invalid regex: {getattr(error, 'msg', 'it cannot be compiled')}") from None
+
+
+def _respell(token: str, spellings: dict[str, str]) -> str:
+    if token in spellings:
+        return spellings[token]
+    if token.startswith("["):
+        return re.sub(r"\\.", lambda escape: _ASCII_RANGES.get(escape[0], escape[0]), token)
+    return r"\g" + token[2:] if token.startswith(r"\k<") else token
+
+
+def _unrolled_size(pattern: str) -> int:
+    groups, last = [0], 1
+    for token in _TOKEN.finditer(pattern):
+        if token[0] == "(":
+            groups.append(0)
+        elif token[1]:
+            groups[-1] += last * max(int(token[1]) - 1, 0)
+        else:
+            last = groups.pop() if token[0] == ")" and len(groups) > 1 else 1
+            groups[-1] += last
+    return sum(groups)
+
+
+def search(pattern: str, text: str) -> "regex.Match[str] | None":
+    try:
+        return compile_pattern(pattern).search(text, timeout=TIMEOUT_SECONDS)
+    except ValueError as error:
+        raise StepError(f"{error}: {pattern}") from None
+    except (TimeoutError, MemoryError):
+        raise StepError(f"the regex {pattern} ran longer than the limit of {TIMEOUT_SECONDS} s") from None

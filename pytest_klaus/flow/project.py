@@ -1,0 +1,63 @@
+"""The folders that a flow may reach, and the search for files that apply to it."""
+
+import os
+import stat
+import sys
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+from pytest_klaus.errors import DefinitionError, Place
+from pytest_klaus.places import upward
+
+
+@dataclass(frozen=True)
+class Project:
+    root: Path
+    working_folder: Path
+
+    def file(self, written: str, *folders: Path) -> Path:
+        """The file that `written` names from the first of `folders` that has it. Raises ValueError with the cause."""
+        try:
+            candidates = [Path(os.path.realpath(folder / written.replace("\\", "/"))) for folder in folders]
+        except UnicodeEncodeError:
+            raise ValueError(f'this locale cannot name the file "{written}"; set PYTHONUTF8=1') from None
+        inside = [path for path in candidates if path.is_relative_to(self.root)]
+        for path in inside:
+            if os.path.isfile(path):
+                return path
+        if not inside or any(os.path.isfile(path) for path in candidates):
+            raise ValueError(f'"{written}" is outside the project')
+        raise ValueError(f'the file "{written}" does not exist')
+
+    def upload(self, written: str, flow_file: Path) -> Path:
+        return self.file(written, flow_file.parent, self.working_folder)
+
+    def search_folders(self, start: Path) -> list[Path]:
+        return list(dict.fromkeys([*upward(start), *upward(self.working_folder)]))
+
+    def find_upward(self, start: Path, names: Iterable[str]) -> Path | None:
+        """The first of `names` from `start` upward, then from the working directory upward."""
+        for folder in self.search_folders(start):
+            for path in (folder / name for name in names):
+                if os.path.isfile(path):
+                    if folder in self.working_folder.parents or folder in self.root.parents:
+                        _refuse_if_shared(path, folder)
+                    return path
+        return None
+
+
+def _refuse_if_shared(path: Path, folder: Path) -> None:
+    """Anyone who can plant such a file could point the flows, secrets and all, at a server of theirs."""
+    if sys.platform == "win32":
+        return
+    for part in (path, path.parent, folder):
+        status = part.stat()
+        if status.st_uid != os.geteuid():
+            reason = "another user owns"
+        elif status.st_mode & stat.S_IWOTH:
+            reason = "anyone may write"
+        else:
+            continue
+        message = f"refused: it lies above the working directory and {reason} {'it' if part == path else 'its folder'}"
+        raise DefinitionError.at(Place(path), message, "move it into the project, or correct its owner and mode")

@@ -1,0 +1,176 @@
+"""Converts nodes to the model's structs, listing every problem of shape with its place.
+
+msgspec's own conversion stops at the first problem, knows no places, and cannot take a number as it was typed.
+"""
+
+import difflib
+import math
+from collections.abc import Iterable
+from functools import cache
+from typing import Any, NamedTuple, TypeVar
+
+from msgspec import inspect as types
+
+from pytest_klaus.errors import Problem
+from pytest_klaus.flow.definition import BOOKKEEPING, Definition
+from pytest_klaus.flow.discovery import is_slip_of
+from pytest_klaus.flow.source import Node
+
+D = TypeVar("D", bound=Definition)
+
+_REFUSED: Any = object()
+_FITTING: dict[type, tuple[type[types.Type], ...]] = {
+    dict: (types.StructType, types.DictType),
+    list: (types.ListType,),
+    str: (types.StrType, types.LiteralType),
+    bool: (types.BoolType, types.StrType, types.LiteralType),
+    int: (types.IntType, types.FloatType, types.StrType, types.LiteralType),
+    float: (types.FloatType, types.IntType, types.StrType, types.LiteralType),
+    type(None): (),
+}
+_WANTED = {
+    types.StructType: "a mapping",
+    types.DictType: "a mapping",
+    types.ListType: "a list",
+    types.StrType: "text",
+    types.BoolType: "true or false",
+    types.IntType: "a whole number",
+    types.FloatType: "a number",
+}
+
+
+class _Shape(NamedTuple):
+    """What a place accepts: the type to convert to for each kind of YAML value, and the shapes of its parts."""
+
+    options: list[Any]
+    by_kind: dict[type, tuple[Any, Any]]
+
+
+def nearest(word: str, known: Iterable[str]) -> str:
+    """A remedy that names the closest of `known`, or nothing if none is close."""
+    by_lower = {name.lower(): name for name in known}
+    close = [name for name in by_lower if len(word) > 2 and is_slip_of(word.lower(), name)]
+    close = difflib.get_close_matches(word.lower(), close or by_lower, 1, 0 if close else 0.7)
+    return f'did you mean "{by_lower[close[0]]}"?' if close else ""
+
+
+def convert(node: Node, model: type[D], what: str, problems: list[Problem]) -> D | None:
+    """`node` as a `model`, less whatever was refused; None if it is not even a mapping."""
+    converted = _convert(node, _root_shape(model), what, problems)
+    return None if converted is _REFUSED else converted
+
+
+@cache
+def _root_shape(model: type[Definition]) -> _Shape:
+    return _shape(types.type_info(model))
+
+
+def _alternatives(info: Any) -> list[Any]:
+    if isinstance(info, types.Metadata):
+        return _alternatives(info.type)
+    if isinstance(info, types.UnionType):
+        return [option for member in info.types for option in _alternatives(member)]
+    return [] if isinstance(info, types.NoneType) else [info]
+
+
+def _shape(info: Any) -> _Shape:
+    options = _alternatives(info)
+    by_kind = {}
+    for kind, fitting in _FITTING.items():
+        fits = [option for wanted in (types.AnyType, *fitting) for option in options if isinstance(option, wanted)]
+        if fits:
+            by_kind[kind] = (fits[0], _parts(fits[0]))
+    return _Shape(options, by_kind)
+
+
+def _parts(info: Any) -> Any:
+    if isinstance(info, types.StructType):
+        fields = {f.encode_name: (f.name, _shape(f.type)) for f in info.fields if f.name not in BOOKKEEPING}
+        return fields, [field.encode_name for field in info.fields if field.required]
+    if isinstance(info, types.ListType | types.DictType):
+        return _shape(info.item_type if isinstance(info, types.ListType) else info.value_type)
+    return None
+
+
+def _convert(node: Node, shape: _Shape, what: str, problems: list[Problem]) -> Any:
+    fit = shape.by_kind.get(type(node.value))
+    if fit is None:
+        if node.typed == "null" and any("null" in getattr(option, "values", ()) for option in shape.options):
+            return "null"
+        return _refuse(node, shape, what, problems)
+    info, parts = fit
+    kind = type(info)
+    if kind is types.StructType:
+        return _struct(node, info.cls, *parts, what, problems)
+    if kind is types.AnyType:
+        return node.to_json(problems)
+    value = node.typed if kind in (types.StrType, types.LiteralType) else node.value
+    if kind in (types.StrType, types.ListType) and info.min_length and not value:
+        problems.append(Problem(node.key_place, f"{what} is empty"))
+        return _REFUSED
+    if kind is types.ListType:
+        items = [_convert(item, parts, f"an item of {what}", problems) for item in node.value]
+        return [item for item in items if item is not _REFUSED]
+    if kind is types.DictType:
+        members = {key: _convert(member, parts, f'"{key}"', problems) for key, member in node.value.items()}
+        return {key: member for key, member in members.items() if member is not _REFUSED}
+    if kind is types.LiteralType and value not in info.values:
+        return _refuse(node, shape, what, problems, nearest(str(value), info.values))
+    if kind in (types.IntType, types.FloatType):
+        if isinstance(value, float) and not (value.is_integer() if kind is types.IntType else math.isfinite(value)):
+            return _refuse(node, shape, what, problems)
+        return _number(node, info, what, problems)
+    return value
+
+
+def _number(node: Node, info: Any, what: str, problems: list[Problem]) -> Any:
+    if (info.ge is not None and node.value < info.ge) or (info.le is not None and node.value > info.le):
+        bounds = f"{info.ge} or more" if info.le is None else f"between {info.ge} and {info.le}"
+        problems.append(Problem(node.place, f"{what} must be {bounds}"))
+        return _REFUSED
+    return int(node.value) if isinstance(info, types.IntType) else node.value
+
+
+def _struct(
+    node: Node, model: Any, fields: dict[str, Any], required: list[str], what: str, problems: list[Problem]
+) -> Any:
+    values = {}
+    misspelt = ""
+    for key, member in node.value.items():
+        if key not in fields:
+            remedy = nearest(key, fields.keys() - node.value.keys()) or f"known here: {', '.join(fields)}"
+            problems.append(Problem(member.key_place, f'unknown key "{key}"', remedy))
+            misspelt += remedy
+            continue
+        name, shape = fields[key]
+        value = _convert(member, shape, f'"{key}"', problems)
+        if value is not _REFUSED:
+            values[name] = value
+    flawed = len(values) < len(node.value)
+    for key in required:
+        name, shape = fields[key]
+        if name not in values:
+            values[name], flawed = [] if list in shape.by_kind else "", True
+            if key not in node.value and f'"{key}"' not in misspelt:
+                problems.append(Problem(node.key_place, f'{what} lacks "{key}"'))
+    return model(node=node, flawed=flawed, **values)
+
+
+def _refuse(node: Node, shape: _Shape, what: str, problems: list[Problem], remedy: str = "") -> Any:
+    names = (
+        name
+        for option in shape.options
+        for name in (option.values if isinstance(option, types.LiteralType) else [_WANTED[type(option)]])
+    )
+    wanted = " or ".join(dict.fromkeys(names))
+    if node.typed == "" and node.value is None:
+        problems.append(Problem(node.key_place, f"{what} has no value; it must be {wanted}"))
+        return _REFUSED
+    found = {dict: "a mapping", list: "a list", str: "this text"}.get(type(node.value), node.typed)
+    if isinstance(node.value, dict) and list in shape.by_kind:
+        remedy = 'start each item with "- "'
+    elif isinstance(node.value, str) and int in shape.by_kind and node.value.isdigit():
+        remedy = "remove the quotes"
+    place = node.key_place if node.typed is None else node.place
+    problems.append(Problem(place, f"{what} must be {wanted}, not {found}", remedy))
+    return _REFUSED

@@ -1,0 +1,255 @@
+"""Reads YAML 1.2 into nodes that remember where they were written and how."""
+
+import json
+import math
+import re
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import yaml
+
+from pytest_klaus.errors import DefinitionError, Place, Problem
+from pytest_klaus.flow.discovery import MAX_FILE_BYTES
+
+MAX_DEPTH = 100
+MAX_NODES = 1_000_000
+MAX_EXPANDED_CHARACTERS = 100 * 2**20
+
+_CONSTANTS = {
+    spelling: value
+    for value, spellings in ((None, ",~,null,Null,NULL"), (True, "true,True,TRUE"), (False, "false,False,FALSE"))
+    for spelling in spellings.split(",")
+}
+_NUMBER = re.compile(
+    r"(?P<int>[-+]?[0-9]{1,4000})|(?P<based>0o[0-7]{1,3000}|0x[0-9a-fA-F]{1,3000})"
+    r"|(?P<float>[-+]?(?:\.[0-9]+|[0-9]+(?:\.[0-9]*)?)(?:[eE][-+]?[0-9]+)?)"
+    r"|(?P<special>[-+]?\.(?:inf|Inf|INF)|\.(?:nan|NaN|NAN))"
+)
+_TAGGED_TYPES = {"int": int, "float": int | float, "bool": bool, "null": type(None)}
+_QUOTE_TEMPLATE = "put quotes around a value that starts with {{...}}"
+
+
+class Source(msgspec.Struct, frozen=True, gc=False):
+    path: Path
+    text: str
+
+    def place(self, line: int, column: int) -> Place:
+        """The place at a line and column counted from 0."""
+        lines = self.text.split("\n", line + 1)
+        if line >= len(lines) or (line == len(lines) - 1 and not lines[line]):
+            lines = self.text.rstrip().split("\n")
+            line, column = len(lines) - 1, len(lines[-1])
+        return Place(self.path, line + 1, column + 1, lines[line])
+
+
+class Node(msgspec.Struct, gc=False):
+    """`value` is a scalar, a list of nodes or a dict of nodes. `typed` is a scalar's text as written."""
+
+    value: Any
+    typed: str | None
+    source: Source
+    line: int
+    column: int
+    key_line: int = -1
+    key_column: int = -1
+
+    @property
+    def place(self) -> Place:
+        return self.source.place(self.line, self.column)
+
+    @property
+    def key_place(self) -> Place:
+        """Where the key of this value stands, if it has one."""
+        return self.place if self.key_line < 0 else self.source.place(self.key_line, self.key_column)
+
+    def children(self) -> list["Node"]:
+        if isinstance(self.value, dict):
+            return list(self.value.values())
+        return self.value if isinstance(self.value, list) else []
+
+    def to_json(self, problems: list[Problem]) -> Any:
+        if isinstance(self.value, dict):
+            return {key: child.to_json(problems) for key, child in self.value.items()}
+        if isinstance(self.value, list):
+            return [child.to_json(problems) for child in self.value]
+        if isinstance(self.value, float) and not math.isfinite(self.value):
+            problems.append(Problem(self.place, f"JSON has no number {self.typed}", "put quotes around it"))
+        return self.value
+
+
+def read_text(path: Path, limit: int = MAX_FILE_BYTES) -> str:
+    try:
+        with path.open("rb") as file:
+            data = file.read(limit + 1)
+    except OSError as error:
+        raise DefinitionError.at(Place(path), f"cannot read the file: {error.strerror}") from None
+    if len(data) > limit:
+        raise DefinitionError.at(Place(path), f"the file is larger than the limit of {limit // 2**20} MiB")
+    try:
+        return data.decode(json.detect_encoding(data))
+    except UnicodeDecodeError as error:
+        place = Place(path, data.count(b"\n", 0, error.start) + 1)
+        raise DefinitionError.at(place, "the file is not valid UTF-8", "save it with the UTF-8 encoding") from None
+
+
+def read_yaml(path: Path, problems: list[Problem]) -> Node:
+    """The file's one document. Raises on what stops the reading; adds lesser faults to `problems`."""
+    source = Source(path, read_text(path).replace("\r\n", "\n").replace("\r", "\n"))
+    try:
+        return _Composer(source, problems).document()
+    except yaml.MarkedYAMLError as error:
+        problem = _syntax_problem(source, error)
+    except yaml.reader.ReaderError as error:
+        before = source.text[: max(source.text.find(chr(error.character)), 0)]
+        place = source.place(before.count("\n"), len(before) - before.rfind("\n") - 1)
+        problem = Problem(place, f"YAML does not allow the character U+{error.character:04X}")
+    raise DefinitionError([*problems, problem])
+
+
+def _syntax_problem(source: Source, error: yaml.MarkedYAMLError) -> Problem:
+    mark, opened = error.problem_mark, error.context_mark
+    assert mark is not None
+    place = source.place(mark.line, mark.column)
+    message = f"invalid YAML: {error.problem}"
+    if opened is not None and opened.line + 1 != place.line:
+        message += f" ({error.context} that starts on line {opened.line + 1})"
+    remedy = ""
+    if "\t" in place.source[: len(place.source) - len(place.source.lstrip())]:
+        remedy = "indent with spaces, not tabs"
+    elif re.search(r"[:,\[-]\s*\{\{", place.source):
+        remedy = _QUOTE_TEMPLATE
+    elif "mapping values are not allowed" in message and place.source.count(": ") > 1:
+        remedy = 'put quotes around a value that holds ": "'
+    elif re.search(r"[\[{].*\$[^\s\"',]*\[", place.source):
+        remedy = "inside {...}, put quotes around a path that holds [...]"
+    return Problem(place, message, remedy)
+
+
+def _resolve(text: str) -> Any:
+    """The value of an unquoted scalar under YAML 1.2's core schema."""
+    if text in _CONSTANTS:
+        return _CONSTANTS[text]
+    number = _NUMBER.fullmatch(text)
+    if number is None:
+        return text
+    if number.lastgroup in ("int", "based"):
+        return int(text, 10 if number.lastgroup == "int" else 0)
+    return float(text.replace(".", "") if number.lastgroup == "special" else text)
+
+
+class _Composer:
+    """Builds nodes from the parser's events, so that depth and alias bombs are refused before they cost anything."""
+
+    def __init__(self, source: Source, problems: list[Problem]) -> None:
+        self._source = source
+        self._problems = problems
+        self._events = yaml.parse(source.text, yaml.CSafeLoader)
+        self._anchors: dict[str, tuple[Node, int, int, int]] = {}
+        self._nodes = self._characters = self._deepest = 0
+
+    def document(self) -> Node:
+        documents = [
+            self._node(next(self._events), 0) for event in self._events if isinstance(event, yaml.DocumentStartEvent)
+        ]
+        filled = [node for node in documents if node.typed != ""]
+        if len(filled) > 1:
+            self._problems.append(
+                Problem(filled[1].place, "the file holds a second YAML document", "give it a file of its own")
+            )
+        return filled[0] if filled else Node(None, "", self._source, 0, 0)
+
+    def _node(self, event: Any, depth: int) -> Node:
+        node = Node(None, None, self._source, event.start_mark.line, event.start_mark.column)
+        kind = type(event)
+        if kind is yaml.AliasEvent:
+            return self._alias(event.anchor, node, depth)
+        nodes, characters, deepest = self._nodes, self._characters, self._deepest
+        self._deepest = depth
+        if kind is yaml.ScalarEvent:
+            node.typed = event.value
+            node.value = event.value if event.style else _resolve(event.value)
+            self._grow(node, 1, len(event.value), depth)
+        else:
+            self._grow(node, 1, 0, depth + 1)
+            node.value = self._mapping(node, depth + 1) if kind is yaml.MappingStartEvent else self._list(depth + 1)
+        if event.tag is not None:
+            self._apply_tag(node, event.tag)
+        if event.anchor is not None:
+            size = self._nodes - nodes, self._characters - characters, self._deepest - depth
+            self._anchors[event.anchor] = (node, *size)
+        if deepest > self._deepest:
+            self._deepest = deepest
+        return node
+
+    def _grow(self, node: Node, nodes: int, characters: int, depth: int) -> None:
+        self._nodes += nodes
+        self._characters += characters
+        if depth > self._deepest:
+            self._deepest = depth
+        if depth > MAX_DEPTH:
+            raise DefinitionError.at(node.place, f"the file is nested deeper than the limit of {MAX_DEPTH} levels")
+        if self._nodes > MAX_NODES or self._characters > MAX_EXPANDED_CHARACTERS:
+            message = f"with its aliases expanded, the file passes the limit of {MAX_NODES:,} nodes or 100 MiB"
+            raise DefinitionError.at(node.place, message)
+
+    def _alias(self, name: str, here: Node, depth: int) -> Node:
+        if name not in self._anchors:
+            message = f"the alias *{name} has no finished anchor &{name} before it"
+            raise DefinitionError.at(here.place, message, "if this is text, put quotes around it")
+        node, nodes, characters, height = self._anchors[name]
+        self._grow(here, nodes, characters, depth + height)
+        return msgspec.structs.replace(node)
+
+    def _list(self, depth: int) -> list[Node]:
+        items = []
+        while type(event := next(self._events)) is not yaml.SequenceEndEvent:
+            items.append(self._node(event, depth))
+        return items
+
+    def _mapping(self, owner: Node, depth: int) -> dict[str, Node]:
+        members: dict[str, Node] = {}
+        merged: dict[str, Node] = {}
+        while type(event := next(self._events)) is not yaml.MappingEndEvent:
+            key = self._node(event, depth)
+            value = self._node(next(self._events), depth)
+            value.key_line, value.key_column = key.line, key.column
+            if key.typed is None:
+                self._refuse_key(key, owner)
+            elif key.typed == "<<" and not getattr(event, "style", None):
+                merged = self._merged(value) | merged
+            elif key.typed in members:
+                first = members[key.typed].key_line + 1
+                self._problems.append(Problem(key.place, f'duplicate key "{key.typed}", first on line {first}'))
+            else:
+                members[key.typed] = value
+        return merged | members if merged else members
+
+    def _refuse_key(self, key: Node, owner: Node) -> None:
+        place = owner.place
+        if template := re.match(r"\{\{.*?\}\}", place.source[owner.column :]):
+            raise DefinitionError.at(place, f"YAML reads {template[0]} as a mapping", f"put quotes around {template[0]}")
+        self._problems.append(Problem(key.place, "a key must be text, not a list or a mapping"))
+
+    def _merged(self, value: Node) -> dict[str, Node]:
+        members: dict[str, Node] = {}
+        for part in value.value if isinstance(value.value, list) else [value]:
+            if isinstance(part.value, dict):
+                members = part.value | members
+            else:
+                self._problems.append(Problem(value.key_place, "<< takes a mapping or a list of mappings"))
+        return members
+
+    def _apply_tag(self, node: Node, tag: str) -> None:
+        name = tag.removeprefix("tag:yaml.org,2002:")
+        if node.typed is None:
+            fits = name == ("map" if isinstance(node.value, dict) else "seq")
+        elif name in ("str", "!"):
+            node.value, fits = node.typed, True
+        else:
+            node.value = _resolve(node.typed)
+            fits = name in _TAGGED_TYPES and isinstance(node.value, _TAGGED_TYPES[name])  # type: ignore[arg-type]
+        if not fits:
+            shown = tag if name == tag else f"!!{name}"
+            remedy = "if this is text, put quotes around it"
+            self._problems.append(Problem(node.place, f"the tag {shown} cannot be applied to this value", remedy))

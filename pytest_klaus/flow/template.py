@@ -1,0 +1,76 @@
+"""The syntax of `{{name | filter}}`."""
+
+import re
+from collections.abc import Iterator
+from functools import lru_cache
+from typing import NamedTuple
+
+from pytest_klaus.errors import Problem
+from pytest_klaus.flow.shape import nearest
+from pytest_klaus.flow.source import Node
+
+FILTERS = ("typed", "number", "urlencode", "base64")
+GENERATED = ("newUuid", "newDate", "newTimestamp")
+OS_PREFIX = "env."
+
+_TOKEN = re.compile(r"""\{\{(?: *(?:'([^'\n]{0,200})'|"([^"\n]{0,200})") *|([^{}]*))\}\}""")
+_HALF_CLOSED = re.compile(r"\{\{ *[A-Za-z_][\w.-]* *\}(?!\})")
+
+
+class Placeholder(NamedTuple):
+    name: str
+    filters: tuple[str, ...]
+
+
+@lru_cache(maxsize=4096)
+def parse(text: str) -> tuple[str | Placeholder, ...]:
+    """The literal pieces and placeholders of `text`. Raises ValueError with the fault in words."""
+    parts: list[str | Placeholder] = []
+    position = 0
+    for token in _TOKEN.finditer(text):
+        parts.append(_literal(text[position : token.start()]))
+        parts.append(_placeholder(token[3]) if token[3] is not None else token[1] or token[2] or "")
+        position = token.end()
+    parts.append(_literal(text[position:]))
+    filled = tuple(part for part in parts if part)
+    if len(filled) > 1 and any(isinstance(part, Placeholder) and "typed" in part.filters for part in filled):
+        raise ValueError('the filter "typed" needs its placeholder alone in the string')
+    return filled
+
+
+def _literal(text: str) -> str:
+    if half := _HALF_CLOSED.search(text):
+        raise ValueError(f"{half[0]} lacks its second closing brace")
+    return text
+
+
+def _placeholder(inside: str) -> Placeholder:
+    name, *filters = (piece.strip() for piece in inside.split("|"))
+    if name in ("", OS_PREFIX):
+        raise ValueError("a placeholder needs a name; write {{ '{{' }} for literal braces")
+    for unknown in (piece for piece in filters if piece not in FILTERS):
+        raise ValueError(f'unknown filter "{unknown}"; {nearest(unknown, FILTERS) or "known: " + ", ".join(FILTERS)}')
+    return Placeholder(name, tuple(filters))
+
+
+def has_placeholder(text: str) -> bool:
+    return "{{" in text
+
+
+def with_samples(text: str) -> str:
+    """`text` with a digit for each placeholder, so that the syntax around them can be checked at load time."""
+    return _TOKEN.sub("1", text)
+
+
+def variables(node: Node | None, problems: list[Problem]) -> Iterator[str]:
+    """The names that the templates below `node` refer to. Bad templates are added to `problems`."""
+    pending = [node] if node else []
+    while pending:
+        node = pending.pop()
+        if node.typed is None:
+            pending += node.children()
+        elif has_placeholder(node.typed):
+            try:
+                yield from (part.name for part in parse(node.typed) if isinstance(part, Placeholder))
+            except ValueError as error:
+                problems.append(Problem(node.place, str(error)))

@@ -1,0 +1,1 @@
+"""Writes, reads and questions the JSONL history."""

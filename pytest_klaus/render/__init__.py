@@ -1,0 +1,1 @@
+"""Pure functions from records and problems to text and reports."""

@@ -1,0 +1,1 @@
+"""The localhost app behind `klaus ui`."""
