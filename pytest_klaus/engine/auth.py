@@ -1,0 +1,95 @@
+"""Turns an `auth` block into an Authorization header. Its credentials become secrets."""
+
+import threading
+import time
+from collections import defaultdict
+from typing import NamedTuple
+from urllib.parse import quote_plus, urlencode
+
+from pytest_klaus.engine.matchers import brief
+from pytest_klaus.engine.scope import Scope
+from pytest_klaus.engine.secrets import Secrets
+from pytest_klaus.errors import StepError
+from pytest_klaus.flow.model import Auth, OAuth2
+from pytest_klaus.transport.address import basic_authorization
+from pytest_klaus.transport.deadline import Stop
+from pytest_klaus.transport.http import fetch
+from pytest_klaus.transport.messages import Request, Response
+from pytest_klaus.transport.network import Network
+from pytest_klaus.values import as_number, parse_json
+
+# A token is renewed this long before it expires, or a tenth of its life before if that is less.
+_EXPIRY_MARGIN_SECONDS = 30
+_MAX_TOKEN_BYTES = 2**20
+
+
+class _Grant(NamedTuple):
+    url: str
+    client_id: str
+    client_secret: str
+    scope: str
+    audience: str
+
+
+class Authorizer:
+    """Keeps the OAuth2 tokens of one run."""
+
+    def __init__(self, secrets: Secrets) -> None:
+        self._secrets = secrets
+        self._tokens: dict[tuple[Network, _Grant], tuple[str, float]] = {}
+        self._locks: defaultdict[_Grant, threading.Lock] = defaultdict(threading.Lock)
+
+    def header(self, auth: Auth, scope: Scope, network: Network, timeout_ms: int, stop: Stop) -> str:
+        if auth.basic:
+            return self._basic(scope.text(auth.basic.username), self._secret(scope.text(auth.basic.password)))
+        if auth.bearer:
+            return f"Bearer {self._secret(scope.text(auth.bearer.token))}"
+        assert auth.oauth2 is not None
+        grant = self._grant(auth.oauth2, scope)
+        with self._locks[grant]:
+            token, renew_at = self._tokens.get((network, grant), ("", 0))
+            if time.monotonic() >= renew_at:
+                token, _ = self._tokens[network, grant] = self._fetch(grant, network, timeout_ms, stop)
+        return f"Bearer {token}"
+
+    def _secret(self, text: str) -> str:
+        self._secrets.add_named(text)
+        return text
+
+    def _basic(self, username: str, password: str) -> str:
+        header = basic_authorization(username, password)
+        self._secrets.add(header.removeprefix("Basic "))
+        return header
+
+    def _grant(self, written: OAuth2, scope: Scope) -> _Grant:
+        secret = self._secret(scope.text(written.client_secret))
+        extras = scope.text(written.scope or ""), scope.text(written.audience or "")
+        return _Grant(scope.url(written.token_url), scope.text(written.client_id), secret, *extras)
+
+    def _fetch(self, grant: _Grant, network: Network, timeout_ms: int, stop: Stop) -> tuple[str, float]:
+        asked_at = time.monotonic()
+        form = {"grant_type": "client_credentials", "scope": grant.scope, "audience": grant.audience}
+        basic = self._basic(quote_plus(grant.client_id), quote_plus(grant.client_secret))
+        in_form = {"client_id": grant.client_id, "client_secret": grant.client_secret}
+        # RFC 6749 has every server take Basic, but some read the credentials only from the form.
+        for headers, fields in (({"Authorization": basic}, form), ({}, form | in_form)):
+            headers |= {"Content-Type": "application/x-www-form-urlencoded", "Accept": "application/json"}
+            body = urlencode({key: value for key, value in fields.items() if value}).encode()
+            response = Response()
+            try:
+                fetch(network, Request("POST", grant.url, headers, body, timeout_ms, _MAX_TOKEN_BYTES), response, stop)
+            except StepError as error:
+                raise StepError(f"the OAuth2 token request to {grant.url} failed: {error}") from None
+            if response.status not in (400, 401):
+                break
+        answer = parse_json(response.text)
+        answer = answer if isinstance(answer, dict) else {}
+        token = answer.get("access_token")
+        if response.status // 100 != 2:
+            reasons = "".join(f", {brief(answer[key])}" for key in ("error", "error_description") if key in answer)
+            raise StepError(f"the OAuth2 token request to {grant.url} was refused: status {response.status}{reasons}")
+        if not (token and isinstance(token, str)):
+            raise StepError(f"the answer to the OAuth2 token request to {grant.url} has no access_token")
+        life = as_number(answer.get("expires_in"))
+        life = 2**31 if life is None else max(min(life, 2**31), 0)
+        return self._secret(token), asked_at + life - min(_EXPIRY_MARGIN_SECONDS, life / 10)

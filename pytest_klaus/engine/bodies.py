@@ -1,0 +1,86 @@
+"""Request bodies: the bytes to send and the form in which history keeps them."""
+
+import mimetypes
+from pathlib import Path
+from typing import Any, NamedTuple
+from urllib.parse import urlencode
+
+from urllib3 import encode_multipart_formdata
+
+from pytest_klaus.engine.scope import Scope
+from pytest_klaus.errors import StepError
+from pytest_klaus.flow.model import Parameters, Request, Upload
+from pytest_klaus.flow.project import Project
+from pytest_klaus.places import from_os
+from pytest_klaus.records import Record
+from pytest_klaus.values import ABSENT, as_text, compact
+
+
+class Body(NamedTuple):
+    data: bytes | None
+    implied_type: str | None
+    recorded: Record
+
+
+def render_parameters(written: Parameters, scope: Scope) -> Parameters:
+    """A list, written or from `{{name | typed}}`, repeats its key."""
+    values = {key: scope.value(value) for key, value in written.items()}
+    return {key: list(map(as_text, value)) if isinstance(value, list) else as_text(value) for key, value in values.items()}
+
+
+def build_body(request: Request, scope: Scope, project: Project) -> Body:
+    if request.graphql:
+        operation: dict[str, Any] = {"query": scope.text(request.graphql.query)}
+        if request.graphql.variables is not None:
+            operation["variables"] = scope.value(request.graphql.variables)
+        return _json(operation)
+    if request.form is not None:
+        fields = render_parameters(request.form, scope)
+        data = urlencode(fields, doseq=True, errors="replace").encode()
+        return Body(data, "application/x-www-form-urlencoded", {"body": fields, "bodyKind": "form"})
+    if request.multipart is not None:
+        return _multipart(request, scope, project)
+    if request.body_file:
+        path, data = _read(request, scope.text(request.body_file), project)
+        recorded = {"file": from_os(path.name), "size": len(data)}
+        return Body(data, _guessed_type(path.name), {"body": recorded, "bodyKind": "file"})
+    if request.body is ABSENT:
+        return Body(None, None, {})
+    value = scope.value(request.body)
+    return Body(value.encode("utf-8", "replace"), None, {"body": value}) if isinstance(value, str) else _json(value)
+
+
+def _json(value: Any) -> Body:
+    return Body(compact(value).encode(), "application/json", {"body": value})
+
+
+def _multipart(request: Request, scope: Scope, project: Project) -> Body:
+    fields: dict[str, Any] = {}
+    recorded: dict[str, Any] = {}
+    for name, part in (request.multipart or {}).items():
+        if isinstance(part, Upload):
+            path, data = _read(request, scope.text(part.file), project)
+            filename = from_os(path.name) if part.filename is None else scope.text(part.filename)
+            content_type = scope.text(part.content_type) if part.content_type else _guessed_type(filename)
+            if not content_type.isprintable():
+                raise StepError(f'the content type of the upload "{name}" holds a control character')
+            fields[name], recorded[name] = (filename, data, content_type), {"file": filename, "size": len(data)}
+        else:
+            recorded[name] = scope.text(part)
+            fields[name] = recorded[name].encode("utf-8", "replace")
+    data, content_type = encode_multipart_formdata(fields)
+    return Body(data, content_type, {"body": recorded, "bodyKind": "multipart"})
+
+
+def _read(request: Request, name: str, project: Project) -> tuple[Path, bytes]:
+    try:
+        path = project.upload(name, request.node.source.path)
+        return path, path.read_bytes()
+    except ValueError as error:
+        raise StepError(f"cannot upload: {error}") from None
+    except OSError as error:
+        raise StepError(f'cannot upload "{name}": {error.strerror}') from None
+
+
+def _guessed_type(filename: str) -> str:
+    return mimetypes.guess_type(filename)[0] or "application/octet-stream"

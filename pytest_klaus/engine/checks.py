@@ -1,0 +1,206 @@
+"""Evaluates an `assert` block against a response."""
+
+from collections.abc import Iterator
+from itertools import islice
+from typing import Any, NamedTuple
+
+from pytest_klaus.engine.matchers import Expectation, Verdict, brief, expectations, finding, judge, wish
+from pytest_klaus.engine.scope import Scope
+from pytest_klaus.errors import StepError
+from pytest_klaus.flow.assertions import Assertions, CountCheck, ItemCheck, ItemMatch, Matchers
+from pytest_klaus.flow.definition import Definition
+from pytest_klaus.flow.jsonpath import find
+from pytest_klaus.flow.rules import STATUS_PATTERN
+from pytest_klaus.records import Record
+from pytest_klaus.transport.messages import Response
+from pytest_klaus.values import ABSENT, MAX_JSON_DEPTH, counted, member_path, parse_json, parsed_if_json
+
+MAX_VIOLATIONS = 1000
+
+
+class Result(NamedTuple):
+    """An assertion's entry in the record, and the key in the flow that asked for it."""
+
+    entry: Record
+    owner: Definition
+    key: str
+
+    @property
+    def ok(self) -> bool:
+        return bool(self.entry["ok"])
+
+
+def result(owner: Definition, key: str, kind: str, ok: bool, expected: Any, actual: Any, message: str) -> Result:
+    entry = {"ok": ok, "kind": kind, "expected": expected, "actual": actual, "message": message}
+    if actual is ABSENT:
+        del entry["actual"]
+    return Result(entry, owner, key)
+
+
+def _says(subject: str, ok: bool, wanted: str, got: str) -> str:
+    return f"{subject}: {got}, as expected" if ok else f"{subject}: expected {wanted}, got {got}"
+
+
+def not_json(response: Response) -> str:
+    if not response.text:
+        return "the body is empty, not JSON"
+    if response.claims_json:
+        return f"the body is not JSON, or passes the limit of {MAX_JSON_DEPTH} levels or the range of numbers"
+    return f"the body is not JSON: its type is {response.headers.get('content-type', 'not given')}"
+
+
+def evaluate(block: Assertions, response: Response, duration_ms: float, scope: Scope) -> Iterator[Result]:
+    if block.status is not None:
+        yield _status(block, response.status, scope)
+    for header in block.headers:
+        found = response.headers.get(header.name.lower(), ABSENT)
+        yield from _matched(header, "header", f"header {header.name}", found, scope, is_text=True)
+    for check in block.body:
+        path = scope.text(check.path)
+        if response.json is ABSENT:
+            yield from _unreadable(check, "body", f"{path}: {not_json(response)}", expectations(check, scope))
+        else:
+            yield from _matched(check, "body", path, find(path, response.json), scope)
+    if block.body_schema is not None:
+        yield from _schema(block, response)
+    if block.body_text:
+        yield from _matched(block.body_text, "bodyText", "body text", response.text, scope, is_text=True)
+    if block.duration:
+        limit = block.duration.max_ms
+        message = _says("duration", duration_ms <= limit, f"at most {limit} ms", f"{duration_ms} ms")
+        yield result(block.duration, "maxMs", "duration", duration_ms <= limit, limit, duration_ms, message)
+    if block.event_count:
+        yield from _count(block.event_count, "event", len(response.events))
+    if block.message_count:
+        yield from _count(block.message_count, "message", len(response.messages))
+    for item_check in block.events:
+        yield from _items(item_check, "event", [event["data"] for event in response.events], scope)
+    for item_check in block.messages:
+        yield from _items(item_check, "message", response.messages, scope)
+    if block.close_code is not None:
+        code = ABSENT if response.close_code is None else response.close_code
+        message = _says("close code", code == block.close_code, str(block.close_code), brief(code))
+        yield result(block, "closeCode", "closeCode", code == block.close_code, block.close_code, code, message)
+
+
+def _status(block: Assertions, status: int, scope: Scope) -> Result:
+    options: list[Any] = []
+    for written in block.status if isinstance(block.status, list) else [block.status]:
+        if isinstance(written, str):
+            text = scope.text(written).strip()
+            if not STATUS_PATTERN.fullmatch(text):
+                raise StepError(f'"status: {written}" did not come out as a status')
+            options.append(int(text) if text.isdigit() else text)
+        else:
+            options.append(written)
+    ok = status in options or f"{status // 100}xx" in (str(option).lower() for option in options)
+    message = _says("status", ok, " or ".join(map(str, options)), str(status))
+    return result(block, "status", "status", ok, options if isinstance(block.status, list) else options[0], status, message)
+
+
+def _matched(
+    entry: Matchers, family: str, subject: str, found: Any, scope: Scope, *, is_text: bool = False
+) -> Iterator[Result]:
+    for expectation in expectations(entry, scope):
+        yield _judged(entry, family, subject, expectation, found, judge(expectation, found, is_text=is_text))
+
+
+def _judged(entry: Matchers, family: str, subject: str, expectation: Expectation, found: Any, verdict: Verdict) -> Result:
+    wanted = "" if verdict.ok else wish(expectation)
+    message = _says(subject, verdict.ok, wanted, finding(expectation, found, verdict))
+    kind = f"{family}.{expectation.matcher}"
+    return result(entry, expectation.matcher, kind, verdict.ok, expectation.shown, verdict.actual, message)
+
+
+def _unreadable(entry: Matchers, family: str, message: str, wanted: list[Expectation]) -> Iterator[Result]:
+    for matcher, _, shown in wanted:
+        yield result(entry, matcher, f"{family}.{matcher}", False, shown, ABSENT, message)
+
+
+def _schema(block: Assertions, response: Response) -> Iterator[Result]:
+    schema: Any = block.body_schema
+
+    def entry(ok: bool, expected: Any, actual: Any, message: str) -> Result:
+        return result(block, "bodySchema", "bodySchema", ok, expected, actual, message)
+
+    if response.json is ABSENT:
+        yield entry(False, schema.written, ABSENT, f"schema: {not_json(response)}")
+        return
+    violations = list(islice(schema.violations(response.json), MAX_VIOLATIONS))
+    if not violations:
+        yield entry(True, schema.written, ABSENT, "schema: the body matches")
+    for violation in violations:
+        path = "$"
+        for key in violation.absolute_path:
+            path = member_path(path, key)
+        words = violation.message.replace(repr(violation.instance), brief(violation.instance), 1)
+        actual = ABSENT if isinstance(violation.instance, dict | list) else violation.instance
+        yield entry(False, {str(violation.validator): violation.validator_value}, actual, f"schema: {path}: {words}")
+
+
+def _count(check: CountCheck, noun: str, count: int) -> Iterator[Result]:
+    for key, words in (("equals", ""), ("min", "at least "), ("max", "at most ")):
+        if (bound := getattr(check, key)) is not None:
+            ok = {"equals": count == bound, "min": count >= bound, "max": count <= bound}[key]
+            message = _says(f"{noun} count", ok, f"{words}{bound}", str(count))
+            yield result(check, key, f"{noun}Count.{key}", ok, bound, count, message)
+
+
+class ItemJudge:
+    """Judges events or messages by one entry, whose templates are rendered once."""
+
+    def __init__(self, entry: ItemMatch, scope: Scope) -> None:
+        self.path = scope.text(entry.path) if entry.path else None
+        self.expectations = expectations(entry, scope)
+
+    def judge(self, item: str) -> tuple[Any, list[Verdict]] | None:
+        """The value looked at and each matcher's verdict. None if there is a path and the item is not JSON."""
+        if self.path is None:
+            return item, [self._on_whole(expectation, item) for expectation in self.expectations]
+        if (document := parse_json(item)) is ABSENT:
+            return None
+        found = find(self.path, document)
+        return found, [judge(expectation, found) for expectation in self.expectations]
+
+    def matches(self, item: str) -> bool:
+        judged = self.judge(item)
+        return judged is not None and all(verdict.ok for verdict in judged[1])
+
+    def _on_whole(self, expectation: Expectation, item: str) -> Verdict:
+        """An item is text, but a matcher that asks about structure reads it as JSON."""
+        as_text = judge(expectation, item, is_text=True)
+        if expectation.matcher in ("includes", "type") or (expectation.matcher in ("equals", "oneOf") and not as_text.ok):
+            return judge(expectation, parsed_if_json(item))
+        return as_text
+
+    def outcome(self, entry: ItemMatch, kind: str, noun: str, matched: str | None, seen: int) -> Result:
+        """The one result of an `until` or an `expect`."""
+        expected = ({"path": self.path} if self.path else {}) | {e.matcher: e.shown for e in self.expectations}
+        wishes = " and ".join(map(wish, self.expectations)) + (f" at {self.path}" if self.path else "")
+        ending = "came" if matched is not None else f"did not come in {counted(seen, noun)}"
+        actual = ABSENT if matched is None else matched
+        return result(entry, "", kind, matched is not None, expected, actual, f"{kind}: {wishes} {ending}")
+
+
+def _items(check: ItemCheck, noun: str, items: list[str], scope: Scope) -> Iterator[Result]:
+    """Without an index, one and the same item must satisfy the whole entry; the closest is the one reported."""
+    by = ItemJudge(check, scope)
+    at_path = f" {by.path}" if by.path else ""
+    indexes = range(len(items)) if check.index is None else range(check.index, min(check.index + 1, len(items)))
+    judged = {index: outcome for index in indexes if (outcome := by.judge(items[index])) is not None}
+    if judged:
+        index = max(judged, key=lambda i: (sum(verdict.ok for verdict in judged[i][1]), judged[i][0] is not ABSENT))
+        found, verdicts = judged[index]
+        subject = f"{noun} {index}{at_path}"
+        if check.index is None and not all(verdict.ok for verdict in verdicts):
+            subject = f"none of {counted(len(items), noun)} matches; {subject}"
+        for expectation, verdict in zip(by.expectations, verdicts, strict=True):
+            yield _judged(check, noun, subject, expectation, found, verdict)
+    elif indexes:
+        which = f"no {noun} is JSON" if check.index is None else f"{noun} {check.index} is not JSON"
+        yield from _unreadable(check, noun, f"{by.path}: {which}", by.expectations)
+    elif check.index is None or by.path:
+        which = f"no {noun} came" if check.index is None else f"there is no {noun} {check.index}: {len(items)} came"
+        yield from _unreadable(check, noun, which, by.expectations)
+    else:
+        yield from _matched(check, noun, f"{noun} {check.index}", ABSENT, scope)

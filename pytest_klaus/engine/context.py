@@ -1,0 +1,63 @@
+"""What the steps of one flow's execution share."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from pytest_klaus.engine.auth import Authorizer
+from pytest_klaus.engine.scope import Scope
+from pytest_klaus.flow.cases import Case
+from pytest_klaus.flow.model import Auth
+from pytest_klaus.transport.cookies import Jar
+from pytest_klaus.transport.messages import DEFAULT_MAX_BYTES, DEFAULT_TIMEOUT_MS
+from pytest_klaus.transport.network import Network, NetworkSettings
+
+_DEFAULT_MAX_REDIRECTS = 10
+
+
+class Context:
+    """The flow's `http` overrides the configuration's key by key."""
+
+    def __init__(self, case: Case, scope: Scope, shared: "Shared", *, read_only: bool) -> None:
+        layers = [settings for settings in (case.config.http, case.flow.written.http) if settings]
+
+        def setting(name: str, default: Any) -> Any:
+            return next((value for layer in reversed(layers) if (value := getattr(layer, name)) is not None), default)
+
+        self.case = case
+        self.scope = scope
+        self.authorizer = shared.authorizer
+        self.read_only = read_only
+        self.header_layers = [layer.headers for layer in layers]
+        self.auth: Auth | str | None = setting("auth", None)
+        self.timeout_ms: int = setting("timeout_ms", DEFAULT_TIMEOUT_MS)
+        self.max_bytes: int = setting("max_response_bytes", DEFAULT_MAX_BYTES)
+        self.jar = Jar() if setting("cookies", False) else None
+        follows = setting("follow_redirects", False)
+        self.max_redirects: int | None = setting("max_redirects", _DEFAULT_MAX_REDIRECTS) if follows else None
+        self._networks = shared.networks
+        self._network: Network | None = None
+
+    def network(self) -> Network:
+        """Made at first use, so that a template in the configuration fails as a step's error."""
+        if self._network is None:
+            settings = self._network_settings()
+            self._network = self._networks.setdefault(settings, Network(settings))
+        return self._network
+
+    def _network_settings(self) -> NetworkSettings:
+        config = self.case.config
+        allowed = None if config.guard.allowed_hosts is None else tuple(config.guard.allowed_hosts)
+        if config.http is None:
+            return NetworkSettings(allowed_hosts=allowed)
+        tls = config.http.tls
+        ca, cert, key = (name and str(config.file(self.scope.text(name))) for name in (tls.ca, tls.cert, tls.key))
+        proxy = config.http.proxy and self.scope.text(config.http.proxy)
+        return NetworkSettings(proxy, ca, cert, key, tls.insecure, allowed)
+
+
+@dataclass(repr=False)
+class Shared:
+    """What outlives a flow: connections and OAuth2 tokens, but never cookies or captures."""
+
+    authorizer: Authorizer
+    networks: dict[NetworkSettings, Network]

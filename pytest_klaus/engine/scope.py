@@ -1,0 +1,191 @@
+"""The variables of one flow's execution, and templates rendered with them."""
+
+import base64
+import os
+import re
+import time
+import uuid
+from collections.abc import Callable, Collection, Mapping, Sequence
+from datetime import UTC, datetime
+from typing import Any, NamedTuple
+from urllib.parse import quote
+
+import msgspec
+
+from pytest_klaus.engine.secrets import Secrets
+from pytest_klaus.errors import StepError
+from pytest_klaus.flow.cases import Case
+from pytest_klaus.flow.shape import nearest
+from pytest_klaus.flow.template import OS_PREFIX, Placeholder, has_placeholder, parse
+from pytest_klaus.places import from_os
+from pytest_klaus.records import timestamp
+from pytest_klaus.values import ABSENT, as_number, as_text
+
+_GENERATORS: dict[str, Callable[[], Any]] = {
+    "newUuid": lambda: str(uuid.uuid4()),
+    "newDate": lambda: timestamp(datetime.now(UTC)),
+    "newTimestamp": lambda: time.time_ns() // 1_000_000,
+}
+
+
+class Either(NamedTuple):
+    """An expected value written as one placeholder alone: its text will do, and so will its own JSON value."""
+
+    text: str
+    value: Any
+
+
+def os_variable(name: str, secrets: Secrets, revealed: Collection[str]) -> str | None:
+    """Reads `env.X`, which makes its value a secret."""
+    variable = name.removeprefix(OS_PREFIX)
+    try:
+        value = from_os(os.environ[variable])
+    except (KeyError, UnicodeError):
+        return None
+    if variable not in revealed:
+        secrets.add(value)
+    return value
+
+
+class Scope:
+    def __init__(
+        self, case: Case, options: Mapping[str, str], fixtures: Sequence[Mapping[str, Any]], secrets: Secrets,
+        secret_names: Collection[str],
+    ) -> None:  # fmt: skip
+        self.captures: dict[str, Any] = {}
+        self._environment = case.environment.values
+        self._layers: list[Mapping[str, Any]] = [self.captures, case.row, options, *fixtures, self._environment]
+        self._revealed = case.config.mask.reveal
+        self._secrets = secrets
+        self._secret_names = secret_names
+
+    def learn_secrets(self) -> None:
+        """Every source's value of each variable that is declared secret, whether or not it is ever used."""
+        for name in self._secret_names:
+            if name.startswith(OS_PREFIX):
+                self._secrets.add_named(os_variable(name, self._secrets, ()))
+                continue
+            for layer in self._layers:
+                try:
+                    self.learn(name, self._from_layer(layer, name))
+                except StepError:
+                    continue
+
+    def learn(self, name: str, value: Any) -> None:
+        """Makes a secret of a variable's value, or of the parts of it that are declared so."""
+        if value is ABSENT:
+            return
+        for declared in self._secret_names:
+            if declared == name or name.startswith(f"{declared}."):
+                self._secrets.add_named(value)
+            elif declared.startswith(f"{name}."):
+                self._secrets.add_named(_reach(value, declared.removeprefix(f"{name}.").split(".")))
+
+    def has(self, name: str) -> bool:
+        return any(name in layer for layer in self._layers)
+
+    def text(self, template: str) -> str:
+        if not has_placeholder(template):
+            return template
+        return "".join([part if isinstance(part, str) else as_text(self._filtered(part)) for part in parse(template)])
+
+    def url(self, template: str) -> str:
+        """A secret with `#` or `&` is taken apart by a URL's syntax, so its pieces become secrets too."""
+        pieces = []
+        for part in parse(template):
+            pieces.append(part if isinstance(part, str) else as_text(self._filtered(part)))
+            if not isinstance(part, str) and re.search("[#&]", pieces[-1]):
+                for start, end in self._secrets.spans(pieces[-1]):
+                    for piece in re.split("[#&]", pieces[-1][start:end]):
+                        self._secrets.add(piece)
+        return "".join(pieces)
+
+    def value(self, written: Any, *, lenient: bool = False) -> Any:
+        """`written` with its strings rendered. If `lenient`, a placeholder that stands alone gives an Either."""
+        if isinstance(written, dict):
+            return {key: self.value(member, lenient=lenient) for key, member in written.items()}
+        if isinstance(written, list):
+            return [self.value(item, lenient=lenient) for item in written]
+        if not isinstance(written, str) or not has_placeholder(written):
+            return written
+        parts = parse(written)
+        if len(parts) != 1 or isinstance(alone := parts[0], str):
+            return self.text(written)
+        found = self._filtered(alone)
+        if isinstance(found, str) or (alone.filters and alone.filters[-1] in ("typed", "number")):
+            return found
+        return Either(as_text(found), found) if lenient else as_text(found)
+
+    def _filtered(self, placeholder: Placeholder) -> Any:
+        value = self._lookup(placeholder.name)
+        if not placeholder.filters:
+            return value
+        is_secret = bool(self._secrets.spans(as_text(value)))
+        for name in placeholder.filters:
+            if name == "number":
+                if (value := as_number(value)) is None:
+                    raise StepError(f'the variable "{placeholder.name}" does not hold a number')
+            elif name != "typed":
+                data = as_text(value).encode("utf-8", "replace")
+                value = quote(data, safe="") if name == "urlencode" else base64.b64encode(data).decode()
+        if is_secret and not isinstance(value, dict | list):
+            self._secrets.add(as_text(value))
+        return value
+
+    def _lookup(self, name: str) -> Any:
+        if name in _GENERATORS:
+            return _GENERATORS[name]()
+        if name.startswith(OS_PREFIX):
+            value: Any = os_variable(name, self._secrets, self._revealed)
+            if value is None:
+                raise StepError(f"the OS variable {name.removeprefix(OS_PREFIX)} is not set")
+            return value
+        for layer in self._layers:
+            if (value := self._from_layer(layer, name)) is not ABSENT:
+                self.learn(name, value)
+                return value
+        known = sorted({str(key) for layer in self._layers for key in layer})
+        if (root := name.partition(".")[0]) in known:
+            raise StepError(f'the variable "{root}" has no "{name.partition(".")[2]}"')
+        listing = f"this flow has: {', '.join(known)}" if known else "this flow has none; is an environment selected?"
+        raise StepError(f'unknown variable "{name}"; {nearest(name, known)} {listing}'.replace(";  ", "; "))
+
+    def _from_layer(self, layer: Mapping[str, Any], name: str) -> Any:
+        if layer is self._environment:
+            return self.text(layer[name]) if name in layer else ABSENT
+        value = layer[name] if name in layer else _reach(layer, name.split(".")) if "." in name else ABSENT
+        return value if value is ABSENT or isinstance(value, str) else _as_json(name, value)
+
+
+def _reach(value: Any, steps: list[str]) -> Any:
+    for step in steps:
+        if isinstance(value, Mapping):
+            value = value.get(step, ABSENT)
+        elif isinstance(value, list | tuple) and step.isdecimal():
+            value = value[int(step)] if int(step) < len(value) else ABSENT
+        elif step.startswith("_") or callable(value := getattr(value, step, ABSENT)):
+            return ABSENT
+    return value
+
+
+def _as_json(name: str, value: Any) -> Any:
+    """A fixture may give any object: a path, a date, a dataclass."""
+
+    def plain(odd: Any) -> Any:
+        if isinstance(odd, Mapping):
+            return dict(odd)
+        if type(odd).__str__ is object.__str__:
+            raise TypeError
+        return str(odd)
+
+    try:
+        return _lists(msgspec.to_builtins(value, enc_hook=plain, str_keys=True))
+    except (TypeError, RecursionError):
+        kind = type(value).__name__
+        raise StepError(f'the variable "{name}" ({kind}) has no form as text; name one of its attributes') from None
+
+
+def _lists(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _lists(member) for key, member in value.items()}
+    return [_lists(item) for item in value] if isinstance(value, list | tuple) else value

@@ -1,0 +1,90 @@
+"""URLs. Each is split once, here, so that the host guard and the connection cannot disagree about its host."""
+
+import base64
+import ipaddress
+import re
+from functools import lru_cache
+from typing import NamedTuple
+from urllib.parse import quote, unquote
+
+from urllib3.util import parse_url
+
+from pytest_klaus.errors import StepError
+
+_URL = re.compile(r"([A-Za-z][\w+.-]*)://([^/?#\\]*)([^#]*)", re.DOTALL)
+_NEEDS_QUOTING = re.compile(r"[^A-Za-z0-9._~!$&'()*+,;=:@/?%\[\]-]+")
+_DOT_SEGMENT = re.compile(r"^[^?]*/\.\.?(?:[/?]|$)")
+
+
+class Origin(NamedTuple):
+    secure: bool
+    host: str
+    port: int
+
+    def __str__(self) -> str:
+        return f"{self.bracketed_host}:{self.port}"
+
+    @property
+    def bracketed_host(self) -> str:
+        return f"[{self.host}]" if ":" in self.host else self.host
+
+    @property
+    def authority(self) -> str:
+        return self.bracketed_host if self.port == (443 if self.secure else 80) else str(self)
+
+    @property
+    def http_url(self) -> str:
+        return f"{'https' if self.secure else 'http'}://{self.authority}"
+
+    @property
+    def is_loopback(self) -> bool:
+        try:
+            return ipaddress.ip_address(self.host).is_loopback
+        except ValueError:
+            return self.host == "localhost" or self.host.endswith(".localhost")
+
+
+class Address(NamedTuple):
+    origin: Origin
+    # The path and query as sent.
+    target: str
+    # The URL's `user:password`, as an Authorization header.
+    authorization: str | None
+    # The host and port as the URL spells them, which is how masking knows them.
+    label: str
+
+
+def split_url(url: str, scheme: str = "http") -> Address:
+    parts = _URL.match(url.strip())
+    if parts is None or parts[1].lower() not in (scheme, scheme + "s"):
+        raise StepError(f"the URL must start with {scheme}:// or {scheme}s://, but is {url}")
+    userinfo, _, label = parts[2].rpartition("@")
+    origin = _origin(parts[1].lower() != scheme, label)
+    if origin is None:
+        raise StepError(f"the URL has no valid host and port: {url}")
+    target = quote_url(parts[3] if parts[3].startswith("/") else "/" + parts[3])
+    if "/." in target and _DOT_SEGMENT.match(target):
+        target = parse_url("http://host" + target).request_uri
+    username, _, password = userinfo.partition(":")
+    authorization = basic_authorization(unquote(username), unquote(password)) if userinfo else None
+    return Address(origin, target, authorization, label)
+
+
+@lru_cache(maxsize=256)
+def _origin(secure: bool, label: str) -> Origin | None:
+    try:
+        parsed = parse_url(f"http://{label}")
+    except ValueError:
+        return None
+    if not parsed.host or parsed.port == 0 or not re.fullmatch(r"[\w.-]+|\[[\w:.%]+\]", parsed.host):
+        return None
+    return Origin(secure, parsed.host.strip("[]"), parsed.port or (443 if secure else 80))
+
+
+def quote_url(text: str) -> str:
+    """Percent-encodes what cannot stand in a URL, and leaves alone what is already encoded."""
+    return _NEEDS_QUOTING.sub(lambda run: quote(run[0], safe="", errors="replace"), text)
+
+
+def basic_authorization(username: str, password: str) -> str:
+    return "Basic " + base64.b64encode(f"{username}:{password}".encode(errors="replace")).decode()

@@ -1,0 +1,70 @@
+"""What goes into a transport and what comes out."""
+
+import hashlib
+import re
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from pytest_klaus.transport.cookies import Jar
+from pytest_klaus.values import ABSENT, parse_json
+
+DEFAULT_MAX_BYTES = 100 * 2**20
+DEFAULT_TIMEOUT_MS = 30_000
+
+_CHARSET = re.compile(r"""charset\s*=\s*["']?([\w.:-]+)""", re.IGNORECASE)
+
+
+@dataclass(repr=False, slots=True)
+class Request:
+    method: str
+    url: str
+    headers: dict[str, str]
+    body: bytes | None = None
+    timeout_ms: int = DEFAULT_TIMEOUT_MS
+    max_bytes: int = DEFAULT_MAX_BYTES
+    # None: a redirect is the response.
+    max_redirects: int | None = None
+    jar: Jar | None = None
+
+
+@dataclass(repr=False)
+class Response:
+    """Filled in as the exchange goes, so that an error still leaves what had arrived. Status 0: nothing did."""
+
+    status: int = 0
+    headers: dict[str, str] = field(default_factory=dict)
+    content: bytes | None = None
+    # The Set-Cookie lines of every hop.
+    set_cookies: list[str] = field(default_factory=list)
+    redirects: list[str] = field(default_factory=list)
+    events: list[dict[str, str]] = field(default_factory=list)
+    messages: list[str] = field(default_factory=list)
+    close_code: int | None = None
+
+    @property
+    def media_type(self) -> str:
+        return self.headers.get("content-type", "").partition(";")[0].partition(",")[0].strip().lower()
+
+    @cached_property
+    def text(self) -> str:
+        declared = _CHARSET.search(self.headers.get("content-type", ""))
+        content = self.content or b""
+        try:
+            text = content.decode(declared[1] if declared else "utf-8", "replace")
+        except (LookupError, UnicodeError):
+            text = content.decode("utf-8", "replace")
+        return text.removeprefix("\ufeff")
+
+    @property
+    def claims_json(self) -> bool:
+        media_type = self.media_type
+        return media_type == "application/json" or media_type.endswith("+json")
+
+    @cached_property
+    def json(self) -> Any:
+        return parse_json(self.text) if self.claims_json else ABSENT
+
+    def fingerprint(self) -> dict[str, Any]:
+        content = self.content or b""
+        return {"size": len(content), "sha256": hashlib.sha256(content).hexdigest()}

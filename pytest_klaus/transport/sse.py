@@ -1,0 +1,111 @@
+"""Server-sent events: requests-sse's parser over a response that our HTTP transport opened."""
+
+import codecs
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+from requests_sse import EventSource
+
+from pytest_klaus.transport.deadline import Deadline, Expired, Stop
+from pytest_klaus.transport.http import opened
+from pytest_klaus.transport.messages import Request, Response
+from pytest_klaus.transport.network import Network
+
+Event = dict[str, str]
+
+MEDIA_TYPE = "text/event-stream"
+# The library strips all leading spaces of a value, where the standard strips one. This shields the others.
+_SHIELD = b"|"
+
+
+def listen(
+    network: Network,
+    request: Request,
+    response: Response,
+    stop: Stop,
+    *,
+    max_duration_ms: int,
+    timeout_covers_stream: bool,
+    is_last: Callable[[Event], bool],
+) -> None:
+    """Adds events to `response` until `is_last`, the end of the stream, or `max_duration_ms`."""
+    deadline = Deadline(min(request.timeout_ms, max_duration_ms), stop)
+    with opened(network, request, response, deadline) as chunks:
+        if response.media_type != MEDIA_TYPE:
+            response.content = b"".join(chunks)
+            return
+        if not timeout_covers_stream:
+            deadline.limit_ms = max_duration_ms
+        try:
+            for event in parse_events(chunks):
+                response.events.append(event)
+                if is_last(event):
+                    return
+        except Expired:
+            if deadline.limit_ms < max_duration_ms:
+                raise
+
+
+def parse_events(chunks: Iterable[bytes]) -> Iterator[Event]:
+    parser: Any = _Parser(map(_shielded, _lines(chunks)))
+    try:
+        yield from parser
+    except _StreamEnded:
+        return
+
+
+class _StreamEnded(Exception):
+    pass
+
+
+def _end_stream() -> None:
+    """The library calls this before it would reconnect."""
+    raise _StreamEnded
+
+
+class _Parser(EventSource):
+    """The stock fields invent `event: message`, carry `id` over and take quadratic time in an event's size."""
+
+    def __init__(self, lines: Iterator[bytes]) -> None:
+        unused: Any = object()
+        super().__init__("", session=unused, on_error=_end_stream)
+        self._response = unused
+        self._data_generator = lines
+        self._fields: Event = {}
+        self._data = bytearray()
+
+    def _process_field(self, field_name: str, field_value: str) -> None:
+        value = field_value[len(_SHIELD) :]
+        if field_name == "data":
+            self._data += value.encode() + b"\n"
+        elif field_name == "event" or (field_name == "id" and "\0" not in value):
+            self._fields[field_name] = value
+
+    def _dispatch_event(self) -> Event | None:
+        fields, data = self._fields, self._data
+        self._fields, self._data = {}, bytearray()
+        if not data:
+            return None
+        named = {"event": fields["event"]} if fields.get("event") else {}
+        return named | ({"id": fields["id"]} if "id" in fields else {}) | {"data": data[:-1].decode()}
+
+
+def _shielded(line: bytes) -> bytes:
+    name, colon, value = line.decode("utf-8", "replace").encode().partition(b":")
+    return name + colon + _SHIELD + value.removeprefix(b" ") if colon else name
+
+
+def _lines(chunks: Iterable[bytes]) -> Iterator[bytes]:
+    """Whole lines, however the chunks cut them: in a CRLF, a BOM or a character."""
+    unfinished = bytearray()
+    after_carriage_return = False
+    bom = codecs.BOM_UTF8
+    for chunk in filter(None, chunks):
+        start = 1 if after_carriage_return and chunk.startswith(b"\n") else 0
+        after_carriage_return = chunk.endswith(b"\r")
+        for piece in chunk[start:].splitlines(keepends=True):
+            unfinished += piece.rstrip(b"\r\n")
+            if piece.endswith((b"\r", b"\n")):
+                yield bytes(unfinished).removeprefix(bom)
+                unfinished.clear()
+                bom = b""
