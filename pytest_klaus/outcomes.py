@@ -8,6 +8,8 @@ from typing import Any
 from pytest_klaus.errors import Place
 from pytest_klaus.records import Record, Status, worst
 
+UNFINISHED = "the flow did not finish"
+
 
 @dataclass(frozen=True, slots=True)
 class Evidence:
@@ -26,7 +28,9 @@ class StepOutcome:
     line: int
     headline: str = ""
     text: str = ""
+    # The other fields of its record, kept only for the JSON of `klaus run`.
     record: Record | None = None
+    skipped_by_condition: bool = False
 
     @property
     def went_wrong(self) -> bool:
@@ -49,7 +53,13 @@ class FlowOutcome:
 
     @classmethod
     def from_dict(cls, fields: dict[str, Any]) -> "FlowOutcome":
-        return cls(**fields | {"steps": [StepOutcome(**step) for step in fields["steps"]]})
+        flow = cls(**fields)
+        flow.steps = [StepOutcome(**step) for step in fields["steps"]]
+        return flow
+
+    @property
+    def is_pending(self) -> bool:
+        return self.problem == UNFINISHED
 
     @property
     def title(self) -> str:

@@ -36,7 +36,7 @@ class _Part(Struct, kw_only=True, rename="camel"):
     pass
 
 
-class Git(_Part, frozen=True, gc=False):
+class Git(_Part, gc=False):
     """The checkout that the run started in."""
 
     commit: Annotated[str, doc("The full hash of HEAD.")] = ""

@@ -68,7 +68,9 @@ class Attempt:
             fetch(network, request, self.response, stop)
             return []
         finally:
-            self.duration_ms = round(((ended or time.perf_counter()) - started) * 1000, 2)
+            self.duration_ms = round(
+                ((ended or time.perf_counter()) - started - self.response.overhead_seconds) * 1000, 2
+            )
 
     def _judge(self, context: Context, stream_results: list[Result]) -> None:
         step, scope = self.step, context.scope
@@ -82,7 +84,9 @@ class Attempt:
             if all(sign["ok"] for sign in signs):
                 seen = "; ".join(sign["message"].removesuffix(", as expected") for sign in signs)
                 expected, actual = ([sign.get(key) for sign in signs] for key in ("expected", "actual"))
-                self.results.append(result(step.retry, "abortIf", "abortIf", False, expected, actual, f"abortIf holds: {seen}"))
+                self.results.append(
+                    result(step.retry, "abortIf", "abortIf", False, expected, actual, f"abortIf holds: {seen}")
+                )
                 self.is_final = True
         if misses and self.status == "passed":
             raise StepError("; ".join(misses))

@@ -25,7 +25,9 @@ class Body(NamedTuple):
 def render_parameters(written: Parameters, scope: Scope) -> Parameters:
     """A list, written or from `{{name | typed}}`, repeats its key."""
     values = {key: scope.value(value) for key, value in written.items()}
-    return {key: list(map(as_text, value)) if isinstance(value, list) else as_text(value) for key, value in values.items()}
+    return {
+        key: list(map(as_text, value)) if isinstance(value, list) else as_text(value) for key, value in values.items()
+    }
 
 
 def build_body(request: Request, scope: Scope, project: Project) -> Body:

@@ -95,7 +95,9 @@ def _status(block: Assertions, status: int, scope: Scope) -> Result:
             options.append(written)
     ok = status in options or f"{status // 100}xx" in (str(option).lower() for option in options)
     message = _says("status", ok, " or ".join(map(str, options)), str(status))
-    return result(block, "status", "status", ok, options if isinstance(block.status, list) else options[0], status, message)
+    return result(
+        block, "status", "status", ok, options if isinstance(block.status, list) else options[0], status, message
+    )
 
 
 def _matched(
@@ -105,7 +107,9 @@ def _matched(
         yield _judged(entry, family, subject, expectation, found, judge(expectation, found, is_text=is_text))
 
 
-def _judged(entry: Matchers, family: str, subject: str, expectation: Expectation, found: Any, verdict: Verdict) -> Result:
+def _judged(
+    entry: Matchers, family: str, subject: str, expectation: Expectation, found: Any, verdict: Verdict
+) -> Result:
     wanted = "" if verdict.ok else wish(expectation)
     message = _says(subject, verdict.ok, wanted, finding(expectation, found, verdict))
     kind = f"{family}.{expectation.matcher}"
@@ -169,7 +173,9 @@ class ItemJudge:
     def _on_whole(self, expectation: Expectation, item: str) -> Verdict:
         """An item is text, but a matcher that asks about structure reads it as JSON."""
         as_text = judge(expectation, item, is_text=True)
-        if expectation.matcher in ("includes", "type") or (expectation.matcher in ("equals", "oneOf") and not as_text.ok):
+        if expectation.matcher in ("includes", "type") or (
+            expectation.matcher in ("equals", "oneOf") and not as_text.ok
+        ):
             return judge(expectation, parsed_if_json(item))
         return as_text
 

@@ -61,11 +61,11 @@ def learn_header(value: str, secrets: Secrets) -> None:
             secrets.add(token or cookie)
 
 
-def for_logs(record: Record, *secrets: Secrets) -> Record:
-    """`record` as failure text may show it: without credential headers, wherever their values recur."""
-    credentials = Secrets()
-    learn_headers(record, CREDENTIAL_HEADERS, credentials)
-    return mask_record(record, credentials, *secrets, headers=CREDENTIAL_HEADERS)
+def for_logs(record: Record, secrets: Secrets, headers: Collection[str]) -> Record:
+    """A stored `record` as failure text may show it: without credential headers, wherever their values recur."""
+    credentials, hidden = Secrets(), CREDENTIAL_HEADERS.union(name.lower() for name in headers)
+    learn_headers(record, hidden, credentials)
+    return mask_record(record, credentials, secrets, headers=hidden)
 
 
 def with_bodies_limited(masked: Record, max_bytes: int) -> Record:

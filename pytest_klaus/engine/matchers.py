@@ -96,7 +96,9 @@ def judge(expectation: Expectation, found: Any, *, is_text: bool = False) -> Ver
     if matcher == "length":
         if not isinstance(found, list | str | dict):
             return Verdict(False, ABSENT)
-        low, high = (wanted.get("min", 0), wanted.get("max", len(found))) if isinstance(wanted, dict) else (wanted, wanted)
+        low, high = (
+            (wanted.get("min", 0), wanted.get("max", len(found))) if isinstance(wanted, dict) else (wanted, wanted)
+        )
         return Verdict(low <= len(found) <= high, len(found))
     if matcher == "type":
         is_integer = is_number(found) and (isinstance(found, int) or found.is_integer())
@@ -136,7 +138,11 @@ def wish(expectation: Expectation) -> str:
         return f"length {', '.join(bounds)}"
     if matcher == "type":
         return f"type {wanted}"
-    return f"{_COMPARISONS[matcher][1]} {brief(shown)}" if matcher in _COMPARISONS else _WANTS.get(matcher, "") + brief(shown)
+    return (
+        f"{_COMPARISONS[matcher][1]} {brief(shown)}"
+        if matcher in _COMPARISONS
+        else _WANTS.get(matcher, "") + brief(shown)
+    )
 
 
 def finding(expectation: Expectation, found: Any, verdict: Verdict) -> str:

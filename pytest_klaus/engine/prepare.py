@@ -19,7 +19,11 @@ def prepare(step: Step, context: Context) -> tuple[Request, Record]:
     scope = context.scope
     written = step.ws or step.request
     assert written is not None
-    by_name = {name.lower(): (name, value) for layer in (*context.header_layers, written.headers) for name, value in layer.items()}
+    by_name = {
+        name.lower(): (name, value)
+        for layer in (*context.header_layers, written.headers)
+        for name, value in layer.items()
+    }
     headers = {name: scope.text(value) for name, value in by_name.values()}
     url = scope.url(written.url).strip()
     method, body, timeout_ms = "WS", Body(None, None, {}), context.timeout_ms
@@ -46,7 +50,7 @@ def authorize(step: Step, request: Request, recorded: Record, context: Context, 
     """The nearest choice wins: the step's `auth`, its own Authorization header, then the flow's `auth`."""
     written = step.ws or step.request
     assert written is not None
-    auth = step.request and step.request.auth
+    auth: Auth | str | None = step.request.auth if step.request else None
     if auth is None and context.auth and header_value(written.headers, "authorization") is None:
         auth = context.auth
     if isinstance(auth, Auth):

@@ -5,7 +5,6 @@ import time
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +19,7 @@ from pytest_klaus.engine.secrets import Secrets
 from pytest_klaus.flow import template
 from pytest_klaus.flow.cases import Case
 from pytest_klaus.flow.loader import credential_variables
-from pytest_klaus.outcomes import FlowOutcome
+from pytest_klaus.outcomes import UNFINISHED, FlowOutcome
 from pytest_klaus.records import Record, worst
 
 Fixtures = Sequence[Mapping[str, Any]]
@@ -37,14 +36,21 @@ class Execution:
 
 def pending_outcome(case: Case) -> FlowOutcome:
     """The outcome of a flow that never got to its end."""
-    return FlowOutcome(case.key, case.flow.name, case.file, "error", case.iteration, problem="the flow did not finish")
+    return FlowOutcome(case.key, case.flow.name, case.file, "error", case.iteration, problem=UNFINISHED)
 
 
 class Run:
     def __init__(
-        self, run_id: str, folder: Path, variables: Mapping[str, str], publish: Publish, *, allow_protected: bool
+        self,
+        run_id: str,
+        folder: Path,
+        variables: Mapping[str, str],
+        secrets: Secrets,
+        publish: Publish,
+        *,
+        allow_protected: bool,
     ) -> None:
-        self.secrets = Secrets()
+        self._secrets = secrets
         # Flows that others need are shared, so they stop with the run and not with whichever flow started them.
         self.stops = Stops()
         self._run_id = run_id
@@ -52,7 +58,8 @@ class Run:
         self._variables = variables
         self._publish = publish
         self._allow_protected = allow_protected
-        self._shared = Shared(Authorizer(self.secrets), {})
+        self._shared = Shared(Authorizer(self._secrets), {})
+        self._git: Record | None = None
         self._unread: list[Case] = []
         self._secret_names: defaultdict[Case, set[str]] = defaultdict(set)
         self._lenders: dict[Case, threading.Lock] = {}
@@ -69,9 +76,11 @@ class Run:
         for needed in family[:-1]:
             self._lenders.setdefault(needed, threading.Lock())
 
-    def learn_secrets(self) -> None:
+    def get_ready(self) -> None:
         """Fills the run's secrets from all admitted cases. Called on the main thread, before the first request."""
         unread, self._unread = self._unread, []
+        if unread:
+            self._git = git_state(self._folder)
         for case in unread:
             settings = (settings.node for settings in (case.config.http, case.flow.written.http) if settings)
             names = case.environment.variables.union(
@@ -79,7 +88,7 @@ class Run:
             )
             for name in names:
                 if name.startswith(template.OS_PREFIX):
-                    os_variable(name, self.secrets, case.config.mask.reveal)
+                    os_variable(name, self._secrets, case.config.mask.reveal)
             self._scope(case, ()).learn_secrets()
 
     def forget_failures(self, case: Case) -> None:
@@ -110,12 +119,8 @@ class Run:
         for network in self._shared.networks.values():
             network.close()
 
-    @cached_property
-    def git(self) -> Record | None:
-        return git_state(self._folder)
-
     def _scope(self, case: Case, fixtures: Fixtures) -> Scope:
-        return Scope(case, self._variables, fixtures, self.secrets, self._secret_names[case])
+        return Scope(case, self._variables, fixtures, self._secrets, self._secret_names[case])
 
     def _refused(self, case: Case) -> Execution:
         outcome = pending_outcome(case)
@@ -135,7 +140,7 @@ class Run:
             scope.captures.update(lender.captures)
         scope.learn_secrets()
         context = Context(case, scope, self._shared, read_only=bool(protection))
-        runner = Runner(context, Sealer(context, self._run_id, self.git, self.secrets), self._publish, stops)
+        runner = Runner(context, Sealer(context, self._run_id, self._git, self._secrets), self._publish, stops)
         outcome = pending_outcome(case)
         broken = next((lender.outcome for lender in lenders if lender.outcome.went_wrong), None)
         outcome.problem = f'it needs the flow "{broken.name}" ({broken.file}), which did not pass' if broken else ""

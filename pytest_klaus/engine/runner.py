@@ -1,6 +1,8 @@
 """Runs the steps of one flow in order: conditions, retries, skipping and cleanup."""
 
+import time
 from collections.abc import Callable
+from datetime import UTC, datetime
 
 from pytest_klaus.engine.attempt import Attempt
 from pytest_klaus.engine.context import Context
@@ -10,12 +12,14 @@ from pytest_klaus.flow.cases import Case
 from pytest_klaus.flow.condition import parse_condition
 from pytest_klaus.flow.model import Step
 from pytest_klaus.outcomes import Evidence, StepOutcome
-from pytest_klaus.records import Record, Status
+from pytest_klaus.records import Record, Status, timestamp
 from pytest_klaus.transport.deadline import Stopped
 from pytest_klaus.values import as_text
 
 # Takes each masked record as its step ends, and returns the little that is kept of it.
 Publish = Callable[[Case, Step, Record, Evidence | None], StepOutcome]
+
+CONDITION_IS_FALSE = "the condition is false"
 
 
 class Runner:
@@ -46,6 +50,8 @@ class Runner:
                     self.outcomes.append(self._publish(self._context.case, step, *self._sealer.seal(attempt)))
             except BaseException as error:
                 self._interrupt(error)
+            if status == "error":
+                _let_clock_pass(attempt.started_at)
 
     def _attempt(self, step: Step) -> Attempt:
         """The step's last attempt."""
@@ -58,7 +64,12 @@ class Runner:
                 raise Stopped
             stop.check()
             attempt.run(self._context, stop)
-            while step.retry and attempt.number <= step.retry.count and attempt.status != "passed" and not attempt.is_final:
+            while (
+                step.retry
+                and attempt.number <= step.retry.count
+                and attempt.status != "passed"
+                and not attempt.is_final
+            ):
                 stop.sleep(step.retry.interval_ms / 1000)
                 attempt = Attempt(step, attempt.number + 1)
                 attempt.run(self._context, stop)
@@ -102,5 +113,11 @@ class Runner:
             return False
         value = self._statuses[condition.step] if condition.step else scope.captures[condition.capture or ""]
         if (as_text(value) == condition.literal) == condition.negated:
-            attempt.skip_reason = f"the condition is false: {step.condition}"
+            attempt.skip_reason = f"{CONDITION_IS_FALSE}: {step.condition}"
         return attempt.skip_reason is None
+
+
+def _let_clock_pass(moment: datetime) -> None:
+    """An error goes to another file than the steps after it, so only its time can keep it in order among them."""
+    while timestamp(datetime.now(UTC)) == timestamp(moment):
+        time.sleep(0.0005)

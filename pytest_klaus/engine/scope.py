@@ -174,7 +174,7 @@ def _as_json(name: str, value: Any) -> Any:
     def plain(odd: Any) -> Any:
         if isinstance(odd, Mapping):
             return dict(odd)
-        if type(odd).__str__ is object.__str__:
+        if not any("__str__" in vars(base) for base in type(odd).__mro__[:-1]):
             raise TypeError
         return str(odd)
 

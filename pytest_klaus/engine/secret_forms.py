@@ -85,4 +85,7 @@ def base64_forms(secret: str) -> Iterator[tuple[str, bool]]:
 
 
 def _as_bytes(secret: str) -> set[bytes]:
-    return {secret.encode("utf-8", "replace"), secret.encode("latin-1" if max(secret) <= "\xff" else "utf-8", "replace")}
+    return {
+        secret.encode("utf-8", "replace"),
+        secret.encode("latin-1" if max(secret) <= "\xff" else "utf-8", "replace"),
+    }

@@ -10,6 +10,7 @@ from pytest_klaus.flow.assertions import ItemMatch
 from pytest_klaus.flow.model import Step
 from pytest_klaus.records import Record
 from pytest_klaus.transport import sse
+from pytest_klaus.transport.address import split_url
 from pytest_klaus.transport.deadline import Stop
 from pytest_klaus.transport.messages import Request, Response
 from pytest_klaus.values import as_text
@@ -38,13 +39,16 @@ def read_events(step: Step, request: Request, response: Response, context: Conte
         timeout_covers_stream=step.request.timeout_ms is not None,
         is_last=is_last,
     )
-    return [until.outcome(limits.until, "until", "event", matched, len(response.events))] if until and limits.until else []
+    return (
+        [until.outcome(limits.until, "until", "event", matched, len(response.events))] if until and limits.until else []
+    )
 
 
 def converse(
     step: Step, request: Request, recorded: Record, response: Response, context: Context, stop: Stop
 ) -> tuple[list[Result], float]:
     """The results of `expect` and `until`, and when the conversation ended, before the wait for the peer's close."""
+    started = time.perf_counter()
     from pytest_klaus.transport.websocket import connected
 
     ws, scope = step.ws, context.scope
@@ -56,6 +60,8 @@ def converse(
     asserts_close = bool(step.checks and step.checks.close_code is not None)
     results = []
     limits: dict[str, Any] = {"max_duration_ms": ws.max_duration_ms, "subprotocols": ws.subprotocols}
+    context.network().route(split_url(request.url, "ws"))
+    response.overhead_seconds = time.perf_counter() - started
     with connected(context.network(), request, response, stop, **limits) as conversation:
 
         def receive() -> str | None:

@@ -20,7 +20,7 @@ _COMPARED_LENGTH = re.compile(
 
 
 class _DottedLength(FilterFunction):
-    arg_types = [ExpressionType.VALUE]  # noqa: RUF012
+    arg_types = [ExpressionType.VALUE]
     return_type = ExpressionType.VALUE
 
     def __call__(self, value: Any) -> Any:
@@ -31,7 +31,7 @@ class _DottedLength(FilterFunction):
 class _TimedRegex(FilterFunction):
     """The library's match() and search() have no timeout."""
 
-    arg_types = [ExpressionType.VALUE, ExpressionType.VALUE]  # noqa: RUF012
+    arg_types = [ExpressionType.VALUE, ExpressionType.VALUE]
     return_type = ExpressionType.LOGICAL
 
     def __init__(self, frame: str) -> None:

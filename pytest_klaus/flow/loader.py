@@ -114,7 +114,9 @@ class _FlowReader:
         for step in written.steps:
             if step.name and step.name in steps:
                 first = steps[step.name].node.line + 1
-                self._problems.append(Problem(step.place("name"), f'the step on line {first} is named "{step.name}" too'))
+                self._problems.append(
+                    Problem(step.place("name"), f'the step on line {first} is named "{step.name}" too')
+                )
             if len(needs) == len(written.needs):
                 self._problems += rules.condition_problems(step, set(steps) if step.condition else set(), captured)
             steps[step.name] = self._step(step, written.http)
@@ -123,7 +125,9 @@ class _FlowReader:
         if self._problems:
             raise DefinitionError(self._problems)
         names = frozenset(self._secret_names)
-        return Flow(self._path, written, [*steps.values()], needs, rows, self._step_variables, names, frozenset(captured))
+        return Flow(
+            self._path, written, [*steps.values()], needs, rows, self._step_variables, names, frozenset(captured)
+        )
 
     @contextmanager
     def _noting(self, node: Node) -> Iterator[None]:
@@ -156,7 +160,9 @@ class _FlowReader:
 
     def _step(self, written: Step, defaults: HttpDefaults | None) -> Step:
         self._problems += rules.step_problems(written)
-        variables = {name for key in _TEMPLATED_KEYS for name in template.variables(written.written(key), self._problems)}
+        variables = {
+            name for key in _TEMPLATED_KEYS for name in template.variables(written.written(key), self._problems)
+        }
         step = written
         if step.checks:
             step = replace(step, checks=self._with_schema(step.checks))
@@ -184,12 +190,16 @@ class _FlowReader:
     def _with_schema(self, block: Assertions) -> Assertions:
         if block.body_schema is not None:
             with self._noting(block.node.value["bodySchema"]):
-                return replace(block, body_schema=self._loader.schemas.load(block.body_schema, block.place("bodySchema")))
+                return replace(
+                    block, body_schema=self._loader.schemas.load(block.body_schema, block.place("bodySchema"))
+                )
         return block
 
     def _check_uploads(self, request: Request) -> None:
         uploads: list[tuple[Any, str, str]] = [(request, "bodyFile", request.body_file or "")]
-        uploads += [(part, "file", part.file) for part in (request.multipart or {}).values() if isinstance(part, Upload)]
+        uploads += [
+            (part, "file", part.file) for part in (request.multipart or {}).values() if isinstance(part, Upload)
+        ]
         for owner, key, name in uploads:
             if name and not template.has_placeholder(name):
                 with self._noting(owner.written(key)):

@@ -164,7 +164,9 @@ def _with_names_matched(draft: Any, name: str) -> Keyword:
         if not isinstance(value, dict):
             return
         by_pattern = schema.get("patternProperties", {})
-        matched = [(key, part) for pattern, part in by_pattern.items() for key in value if patterns.search(pattern, key)]
+        matched = [
+            (key, part) for pattern, part in by_pattern.items() for key in value if patterns.search(pattern, key)
+        ]
         if name == "patternProperties":
             for key, part in matched:
                 yield from validator.descend(value[key], part, path=key)

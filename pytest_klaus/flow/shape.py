@@ -19,7 +19,7 @@ from pytest_klaus.flow.source import Node
 D = TypeVar("D", bound=Definition)
 
 _REFUSED: Any = object()
-_FITTING: dict[type, tuple[type[types.Type], ...]] = {
+_FITTING: dict[type, tuple[Any, ...]] = {
     dict: (types.StructType, types.DictType),
     list: (types.ListType,),
     str: (types.StrType, types.LiteralType),
@@ -28,7 +28,7 @@ _FITTING: dict[type, tuple[type[types.Type], ...]] = {
     float: (types.FloatType, types.IntType, types.StrType, types.LiteralType),
     type(None): (),
 }
-_WANTED = {
+_WANTED: dict[Any, str] = {
     types.StructType: "a mapping",
     types.DictType: "a mapping",
     types.ListType: "a list",
@@ -37,6 +37,7 @@ _WANTED = {
     types.IntType: "a whole number",
     types.FloatType: "a number",
 }
+_FOUND: dict[type, str] = {dict: "a mapping", list: "a list", str: "this text"}
 
 
 class _Shape(NamedTuple):
@@ -101,7 +102,7 @@ def _convert(node: Node, shape: _Shape, what: str, problems: list[Problem]) -> A
     info, parts = fit
     kind = type(info)
     if kind is types.StructType:
-        return _struct(node, info.cls, *parts, what, problems)
+        return _struct(node, info.cls, parts[0], parts[1], what, problems)
     if kind is types.AnyType:
         return node.to_json(problems)
     value = node.typed if kind in (types.StrType, types.LiteralType) else node.value
@@ -158,7 +159,7 @@ def _struct(
 
 def _refuse(node: Node, shape: _Shape, what: str, problems: list[Problem], remedy: str = "") -> Any:
     names = (
-        name
+        str(name)
         for option in shape.options
         for name in (option.values if isinstance(option, types.LiteralType) else [_WANTED[type(option)]])
     )
@@ -166,7 +167,7 @@ def _refuse(node: Node, shape: _Shape, what: str, problems: list[Problem], remed
     if node.typed == "" and node.value is None:
         problems.append(Problem(node.key_place, f"{what} has no value; it must be {wanted}"))
         return _REFUSED
-    found = {dict: "a mapping", list: "a list", str: "this text"}.get(type(node.value), node.typed)
+    found = _FOUND.get(type(node.value), node.typed)
     if isinstance(node.value, dict) and list in shape.by_kind:
         remedy = 'start each item with "- "'
     elif isinstance(node.value, str) and int in shape.by_kind and node.value.isdigit():

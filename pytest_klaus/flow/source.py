@@ -228,7 +228,9 @@ class _Composer:
     def _refuse_key(self, key: Node, owner: Node) -> None:
         place = owner.place
         if template := re.match(r"\{\{.*?\}\}", place.source[owner.column :]):
-            raise DefinitionError.at(place, f"YAML reads {template[0]} as a mapping", f"put quotes around {template[0]}")
+            raise DefinitionError.at(
+                place, f"YAML reads {template[0]} as a mapping", f"put quotes around {template[0]}"
+            )
         self._problems.append(Problem(key.place, "a key must be text, not a list or a mapping"))
 
     def _merged(self, value: Node) -> dict[str, Node]:
@@ -248,7 +250,7 @@ class _Composer:
             node.value, fits = node.typed, True
         else:
             node.value = _resolve(node.typed)
-            fits = name in _TAGGED_TYPES and isinstance(node.value, _TAGGED_TYPES[name])  # type: ignore[arg-type]
+            fits = name in _TAGGED_TYPES and isinstance(node.value, _TAGGED_TYPES[name])
         if not fits:
             shown = tag if name == tag else f"!!{name}"
             remedy = "if this is text, put quotes around it"

@@ -130,14 +130,14 @@ class Connection(urllib3.connection.HTTPConnection):
         return sock
 
     def _tunnel(self) -> None:
-        super()._tunnel()  # type: ignore[misc]
+        super()._tunnel()
         self.sock.settimeout(_exchange().deadline.remaining())
 
     def request(self, *arguments: Any, **options: Any) -> None:
         exchange = _exchange()
         # Some servers close after one response without saying so, and a POST cannot be sent again to get over it.
         unproven = self.sock is not None and self._responses == 1 and not exchange.can_repeat
-        if unproven and wait_for_read(self.sock, _CLOSE_NOTICE_SECONDS):
+        if unproven and exchange.deadline.as_overhead(lambda: wait_for_read(self.sock, _CLOSE_NOTICE_SECONDS)):
             self.close()
             self.connect()
         exchange.reused_connection = self.sock is not None and self._responses > 0

@@ -52,6 +52,15 @@ class Deadline:
         self.limit_ms = limit_ms
         self._stop = stop
         self._started = time.monotonic()
+        # Time that went on preparations of ours, which a step's duration leaves out.
+        self.overhead_seconds = 0.0
+
+    def as_overhead(self, work: Callable[[], T]) -> T:
+        started = time.perf_counter()
+        try:
+            return work()
+        finally:
+            self.overhead_seconds += time.perf_counter() - started
 
     def remaining(self) -> float:
         """The seconds left. Raises Expired if there are none."""

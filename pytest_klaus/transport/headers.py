@@ -36,7 +36,9 @@ def _sendable(name: str, value: str) -> str:
     return value
 
 
-def take_head(response: Response, status: int, lines: Iterable[tuple[str, str]], address: Address, jar: Jar | None) -> None:
+def take_head(
+    response: Response, status: int, lines: Iterable[tuple[str, str]], address: Address, jar: Jar | None
+) -> None:
     """Makes a hop's status and header lines those of `response`, and gives its cookies to the jar."""
     values: dict[str, list[str]] = {}
     for name, value in lines:

@@ -3,7 +3,7 @@
 import http.client
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, cast
 from urllib.parse import quote, urljoin
 
 import requests
@@ -63,6 +63,7 @@ def opened(network: Network, request: Request, response: Response, deadline: Dea
     except NETWORK_ERRORS as error:
         raise worded(error, network.peer(address), deadline, had_headers=raw is not None) from None
     finally:
+        response.overhead_seconds = deadline.overhead_seconds
         if raw is not None:
             _release(raw)
 
@@ -84,12 +85,12 @@ def _send(
     prepared.headers = {name: value for name, value in headers.items() if name.lower() != "content-length"}
     if body is not None and not any(name.lower() == "transfer-encoding" for name in headers):
         prepared.headers["Content-Length"] = str(len(body))
+    route = deadline.as_overhead(lambda: network.route(address))
     while True:
         exchange = Exchange(deadline, can_repeat=method in SAFE_METHODS)
         try:
             with exchanging(exchange):
-                raw: Any = network.route(address).send(prepared, stream=True)
-            return raw  # type: ignore[no-any-return]
+                return cast(urllib3.HTTPResponse, route.send(prepared, stream=True))
         except requests.ConnectionError as error:
             was_closed = any(isinstance(cause, ConnectionResetError | ConnectionAbortedError) for cause in chain(error))
             if not (was_closed and exchange.reused_connection and exchange.can_repeat):

@@ -38,8 +38,10 @@ class _Route(HTTPAdapter):
         self._prefix = origin.http_url if proxy and not origin.secure else ""
         manager = self.poolmanager
         if proxy:
-            manager = self.proxy_manager_for(proxy.origin.http_url, proxy_ssl_context=tls if proxy.origin.secure else None)
-        manager.pool_classes_by_scheme = POOL_CLASSES  # type: ignore[assignment]
+            manager = self.proxy_manager_for(
+                proxy.origin.http_url, proxy_ssl_context=tls if proxy.origin.secure else None
+            )
+        manager.pool_classes_by_scheme = POOL_CLASSES
         options = {"ssl_context": tls, "cert_reqs": tls.verify_mode} if tls and origin.secure else {}
         scheme = "https" if origin.secure else "http"
         self._pool = manager.connection_from_host(origin.bracketed_host, origin.port, scheme, options)

@@ -74,6 +74,9 @@ class _Parser(EventSource):
         self._fields: Event = {}
         self._data = bytearray()
 
+    def close(self) -> None:
+        """The response is not the parser's to close."""
+
     def _process_field(self, field_name: str, field_value: str) -> None:
         value = field_value[len(_SHIELD) :]
         if field_name == "data":

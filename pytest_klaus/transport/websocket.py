@@ -159,7 +159,7 @@ class Conversation:
             self._wire.deadline = Deadline(_CLOSE_WAIT_MS, Stop())
             with suppress(Expired, StepError, OSError, websocket.WebSocketException):
                 self._library.send_close()
-                while self._library.recv_frame().opcode != ABNF.OPCODE_CLOSE:
+                while self._library.recv_frame().opcode != ABNF.OPCODE_CLOSE:  # type: ignore[no-untyped-call]
                     pass
 
 

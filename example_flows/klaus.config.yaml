@@ -1,0 +1,5 @@
+run:
+  env: demo
+secrets: [token]
+mask:
+  headers: [Authorization, Cookie, Set-Cookie]

@@ -1,0 +1,16 @@
+name: form login
+http: {cookies: true, followRedirects: true}
+secrets: [csrf]
+steps:
+  - name: open the form
+    request: {method: GET, url: "{{baseUrl}}/sign-in"}
+    capture:
+      csrf: {regex: 'name="csrf" value="(\w+)"'}
+  - name: send it
+    request:
+      method: POST
+      url: "{{baseUrl}}/sign-in"
+      form: {csrf: "{{csrf}}", email: "{{email}}", password: "{{password}}"}
+    assert:
+      status: 200
+      bodyText: {contains: "Signed in as {{email}}"}

@@ -1,0 +1,11 @@
+name: search by tag
+data: teas.csv
+steps:
+  - name: search
+    request:
+      method: GET
+      url: "{{baseUrl}}/products"
+      query: {tag: "{{tag}}"}
+    assert:
+      body:
+        - {path: $.items, includes: {name: "{{name}}", price: "{{price | number}}"}}

@@ -1,0 +1,52 @@
+"""klaus diff."""
+
+from pathlib import Path
+
+import click
+
+from pytest_klaus.cli import reading as common
+from pytest_klaus.cli.output import Exit, json_or_text, print_json, print_text
+from pytest_klaus.cli.reading import reading, store
+from pytest_klaus.errors import UsageError
+from pytest_klaus.history.listing import Filter
+
+
+@click.command()
+@click.argument("a", default="previous")
+@click.argument("b", default="latest")
+@common.flow_option
+@click.option("--ignore-path", "paths", metavar="PATH", multiple=True, help="Leave out a place, such as $.items[*].id.")
+@click.option("--ignore-header", "headers", metavar="NAME", multiple=True, help="Leave out a response header.")
+@click.option("--all", "show_noise", is_flag=True, help="Show noise too.")
+@common.dir_option
+@json_or_text
+def diff(
+    a: str,
+    b: str,
+    flow: str | None,
+    paths: tuple[str, ...],
+    headers: tuple[str, ...],
+    show_noise: bool,
+    folder: Path | None,
+    as_json: bool,
+) -> int:
+    """Show what changed from run A (previous) to run B (latest), without the noise."""
+    from pytest_klaus.history.comparison import compare_runs
+    from pytest_klaus.history.differences import ignoring
+    from pytest_klaus.history.runs import find_run, summary_of
+    from pytest_klaus.render.listings import comparison_json
+
+    with reading(store(folder)) as reader:
+        runs = find_run(reader, a), find_run(reader, b)
+        before, after = (list(Filter(flow).select(entries)) for entries in runs)
+        if not (before or after):
+            raise UsageError(f'neither run has a flow "{flow}"')
+        steps = compare_runs(reader, before, after, ignored=ignoring(paths, headers), show_noise=show_noise)
+    old, new = map(summary_of, runs)
+    if as_json:
+        print_json({"a": old.run_id, "b": new.run_id, "steps": [comparison_json(step) for step in steps]})
+    else:
+        from pytest_klaus.render.findings_view import comparison_parts
+
+        print_text(comparison_parts(old, new, steps))
+    return Exit.FINDINGS if any(step.state != "same" for step in steps) else Exit.OK

@@ -1,0 +1,55 @@
+"""klaus history export."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+import click
+
+from pytest_klaus.cli import reading as common
+from pytest_klaus.cli.output import print_bytes
+from pytest_klaus.cli.reading import reading, store
+from pytest_klaus.history.entries import Entry
+from pytest_klaus.history.reader import Reader
+from pytest_klaus.render.text import inert_json
+
+
+@click.command()
+@click.argument("run")
+@click.option("--format", "kind", type=click.Choice(["curl", "har", "html"]), default="curl", show_default=True)
+@common.flow_option
+@common.step_option
+@click.option("-o", "--output", type=click.Path(path_type=Path), metavar="PATH", help="Write to this file.")
+@common.dir_option
+def export(run: str, kind: str, flow: str | None, step: str | None, output: Path | None, folder: Path | None) -> None:
+    """Write RUN as a script of curl commands, a HAR file or one HTML page."""
+    from pytest_klaus.history.runs import find_run, select_steps
+
+    with reading(store(folder)) as reader:
+        whole = find_run(reader, run)
+        pieces = _pieces(kind, reader, whole, select_steps(whole, flow, step))
+    if output is None:
+        print_bytes(pieces)
+    else:
+        output.parent.mkdir(parents=True, exist_ok=True)
+        with output.open("wb") as file:
+            file.writelines(pieces)
+
+
+def _pieces(kind: str, reader: Reader, whole: list[Entry], chosen: list[Entry]) -> Iterable[bytes]:
+    if kind == "curl":
+        from pytest_klaus.render.curl import curl_script
+
+        wanted = set(map(id, chosen))
+        return (text.encode() for text in curl_script((entry.record(), id(entry) in wanted) for entry in whole))
+    if kind == "har":
+        from importlib.metadata import version
+
+        from pytest_klaus.render.har import har
+
+        return [inert_json(har(map(Entry.record, chosen), version("pytest-klaus"))), b"\n"]
+    from pytest_klaus.cli.ui import require_extra
+
+    require_extra("--format html", "jinja2")
+    from pytest_klaus.ui.export import run_page
+
+    return (text.encode() for text in run_page(reader, whole, chosen))

@@ -1,0 +1,137 @@
+"""klaus history, with its subcommands that list steps and runs."""
+
+from datetime import datetime
+from itertools import islice, takewhile
+from pathlib import Path
+
+import click
+
+from pytest_klaus.cli import reading as common
+from pytest_klaus.cli.export import export
+from pytest_klaus.cli.insights import audit, stats
+from pytest_klaus.cli.output import json_or_text, print_json_list, print_text, say
+from pytest_klaus.cli.reading import reading, store
+from pytest_klaus.cli.upkeep import merge, prune
+from pytest_klaus.errors import UsageError
+from pytest_klaus.history.listing import Filter, latest_steps
+from pytest_klaus.records import STATUSES, Line
+from pytest_klaus.values import counted
+
+_DEFAULT_FIELDS = "startedAt,runId,flow,step,status,durationMs"
+
+
+def _chosen(text: str, known: tuple[str, ...], noun: str) -> list[str]:
+    names = [name.strip() for name in text.split(",") if name.strip()]
+    for name in names or [text]:
+        if name not in known:
+            raise UsageError(f'unknown {noun} "{name}"; known: {", ".join(known)}')
+    return names
+
+
+def _say_left_out(count: int) -> None:
+    if count:
+        say(f"{counted(count, 'step')} that ended in an error {'is' if count == 1 else 'are'} left out; add --errors")
+
+
+@click.group(invoke_without_command=True, commands=[stats, export, audit, merge, prune])
+@common.last_option
+@common.flow_option
+@common.step_option
+@click.option("--failed", is_flag=True, help="Only steps that failed or, with --errors, ended in an error.")
+@click.option("--status", metavar="A,B", help="Only these of passed, failed, error and skipped.")
+@common.since_option
+@common.errors_option
+@click.option("--fields", metavar="A,B", default=_DEFAULT_FIELDS, show_default=True, help="The fields to print.")
+@common.dir_option
+@json_or_text
+@click.pass_context
+def history(
+    context: click.Context,
+    last: int,
+    flow: str | None,
+    step: str | None,
+    failed: bool,
+    status: str | None,
+    since: datetime | None,
+    with_errors: bool,
+    fields: str,
+    folder: Path | None,
+    as_json: bool,
+) -> None:
+    """List the latest steps, newest first."""
+    if context.invoked_subcommand:
+        for option in context.command.params:
+            if (
+                option.name != "folder"
+                and context.get_parameter_source(option.name or "") is click.core.ParameterSource.COMMANDLINE
+            ):
+                raise UsageError(f'put {option.opts[0]} after "{context.invoked_subcommand}"')
+        return
+    names = _chosen(fields, Line.__struct_encode_fields__, "field")
+    asked = [] if status is None else _chosen(status, STATUSES, "status")
+    wanted = Filter(flow, step, {*asked, *(("failed", "error") if failed else ())}, since)
+    with reading(store(folder), expects_history=True) as reader:
+        entries, left_out = latest_steps(reader, wanted, last, with_errors=with_errors or "error" in asked)
+    rows = ({name: line[name] for name in names if name in line} for line in (entry.stored() for entry in entries))
+    if as_json:
+        print_json_list(rows)
+    elif entries:
+        from pytest_klaus.render.tables import steps_table
+
+        print_text([steps_table(names, rows)])
+    elif reader.files:
+        say("no step matches")
+    _say_left_out(left_out)
+
+
+@history.command()
+@click.argument("run")
+@common.flow_option
+@common.step_option
+@common.errors_option
+@common.dir_option
+@json_or_text
+def show(run: str, flow: str | None, step: str | None, with_errors: bool, folder: Path | None, as_json: bool) -> None:
+    """Show the steps of RUN, oldest first.
+
+    RUN is a run's id, the start of one, latest or previous. With --step, the step is shown in full.
+    """
+    from pytest_klaus.history.runs import find_run, select_steps, summary_of
+
+    with reading(store(folder)) as reader:
+        whole = find_run(reader, run)
+    matching = select_steps(whole, flow, step)
+    entries = [entry for entry in matching if with_errors or not entry.in_error_log]
+    if as_json:
+        print_json_list(entry.stored() for entry in entries)
+    else:
+        from pytest_klaus.render.run_view import stored_run_parts
+
+        by_flow: dict[object, int] = {}
+        entries.sort(key=lambda entry: by_flow.setdefault(entry.flow_key, len(by_flow)))
+        print_text(stored_run_parts(summary_of(whole), (entry.record() for entry in entries), in_full=step is not None))
+    _say_left_out(len(matching) - len(entries))
+
+
+@history.command()
+@common.last_option
+@click.option("--failed", is_flag=True, help="Only runs with a failure or an error.")
+@common.since_option
+@common.dir_option
+@json_or_text
+def runs(last: int, failed: bool, since: datetime | None, folder: Path | None, as_json: bool) -> None:
+    """List the latest runs, newest first."""
+    from pytest_klaus.history.runs import newest_runs
+    from pytest_klaus.render.listings import run_summary_json
+
+    with reading(store(folder), expects_history=True) as reader:
+        recent = takewhile(lambda run: since is None or run.started_at >= since, newest_runs(reader))
+        found = list(islice((run for run in recent if not failed or run.status in ("failed", "error")), last))
+    if as_json:
+        print_json_list(map(run_summary_json, found))
+    elif found:
+        from pytest_klaus.render.tables import runs_table
+
+        print_text([runs_table(found)])
+    elif reader.files:
+        say("no run matches")

@@ -1,0 +1,57 @@
+"""klaus history stats and klaus history audit."""
+
+from datetime import datetime
+from pathlib import Path
+
+import click
+
+from pytest_klaus.cli import reading as common
+from pytest_klaus.cli.output import Exit, json_or_text, print_json_list, print_text, say
+from pytest_klaus.cli.reading import reading, store
+from pytest_klaus.history.listing import Filter
+
+
+@click.command()
+@common.flow_option
+@common.since_option
+@click.option("--flaky", is_flag=True, help="Only steps that keep switching between passing and not.")
+@click.option("--slower", is_flag=True, help="Only steps whose last passes were slower than those before.")
+@common.dir_option
+@json_or_text
+def stats(
+    flow: str | None, since: datetime | None, flaky: bool, slower: bool, folder: Path | None, as_json: bool
+) -> None:
+    """Count outcomes and durations per step and environment."""
+    from pytest_klaus.history.stats import step_stats
+    from pytest_klaus.render.listings import stats_json
+
+    with reading(store(folder), expects_history=True) as reader:
+        found = step_stats(reader, Filter(flow, since=since))
+    if flaky or slower:
+        found = [step for step in found if (flaky and step.flaky) or (slower and step.slower)]
+    if as_json:
+        print_json_list(map(stats_json, found))
+    elif found:
+        from pytest_klaus.render.tables import stats_table
+
+        print_text([stats_table(found)])
+    elif reader.files:
+        say("no step matches")
+
+
+@click.command()
+@common.dir_option
+@json_or_text
+def audit(folder: Path | None, as_json: bool) -> int:
+    """List the places where history holds credentials that were not masked."""
+    from pytest_klaus.history import audit as auditing
+
+    with reading(store(folder), expects_history=True) as reader:
+        exposures = auditing.audit(reader)
+    if as_json:
+        print_json_list(exposure._asdict() | {"lines": lines} for exposure, lines in exposures.items())
+    else:
+        from pytest_klaus.render.findings_view import audit_parts
+
+        print_text(audit_parts(exposures))
+    return Exit.FINDINGS if exposures else Exit.OK

@@ -1,0 +1,154 @@
+"""klaus run."""
+
+import io
+import os
+import sys
+from contextlib import redirect_stdout
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from pytest_klaus.cli.output import Exit, json_or_text, print_json, print_text, say
+from pytest_klaus.errors import DefinitionError, Place, Problem, UsageError
+from pytest_klaus.flow.discovery import SUFFIXES
+from pytest_klaus.places import from_os
+
+if TYPE_CHECKING:
+    from pytest_klaus.cli.watcher import Watcher
+
+_DEFAULT_REPORT_FILES = {"junit": "klaus-report.xml", "tap": "klaus-report.tap"}
+_PASSED_ON = ("env", "env_file", "data", "jobs")
+
+
+class _WithPytestArguments(click.Command):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        own = args.index("--") if "--" in args else len(args)
+        ctx.params["pytest_arguments"] = args[own + 1 :]
+        return super().parse_args(ctx, args[:own])
+
+
+@click.command(cls=_WithPytestArguments, options_metavar="[OPTIONS]")
+@click.argument("paths", nargs=-1, metavar="PATH... [-- PYTEST OPTIONS]")
+@click.option("-e", "--env", metavar="NAME", help="Use environments/NAME.yaml for every flow.")
+@click.option("--env-file", metavar="PATH", help="Use this file as the environment of every flow.")
+@click.option("--var", "variables", metavar="NAME=VALUE", multiple=True, help="Set a variable. Repeatable.")
+@click.option("--data", metavar="PATH", help="Run each flow once per row of this CSV, JSON or YAML file.")
+@click.option("--tags", metavar="A,B", multiple=True, help="Run only flows with any of these tags.")
+@click.option("--exclude-tags", metavar="A,B", multiple=True, help="Leave out flows with any of these tags.")
+@click.option("--jobs", metavar="N", type=click.IntRange(1), help="Run up to N flows at once.")
+@click.option("--no-history", is_flag=True, help="Write nothing under .klaus/.")
+@click.option("--allow-protected", is_flag=True, help="Run against a protected environment.")
+@click.option("--report", "formats", metavar="junit,tap", multiple=True, help="Write reports with a case per step.")
+@click.option("--report-file", "files", metavar="PATH", multiple=True, help="Where to write one; once per format.")
+@json_or_text
+def run(paths: tuple[str, ...], pytest_arguments: list[str], as_json: bool, **options: Any) -> int:
+    """Run flows. pytest runs them, so the fixtures of your conftest.py apply."""
+    import pytest
+
+    from pytest_klaus.cli.watcher import Watcher
+
+    files = _existing(paths)
+    reports = _reports(files, options["formats"], options["files"])
+    arguments = [*_plugin_arguments(options, keeps_records=as_json), *map(os.path.abspath, paths)]
+    watcher = Watcher(shows_progress=not as_json)
+    # pytest's own output matters only if it cannot start, or to someone who passes it options.
+    pytest_output = sys.stderr if pytest_arguments else io.StringIO()
+    with redirect_stdout(pytest_output):
+        code = pytest.main([*arguments, "-q", "--tb=no", "-rN", *pytest_arguments], plugins=[watcher])
+    if code == pytest.ExitCode.INTERNAL_ERROR and isinstance(pytest_output, io.StringIO):
+        print(pytest_output.getvalue(), file=sys.stderr)
+    return _conclude(watcher, code, reports, as_json)
+
+
+def _existing(paths: tuple[str, ...]) -> list[Path]:
+    files = [Path(path.partition("::")[0]).absolute() for path in paths]
+    problems = [Problem(Place(file), "there is no such file or folder") for file in files if not file.exists()]
+    problems += [
+        Problem(Place(file), "this is not a flow", "a flow is a .yaml or .yml file")
+        for file in files
+        if file.is_file() and file.suffix not in SUFFIXES
+    ]
+    if problems:
+        raise DefinitionError(problems)
+    return files
+
+
+def _reports(paths: list[Path], formats: tuple[str, ...], files: tuple[str, ...]) -> dict[str, Path]:
+    from pytest_klaus.flow.config import listed
+    from pytest_klaus.flow.outside_pytest import catalog_for
+
+    first = paths[0].resolve() if paths else Path.cwd()
+    config = catalog_for(paths).config(first if first.is_dir() else first.parent)
+    names = list(dict.fromkeys(listed(list(formats) or config.run.report)))
+    for name in names:
+        if name not in _DEFAULT_REPORT_FILES:
+            raise UsageError(f'unknown report format "{name}"; known: {", ".join(_DEFAULT_REPORT_FILES)}')
+    if files and len(files) != len(names):
+        raise UsageError("give --report-file once for each format of --report, in the same order")
+    written = config.run.report_file
+    configured = dict(
+        zip(listed(config.run.report) or names, [written] if isinstance(written, str) else written, strict=False)
+    )
+    chosen = files or [configured.get(name, _DEFAULT_REPORT_FILES[name]) for name in names]
+    reports = {name: Path(file).absolute() for name, file in zip(names, chosen, strict=True)}
+    if len(set(reports.values())) < len(reports):
+        raise UsageError("two reports cannot go to the same file")
+    return reports
+
+
+def _plugin_arguments(options: dict[str, Any], *, keeps_records: bool) -> list[str]:
+    from pytest_klaus.flow.config import listed
+    from pytest_klaus.plugin.launch import Launch
+
+    if options["env"] and options["env_file"]:
+        raise UsageError("--env and --env-file cannot be used together")
+    if not all(variable.partition("=")[0].strip() and "=" in variable for variable in options["variables"]):
+        raise UsageError("write --var as NAME=VALUE")
+    tags, excluded = (listed([from_os(text) for text in options[name]]) for name in ("tags", "exclude_tags"))
+    arguments = ["-p", "klaus", Launch(tags, excluded, keeps_records).as_argument()]
+    arguments += [
+        f"--klaus-{name.replace('_', '-')}={options[name]}" for name in _PASSED_ON if options[name] is not None
+    ]
+    arguments += [f"--klaus-{name.replace('_', '-')}" for name in ("no_history", "allow_protected") if options[name]]
+    return arguments + [f"--klaus-var={variable}" for variable in options["variables"]]
+
+
+def _conclude(watcher: "Watcher", code: int, reports: dict[str, Path], as_json: bool) -> int:
+    from pytest import ExitCode
+
+    from pytest_klaus.render.reports import run_json
+    from pytest_klaus.render.run_view import failure_parts
+
+    reporter = watcher.reporter
+    outcome = reporter.outcome() if reporter else None
+    for text in watcher.collection_errors:
+        print(text, file=sys.stderr)
+    if not (reporter and outcome and outcome.flows):
+        if watcher.collection_errors:
+            say("nothing was run")
+            return Exit.BAD_DEFINITION
+        if code == ExitCode.NO_TESTS_COLLECTED:
+            raise UsageError("no flow was selected")
+        codes: dict[int, Exit] = {
+            ExitCode.OK: Exit.OK,
+            ExitCode.USAGE_ERROR: Exit.BAD_ARGUMENTS,
+            ExitCode.INTERRUPTED: Exit.INTERRUPTED,
+        }
+        return codes.get(code, Exit.RUNTIME_ERROR)
+    said = set(reporter.troubles)
+    for name, path in reports.items():
+        reporter.write_report(name, path)
+    if as_json:
+        print_json(run_json(outcome))
+    else:
+        print_text([*watcher.unshown_lines(), *failure_parts(outcome), "", *reporter.summary_lines()])
+    for key in reporter.troubles.keys() - said:
+        say(reporter.troubles[key])
+    if watcher.was_interrupted:
+        return Exit.INTERRUPTED
+    if watcher.collection_errors:
+        return Exit.BAD_DEFINITION
+    if outcome.status == "failed" and not reporter.troubles:
+        return Exit.FINDINGS
+    return Exit.RUNTIME_ERROR if outcome.status == "error" or reporter.troubles or code != ExitCode.OK else Exit.OK

@@ -1,0 +1,16 @@
+"""klaus schema."""
+
+import json
+
+import click
+
+from pytest_klaus.cli.output import print_bytes
+
+
+@click.command()
+@click.option("--target", type=click.Choice(["flow", "config", "history"]), default="flow", show_default=True)
+def schema(target: str) -> None:
+    """Print a JSON Schema, for editors to complete and explain keys."""
+    from pytest_klaus.flow.editor_schema import editor_schema
+
+    print_bytes([json.dumps(editor_schema(target), indent=2).encode(), b"\n"])

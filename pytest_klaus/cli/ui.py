@@ -1,0 +1,39 @@
+"""klaus ui."""
+
+from importlib.util import find_spec
+from pathlib import Path
+
+import click
+
+from pytest_klaus.cli import reading as common
+from pytest_klaus.cli.output import print_bytes, say
+from pytest_klaus.errors import UsageError
+
+
+def require_extra(what: str, *modules: str) -> None:
+    if not all(map(find_spec, modules)):
+        raise UsageError(f'{what} needs the ui extra: pip install "pytest-klaus[ui]"')
+
+
+@click.command()
+@click.option("-p", "--port", type=click.IntRange(0, 65535), metavar="N", help="Default: 4884. 0 picks a free one.")
+@click.option("-H", "--host", metavar="ADDRESS", help="The address to listen on. Default: 127.0.0.1.")
+@click.option("--no-open", is_flag=True, help="Do not open a browser.")
+@common.dir_option
+def ui(port: int | None, host: str | None, no_open: bool, folder: Path | None) -> None:
+    """Browse history and run flows in the browser."""
+    require_extra("klaus ui", "flask", "waitress")
+    import webbrowser
+    from threading import Thread
+
+    from pytest_klaus.flow.outside_pytest import catalog_for
+    from pytest_klaus.ui.server import Server
+
+    settings = catalog_for().config(Path.cwd()).ui
+    server = Server(host or settings.host, settings.port if port is None else port, common.store(folder))
+    if not server.is_loopback:
+        say("warning: other machines can reach this address, and the token and all history travel unencrypted")
+    print_bytes([f"{server.url}\n".encode()])
+    if settings.open and not no_open:
+        Thread(target=webbrowser.open, args=[server.url], daemon=True).start()
+    server.serve()

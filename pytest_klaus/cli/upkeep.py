@@ -1,0 +1,55 @@
+"""klaus history merge and klaus history prune."""
+
+from pathlib import Path
+
+import click
+
+from pytest_klaus.cli import reading as common
+from pytest_klaus.cli.output import print_bytes, say
+from pytest_klaus.cli.reading import reading, store
+from pytest_klaus.history.reader import Reader
+from pytest_klaus.history.store import FOLDER, named_store
+from pytest_klaus.render.text import printable
+from pytest_klaus.values import counted
+
+
+def _report(line: str) -> None:
+    print_bytes([printable(line).encode(), b"\n"])
+
+
+@click.command()
+@click.argument("sources", nargs=-1, required=True, type=click.Path(path_type=Path), metavar="DIR...")
+@common.dir_option
+def merge(sources: tuple[Path, ...], folder: Path | None) -> None:
+    """Take in the lines of other .klaus folders. Doing it twice adds nothing."""
+    from pytest_klaus.history import upkeep
+
+    roots = [named_store(source) for source in sources]
+    if folder:
+        folder.mkdir(0o700, parents=True, exist_ok=True)
+    target = store(folder)
+    for source, root in zip(sources, roots, strict=True):
+        with reading(root) as reader:
+            added = upkeep.merge(reader, Reader(target))
+        if not reader.files:
+            say(f'"{source}" holds no history; name a {FOLDER} folder or the folder that has one')
+        _report(f"{counted(added, 'line')} added from {source}")
+
+
+@click.command()
+@click.option(
+    "--keep-days", type=click.IntRange(0), metavar="N", required=True, help="Keep today and the N days before."
+)
+@click.option("--dry-run", is_flag=True, help="Only say what would be removed.")
+@common.dir_option
+def prune(keep_days: int, dry_run: bool, folder: Path | None) -> None:
+    """Remove the files of older days."""
+    from pytest_klaus.history import upkeep
+
+    expired = upkeep.expired_files(store(folder), keep_days)
+    for path in expired:
+        if not dry_run:
+            path.unlink(missing_ok=True)
+        _report(f"{'would remove' if dry_run else 'removed'} {path.parent.name}/{path.name}")
+    if not expired:
+        _report("nothing to remove")

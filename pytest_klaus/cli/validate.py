@@ -1,0 +1,50 @@
+"""klaus validate."""
+
+from pathlib import Path
+
+import click
+
+from pytest_klaus.cli.output import Exit, json_or_text, print_json, print_text
+from pytest_klaus.errors import DefinitionError, Place, Problem
+from pytest_klaus.flow.discovery import flow_files
+from pytest_klaus.places import shown_path
+from pytest_klaus.values import counted
+
+
+@click.command()
+@click.argument("paths", nargs=-1, type=click.Path(path_type=Path), metavar="[PATH...]")
+@click.option("-e", "--env", metavar="NAME", help="Check environments/NAME.yaml with them.")
+@json_or_text
+def validate(paths: tuple[Path, ...], env: str | None, as_json: bool) -> int:
+    """Report every problem of every flow. Nothing is sent."""
+    from pytest_klaus.flow.cases import Choices
+    from pytest_klaus.flow.outside_pytest import catalog_for
+    from pytest_klaus.render.problems import problem_json, problems_text
+
+    here = Path.cwd()
+    catalog = catalog_for(paths, Choices(env))
+    named = [path.absolute() for path in paths] or [here]
+    found: dict[Path, list[Problem]] = {}
+    for file in (file for path in named for file in (flow_files(path) if path.is_dir() else [path])):
+        try:
+            if not file.exists():
+                raise DefinitionError.at(Place(file), "there is no such file or folder")
+            catalog.cases(file)
+            found[file] = []
+        except DefinitionError as error:
+            found[file] = error.problems
+    if not found and paths:
+        raise DefinitionError([Problem(Place(path), "there is no flow in this folder") for path in named])
+    problems = list(dict.fromkeys(problem for listed in found.values() for problem in listed))
+    if as_json:
+        files = [
+            {"file": shown_path(file, here), "valid": not listed, "problems": [problem_json(p, here) for p in listed]}
+            for file, listed in found.items()
+        ]
+        print_json({"valid": not problems, "files": files})
+    else:
+        verdict = (
+            f"{counted(len(found), 'flow')} checked, {counted(len(problems), 'problem') if problems else 'no problems'}"
+        )
+        print_text([problems_text(problems, here), "", verdict] if problems else [verdict])
+    return Exit.BAD_DEFINITION if problems else Exit.OK

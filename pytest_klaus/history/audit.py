@@ -1,0 +1,99 @@
+"""Finds credentials that history holds in the clear. It reports where, never what."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any
+
+from pytest_klaus.findings import Exposure
+from pytest_klaus.history.reader import Reader
+from pytest_klaus.records import CREDENTIAL_HEADERS, MASK, Record
+from pytest_klaus.values import as_text, is_number, member_path, parse_json
+
+# A place, the kind of credential, and the setting that would mask it.
+_Find = tuple[str, str, str]
+
+_JWT = re.compile(r"(?<![\w-])eyJ[\w-]{6,}\.[\w-]{2,}\.[\w-]*")
+_CREDENTIAL_NAME = re.compile(
+    r"(?:passw(?:or)?d|passphrase|pwd|secret|token|jwt|authorization|cookie|credentials?|session[-_]?id"
+    r"|(?:api|access|secret|private)[-_]?key)$",
+    re.IGNORECASE,
+)
+_CURSOR_NAME = re.compile(r"page|next|continuation|cursor", re.IGNORECASE)
+_PAIR = re.compile(r"(?:^|[?&#\s])([\w.-]{1,64})=([^&#\s]+)")
+_USERINFO = re.compile(r"://[^/?#@:\s]*:([^/?#@\s]+)@")
+_SCHEME = re.compile(r"^(?:basic|bearer|token|digest)\b", re.IGNORECASE)
+_COOKIE_VALUE = re.compile(r"(?:^|[;,] *)(?!(?i:path|domain|expires|max-age|samesite|priority)=)[^=;, ]+=([^;,]*)")
+_PLAIN_NAME = re.compile(r"[\w.-]{1,40}")
+
+
+def audit(reader: Reader) -> Counter[Exposure]:
+    """Each exposure, with the number of lines that have it."""
+    exposures: Counter[Exposure] = Counter()
+    for file in reader.files:
+        for entry in reader.entries(file):
+            exposures.update(Exposure(entry.flow, entry.step, *found) for found in dict.fromkeys(_in(entry.record())))
+    return exposures
+
+
+def _in(record: Record) -> Iterator[_Find]:
+    for side in ("request", "response"):
+        message = record.get(side, {})
+        for name, value in message.get("headers", {}).items():
+            yield from _in_header(side, name, as_text(value))
+        for key in ("url", "body", "bodyStart", "text"):
+            yield from _in_value(f"{side}.{key}", "", message.get(key))
+    for key in ("events", "assertions", "redirects", "error"):
+        yield from _in_value(key, "", record.get(key))
+
+
+def _in_header(side: str, name: str, value: str) -> Iterator[_Find]:
+    place, setting = member_path(f"{side}.headers", _shown(name)), f"mask.headers: [{_shown(name.lower())}]"
+    if name.lower() in ("cookie", "set-cookie"):
+        if any(map(_is_clear, _COOKIE_VALUE.findall(value) or [value])):
+            yield place, "cookie", setting
+    elif name.lower() in CREDENTIAL_HEADERS or _is_credential_name(name):
+        if _is_clear(value):
+            yield place, "auth header", setting
+    else:
+        yield from ((where, kind, setting) for where, kind, _ in _in_value(place, "", value))
+
+
+def _in_value(place: str, name: str, value: Any) -> Iterator[_Find]:
+    if isinstance(value, dict):
+        for key, member in value.items():
+            yield from _in_value(place, "", key if _JWT.search(key) else None)
+            yield from _in_value(member_path(place, _shown(key)), key, member)
+    elif isinstance(value, list):
+        for item in value:
+            yield from _in_value(f"{place}[*]", name, item)
+    elif isinstance(value, str) and value[:1] in ("{", "[") and isinstance(inner := parse_json(value), dict | list):
+        yield from _in_value(place, name, inner)
+    elif isinstance(value, str) and _JWT.search(value):
+        yield place, "JWT", _setting(place, name or "token")
+    elif (isinstance(value, str) or is_number(value)) and _is_credential_name(name) and _is_clear(as_text(value)):
+        yield place, "named like a credential", _setting(place, name)
+    elif isinstance(value, str):
+        if any(map(_is_clear, _USERINFO.findall(value))):
+            yield place, "password in a URL", "auth: {basic: ...} in place of user:password@"
+        for key, paired in _PAIR.findall(value):
+            if _is_credential_name(key) and _is_clear(paired):
+                yield f"{place} ({_shown(key)}=)", "named like a credential", _setting(place, key)
+
+
+def _is_credential_name(name: str) -> bool:
+    return bool(_CREDENTIAL_NAME.search(name[-40:])) and not _CURSOR_NAME.search(name)
+
+
+def _is_clear(value: str) -> bool:
+    return any(character.isalnum() for character in _SCHEME.sub("", value).replace(MASK, ""))
+
+
+def _shown(name: str) -> str:
+    """A key may itself be the credential."""
+    return name if _PLAIN_NAME.fullmatch(name) and not _JWT.search(name) else "*"
+
+
+def _setting(place: str, name: str) -> str:
+    how = "sent from a variable of that name" if place.startswith("request") else "captured under that name"
+    return f"secrets: [{_shown(name)}], {how}"

@@ -1,0 +1,103 @@
+"""One stored line: its head, which is quick to decode, and the rest on demand."""
+
+from datetime import UTC, datetime
+from typing import Annotated, Any, Literal
+
+import msgspec
+
+from pytest_klaus.history.store import DayFile
+from pytest_klaus.records import VERSION, Git, Line, Record, Status
+from pytest_klaus.values import MAX_JSON_DEPTH, parse_json
+
+# A flow's name, a step's name, the data row and the environment.
+StepKey = tuple[str, str, int | None, str | None]
+
+_REQUIRED = ("v", "runId", "flow", "step", "startedAt")
+_MAX_LINE_DEPTH = MAX_JSON_DEPTH + 10
+
+
+class Entry(msgspec.Struct, rename="camel", gc=False):
+    v: Literal[1]
+    run_id: str
+    flow: str
+    step: str
+    started_at: Annotated[datetime, msgspec.Meta(tz=True)]
+    status: Status
+    duration_ms: Annotated[float, msgspec.Meta(ge=0, le=1e11)] = 0
+    file: str | None = None
+    env: str | None = None
+    git: Git | None = None
+    iteration: int | None = None
+    attempts: int | None = None
+    # Where the line lies. The reader sets these.
+    source: Any = msgspec.field(default=None, name=" source")
+    offset: int = msgspec.field(default=0, name=" offset")
+
+    @property
+    def key(self) -> StepKey:
+        return self.flow, self.step, self.iteration, self.env
+
+    @property
+    def flow_key(self) -> tuple[str, str | None, int | None]:
+        return self.flow, self.file, self.iteration
+
+    @property
+    def in_error_log(self) -> bool:
+        file: DayFile = self.source
+        return file.is_error_log
+
+    def order(self) -> tuple[datetime, bool, int]:
+        """Within one millisecond an error comes last: the runner lets the clock move on after one."""
+        return self.started_at, self.status == "error" and self.in_error_log, self.offset
+
+    def stored(self) -> Record:
+        """The line as it is, with its status derived if it had none. Raises OSError if its file has been changed."""
+        with self.source.path.open("rb") as file:
+            file.seek(self.offset)
+            line = _parsed(file.readline())
+        if line is None or line.get("runId") != self.run_id:
+            # Only the head could be decoded, or the file has been edited since.
+            head = msgspec.to_builtins(msgspec.structs.replace(self, source=None))
+            return {key: value for key, value in head.items() if value is not None and key[0] != " "}
+        return line | {"status": self.status}
+
+    def record(self) -> Record:
+        """The line without the fields that are not of the shape we know, which other tools may have written."""
+        return _conforming(self.stored())
+
+
+def _parsed(line: bytes) -> Record | None:
+    value = parse_json(line.decode("utf-8-sig", "replace"), _MAX_LINE_DEPTH)
+    return value if isinstance(value, dict) else None
+
+
+def _conforming(line: Record) -> Record:
+    required = {key: line.get(key) for key in _REQUIRED}
+    if not _conforms(line):
+        line = {key: value for key, value in line.items() if _conforms(required | {key: value})}
+    return {key: value for key, value in line.items() if value is not None}
+
+
+def _conforms(line: Record) -> bool:
+    try:
+        msgspec.convert(line, Line)
+    except ValueError:
+        return False
+    return True
+
+
+def decode_with_care(line: bytes) -> Entry | Literal["damaged", "unknown version"]:
+    """For a line that the quick decoder refused."""
+    stored = _parsed(line)
+    if stored is None or stored.get("v") is None:
+        return "damaged"
+    if stored["v"] != VERSION or stored["v"] is True:
+        return "unknown version"
+    known = _conforming(stored | {"v": VERSION})
+    if stored.get("status") is None and ("assertions" in known or "assertions" not in stored):
+        known["status"] = "passed" if all(result["ok"] for result in known.get("assertions", ())) else "failed"
+    try:
+        started_at = datetime.fromisoformat(known.get("startedAt", ""))
+        return msgspec.convert(known | {"startedAt": started_at.replace(tzinfo=started_at.tzinfo or UTC)}, Entry)
+    except ValueError:
+        return "damaged"

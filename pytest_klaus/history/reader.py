@@ -1,0 +1,97 @@
+"""The one reader of history and error log. It holds a megabyte or one line at a time."""
+
+import codecs
+from collections.abc import Callable, Iterator
+from functools import cached_property
+from pathlib import Path
+
+import msgspec
+
+from pytest_klaus.history.entries import Entry, decode_with_care
+from pytest_klaus.history.store import DayFile, day_files
+from pytest_klaus.values import counted
+
+_BLOCK_BYTES = 2**18
+
+
+class Reader:
+    """Serves one query: it lists the files once, and remembers the damage it met."""
+
+    def __init__(self, root: Path, on_progress: Callable[[int], None] = lambda size: None) -> None:
+        self.root = root
+        self._on_progress = on_progress
+        self._damage: dict[Path, int] = {}
+        self._in_utf16: set[Path] = set()
+
+    @cached_property
+    def files(self) -> list[DayFile]:
+        """Newest first."""
+        return day_files(self.root)
+
+    def lines(self, file: DayFile, start: int = 0) -> Iterator[tuple[bytes, Entry | None]]:
+        """Each sound line from the offset `start` on. One of an unknown version comes without an entry."""
+        decode = msgspec.json.Decoder(Entry).decode
+        self._damage[file.path] = 0
+        for offset, block in self._blocks(file, start):
+            for line in block:
+                entry: Entry | str
+                try:
+                    entry = decode(line)
+                except (ValueError, RecursionError):
+                    entry = decode_with_care(line) if line.removeprefix(codecs.BOM_UTF8).strip() else "blank"
+                if not isinstance(entry, str) and 1970 < entry.started_at.year < 9999:
+                    entry.source = file
+                    entry.offset = offset
+                    yield line, entry
+                elif entry == "unknown version":
+                    yield line, None
+                elif entry != "blank":
+                    self._damage[file.path] += 1
+                    if line.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+                        self._in_utf16.add(file.path)
+                offset += len(line)
+
+    def entries(self, file: DayFile, start: int = 0) -> Iterator[Entry]:
+        return (entry for _, entry in self.lines(file, start) if entry is not None)
+
+    def mentions(self, file: DayFile, needle: bytes) -> bool:
+        """Far quicker than decoding, for telling which files are worth it."""
+        buffer = bytearray(_BLOCK_BYTES + len(needle))
+        try:
+            with file.path.open("rb", buffering=0) as stream:
+                while size := stream.readinto(memoryview(buffer)[len(needle) :]):
+                    if buffer.find(needle, 0, len(needle) + size) >= 0:
+                        return True
+                    buffer[: len(needle)] = buffer[size : size + len(needle)]
+                    self._on_progress(size)
+        except FileNotFoundError:
+            pass
+        return False
+
+    def absence(self) -> str:
+        return f"there is no history in {self.root}: run some flows first, or name a folder with --dir"
+
+    def damage(self) -> str:
+        """What was stepped over, in words. Empty if nothing was."""
+        names = [f"{path.parent.name}/{path.name}" for path, count in self._damage.items() if count]
+        if not names:
+            return ""
+        where = ", ".join(names[:3]) + (" and more" if len(names) > 3 else "")
+        cause = "".join(f"; {path.name} is UTF-16, save it as UTF-8" for path in sorted(self._in_utf16))
+        return f"skipped {counted(sum(self._damage.values()), 'damaged line')} in {where}{cause}"
+
+    def _blocks(self, file: DayFile, start: int) -> Iterator[tuple[int, list[bytes]]]:
+        try:
+            stream = file.path.open("rb", buffering=_BLOCK_BYTES)
+        except FileNotFoundError:
+            # Pruned since the files were listed.
+            return
+        with stream:
+            if start:
+                stream.seek(start - 1)
+                stream.readline()
+            offset = stream.tell()
+            while block := stream.readlines(_BLOCK_BYTES):
+                yield offset, block
+                self._on_progress(stream.tell() - offset)
+                offset = stream.tell()

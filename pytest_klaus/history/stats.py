@@ -1,0 +1,116 @@
+"""Each step's record over time. Beyond one number per execution, only the latest executions are held."""
+
+import math
+from array import array
+from datetime import datetime
+from itertools import pairwise
+from operator import attrgetter
+from statistics import median
+
+from pytest_klaus.findings import Sample, StepStats
+from pytest_klaus.history.entries import Entry, StepKey
+from pytest_klaus.history.listing import Filter
+from pytest_klaus.history.reader import Reader
+from pytest_klaus.records import STATUSES
+
+_FLAKY_WINDOW = 20
+_FLAKY_SWITCHES = 3
+_RECENT_PASSES = 5
+_BASELINE_PASSES = 20
+_SLOWER_FACTOR = 1.5
+_SLOWER_MS = 20
+TREND_LENGTH = 40
+
+_BY_TIME = attrgetter("started_at", "offset")
+
+
+class _Series:
+    """One step with one data row: rows differ from each other without the step being flaky."""
+
+    __slots__ = ("counts", "durations", "latest", "of_use_from", "retried")
+
+    def __init__(self) -> None:
+        self.counts = dict.fromkeys(STATUSES, 0)
+        self.retried = 0
+        self.durations = array("d")
+        self.latest: list[Entry] = []
+        self.of_use_from: datetime | None = None
+
+    def trim(self) -> None:
+        self.latest.sort(key=_BY_TIME)
+        earlier_passes = [entry for entry in self.latest[:-TREND_LENGTH] if entry.status == "passed"]
+        del self.latest[:-TREND_LENGTH]
+        lacking = _RECENT_PASSES + _BASELINE_PASSES - sum(entry.status == "passed" for entry in self.latest)
+        self.latest[:0] = earlier_passes[-lacking:] if lacking > 0 else ()
+        if len(self.latest) >= TREND_LENGTH and lacking <= len(earlier_passes):
+            self.of_use_from = self.latest[0].started_at
+
+    def is_flaky(self) -> bool:
+        passing = (entry.status == "passed" for entry in self.latest[-_FLAKY_WINDOW:])
+        return sum(before != after for before, after in pairwise(passing)) >= _FLAKY_SWITCHES
+
+    def is_slower(self) -> bool:
+        passes = [entry.duration_ms for entry in self.latest if entry.status == "passed"]
+        baseline = passes[-_RECENT_PASSES - _BASELINE_PASSES : -_RECENT_PASSES]
+        if len(baseline) < _RECENT_PASSES:
+            return False
+        before, now = median(baseline), median(passes[-_RECENT_PASSES:])
+        return now >= before * _SLOWER_FACTOR and now >= before + _SLOWER_MS
+
+
+def step_stats(reader: Reader, wanted: Filter) -> list[StepStats]:
+    by_key: dict[StepKey, _Series] = {}
+    for file in reader.files:
+        if wanted.since and file.latest < wanted.since:
+            break
+        for entry in wanted.select(reader.entries(file)):
+            key = entry.flow, entry.step, entry.iteration, entry.env
+            if (series := by_key.get(key)) is None:
+                series = by_key[key] = _Series()
+            status = entry.status
+            series.counts[status] += 1
+            if status == "skipped":
+                continue
+            if status != "error":
+                series.durations.append(entry.duration_ms)
+            if entry.attempts and entry.attempts > 1:
+                series.retried += 1
+            if series.of_use_from is None or entry.started_at >= series.of_use_from:
+                _slim(entry)
+                series.latest.append(entry)
+                if len(series.latest) > 2 * TREND_LENGTH:
+                    series.trim()
+    by_step: dict[tuple[str, str, str | None], list[_Series]] = {}
+    for (flow, step, _, env), series in by_key.items():
+        series.trim()
+        by_step.setdefault((flow, step, env), []).append(series)
+    found = [_combined(*key, rows) for key, rows in by_step.items()]
+    return sorted(found, key=lambda stats: (stats.flow, stats.env or ""))
+
+
+def _slim(entry: Entry) -> None:
+    """Drops the texts that the series' key already holds; they are most of an entry's memory."""
+    entry.flow = entry.step = ""
+    entry.file = entry.env = entry.git = None
+
+
+def _combined(flow: str, step: str, env: str | None, rows: list[_Series]) -> StepStats:
+    durations = sorted(duration for row in rows for duration in row.durations)
+    latest = sorted((entry for row in rows for entry in row.latest), key=_BY_TIME)[-TREND_LENGTH:]
+    return StepStats(
+        flow,
+        step,
+        env,
+        counts={status: sum(row.counts[status] for row in rows) for status in STATUSES},
+        retried=sum(row.retried for row in rows),
+        p50_ms=_percentile(durations, 50),
+        p95_ms=_percentile(durations, 95),
+        flaky=any(row.is_flaky() for row in rows),
+        slower=any(row.is_slower() for row in rows),
+        trend=[Sample(entry.started_at, entry.status, entry.duration_ms, entry.run_id) for entry in latest],
+    )
+
+
+def _percentile(ascending: list[float], percent: int) -> float | None:
+    """By nearest rank, so it is always a duration that occurred."""
+    return round(ascending[math.ceil(len(ascending) * percent / 100) - 1], 2) if ascending else None

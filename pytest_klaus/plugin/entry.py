@@ -1,0 +1,92 @@
+"""What every pytest run loads. The rest of the package is imported only once a flow is seen."""
+
+import os
+from collections.abc import Generator, Mapping
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+from pytest_klaus.plugin import hookspecs, options
+
+_RUN_ID = pytest.StashKey[str]()
+_COLLECTORS = pytest.StashKey[dict[Path, pytest.Collector | None]]()
+
+
+def pytest_addhooks(pluginmanager: pytest.PytestPluginManager) -> None:
+    pluginmanager.add_hookspecs(hookspecs)
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    options.add_options(parser)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_load_initial_conftests(parser: pytest.Parser) -> Generator[None, object, object]:
+    result = yield
+    options.add_short_option(parser)
+    return result
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_configure(config: pytest.Config) -> None:
+    config.addinivalue_line("markers", "klaus: a YAML API flow")
+    if config.option.klaus_env and config.option.klaus_env_file:
+        raise pytest.UsageError("--klaus-env and --klaus-env-file cannot be used together")
+    if hasattr(config, "workerinput"):
+        from pytest_klaus.plugin import workers
+
+        config.stash[_RUN_ID] = workers.join(config) or run_id(config)
+    if config.option.klaus_launch:
+        from pytest_klaus.plugin.launch import Launch
+
+        config.pluginmanager.register(Launch.of(config), "klaus-launch")
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_configure_node(node: Any) -> None:
+    from pytest_klaus.plugin import workers
+
+    workers.enlist(node, run_id(node.config))
+
+
+def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Collector | None:
+    if file_path.suffix not in (".yaml", ".yml"):
+        return None
+    # pytest offers a folder's files again for each argument that names one of them.
+    known = parent.stash.setdefault(_COLLECTORS, {})
+    if file_path not in known:
+        known[file_path] = _collector(file_path, parent)
+    return known[file_path]
+
+
+def _collector(path: Path, parent: pytest.Collector) -> pytest.Collector | None:
+    from pytest_klaus.flow.discovery import is_flow_file
+
+    is_named_to_run = parent.config.option.klaus_launch and parent.session.isinitpath(path)
+    if not (is_named_to_run or is_flow_file(path)):
+        return None
+    from pytest_klaus.plugin.collect import FlowFile
+    from pytest_klaus.plugin.conductor import Conductor
+
+    return FlowFile.from_parent(parent, path=path, conductor=Conductor.of(parent.session, run_id(parent.config)))
+
+
+def run_id(config: pytest.Config) -> str:
+    if _RUN_ID not in config.stash:
+        from pytest_klaus.run_ids import run_id_for
+
+        config.stash[_RUN_ID] = run_id_for(config.option.klaus_run_id or os.environ.get("KLAUS_RUN_ID"))
+    return config.stash[_RUN_ID]
+
+
+@pytest.fixture(scope="session")
+def klaus_run_id(pytestconfig: pytest.Config) -> str:
+    """The runId of this run's history lines; the same on every xdist worker."""
+    return run_id(pytestconfig)
+
+
+@pytest.fixture(scope="session")
+def klaus_vars() -> Mapping[str, Any]:
+    """Variables for flows. Override it in a conftest, at any scope."""
+    return {}

@@ -1,0 +1,38 @@
+"""How a run started by `klaus run` differs: it takes flows only, and picks them by tag."""
+
+import json
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+
+import pytest
+
+from pytest_klaus.flow.discovery import SUFFIXES
+
+TAGS = pytest.StashKey[list[str]]()
+
+
+@dataclass(eq=False)
+class Launch:
+    tags: list[str] = field(default_factory=list)
+    excluded_tags: list[str] = field(default_factory=list)
+    keeps_records: bool = False
+
+    @classmethod
+    def of(cls, config: pytest.Config) -> "Launch":
+        return cls(**json.loads(config.option.klaus_launch or "{}"))
+
+    def as_argument(self) -> str:
+        return f"--klaus-launch={json.dumps(asdict(self))}"
+
+    def pytest_ignore_collect(self, collection_path: Path) -> bool | None:
+        return True if collection_path.suffix not in SUFFIXES and not collection_path.is_dir() else None
+
+    def pytest_collection_modifyitems(self, config: pytest.Config, items: list[pytest.Item]) -> None:
+        config.hook.pytest_deselected(items=[item for item in items if not self._wants(item)])
+        items[:] = filter(self._wants, items)
+
+    def _wants(self, item: pytest.Item) -> bool:
+        if TAGS not in item.stash:
+            return False
+        tags = set(item.stash[TAGS])
+        return tags.isdisjoint(self.excluded_tags) and not (self.tags and tags.isdisjoint(self.tags))

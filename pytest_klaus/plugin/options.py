@@ -1,0 +1,51 @@
+"""The plugin's command-line options."""
+
+import argparse
+from contextlib import suppress
+
+import pytest
+
+from pytest_klaus.places import from_os
+
+
+def variable(text: str) -> tuple[str, str]:
+    name, equals, value = from_os(text).partition("=")
+    if not (equals and name.strip()):
+        # The text is not quoted: it may be a secret whose name was forgotten.
+        raise argparse.ArgumentTypeError("write it as NAME=VALUE")
+    return name.strip(), value
+
+
+def _jobs(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError("must be a whole number, 1 or more")
+    return int(text)
+
+
+def add_options(parser: pytest.Parser) -> None:
+    add = parser.getgroup("klaus", "YAML API flows (klaus)").addoption
+    add("--klaus-env", metavar="NAME", help="Use environments/NAME.yaml for every flow")
+    add("--klaus-env-file", metavar="PATH", help="Use this file as the environment of every flow")
+    add("--klaus-var", metavar="NAME=VALUE", type=variable, action="append", default=[], help="Set a variable")
+    add("--klaus-data", metavar="PATH", help="Run each flow once per row of this CSV, JSON or YAML file")
+    add("--klaus-no-history", action="store_true", help="Write nothing under .klaus/ (also --no-history)")
+    add("--klaus-allow-protected", action="store_true", help="Run against a protected environment")
+    add("--klaus-run-id", metavar="ID", help="Join the run with this id, which may be any text (also KLAUS_RUN_ID)")
+    add("--klaus-jobs", metavar="N", type=_jobs, help="Run up to N flows at once in this process")
+    add("--klaus-junit", metavar="PATH", help="Write a JUnit report with one case per step")
+    add(
+        "--klaus-subtests",
+        choices=("auto", "on", "off"),
+        default="auto",
+        help="Report each step as a subtest. auto: unless a tool in use would misread them",
+    )
+    # What `klaus run` asks for, as JSON. An option is what reaches xdist's workers.
+    add("--klaus-launch", help=argparse.SUPPRESS)
+
+
+def add_short_option(parser: pytest.Parser) -> None:
+    """Called after the conftests have added theirs: a project that has its own --no-history keeps it."""
+    with suppress(ValueError, argparse.ArgumentError):
+        parser.getgroup("klaus").addoption(
+            "--no-history", dest="klaus_no_history", action="store_true", help=argparse.SUPPRESS
+        )

@@ -1,0 +1,125 @@
+"""The controller's side of a run: the reporter hook, history, the summary and --klaus-junit.
+
+An xdist controller makes one before it knows of any flow, so its imports wait until they are needed.
+"""
+
+import copy
+import sys
+import threading
+import time
+import traceback
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import pytest
+
+from pytest_klaus.plugin.step_reports import StepReports
+
+if TYPE_CHECKING:
+    from pytest_klaus.outcomes import FlowOutcome, RunOutcome
+    from pytest_klaus.records import Record
+
+REPORTER = pytest.StashKey["Reporter"]()
+
+
+class Reporter:
+    def __init__(self, config: pytest.Config, run_id: str) -> None:
+        # What went wrong outside the flows and must not leave the run green.
+        self.troubles: dict[str, str] = {}
+        self.notes: list[str] = []
+        self._config = config
+        self._run_id = run_id
+        self._started_at = datetime.now(UTC)
+        self._started = time.perf_counter()
+        self._root = config.invocation_params.dir / ".klaus"
+        self._lock = threading.Lock()
+        self._flows: dict[str, tuple[int, FlowOutcome]] = {}
+        self._keeps_current_step = True
+        self._statuses_written: set[str] = set()
+        self._history_warning = ""
+
+    @classmethod
+    def of(cls, config: pytest.Config, run_id: str) -> "Reporter":
+        if REPORTER not in config.stash:
+            config.stash[REPORTER] = cls(config, run_id)
+            config.pluginmanager.register(config.stash[REPORTER], "klaus-reporter")
+            StepReports.install(config)
+        return config.stash[REPORTER]
+
+    def step_ended(self, record: "Record", *, keep: bool) -> None:
+        hook = self._config.hook.pytest_klaus_step
+        with self._lock:
+            self._keeps_current_step = keep and not self._config.option.klaus_no_history
+            try:
+                # The record shares values with the flow's captures, which no listener may change.
+                hook(record=record if len(hook.get_hookimpls()) == 1 else copy.deepcopy(record))
+            except (Exception, pytest.fail.Exception, pytest.skip.Exception) as error:
+                frames = "".join(traceback.format_tb(error.__traceback__)[-1:])
+                self.troubles.setdefault("hook", f"a pytest_klaus_step hook raised {error!r}\n{frames.rstrip()}")
+
+    def flow_ended(self, outcome: "FlowOutcome", *, position: int) -> None:
+        """A flow's later outcome replaces its earlier one, unless it ran for another flow and was then skipped."""
+        with self._lock:
+            position, earlier = self._flows.get(outcome.key, (position, outcome))
+            if outcome.steps or outcome.status != "skipped" or not earlier.steps:
+                self._flows[outcome.key] = position, outcome
+
+    def flows(self) -> list["FlowOutcome"]:
+        with self._lock:
+            return [flow for _, flow in sorted(self._flows.values(), key=lambda placed: placed[0])]
+
+    def outcome(self) -> "RunOutcome":
+        from pytest_klaus.outcomes import RunOutcome
+        from pytest_klaus.records import timestamp
+
+        took = round((time.perf_counter() - self._started) * 1000, 2)
+        return RunOutcome(self._run_id, timestamp(self._started_at), took, self.flows())
+
+    def summary_lines(self) -> list[str]:
+        from pytest_klaus.render.summary import totals_line
+        from pytest_klaus.render.text import printable
+
+        errors = " --errors" if "error" in self._statuses_written else ""
+        command = f"; see klaus history show {self._run_id}{errors}" if self._statuses_written else ""
+        return [totals_line(self.outcome()) + command, *map(printable, self.notes)]
+
+    def write_report(self, report_format: str, path: Path) -> None:
+        from pytest_klaus.render.reports import REPORTS
+
+        try:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_bytes(REPORTS[report_format](self.outcome()))
+        except OSError as error:
+            self.troubles[str(path)] = f"cannot write the report {path}: {error.strerror}"
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_klaus_step(self, record: "Record") -> None:
+        from pytest_klaus.history.writer import write_record
+
+        if self._keeps_current_step:
+            try:
+                write_record(self._root, record)
+                self._statuses_written.add(record["status"])
+            except OSError as error:
+                self._history_warning = f"cannot write history in {self._root}: {error.strerror}"
+
+    @pytest.hookimpl(trylast=True)
+    def pytest_sessionfinish(self, session: pytest.Session) -> None:
+        if self._config.option.klaus_junit and not self._config.option.collectonly:
+            self.write_report("junit", self._config.invocation_params.dir / self._config.option.klaus_junit)
+        if self.troubles and session.exitstatus == pytest.ExitCode.OK:
+            session.exitstatus = pytest.ExitCode.TESTS_FAILED
+
+    def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
+        for line in self.summary_lines() if self._flows and not self._config.option.klaus_launch else ():
+            terminalreporter.write_line(f"klaus: {line}")
+
+    def pytest_unconfigure(self) -> None:
+        # Not a Python warning, which -W error would turn into a failure.
+        if self._history_warning:
+            print(f"klaus: warning: {self._history_warning}", file=sys.stderr)
+        for trouble in self.troubles.values():
+            from pytest_klaus.render.text import printable_lines
+
+            print(f"klaus: error: {printable_lines(trouble)}", file=sys.stderr)

@@ -1,0 +1,55 @@
+"""Keeps a step's subtest report from being counted as a test of its own."""
+
+from collections.abc import Callable, Generator
+from typing import Any
+
+import pytest
+
+MARK = "klaus_step"
+
+# Each takes any report for a whole test: they would count a failure twice, or call a flow skipped for one step.
+_MISREADERS = {"Session", "LogXML", "LFPlugin", "StepwisePlugin"}
+_NAME = "klaus-step-reports"
+
+
+class StepReports:
+    def __init__(self, config: pytest.Config) -> None:
+        self._config = config
+        self._has_shielded = False
+
+    @classmethod
+    def install(cls, config: pytest.Config) -> None:
+        if not config.pluginmanager.has_plugin(_NAME):
+            config.pluginmanager.register(cls(config), _NAME)
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> Generator[None, object, object]:
+        if hasattr(report, MARK):
+            if not self._has_shielded:
+                self._shield()
+            if report.failed and (distributor := self._config.pluginmanager.get_plugin("dsession")):
+                # xdist is about to count it towards --maxfail, and then its flow as well.
+                distributor.countfailures -= 1
+        return (yield)
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_report_teststatus(self, report: pytest.TestReport) -> Generator[None, Any, Any]:
+        status = yield
+        if not isinstance(report, pytest.SubtestReport) or not hasattr(report, MARK):
+            return status
+        return f"subtests {report.outcome}", "u", f"SUB{report.outcome.upper()}[{report.context.msg}]"
+
+    def _shield(self) -> None:
+        """pluggy cannot leave a plugin out of another's call, so their implementations are wrapped."""
+        self._has_shielded = True
+        is_quiet = self._config.get_verbosity("subtests") <= 0
+        terminal = self._config.pluginmanager.get_plugin("terminalreporter")
+        for implementation in self._config.hook.pytest_runtest_logreport.get_hookimpls():
+            plugin = implementation.plugin
+            is_wrapper = implementation.wrapper or implementation.hookwrapper
+            if not is_wrapper and (type(plugin).__name__ in _MISREADERS or (plugin is terminal and is_quiet)):
+                implementation.function = _without_steps(implementation.function)  # type: ignore[misc]
+
+
+def _without_steps(function: Callable[..., object]) -> Callable[..., object]:
+    return lambda *reports: None if reports and hasattr(reports[0], MARK) else function(*reports)

@@ -1,0 +1,53 @@
+"""Differences between executions, as text."""
+
+import os
+
+from pytest_klaus.findings import Difference, LastPass
+from pytest_klaus.render.text import clipped, local_time, short_commit, short_id, shown_value
+from pytest_klaus.values import counted, type_name
+
+_VALUE_WIDTH = 70
+_CHANGES_IN_A_FAILURE = 5
+
+
+def change_text(difference: Difference) -> str:
+    path, kind, before, after, _ = difference
+    if kind in ("added", "removed"):
+        words = (
+            f"added {shown_value(after, _VALUE_WIDTH)}"
+            if kind == "added"
+            else f"removed, was {shown_value(before, _VALUE_WIDTH)}"
+        )
+    else:
+        before, after = from_first_difference(before, after)
+        types = f" ({type_name(before)} to {type_name(after)})" if kind == "type" else ""
+        words = f"{shown_value(before, _VALUE_WIDTH)} -> {shown_value(after, _VALUE_WIDTH)}{types}"
+    return f"{clipped(path, 120)}: {words}"
+
+
+def from_first_difference(before: object, after: object) -> tuple[object, object]:
+    """Long texts that start alike are shown from shortly before where they part."""
+    if isinstance(before, str) and isinstance(after, str):
+        shared = len(os.path.commonprefix([before, after]))
+        if shared > _VALUE_WIDTH // 2 and max(len(before), len(after)) > _VALUE_WIDTH:
+            return f"...{before[shared - 20 :]}", f"...{after[shared - 20 :]}"
+    return before, after
+
+
+def noise_note(hidden: int) -> str:
+    return f"{counted(hidden, 'noisy value')} hidden"
+
+
+def last_pass_lines(last: LastPass, *, has_response: bool) -> list[str]:
+    commit = short_commit(last.record.get("git"))
+    when = (
+        f"{local_time(last.started_at)}{f', commit {commit}' if commit else ''}, run {short_id(last.record['runId'])}"
+    )
+    # The status first, then what vanished or changed, since an assertion rarely trips over an addition.
+    ranked = sorted(last.differences, key=lambda found: (".headers" in found.path[:16], found.kind == "added"))
+    lines = [change_text(difference) for difference in ranked[:_CHANGES_IN_A_FAILURE]]
+    notes = [f"{len(ranked) - len(lines):,} more"] if len(ranked) > len(lines) else []
+    notes += ["the response is the same"] if has_response and not ranked else []
+    notes += [noise_note(last.hidden)] if last.hidden else []
+    lines += [f"({'; '.join(notes)})"] if notes else []
+    return [f"  since it last passed ({when}){':' if lines else ''}", *(f"    {line}" for line in lines)]

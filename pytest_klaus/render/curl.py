@@ -1,0 +1,122 @@
+"""curl commands for a POSIX shell. No recorded value can end its quoting, start an option or name a file to read."""
+
+import math
+import re
+import shlex
+from collections.abc import Iterable, Iterator
+from urllib.parse import quote, urlencode
+
+from pytest_klaus.records import MASK, Record, header_value
+from pytest_klaus.render.exchange import content_type
+from pytest_klaus.render.text import with_row
+from pytest_klaus.values import as_text, compact
+
+_TOKEN = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
+# A longer body would pass the system's limit on one argument.
+_MAX_ARGUMENT_BYTES = 30_000
+
+
+def curl_script(run: Iterable[tuple[Record, bool]]) -> Iterator[str]:
+    """`run` has each record and whether it is wanted; the others still tell which flows were given cookies."""
+    yield "#!/bin/sh\n"
+    given_cookies = set()
+    for record, is_wanted in run:
+        flow = with_row(record["flow"], record.get("iteration"))
+        if is_wanted and "request" in record:
+            lines = curl_lines(record, may_lack_cookies=flow in given_cookies)
+            yield "\n".join(["", _comment(f"{flow} / {record['step']}"), *lines, ""])
+        if may_set_cookies(record):
+            given_cookies.add(flow)
+
+
+def may_set_cookies(record: Record) -> bool:
+    """History does not keep the headers of a redirect, and a login often sets its cookie in one."""
+    return (
+        "redirects" in record or header_value(record.get("response", {}).get("headers", {}), "set-cookie") is not None
+    )
+
+
+def curl_lines(record: Record, *, may_lack_cookies: bool = False) -> list[str]:
+    """Comments on what history cannot give back, then the command if there can be one."""
+    request = record["request"]
+    method, url = request.get("method", ""), request.get("url", "")
+    if method == "WS":
+        return [_comment("A WebSocket step: curl cannot repeat it.")]
+    if not (_TOKEN.fullmatch(method) and re.match(r"https?://", url, re.IGNORECASE)):
+        return [_comment("The recorded method or URL is masked or invalid: curl cannot repeat this step.")]
+    notes = ["Put the real values in place of ***."] if MASK in compact(request) else []
+    notes += ["Cookies from the jar of the flow, if it keeps one, are not in history."] if may_lack_cookies else []
+    data, body_words = _body(request, notes)
+    words = ["curl", "-sS", *_method_words(method, has_body=bool(body_words))]
+    words += ["-L"] if record.get("redirects") else []
+    words += ["-N", "--max-time", str(math.ceil(record.get("durationMs", 0) / 1000) + 1)] if "events" in record else []
+    words += ["--globoff"] if re.search(r"[\[\]]", url) else []
+    words.append(shlex.quote(quote(url, safe="%/:?#[]@!$&'()*+,;=", errors="replace")))
+    words += [*_header_words(record, notes), *body_words]
+    pipe = f"{_printf(data)} | " if data is not None else ""
+    return [*map(_comment, notes), pipe + " ".join(words)]
+
+
+def _method_words(method: str, *, has_body: bool) -> list[str]:
+    """curl's own choice is left unsaid, so that it changes method on a redirect as the flow did."""
+    if method == "HEAD" and not has_body:
+        return ["--head", "-o", "/dev/null"]
+    return [] if method == ("POST" if has_body else "GET") else ["-X", shlex.quote(method)]
+
+
+def _header_words(record: Record, notes: list[str]) -> Iterator[str]:
+    request = record["request"]
+    headers = {name: as_text(value).strip(" \t\r\n") for name, value in request.get("headers", {}).items()}
+    if "events" in record and header_value(headers, "accept") is None:
+        headers["Accept"] = "text/event-stream"
+    for name, value in headers.items():
+        if not _TOKEN.fullmatch(name) or re.search(r"[\0\r\n]", value):
+            notes.append("A header that cannot be sent is left out.")
+        elif name.lower() != "content-length":
+            line = f"{name}: {value}" if value else f"{name};"
+            data = line.encode("latin-1" if max(line) <= "\xff" else "utf-8", "replace")
+            yield "-H " + (shlex.quote(line) if line.isascii() and line.isprintable() else f'"$({_printf(data)})"')
+    if header_value(headers, "accept-encoding") is not None:
+        yield "--compressed"
+    if "body" in request and request.get("bodyKind") is None and header_value(headers, "content-type") is None:
+        # An empty value keeps curl from calling plain text a form.
+        yield f"-H 'Content-Type: {content_type(request) or ''}'".replace(": '", ":'")
+
+
+def _body(request: Record, notes: list[str]) -> tuple[bytes | None, list[str]]:
+    """What to pipe into curl, if anything, and the arguments for the body."""
+    body, kind = request.get("body"), request.get("bodyKind")
+    if "body" not in request:
+        notes += ["The body is not in history."] if request.keys() & {"binary", "bodySize"} else []
+        return None, []
+    if kind == "file" and isinstance(body, dict):
+        notes.append(f"The uploaded file {as_text(body.get('file'))} is not in history: add it with --data-binary.")
+        return None, []
+    if kind == "multipart" and isinstance(body, dict):
+        return None, list(_form_words(body, notes))
+    text = urlencode(body, True, "*", errors="replace") if kind == "form" and isinstance(body, dict) else as_text(body)
+    data = text.encode("utf-8", "replace")
+    if text.isprintable() and len(data) <= _MAX_ARGUMENT_BYTES:
+        return None, ["--data-raw", shlex.quote(text)]
+    return data, ["--data-binary", "@-"]
+
+
+def _form_words(fields: Record, notes: list[str]) -> Iterator[str]:
+    for name, part in fields.items():
+        if isinstance(part, dict):
+            notes.append(f"The upload {name}, the file {as_text(part.get('file'))}, is not in history: add it with -F.")
+        else:
+            pair = f"{name}={as_text(part)}"
+            word = shlex.quote(pair) if pair.isprintable() else f'"$({_printf(pair.encode("utf-8", "replace"))})"'
+            yield f"--form-string {word}"
+
+
+def _printf(data: bytes) -> str:
+    """A command that writes `data`, spelt in characters that are safe to paste."""
+    spelt = re.sub(rb"[^ -&(-\[\]-~]|!", lambda match: b"\\0%03o" % match[0][0], data)
+    return f"printf %b '{spelt.decode()}'"
+
+
+def _comment(text: str) -> str:
+    """An interactive zsh runs comments as commands, so they hold nothing that a shell would act on."""
+    return "# " + re.sub(r"[^\w .,:/@+*#-]", "_", text)

@@ -1,0 +1,119 @@
+"""The failure text: all that a reader of a CI log needs, in about thirty lines."""
+
+import difflib
+import json
+from pathlib import Path
+from typing import Any
+
+from pytest_klaus.errors import Place
+from pytest_klaus.findings import LastPass
+from pytest_klaus.outcomes import Evidence, FlowOutcome
+from pytest_klaus.records import Record
+from pytest_klaus.render.changes import from_first_difference, last_pass_lines
+from pytest_klaus.render.curl import curl_lines
+from pytest_klaus.render.exchange import Room, labelled, request_lines, response_lines
+from pytest_klaus.render.problems import location, source_lines
+from pytest_klaus.render.text import clipped, printable, printable_lines, shown_value
+from pytest_klaus.values import ABSENT, as_text, compact, counted
+
+_ROOM = Room(headers=5, body_lines=8, items=4, width=110)
+_ASSERTIONS = 6
+_DIFF_LINES = 10
+_MAX_DIFFED_CHARACTERS = 50_000
+_CURL_CHARACTERS = 1500
+_STEPS_IN_FULL = 3
+_TELLING_HEADERS = ("content-type", "location", "www-authenticate", "retry-after", "allow", "x-request-id")
+
+
+def headline(record: Record) -> str:
+    """One line on why a step did not pass."""
+    if record["status"] == "skipped":
+        return clipped(record.get("skipReason", ""), 200)
+    if "error" in record:
+        return clipped(as_text(record["error"]), 400)
+    messages = [
+        result.get("message") or result.get("kind", "") for result in record.get("assertions", ()) if not result["ok"]
+    ]
+    return (
+        clipped(messages[0], 300) + (f" (and {len(messages) - 1:,} more)" if messages[1:] else "") if messages else ""
+    )
+
+
+def step_text(evidence: Evidence, base: Path, last_pass: LastPass | None) -> str:
+    record = evidence.record
+    verb = "failed" if record["status"] == "failed" else "ended in an error"
+    lines = [f'step "{clipped(record["step"], 200)}" {verb} at {location(evidence.step_place, base)}', ""]
+    if "error" in record:
+        lines += [f"  {clipped(record['error'], 1000)}", *source_lines(evidence.step_place, with_caret=False)]
+    failed = [result for result in record["assertions"] if not result["ok"]]
+    places = evidence.assertion_places
+    for index, (result, place) in enumerate(zip(failed[:_ASSERTIONS], places, strict=False)):
+        lines += _assertion_lines(result, place, base, repeats_place=places[index + 1 : _ASSERTIONS][:1] == [place])
+    if len(failed) > _ASSERTIONS:
+        lines.append(f"  ... and {counted(len(failed) - _ASSERTIONS, 'more failed assertion')}")
+    if "request" in record:
+        lines += ["", *_exchange_lines(record)]
+    if last_pass:
+        lines += ["", *last_pass_lines(last_pass, has_response="response" in record)]
+    return "\n".join(lines)
+
+
+def _assertion_lines(result: Record, place: Place, base: Path, *, repeats_place: bool) -> list[str]:
+    lines = [f"  {location(place, base)}: {clipped(result['message'], 300)}"]
+    lines += [] if repeats_place else source_lines(place, with_caret=False)
+    if result["kind"].endswith(".equals"):
+        lines += (f"        {line}" for line in _contrast(result["expected"], result.get("actual", ABSENT)))
+    return lines
+
+
+def _contrast(expected: Any, actual: Any) -> list[str]:
+    """What the message leaves unsaid: where two structures or two long texts differ."""
+    if isinstance(expected, str) and isinstance(actual, str) and max(len(expected), len(actual)) > 100:
+        wanted, found = from_first_difference(expected, actual)
+        return [f"- expected {shown_value(wanted, 90)}", f"+ actual   {shown_value(found, 90)}"]
+    if not (isinstance(expected, dict | list) and isinstance(actual, dict | list)):
+        return []
+    if len(compact(expected)) + len(compact(actual)) > _MAX_DIFFED_CHARACTERS:
+        return [f"- expected {shown_value(expected, 200)}", f"+ actual   {shown_value(actual, 200)}"]
+    sides = (json.dumps(side, ensure_ascii=False, indent=2, sort_keys=True).split("\n") for side in (expected, actual))
+    old, new = ([line.removesuffix(",") for line in side] for side in sides)
+    diff = [line if line[0] != "@" else " ..." for line in list(difflib.unified_diff(old, new, n=1))[3:]]
+    more = [f"... {counted(len(diff) - _DIFF_LINES, 'more line')}"] if len(diff) > _DIFF_LINES else []
+    return ["- expected, + actual", *(clipped(line, _ROOM.width) for line in diff[:_DIFF_LINES]), *more]
+
+
+def _exchange_lines(record: Record) -> list[str]:
+    lines = labelled("request", request_lines(record, _ROOM._replace(body_lines=4)))
+    if "response" in record:
+        headers = record["response"]["headers"]
+        lines += labelled(
+            "response", response_lines(record, _ROOM, {n: headers[n] for n in _TELLING_HEADERS if n in headers})
+        )
+    command = curl_lines(record)[-1]
+    if len(command) > _CURL_CHARACTERS:
+        return lines + labelled("repeat", [f"klaus history export {record['runId'][:8]} --format curl"])
+    return lines if command.startswith("#") else lines + labelled("repeat", [command])
+
+
+def flow_headline(flow: FlowOutcome) -> str:
+    first = next((step for step in flow.steps if step.went_wrong), None)
+    return (
+        f'step "{clipped(first.name, 100)}": {first.headline}' if first else printable(flow.problem.partition("\n")[0])
+    )
+
+
+def flow_text(flow: FlowOutcome) -> str:
+    wrong = [step for step in flow.steps if step.went_wrong]
+    blocks = [printable_lines(flow.problem)] if flow.problem else []
+    blocks += [step.text for step in wrong[:_STEPS_IN_FULL]]
+    if others := wrong[_STEPS_IN_FULL:]:
+        blocks.append(
+            "\n".join(
+                f'step "{clipped(step.name, 100)}" ({printable(flow.file)}:{step.line}): {step.headline}'
+                for step in others
+            )
+        )
+    skipped = [step.name for step in flow.steps if step.status == "skipped" and not step.skipped_by_condition]
+    if skipped:
+        blocks.append(f"skipped because of it: {clipped(', '.join(skipped), 400)}")
+    return "\n\n".join(blocks)

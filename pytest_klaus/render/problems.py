@@ -1,0 +1,51 @@
+"""Problems in users' files, with the source line and a caret."""
+
+import unicodedata
+from collections.abc import Iterable
+from pathlib import Path
+
+from pytest_klaus.errors import Place, Problem
+from pytest_klaus.places import shown_path
+from pytest_klaus.records import Record
+from pytest_klaus.render.text import clipped, printable
+
+SAID_ABOVE = "as shown above:"
+
+_SOURCE_WIDTH = 120
+
+
+def location(place: Place, base: Path) -> str:
+    return printable(shown_path(place.file, base)) + (f":{place.line}" if place.line else "")
+
+
+def source_lines(place: Place, *, with_caret: bool) -> list[str]:
+    """A long line is shown around its column."""
+    if not place.source.strip():
+        return []
+    column = max(place.column - 1, 0)
+    start = 0 if column < _SOURCE_WIDTH - 20 else column - _SOURCE_WIDTH // 2
+    source = place.source.rstrip().replace("\t", " ")
+    lead = ("..." if start else "") + printable(source[start:column])
+    rest = printable(source[column : start + _SOURCE_WIDTH]) + ("..." if len(source) > start + _SOURCE_WIDTH else "")
+    caret = f"{'':>5} | {' ' * sum(map(_width, lead))}^"
+    return [f"{place.line:>5} | {lead}{rest}", *([caret] if with_caret and place.column else [])]
+
+
+def _width(character: str) -> int:
+    return 0 if unicodedata.combining(character) else 2 if unicodedata.east_asian_width(character) in "WF" else 1
+
+
+def problems_text(problems: Iterable[Problem], base: Path) -> str:
+    blocks = []
+    for place, message, remedy in problems:
+        column = f":{place.column}" if place.line and place.column else ""
+        lines = [f"{location(place, base)}{column}: {clipped(message, 400)}", *source_lines(place, with_caret=True)]
+        blocks.append("\n".join(lines + ([f"{'':>5} = {clipped(remedy, 400)}"] if remedy else [])))
+    return "\n".join(blocks)
+
+
+def problem_json(problem: Problem, base: Path) -> Record:
+    place = problem.place
+    fields = {"file": shown_path(place.file, base), "line": place.line, "column": place.column}
+    fields |= {"message": problem.message, "remedy": problem.remedy, "source": place.source[:1000]}
+    return {key: value for key, value in fields.items() if value}

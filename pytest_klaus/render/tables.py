@@ -1,0 +1,104 @@
+"""Tables for a terminal. Every cell is a Text, so that nothing recorded is read as markup."""
+
+import sys
+from collections.abc import Iterable
+from datetime import datetime
+from typing import Any
+
+from rich.table import Column, Table
+from rich.text import Text
+
+from pytest_klaus.findings import RunSummary, Sample, StepStats
+from pytest_klaus.records import Record
+from pytest_klaus.render.summary import counts_text
+from pytest_klaus.render.text import clipped, duration, local_time, short_commit, short_id
+from pytest_klaus.values import as_text, is_number
+
+STYLES = {"passed": "green", "failed": "bold red", "error": "bold magenta", "skipped": "yellow"}
+
+_TREND_LENGTH = 12
+_UNBROKEN = ("startedAt", "runId", "status", "durationMs")
+
+
+def status_text(status: str, width: int = 0) -> Text:
+    return Text.assemble((status.ljust(width), STYLES.get(status, "")))
+
+
+def _table(*columns: Column) -> Table:
+    return Table(*columns, box=None, pad_edge=False, header_style="dim")
+
+
+def _name(header: str) -> Column:
+    return Column(header, overflow="fold")
+
+
+def _whole(header: str, *, is_number: bool = False) -> Column:
+    return Column(header, no_wrap=True, justify="right" if is_number else "left")
+
+
+def steps_table(fields: list[str], rows: Iterable[Record]) -> Table:
+    table = _table(
+        *(_whole(name, is_number=name == "durationMs") if name in _UNBROKEN else _name(name) for name in fields)
+    )
+    for row in rows:
+        table.add_row(*(_cell(name, row[name]) if name in row else "" for name in fields))
+    return table
+
+
+def _cell(field: str, value: Any) -> Text:
+    if field == "status":
+        return status_text(value)
+    if field == "startedAt":
+        return Text(local_time(datetime.fromisoformat(value)))
+    if field == "durationMs" and is_number(value):
+        return Text(f"{value:.1f}")
+    return Text(short_id(value) if field == "runId" else clipped(as_text(value), 300))
+
+
+def runs_table(runs: list[RunSummary]) -> Table:
+    columns = [_whole("run"), _whole("started"), _whole("status"), _whole("flows", is_number=True), _name("steps")]
+    columns += [_whole("took", is_number=True)]
+    optional = {"env": [clipped(run.env, 40) for run in runs], "commit": [short_commit(run.git) for run in runs]}
+    optional = {header: cells for header, cells in optional.items() if any(cells)}
+    table = _table(*columns, *map(_name, optional))
+    for index, run in enumerate(runs):
+        cells = [str(len(run.flows)), counts_text(run.counts), duration(run.duration_ms)]
+        cells += [column[index] for column in optional.values()]
+        table.add_row(
+            Text(short_id(run.run_id)), local_time(run.started_at), status_text(run.status), *map(Text, cells)
+        )
+    return table
+
+
+def stats_table(steps: list[StepStats]) -> Table:
+    counts = {"pass": "passed", "fail": "failed", "error": "error", "skip": "skipped", "retry": "retried"}
+    numbers = [{str(key): count for key, count in step.counts.items()} | {"retried": step.retried} for step in steps]
+    counts = {header: key for header, key in counts.items() if key == "passed" or any(row[key] for row in numbers)}
+    right = (_whole(header, is_number=True) for header in (*counts, "p50", "p95"))
+    table = _table(_name("step"), *right, _whole("trend"), _whole(""))
+    heading = None
+    for step, row in zip(steps, numbers, strict=True):
+        if heading != (heading := (step.flow, step.env)):
+            table.add_row(
+                Text.assemble(
+                    (clipped(step.flow, 80), "bold"), (f" ({clipped(step.env, 40)})" if step.env else "", "dim")
+                )
+            )
+        tallies = (Text(f"{row[key]:,}", STYLES.get(key, "") if row[key] else "dim") for key in counts.values())
+        times = ("" if value is None else duration(value) for value in (step.p50_ms, step.p95_ms))
+        marks = Text(" ".join(mark for mark in ("flaky", "slower") if getattr(step, mark)), "bold yellow")
+        table.add_row(Text(f"  {clipped(step.step, 80)}"), *tallies, *times, _trend(step.trend[-_TREND_LENGTH:]), marks)
+    return table
+
+
+def _trend(samples: list[Sample]) -> Text:
+    """Bars from zero up, so that jitter looks like jitter. An execution that did not pass is an x."""
+    bars = "▁▂▃▄▅▆▇█" if (sys.stdout.encoding or "").lower().startswith("utf") else "_.-~=+*#"
+    longest = max((sample.duration_ms for sample in samples if sample.status == "passed"), default=0) or 1
+    marks = (
+        (bars[round(sample.duration_ms / longest * 7)], "cyan")
+        if sample.status == "passed"
+        else ("x", STYLES[sample.status])
+        for sample in samples
+    )
+    return Text.assemble(*marks)

@@ -1,0 +1,73 @@
+"""Text from users and servers, made safe to show, and the small formats that all output shares."""
+
+import json
+import re
+from datetime import datetime
+from typing import Any
+
+from pytest_klaus.records import Git
+from pytest_klaus.values import ABSENT, compact, dump_json
+
+# Controls, line and paragraph separators, bidirectional overrides, surrogates, and what XML forbids.
+_UNSHOWABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
+
+
+def printable(text: str) -> str:
+    """One line, in which nothing can steer a terminal or break an XML file."""
+    return _UNSHOWABLE.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
+
+
+def inert_json(value: Any) -> bytes:
+    """JSON may hold DEL, the C1 controls and bidirectional overrides as they are, and a terminal would obey them."""
+    data = dump_json(value)
+    if data.isascii() and b"\x7f" not in data:
+        return data
+    return _UNSHOWABLE.sub(lambda match: f"\\u{ord(match[0]):04x}", data.decode()).encode()
+
+
+def printable_lines(text: str) -> str:
+    return "\n".join(map(printable, text.split("\n")))
+
+
+def clipped(text: str, limit: int) -> str:
+    """`printable`, and no longer than about `limit`. Only ever for text that is already masked."""
+    return printable(text) if len(text) <= limit else f"{printable(text[:limit])}... ({len(text):,} characters)"
+
+
+def shown_value(value: Any, limit: int = 120) -> str:
+    return "nothing" if value is ABSENT else clipped(compact(value), limit)
+
+
+def json_lines(value: Any, *, max_lines: int, width: int) -> list[str]:
+    """Indented if that fits in `max_lines`, else compact and clipped to what they would hold."""
+    text = compact(value)
+    if width < len(text) <= max_lines * width:
+        lines = json.dumps(value, ensure_ascii=False, indent=2).split("\n")
+        if len(lines) <= max_lines:
+            return [printable(line) for line in lines]
+    return [clipped(text, max_lines * width // 2)]
+
+
+def duration(milliseconds: float) -> str:
+    if milliseconds >= 1000:
+        return f"{milliseconds / 1000:.1f} s"
+    return f"{milliseconds:.0f} ms" if milliseconds >= 10 or not milliseconds else f"{milliseconds:.1f} ms"
+
+
+def local_time(moment: datetime) -> str:
+    return moment.astimezone().strftime("%Y-%m-%d %H:%M:%S")
+
+
+def short_id(run_id: str) -> str:
+    return printable(run_id[:8])
+
+
+def short_commit(git: Git | dict[str, Any] | None) -> str:
+    commit, dirty = (
+        (git.commit, git.dirty) if isinstance(git, Git) else ((git or {}).get(key) for key in ("commit", "dirty"))
+    )
+    return printable(str(commit)[:7]) + ("+dirty" if dirty else "") if commit else ""
+
+
+def with_row(flow: str, iteration: int | None) -> str:
+    return flow if iteration is None else f"{flow} #{iteration}"

@@ -1,0 +1,55 @@
+"""The UI's routes."""
+
+import hashlib
+from pathlib import Path
+
+from flask import Flask, Response, g
+from werkzeug.exceptions import HTTPException
+
+from pytest_klaus.errors import UsageError
+from pytest_klaus.history.store import day_files
+from pytest_klaus.ui.flow_pages import FlowPages
+from pytest_klaus.ui.guard import Guard
+from pytest_klaus.ui.history_pages import HistoryPages
+from pytest_klaus.ui.launcher import Launcher
+from pytest_klaus.ui.page import render
+
+
+def create_app(store: Path, guard: Guard) -> Flask:
+    app = Flask(__name__)
+    app.before_request(guard.check)
+    app.after_request(guard.secure)
+    launcher = Launcher(store)
+    history, flows = HistoryPages(store, launcher), FlowPages(launcher)
+    app.get("/")(history.runs)
+    app.get("/runs/<name>")(history.run)
+    app.get("/runs/<name>/steps/<locator>")(history.step)
+    app.get("/runs/<name>/steps/<locator>/line.json")(history.line)
+    app.get("/compare")(history.compare)
+    app.get("/trends")(history.trends)
+    app.get("/flows")(flows.flows)
+    app.post("/flows/run")(flows.start)
+
+    @app.before_request
+    def note_state() -> None:
+        """A text that differs whenever a live page would. Taken first, so that a page misses no change."""
+        state = [(file.path, file.version()) for file in day_files(store)], launcher.states()
+        g.state = hashlib.sha256(ascii(state).encode()).hexdigest()
+
+    @app.get("/changes")
+    def changes() -> Response:
+        return Response(g.state, mimetype="text/plain")
+
+    @app.errorhandler(UsageError)
+    def not_found(error: UsageError) -> tuple[str, int]:
+        return render("message.html", title="Not found", words=str(error)), 404
+
+    @app.errorhandler(OSError)
+    def unreadable(error: OSError) -> tuple[str, int]:
+        return render("message.html", title="Cannot read", words=f"{error.filename}: {error.strerror}"), 500
+
+    @app.errorhandler(HTTPException)
+    def refused(error: HTTPException) -> tuple[str, int]:
+        return render("message.html", title=error.name, words=error.description), error.code or 500
+
+    return app

@@ -1,0 +1,26 @@
+"""A run as one HTML file that needs nothing else."""
+
+import base64
+import hashlib
+from collections.abc import Iterator
+from importlib.resources import files
+
+from markupsafe import Markup
+
+from pytest_klaus.history.entries import Entry
+from pytest_klaus.history.reader import Reader
+from pytest_klaus.ui.run_model import RunModel
+from pytest_klaus.ui.templating import TEMPLATES
+
+
+def run_page(reader: Reader, whole: list[Entry], shown: list[Entry]) -> Iterator[str]:
+    style, script = (
+        (files("pytest_klaus.ui") / "static" / name).read_text(encoding="utf-8") for name in ("app.css", "app.js")
+    )
+    policy = f"default-src 'none'; style-src {_hash(style)}; script-src {_hash(script)}"
+    inlined = {"style": Markup(style), "script": Markup(script), "policy": policy}
+    return TEMPLATES.get_template("run.html").generate(run=RunModel(reader, whole, shown), inlined=inlined)
+
+
+def _hash(text: str) -> str:
+    return f"'sha256-{base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()}'"

@@ -1,0 +1,133 @@
+"""The pages that show history."""
+
+from datetime import datetime
+from itertools import dropwhile, islice
+from pathlib import Path
+
+from flask import Response, abort, request
+
+from pytest_klaus.errors import UsageError
+from pytest_klaus.findings import RunSummary
+from pytest_klaus.history.comparison import compare_runs
+from pytest_klaus.history.entries import Entry
+from pytest_klaus.history.listing import Filter
+from pytest_klaus.history.reader import Reader
+from pytest_klaus.history.runs import SummaryCache, find_run, newest_runs, run_order, summary_of
+from pytest_klaus.history.stats import step_stats
+from pytest_klaus.render.text import inert_json
+from pytest_klaus.ui.launcher import Launcher
+from pytest_klaus.ui.page import render
+from pytest_klaus.ui.run_model import RunModel, locator_of
+
+_RUNS_PER_PAGE = 50
+_TRENDS_PER_PAGE = 60
+
+
+class HistoryPages:
+    def __init__(self, store: Path, launcher: Launcher) -> None:
+        self._store = store
+        self._launcher = launcher
+        self._summaries = SummaryCache()
+
+    def runs(self) -> str:
+        reader = Reader(self._store)
+        flow, status, before = (request.args.get(name, "") for name in ("flow", "status", "before"))
+        found = newest_runs(reader, self._summaries)
+        if before:
+            # A position among runs, not a page number: runs that arrive meanwhile shift nothing.
+            position = _position(before)
+            found = dropwhile(lambda run: run_order(run) >= position, found)
+        statuses = ("failed", "error") if status == "failed" else (status,)
+        found = (
+            run for run in found if (not status or run.status in statuses) and (not flow or flow in run.flow_names)
+        )
+        runs = list(islice(found, _RUNS_PER_PAGE + 1))
+        last = runs[_RUNS_PER_PAGE - 1] if len(runs) > _RUNS_PER_PAGE else None
+        return render(
+            "runs.html",
+            runs=runs[:_RUNS_PER_PAGE],
+            older=last and f"{last.started_at.isoformat()} {last.run_id}",
+            flow_names=sorted({name for run in self._recent(reader) + runs for name in run.flow_names} | {flow} - {""}),
+            chosen={"flow": flow, "status": status},
+            before=before,
+            reader=reader,
+            launches=self._launcher.launches,
+        )
+
+    def run(self, name: str) -> str:
+        reader, launch = Reader(self._store), self._launcher.launches.get(name)
+        # Read before the lines are: a run that is said to have ended must be shown whole.
+        exit_code = launch.exit_code if launch else None
+        try:
+            model = RunModel(reader, find_run(reader, name))
+        except UsageError:
+            if launch is None:
+                raise
+            return render("starting.html", launch=launch, exit_code=exit_code)
+        position = run_order(model.summary)
+        earlier = (run for run in newest_runs(reader, self._summaries) if run_order(run) < position)
+        return render(
+            "run.html", run=model, previous=next(earlier, None), launch=launch, exit_code=exit_code, reader=reader
+        )
+
+    def step(self, name: str, locator: str) -> str:
+        model, entry = self._located(name, locator)
+        siblings = model.flow_of(entry).steps
+        index = siblings.index(entry)
+        neighbours = {
+            "before": siblings[index - 1] if index else None,
+            "after": next(iter(siblings[index + 1 :]), None),
+        }
+        return render("step.html", run=model, entry=entry, **neighbours)
+
+    def line(self, name: str, locator: str) -> Response:
+        line = inert_json(self._located(name, locator)[1].stored())
+        return Response(line, mimetype="application/json", headers={"Content-Disposition": "attachment"})
+
+    def compare(self) -> str:
+        reader = Reader(self._store)
+        recent, show_noise = self._recent(reader), "noise" in request.args
+        if len(recent) < 2 and not request.args.get("a"):
+            return render("compare.html", steps=None)
+        names = (request.args.get(key) or recent[index].run_id for key, index in (("a", 1), ("b", 0)))
+        a, b = (find_run(reader, name) for name in names)
+        ends = summary_of(a), summary_of(b)
+        choices = sorted({run.run_id: run for run in (*recent, *ends)}.values(), key=run_order, reverse=True)
+        steps = compare_runs(reader, a, b, show_noise=show_noise)
+        return render(
+            "compare.html", a=ends[0], b=ends[1], steps=steps, choices=choices, show_noise=show_noise, reader=reader
+        )
+
+    def trends(self) -> str:
+        reader = Reader(self._store)
+        flow, page = request.args.get("flow", ""), max(request.args.get("page", 1, type=int), 1)
+        every = step_stats(reader, Filter())
+        steps = sorted((s for s in every if flow in ("", s.flow)), key=lambda s: (not s.flaky, not s.slower))
+        return render(
+            "trends.html",
+            steps=steps[(page - 1) * _TRENDS_PER_PAGE : page * _TRENDS_PER_PAGE],
+            has_more=len(steps) > page * _TRENDS_PER_PAGE,
+            flow_names=sorted({stats.flow for stats in every}),
+            flow=flow,
+            page=page,
+            reader=reader,
+        )
+
+    def _recent(self, reader: Reader) -> list[RunSummary]:
+        return list(islice(newest_runs(reader, self._summaries), _RUNS_PER_PAGE))
+
+    def _located(self, name: str, locator: str) -> tuple[RunModel, Entry]:
+        reader = Reader(self._store)
+        entries = find_run(reader, name)
+        entry = next((entry for entry in entries if locator_of(entry) == locator), None)
+        if entry is None:
+            raise UsageError("the run has no such step")
+        return RunModel(reader, entries), entry
+
+
+def _position(cursor: str) -> tuple[datetime, str]:
+    moment, _, run_id = cursor.partition(" ")
+    try:
+        return datetime.fromisoformat(moment).astimezone(), run_id
+    except (ValueError, OverflowError):
+        abort(400, "This address names no position in the list of runs.")

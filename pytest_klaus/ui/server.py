@@ -1,0 +1,35 @@
+"""Listens for the UI's requests."""
+
+import ipaddress
+import logging
+import socket
+from pathlib import Path
+
+import waitress
+
+from pytest_klaus.errors import UsageError
+from pytest_klaus.ui.app import create_app
+from pytest_klaus.ui.guard import Guard
+
+_THREADS = 8
+
+
+class Server:
+    def __init__(self, host: str, port: int, store: Path) -> None:
+        try:
+            self._socket = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+        except (OSError, UnicodeError) as error:
+            reason = (getattr(error, "strerror", None) or "no such host").partition(" (")[0].lower()
+            raise UsageError(f"cannot listen on {host}:{port}: {reason}; try another --port, or 0 for any") from None
+        bound, port = self._socket.getsockname()[:2]
+        address = ipaddress.ip_address(bound)
+        self.is_loopback = address.is_loopback
+        guard = Guard(host, port, is_loopback=self.is_loopback)
+        shown = "localhost" if address.is_unspecified else f"[{host}]" if ":" in host else host
+        self.url = f"http://{shown}:{port}/?token={guard.token}"
+        self._app = create_app(store, guard)
+
+    def serve(self) -> None:
+        """Until Ctrl-C."""
+        logging.getLogger("waitress.queue").setLevel(logging.ERROR)
+        waitress.create_server(self._app, sockets=[self._socket], threads=_THREADS, max_request_body_size=2**16).run()

@@ -1,0 +1,52 @@
+"""The templates, for the UI and for the HTML export. Whatever they are given is shown as text."""
+
+from typing import Any
+from urllib.parse import quote, urlencode
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
+
+from pytest_klaus.render import text
+from pytest_klaus.render.changes import from_first_difference, noise_note
+from pytest_klaus.render.exchange import missing_body
+from pytest_klaus.render.summary import counts_text
+from pytest_klaus.ui.json_tree import body_markup
+from pytest_klaus.ui.run_model import locator_of
+from pytest_klaus.values import ABSENT, as_text, counted
+
+
+def _as_printable(value: Any) -> Any:
+    return text.printable_lines(value) if isinstance(value, str) and not isinstance(value, Markup) else value
+
+
+def _link(*segments: str, **query: Any) -> str:
+    given = urlencode({key: value for key, value in query.items() if value}, errors="replace")
+    return "/" + "/".join(quote(part, safe="", errors="replace") for part in segments) + (f"?{given}" if given else "")
+
+
+TEMPLATES = Environment(
+    loader=PackageLoader("pytest_klaus.ui"),
+    autoescape=True,
+    finalize=_as_printable,
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    auto_reload=False,
+)
+TEMPLATES.globals |= {"link": _link, "ABSENT": ABSENT, "from_first_difference": from_first_difference}
+TEMPLATES.globals |= {"inlined": None, "reader": None, "launch": None, "previous": None, "exit_code": None}
+TEMPLATES.filters |= {
+    function.__name__: function
+    for function in (
+        *(
+            text.clipped,
+            text.duration,
+            text.local_time,
+            text.short_commit,
+            text.short_id,
+            text.shown_value,
+            text.with_row,
+        ),
+        *(as_text, body_markup, counted, counts_text, locator_of, missing_body, noise_note),
+    )
+}
