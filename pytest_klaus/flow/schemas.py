@@ -7,7 +7,6 @@ from typing import Any
 from urllib.parse import quote, urlsplit
 from urllib.request import url2pathname
 
-import jsonschema
 from referencing import Registry, Resource, Specification
 from referencing.exceptions import Unresolvable
 from referencing.jsonschema import specification_with
@@ -16,6 +15,7 @@ from pytest_klaus.errors import DefinitionError, Place, Problem, StepError
 from pytest_klaus.flow import patterns
 from pytest_klaus.flow.discovery import is_slip_of
 from pytest_klaus.flow.project import Project
+from pytest_klaus.flow.schema_library import jsonschema
 from pytest_klaus.flow.source import read_text, read_yaml
 from pytest_klaus.values import ABSENT, parse_json
 

@@ -104,7 +104,8 @@ def read_yaml(path: Path, problems: list[Problem]) -> Node:
         before = source.text[: max(source.text.find(chr(error.character)), 0)]
         place = source.place(before.count("\n"), len(before) - before.rfind("\n") - 1)
         problem = Problem(place, f"YAML does not allow the character U+{error.character:04X}")
-    raise DefinitionError([*problems, problem])
+    is_said = any(said.remedy == _QUOTE_TEMPLATE and said.place.line == problem.place.line for said in problems)
+    raise DefinitionError(problems if is_said else [*problems, problem])
 
 
 def _syntax_problem(source: Source, error: yaml.MarkedYAMLError) -> Problem:
@@ -172,7 +173,8 @@ class _Composer:
             self._grow(node, 1, len(event.value), depth)
         else:
             self._grow(node, 1, 0, depth + 1)
-            node.value = self._mapping(node, depth + 1) if kind is yaml.MappingStartEvent else self._list(depth + 1)
+            parts = self._mapping(node, depth + 1) if kind is yaml.MappingStartEvent else self._list(depth + 1)
+            node.value = node.typed or parts
         if event.tag is not None:
             self._apply_tag(node, event.tag)
         if event.anchor is not None:
@@ -228,10 +230,11 @@ class _Composer:
     def _refuse_key(self, key: Node, owner: Node) -> None:
         place = owner.place
         if template := re.match(r"\{\{.*?\}\}", place.source[owner.column :]):
-            raise DefinitionError.at(
-                place, f"YAML reads {template[0]} as a mapping", f"put quotes around {template[0]}"
-            )
-        self._problems.append(Problem(key.place, "a key must be text, not a list or a mapping"))
+            # Read on as if it had been quoted, so that the file's other problems are found too.
+            owner.typed = template[0]
+            self._problems.append(Problem(place, f"YAML reads {owner.typed} as a mapping", _QUOTE_TEMPLATE))
+        else:
+            self._problems.append(Problem(key.place, "a key must be text, not a list or a mapping"))
 
     def _merged(self, value: Node) -> dict[str, Node]:
         members: dict[str, Node] = {}

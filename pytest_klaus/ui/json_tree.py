@@ -32,7 +32,8 @@ class _Tree:
     def node(self, label: str, value: Any, depth: int) -> Iterator[str]:
         self._nodes += 1
         if not (isinstance(value, dict | list) and value):
-            yield f'<div>{label}<span class="{type_name(value)}">{escape(clipped(compact(value), _MAX_STRING))}</span></div>'
+            text = escape(clipped(compact(value), _MAX_STRING))
+            yield f'<div>{label}<span class="{type_name(value)}">{text}</span></div>'
             return
         size = f"{{{counted(len(value), 'member')}}}" if isinstance(value, dict) else f"[{counted(len(value), 'item')}]"
         is_open = depth == 0 or (depth < 4 and self._nodes + len(value) < _OPEN_NODES)

@@ -5,7 +5,7 @@ import logging
 import socket
 from pathlib import Path
 
-import waitress
+from waitress.server import create_server
 
 from pytest_klaus.errors import UsageError
 from pytest_klaus.ui.app import create_app
@@ -32,4 +32,4 @@ class Server:
     def serve(self) -> None:
         """Until Ctrl-C."""
         logging.getLogger("waitress.queue").setLevel(logging.ERROR)
-        waitress.create_server(self._app, sockets=[self._socket], threads=_THREADS, max_request_body_size=2**16).run()
+        create_server(self._app, sockets=[self._socket], threads=_THREADS, max_request_body_size=2**16).run()
