@@ -1,0 +1,5 @@
+name: dependant
+needs: [_login.yaml]
+steps:
+  - name: never sent
+    request: {method: GET, url: "{{base}}/echo"}

@@ -1,0 +1,12 @@
+name: streams
+steps:
+  - name: never done
+    continueOnError: true
+    request: {method: GET, url: "{{base}}/events?data=one&data=two"}
+    sse:
+      until: {equals: done}
+  - name: closed with a code
+    continueOnError: true
+    ws: {url: "{{ws}}/socket?say=denied&close=4401"}
+  - name: refused
+    ws: {url: "{{ws}}/reply?status=403"}

@@ -1,0 +1,5 @@
+name: environment
+env: staging
+steps:
+  - name: one
+    request: {method: GET, url: "{{base}}"}

@@ -1,0 +1,6 @@
+name: syntax
+steps:
+  - name: one
+    request:
+      method: GET
+      url: {{base}}/users

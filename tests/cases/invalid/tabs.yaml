@@ -1,0 +1,5 @@
+name: tabs
+steps:
+  - name: one
+    request:
+	method: GET

@@ -1,0 +1,28 @@
+import pytest
+from hypothesis import HealthCheck, settings
+
+from tests.support.api import running_api
+from tests.support.project import Project
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture
+def api():
+    with running_api() as server:
+        yield server
+
+
+@pytest.fixture
+def project(tmp_path, api):
+    return Project(tmp_path, api)
+
+
+@pytest.fixture(scope="module")
+def shared_project(tmp_path_factory):
+    """For a module whose tests all look at one run."""
+    with running_api() as server:
+        yield Project(tmp_path_factory.mktemp("shared"), server)

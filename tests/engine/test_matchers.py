@@ -1,0 +1,110 @@
+"""Every matcher both holds and fails. One run judges the whole table."""
+
+import pytest
+
+from tests.support.project import get
+
+BODY = {
+    "n": 2,
+    "one": 1,
+    "yes": True,
+    "none": None,
+    "text": "green tea",
+    "big": 12345678901234567891,
+    "a-b": 1,
+    "日本": 1,
+    "items": [{"id": 1, "tags": {"hot": True, "new": False}}, {"id": 2, "x": 0}],
+}
+
+
+def body(path, **matchers):
+    return {"body": [{"path": path, **matchers}]}
+
+
+HOLD = [
+    body("$.none", exists=True),
+    body("$.missing", exists=False),
+    body("$.n", equals=2.0),
+    body("$.none", equals=None),
+    body("$.big", equals=12345678901234567891),
+    body("$.text", contains="een t", regex=r"(?<drink>tea)$", length=9, type="string"),
+    body("$.items", contains='{"id":2,', length={"min": 2, "max": 2}, type="array"),
+    body("$.n", gt=1, gte=2, lt=3, lte=2, type="integer", oneOf=[1, 2]),
+    body("$.items", includes={"tags": {"hot": True}}),
+    body("$", includes={"n": 2}),
+    body("$.a-b", equals=1),
+    body("$.日本", equals=1),
+    body("items.1.id", equals=2),
+    body("$.items.length", equals=2),
+    body("$.items[?(@.id === 2)].id", equals=[2]),
+    body("$.items[?(@.x)].id", equals=[2]),
+    body("$..id", equals=[1, 2]),
+    {"status": "2xx"},
+    {"status": [200, 204]},
+    {"headers": [{"name": "CONTENT-TYPE", "equals": "application/json"}, {"name": "content-length", "gt": 10}]},
+    {"bodyText": {"contains": "green tea"}},
+    {"duration": {"maxMs": 60000}},
+]
+FAIL = [
+    body("$.none", exists=False),
+    body("$.missing", exists=True),
+    body("$.missing", equals=None),
+    body("$.missing", regex=".*"),
+    body("$.one", equals=True),
+    body("$.yes", equals=1),
+    body("$.one", equals="1"),
+    body("$.big", equals=12345678901234567890),
+    body("$.items.0", equals={"id": 1}),
+    body("$.text", contains="Tea"),
+    body("$.text", regex="^tea"),
+    body("$.n", gt=2),
+    body("$.n", lt=2),
+    body("$.n", gte=3),
+    body("$.n", lte=1),
+    body("$.yes", gt=0),
+    body("$.text", lt=5),
+    body("$.n", length=1),
+    body("$.items", length={"max": 1}),
+    body("$.yes", type="number"),
+    body("$.one", oneOf=[True, "1"]),
+    body("$.items", includes={"tags": {"hot": False}}),
+    body("$.text", includes="tea"),
+    body("$.items[?(@.id == 9)]", exists=True),
+    body("$.items[?(@.id == 2)].id", equals=2),
+    {"status": "4xx"},
+    {"status": [201, 204]},
+    {"headers": [{"name": "x-missing", "regex": ".*"}]},
+    {"bodyText": {"equals": ""}},
+    {"bodySchema": {"properties": {"text": {"format": "email"}}}},
+    {"bodySchema": {"properties": {"text": {"format": "iri"}}}},
+    {"duration": {"maxMs": 0}},
+]
+FAIL_ON_EVENTS = [
+    {"events": [{"index": 5, "path": "$.a", "exists": False}]},
+    {"events": [{"index": 0, "path": "$.a", "exists": False}]},
+    {"events": [{"path": "$.n", "gt": 1, "lt": 3}]},
+    {"eventCount": {"max": 2}},
+    {"eventCount": {"min": 4}},
+    {"eventCount": {"equals": 0}},
+]
+
+
+@pytest.fixture(scope="module")
+def statuses(shared_project):
+    request = {"method": "POST", "body": BODY}
+    steps = [get("/mirror", ascii(check), check=check, request=request) for check in HOLD + FAIL]
+    stream = {"query": {"data": ["plain", '{"n":1}', '{"n":3}']}}
+    steps += [get("/events", ascii(check), check=check, request=stream, sse={}) for check in FAIL_ON_EVENTS]
+    shared_project.flow("table", *(step | {"continueOnError": True} for step in steps))
+    shared_project.run().expect(4)
+    return shared_project.statuses()
+
+
+@pytest.mark.parametrize("check", HOLD, ids=ascii)
+def test_holds(statuses, check):
+    assert statuses[ascii(check)] == "passed"
+
+
+@pytest.mark.parametrize("check", FAIL + FAIL_ON_EVENTS, ids=ascii)
+def test_fails(statuses, check):
+    assert statuses[ascii(check)] == "failed"
