@@ -51,6 +51,9 @@ class StepComparison(NamedTuple):
     state: Literal["same", "different", "added", "removed"]
     differences: list[Difference]
     hidden: int = 0
+    # Whether values changed before the step had passed often enough for noise to be told from news.
+    is_learning: bool = False
+    error: str = ""
 
 
 class LastPass(NamedTuple):
@@ -91,4 +94,12 @@ class Exposure(NamedTuple):
     step: str
     place: str
     kind: str
-    setting: str
+    # The header or the variable that a setting must name to mask it.
+    header: str = ""
+    variable: str = ""
+
+    @property
+    def setting(self) -> str:
+        if self.header:
+            return f"mask.headers: [{self.header}]"
+        return f"secrets: [{self.variable}]" if self.variable else "auth.basic, in place of user:password@"

@@ -23,3 +23,12 @@ def shown_path(path: Path, base: Path) -> str:
 def from_os(text: str) -> str:
     """An argument, OS variable or file name, with the bytes that the locale could not decode read as UTF-8."""
     return text.encode("utf-8", "surrogateescape").decode("utf-8", "replace")
+
+
+def to_os(name: str) -> str:
+    """A file name that was written in a flow, in a form that can be opened under any locale."""
+    try:
+        os.fsencode(name)
+    except UnicodeEncodeError:
+        return os.fsdecode(name.encode("utf-8", "replace"))
+    return name

@@ -14,7 +14,7 @@ from pytest_klaus.render.text import inert_json
 
 
 @click.command()
-@click.argument("run")
+@click.argument("run", default="latest")
 @click.option("--format", "kind", type=click.Choice(["curl", "har", "html"]), default="curl", show_default=True)
 @common.flow_option
 @common.step_option

@@ -15,7 +15,8 @@ from pytest_klaus.cli.upkeep import merge, prune
 from pytest_klaus.errors import UsageError
 from pytest_klaus.history.listing import Filter, latest_steps
 from pytest_klaus.records import STATUSES, Line
-from pytest_klaus.values import counted
+from pytest_klaus.render.text import clipped
+from pytest_klaus.values import as_text, counted
 
 _DEFAULT_FIELDS = "startedAt,runId,flow,step,status,durationMs"
 
@@ -28,9 +29,9 @@ def _chosen(text: str, known: tuple[str, ...], noun: str) -> list[str]:
     return names
 
 
-def _say_left_out(count: int) -> None:
+def _say_left_out(count: int, example: str = "") -> None:
     if count:
-        say(f"{counted(count, 'step')} that ended in an error {'is' if count == 1 else 'are'} left out; add --errors")
+        say(f"left out {counted(count, 'step')} that ended in an error{example}; add --errors")
 
 
 @click.group(invoke_without_command=True, commands=[stats, export, audit, merge, prune])
@@ -85,7 +86,7 @@ def history(
 
 
 @history.command()
-@click.argument("run")
+@click.argument("run", default="latest")
 @common.flow_option
 @common.step_option
 @common.errors_option
@@ -110,7 +111,10 @@ def show(run: str, flow: str | None, step: str | None, with_errors: bool, folder
         by_flow: dict[object, int] = {}
         entries.sort(key=lambda entry: by_flow.setdefault(entry.flow_key, len(by_flow)))
         print_text(stored_run_parts(summary_of(whole), (entry.record() for entry in entries), in_full=step is not None))
-    _say_left_out(len(matching) - len(entries))
+    left_out = [] if with_errors else [entry for entry in matching if entry.in_error_log]
+    _say_left_out(
+        len(left_out), "".join(f' ("{e.step}": {clipped(as_text(e.record().get("error")), 200)})' for e in left_out[:1])
+    )
 
 
 @history.command()

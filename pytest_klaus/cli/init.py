@@ -25,6 +25,8 @@ baseUrl: http://127.0.0.1:8000
 # token: "{{env.API_TOKEN}}"
 """,
     "klaus.config.yaml": """\
+run:
+  env: local
 mask:
   headers: [Authorization, Proxy-Authorization, Cookie, Set-Cookie, X-Api-Key]
 """,

@@ -1,6 +1,7 @@
 """klaus history stats and klaus history audit."""
 
 from datetime import datetime
+from itertools import starmap
 from pathlib import Path
 
 import click
@@ -9,6 +10,7 @@ from pytest_klaus.cli import reading as common
 from pytest_klaus.cli.output import Exit, json_or_text, print_json_list, print_text, say
 from pytest_klaus.cli.reading import reading, store
 from pytest_klaus.history.listing import Filter
+from pytest_klaus.places import shown_path
 
 
 @click.command()
@@ -45,13 +47,14 @@ def stats(
 def audit(folder: Path | None, as_json: bool) -> int:
     """List the places where history holds credentials that were not masked."""
     from pytest_klaus.history import audit as auditing
+    from pytest_klaus.render.listings import exposure_json
 
     with reading(store(folder), expects_history=True) as reader:
-        exposures = auditing.audit(reader)
+        exposures, files = auditing.audit(reader)
     if as_json:
-        print_json_list(exposure._asdict() | {"lines": lines} for exposure, lines in exposures.items())
+        print_json_list(starmap(exposure_json, exposures.items()))
     else:
         from pytest_klaus.render.findings_view import audit_parts
 
-        print_text(audit_parts(exposures))
+        print_text(audit_parts(exposures, [shown_path(file.absolute(), Path.cwd()) for file in files]))
     return Exit.FINDINGS if exposures else Exit.OK

@@ -27,14 +27,21 @@ def klaus() -> None:
     """Run YAML API flows and look into their history."""
 
 
+def _hint(error: click.UsageError) -> str:
+    if error.ctx is None:
+        return ""
+    if isinstance(error, click.NoSuchOption) and error.ctx.command.name == "run":
+        return " (see klaus run --help; options for pytest go after --)"
+    return f" (see {error.ctx.command_path} --help)"
+
+
 def _run() -> int:
     try:
         code = klaus.main(prog_name="klaus", standalone_mode=False)
     except click.exceptions.NoArgsIsHelpError as error:
         click.echo(error.format_message(), err=True)
     except click.UsageError as error:
-        hint = f" (see {error.ctx.command_path} --help)" if error.ctx else ""
-        say(f"{error.format_message().removesuffix('.')}{hint}")
+        say(f"{error.format_message().removesuffix('.')}{_hint(error)}")
     except UsageError as error:
         say(str(error))
     except DefinitionError as error:

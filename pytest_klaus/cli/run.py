@@ -129,7 +129,7 @@ def _conclude(watcher: "Watcher", code: int, reports: dict[str, Path], as_json: 
             say("nothing was run")
             return Exit.BAD_DEFINITION
         if code == ExitCode.NO_TESTS_COLLECTED:
-            raise UsageError("no flow was selected")
+            raise UsageError("no flow was selected: check the paths and tags")
         codes: dict[int, Exit] = {
             ExitCode.OK: Exit.OK,
             ExitCode.USAGE_ERROR: Exit.BAD_ARGUMENTS,

@@ -5,10 +5,11 @@ from pathlib import Path
 import click
 
 from pytest_klaus.cli import reading as common
-from pytest_klaus.cli.output import print_bytes, say
+from pytest_klaus.cli.output import print_bytes
 from pytest_klaus.cli.reading import reading, store
+from pytest_klaus.errors import UsageError
 from pytest_klaus.history.reader import Reader
-from pytest_klaus.history.store import FOLDER, named_store
+from pytest_klaus.history.store import FOLDER, day_files, named_store
 from pytest_klaus.render.text import printable
 from pytest_klaus.values import counted
 
@@ -25,14 +26,15 @@ def merge(sources: tuple[Path, ...], folder: Path | None) -> None:
     from pytest_klaus.history import upkeep
 
     roots = [named_store(source) for source in sources]
+    for source, root in zip(sources, roots, strict=True):
+        if root.name != FOLDER and not day_files(root):
+            raise UsageError(f'"{source}" holds no history; name a {FOLDER} folder or the folder that has one')
     if folder:
         folder.mkdir(0o700, parents=True, exist_ok=True)
     target = store(folder)
     for source, root in zip(sources, roots, strict=True):
         with reading(root) as reader:
             added = upkeep.merge(reader, Reader(target))
-        if not reader.files:
-            say(f'"{source}" holds no history; name a {FOLDER} folder or the folder that has one')
         _report(f"{counted(added, 'line')} added from {source}")
 
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from pytest_klaus.engine.checks import not_json
+from pytest_klaus.engine.checks import not_json, what_is_there
 from pytest_klaus.engine.scope import Scope
 from pytest_klaus.errors import StepError
 from pytest_klaus.flow import patterns
@@ -29,7 +29,8 @@ def _capture(source: str | Capture, response: Response, jar: Jar | None, scope: 
     if isinstance(source, str):
         if response.json is ABSENT:
             raise StepError(not_json(response))
-        found, lack = find(scope.text(source), response.json), f"nothing in the body matches {source}"
+        found = find(path := scope.text(source), response.json)
+        lack = f"nothing in the body matches {source} ({what_is_there(path, response.json)})" if found is ABSENT else ""
     elif source.header:
         found, lack = response.headers.get(source.header.lower(), ABSENT), f"the response has no header {source.header}"
     elif source.cookie:

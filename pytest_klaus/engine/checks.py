@@ -9,13 +9,14 @@ from pytest_klaus.engine.scope import Scope
 from pytest_klaus.errors import StepError
 from pytest_klaus.flow.assertions import Assertions, CountCheck, ItemCheck, ItemMatch, Matchers
 from pytest_klaus.flow.definition import Definition
-from pytest_klaus.flow.jsonpath import find
+from pytest_klaus.flow.jsonpath import deepest_match, find
 from pytest_klaus.flow.rules import STATUS_PATTERN
 from pytest_klaus.records import Record
 from pytest_klaus.transport.messages import Response
 from pytest_klaus.values import ABSENT, MAX_JSON_DEPTH, counted, member_path, parse_json, parsed_if_json
 
 MAX_VIOLATIONS = 1000
+_NAMES_SHOWN = 6
 
 
 class Result(NamedTuple):
@@ -49,6 +50,14 @@ def not_json(response: Response) -> str:
     return f"the body is not JSON: its type is {response.headers.get('content-type', 'not given')}"
 
 
+def what_is_there(path: str, document: Any) -> str:
+    start, found = deepest_match(path, document)
+    names = [key for key in islice(found, _NAMES_SHOWN) if len(key) <= 40] if isinstance(found, dict) else []
+    if names:
+        return f"{start} has {', '.join(names)}{', ...' if len(found) > len(names) else ''}"
+    return f"{start} has {counted(len(found), 'item')}" if isinstance(found, list) else f"{start} is {brief(found)}"
+
+
 def evaluate(block: Assertions, response: Response, duration_ms: float, scope: Scope) -> Iterator[Result]:
     if block.status is not None:
         yield _status(block, response.status, scope)
@@ -60,7 +69,11 @@ def evaluate(block: Assertions, response: Response, duration_ms: float, scope: S
         if response.json is ABSENT:
             yield from _unreadable(check, "body", f"{path}: {not_json(response)}", expectations(check, scope))
         else:
-            yield from _matched(check, "body", path, find(path, response.json), scope)
+            found = find(path, response.json)
+            for outcome in _matched(check, "body", path, found, scope):
+                if found is ABSENT and not outcome.ok:
+                    outcome.entry["message"] += f" ({what_is_there(path, response.json)})"
+                yield outcome
     if block.body_schema is not None:
         yield from _schema(block, response)
     if block.body_text:
@@ -179,11 +192,21 @@ class ItemJudge:
             return judge(expectation, parsed_if_json(item))
         return as_text
 
-    def outcome(self, entry: ItemMatch, kind: str, noun: str, matched: str | None, seen: int) -> Result:
+    def _instead(self, noun: str, seen: list[str]) -> str:
+        found = (judged[0] for item in seen if self.path and (judged := self.judge(item)))
+        values = list(dict.fromkeys(brief(value) for value in found if value is not ABSENT))
+        there = (
+            f", with {', '.join(values[:_NAMES_SHOWN])}{', ...' if values[_NAMES_SHOWN:] else ''} there"
+            if values
+            else ""
+        )
+        return f"; {counted(len(seen), 'other ' + noun)} did{there}" if seen else f", nor any other {noun}"
+
+    def outcome(self, entry: ItemMatch, kind: str, noun: str, matched: str | None, seen: list[str]) -> Result:
         """The one result of an `until` or an `expect`."""
         expected = ({"path": self.path} if self.path else {}) | {e.matcher: e.shown for e in self.expectations}
         wishes = " and ".join(map(wish, self.expectations)) + (f" at {self.path}" if self.path else "")
-        ending = "came" if matched is not None else f"did not come in {counted(seen, noun)}"
+        ending = "came" if matched is not None else f"did not come{self._instead(noun, seen)}"
         actual = ABSENT if matched is None else matched
         return result(entry, "", kind, matched is not None, expected, actual, f"{kind}: {wishes} {ending}")
 

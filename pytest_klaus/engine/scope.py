@@ -54,6 +54,7 @@ class Scope:
     ) -> None:  # fmt: skip
         self.captures: dict[str, Any] = {}
         self._environment = case.environment.values
+        self._has_environment = case.environment.name is not None
         self._layers: list[Mapping[str, Any]] = [self.captures, case.row, options, *fixtures, self._environment]
         self._revealed = case.config.mask.reveal
         self._secrets = secrets
@@ -90,13 +91,13 @@ class Scope:
         return "".join([part if isinstance(part, str) else as_text(self._filtered(part)) for part in parse(template)])
 
     def url(self, template: str) -> str:
-        """A secret with `#` or `&` is taken apart by a URL's syntax, so its pieces become secrets too."""
+        """A secret with `?`, `&` or `#` is taken apart by a URL's syntax, so its pieces become secrets too."""
         pieces = []
         for part in parse(template):
             pieces.append(part if isinstance(part, str) else as_text(self._filtered(part)))
-            if not isinstance(part, str) and re.search("[#&]", pieces[-1]):
+            if not isinstance(part, str) and re.search("[?&#]", pieces[-1]):
                 for start, end in self._secrets.spans(pieces[-1]):
-                    for piece in re.split("[#&]", pieces[-1][start:end]):
+                    for piece in re.split("[?&#=]", pieces[-1][start:end]):
                         self._secrets.add(piece)
         return "".join(pieces)
 
@@ -147,7 +148,8 @@ class Scope:
         known = sorted({str(key) for layer in self._layers for key in layer})
         if (root := name.partition(".")[0]) in known:
             raise StepError(f'the variable "{root}" has no "{name.partition(".")[2]}"')
-        listing = f"this flow has: {', '.join(known)}" if known else "this flow has none; is an environment selected?"
+        listing = f"this flow has: {', '.join(known) or 'none'}"
+        listing += "" if self._has_environment else '; no environment is selected by "env", run.env or --env'
         raise StepError(f'unknown variable "{name}"; {nearest(name, known)} {listing}'.replace(";  ", "; "))
 
     def _from_layer(self, layer: Mapping[str, Any], name: str) -> Any:

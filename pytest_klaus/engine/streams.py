@@ -40,7 +40,9 @@ def read_events(step: Step, request: Request, response: Response, context: Conte
         is_last=is_last,
     )
     return (
-        [until.outcome(limits.until, "until", "event", matched, len(response.events))] if until and limits.until else []
+        [until.outcome(limits.until, "until", "event", matched, [event["data"] for event in response.events])]
+        if until and limits.until
+        else []
     )
 
 
@@ -70,7 +72,7 @@ def converse(
         def wait_for(kind: str, entry: ItemMatch) -> Result:
             before, by = len(response.messages), judges[id(entry)]
             matched = next(filter(by.matches, iter(receive, None)), None)
-            return by.outcome(entry, kind, "message", matched, len(response.messages) - before)
+            return by.outcome(entry, kind, "message", matched, response.messages[before:])
 
         for move in moves:
             if isinstance(move, tuple):
@@ -86,5 +88,8 @@ def converse(
                 pass
         ended_at = time.perf_counter()
     if response.close_code not in _NORMAL_CLOSE_CODES and not asserts_close:
-        raise StepError(f"the peer closed the WebSocket with code {response.close_code}; assert.closeCode can allow it")
+        reason = f" ({response.close_reason})" if response.close_reason else ""
+        raise StepError(
+            f"the peer closed the WebSocket with code {response.close_code}{reason}; if it should, assert closeCode"
+        )
     return results, ended_at

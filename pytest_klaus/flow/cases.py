@@ -9,7 +9,7 @@ from pytest_klaus.errors import DefinitionError, Place, Problem
 from pytest_klaus.flow.config import Config, find_config, load_config
 from pytest_klaus.flow.data import Row
 from pytest_klaus.flow.discovery import is_fragment
-from pytest_klaus.flow.environment import Environment, find_environment, load_environment
+from pytest_klaus.flow.environment import FOLDER, Environment, find_environment, load_environment
 from pytest_klaus.flow.loader import Flow, Loader
 from pytest_klaus.flow.project import Project
 from pytest_klaus.places import repository_root, shown_path
@@ -118,6 +118,6 @@ class Catalog:
             return self._none
         if (folder, name) not in self._environment_paths:
             asker = flow.written if flow.written.env else settings
-            asked_at = Place(folder) if self._choices.env else asker.place("env")
+            asked_at = Place(self._working_folder / FOLDER) if self._choices.env else asker.place("env")
             self._environment_paths[folder, name] = find_environment(self.project(folder), folder, name, asked_at)
         return self._load_environment(self._environment_paths[folder, name])

@@ -15,6 +15,7 @@ from pytest_klaus.flow.project import Project
 from pytest_klaus.flow.rules import http_problems
 from pytest_klaus.flow.shape import convert
 from pytest_klaus.flow.source import read_yaml
+from pytest_klaus.places import to_os
 from pytest_klaus.records import doc
 
 FILE_NAME = "klaus.config.yaml"
@@ -94,7 +95,7 @@ class Config(Definition, frozen=True):
 
     def file(self, written: str) -> Path:
         assert self.path is not None
-        return self.path.parent / os.path.expanduser(written)
+        return self.path.parent / os.path.expanduser(to_os(written))
 
 
 def listed(value: str | list[str]) -> list[str]:

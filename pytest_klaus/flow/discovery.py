@@ -79,7 +79,8 @@ def _could_have_steps(text: str) -> bool:
     """Spares large documents of other kinds the outline."""
     first = _FIRST_LINE.search(text)
     if first is None or not first[0][0].isalpha():
-        return first is not None
+        # A list at the top is rows of data or a playbook, whatever keys its items have.
+        return first is not None and not first[0].lstrip().startswith(("- ", "["))
     keys = set(_SHORT_TOP_KEY.findall("\n" + text))
     return any(is_slip_of(key, "steps") for key in keys) or ("name" in keys and "steps:" in text)
 

@@ -28,7 +28,7 @@ class Environment:
 
 def environment_names(project: Project, start: Path) -> list[str]:
     folders = (folder / FOLDER for folder in project.search_folders(start))
-    return sorted({path.stem for folder in folders for path in folder.glob("*") if path.suffix in SUFFIXES})
+    return sorted({from_os(path.stem) for folder in folders for path in folder.glob("*") if path.suffix in SUFFIXES})
 
 
 def find_environment(project: Project, start: Path, name: str, asked_at: Place) -> Path:

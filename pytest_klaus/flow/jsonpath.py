@@ -59,6 +59,15 @@ def _item(value: Any, index: int) -> Any:
     return value[index] if isinstance(value, list) and -len(value) <= index < len(value) else ABSENT
 
 
+def deepest_match(path: str, document: Any) -> tuple[str, Any]:
+    """For a path that finds nothing: its longest start that does, and what that finds."""
+    for segment in reversed(list(_PLAIN_SEGMENT.finditer(path))):
+        start = path[: segment.start()]
+        if _PLAIN_PATH.fullmatch(start) and (found := find(start, document)) is not ABSENT:
+            return start, found
+    return "$", document
+
+
 def find(path: str, document: Any) -> Any:
     try:
         return compile_path(path)(document)

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from pytest_klaus.errors import DefinitionError, Place
-from pytest_klaus.places import upward
+from pytest_klaus.places import to_os, upward
 
 
 @dataclass(frozen=True)
@@ -18,10 +18,7 @@ class Project:
 
     def file(self, written: str, *folders: Path) -> Path:
         """The file that `written` names from the first of `folders` that has it. Raises ValueError with the cause."""
-        try:
-            candidates = [Path(os.path.realpath(folder / written.replace("\\", "/"))) for folder in folders]
-        except UnicodeEncodeError:
-            raise ValueError(f'this locale cannot name the file "{written}"; set PYTHONUTF8=1') from None
+        candidates = [Path(os.path.realpath(folder / to_os(written).replace("\\", "/"))) for folder in folders]
         inside = [path for path in candidates if path.is_relative_to(self.root)]
         for path in inside:
             if os.path.isfile(path):
@@ -39,7 +36,7 @@ class Project:
     def find_upward(self, start: Path, names: Iterable[str]) -> Path | None:
         """The first of `names` from `start` upward, then from the working directory upward."""
         for folder in self.search_folders(start):
-            for path in (folder / name for name in names):
+            for path in (folder / to_os(name) for name in names):
                 if os.path.isfile(path):
                     if folder in self.working_folder.parents or folder in self.root.parents:
                         _refuse_if_shared(path, folder)

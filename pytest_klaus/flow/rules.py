@@ -112,7 +112,8 @@ def _url_problems(owner: Request | WebSocket, *schemes: str) -> Iterator[Problem
     known_start = owner.url.partition("{{")[0].strip().lower()
     prefixes = [f"{scheme}://" for scheme in schemes]
     if not any(known_start.startswith(prefix) or prefix.startswith(known_start) for prefix in prefixes):
-        yield Problem(owner.place("url"), f"the URL must start with {' or '.join(prefixes)}")
+        remedy = "or with a variable that does, written like {{baseUrl}}"
+        yield Problem(owner.place("url"), f"the URL must start with {' or '.join(prefixes)}", remedy)
 
 
 def _request_problems(request: Request) -> Iterator[Problem]:

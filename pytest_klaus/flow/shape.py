@@ -38,6 +38,11 @@ _WANTED: dict[Any, str] = {
     types.FloatType: "a number",
 }
 _FOUND: dict[type, str] = {dict: "a mapping", list: "a list", str: "this text"}
+_OTHER_TOOLS_KEYS = {"json": "body", "params": "query", "expect": "assert", "response": "assert", "save": "capture"}
+_MISPLACED_KEYS = (
+    ({"assert", "capture", "retry", "sse"}, {"Request", "WebSocket"}, "it belongs to the step: indent it less"),
+    ({"mask", "guard", "proxy", "tls"}, {"FlowFile", "HttpDefaults"}, "it belongs in klaus.config.yaml"),
+)
 
 
 class _Shape(NamedTuple):
@@ -139,7 +144,7 @@ def _struct(
     misspelt = ""
     for key, member in node.value.items():
         if key not in fields:
-            remedy = nearest(key, fields.keys() - node.value.keys()) or f"known here: {', '.join(fields)}"
+            remedy = _remedy_for_key(key, model.__name__, fields, node)
             problems.append(Problem(member.key_place, f'unknown key "{key}"', remedy))
             misspelt += remedy
             continue
@@ -157,6 +162,25 @@ def _struct(
     return model(node=node, flawed=flawed, **values)
 
 
+def _remedy_for_key(key: str, model: str, fields: dict[str, Any], node: Node) -> str:
+    unused = fields.keys() - node.value.keys()
+    if _OTHER_TOOLS_KEYS.get(key) in unused:
+        return f'did you mean "{_OTHER_TOOLS_KEYS[key]}"?'
+    for keys, models, remedy in _MISPLACED_KEYS:
+        if key in keys and model in models:
+            return remedy
+    return nearest(key, unused) or f"known here: {', '.join(fields)}"
+
+
+def _keys_of(shape: _Shape) -> str:
+    info, parts = shape.by_kind.get(dict, (None, None))
+    return (
+        ", ".join((parts[1] + [key for key in parts[0] if key not in parts[1]])[:4])
+        if isinstance(info, types.StructType)
+        else ""
+    )
+
+
 def _refuse(node: Node, shape: _Shape, what: str, problems: list[Problem], remedy: str = "") -> Any:
     names = (
         str(name)
@@ -169,9 +193,12 @@ def _refuse(node: Node, shape: _Shape, what: str, problems: list[Problem], remed
         return _REFUSED
     found = _FOUND.get(type(node.value), node.typed)
     if isinstance(node.value, dict) and list in shape.by_kind:
-        remedy = 'start each item with "- "'
+        keys = _keys_of(shape.by_kind[list][1])
+        remedy = 'start each item with "- "' + (f"; an item has keys such as {keys}" if keys else "")
     elif isinstance(node.value, str) and int in shape.by_kind and node.value.isdigit():
         remedy = "remove the quotes"
+    elif not remedy and (keys := _keys_of(shape)):
+        remedy = f"it has keys such as {keys}"
     place = node.key_place if node.typed is None else node.place
     problems.append(Problem(place, f"{what} must be {wanted}, not {found}", remedy))
     return _REFUSED

@@ -27,6 +27,7 @@ _NUMBER = re.compile(
     r"|(?P<special>[-+]?\.(?:inf|Inf|INF)|\.(?:nan|NaN|NAN))"
 )
 _TAGGED_TYPES = {"int": int, "float": int | float, "bool": bool, "null": type(None)}
+_TOO_DEEP = f"the file is nested deeper than the limit of {MAX_DEPTH} levels"
 _QUOTE_TEMPLATE = "put quotes around a value that starts with {{...}}"
 
 
@@ -116,7 +117,10 @@ def _syntax_problem(source: Source, error: yaml.MarkedYAMLError) -> Problem:
     if opened is not None and opened.line + 1 != place.line:
         message += f" ({error.context} that starts on line {opened.line + 1})"
     remedy = ""
-    if "\t" in place.source[: len(place.source) - len(place.source.lstrip())]:
+    if "nesting depth" in message:
+        # libyaml reads ahead, so its own limit can come before ours.
+        message = _TOO_DEEP
+    elif "\t" in place.source[: len(place.source) - len(place.source.lstrip())]:
         remedy = "indent with spaces, not tabs"
     elif re.search(r"[:,\[-]\s*\{\{", place.source):
         remedy = _QUOTE_TEMPLATE
@@ -190,7 +194,7 @@ class _Composer:
         if depth > self._deepest:
             self._deepest = depth
         if depth > MAX_DEPTH:
-            raise DefinitionError.at(node.place, f"the file is nested deeper than the limit of {MAX_DEPTH} levels")
+            raise DefinitionError.at(node.place, _TOO_DEEP)
         if self._nodes > MAX_NODES or self._characters > MAX_EXPANDED_CHARACTERS:
             message = f"with its aliases expanded, the file passes the limit of {MAX_NODES:,} nodes or 100 MiB"
             raise DefinitionError.at(node.place, message)

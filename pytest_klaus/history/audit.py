@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 from pytest_klaus.findings import Exposure
@@ -10,8 +11,8 @@ from pytest_klaus.history.reader import Reader
 from pytest_klaus.records import CREDENTIAL_HEADERS, MASK, Record
 from pytest_klaus.values import as_text, is_number, member_path, parse_json
 
-# A place, the kind of credential, and the setting that would mask it.
-_Find = tuple[str, str, str]
+# A place, the kind of credential, and the header or else the variable to mask.
+_Find = tuple[str, str, str, str]
 
 _JWT = re.compile(r"(?<![\w-])eyJ[\w-]{6,}\.[\w-]{2,}\.[\w-]*")
 _CREDENTIAL_NAME = re.compile(
@@ -27,13 +28,16 @@ _COOKIE_VALUE = re.compile(r"(?:^|[;,] *)(?!(?i:path|domain|expires|max-age|same
 _PLAIN_NAME = re.compile(r"[\w.-]{1,40}")
 
 
-def audit(reader: Reader) -> Counter[Exposure]:
-    """Each exposure, with the number of lines that have it."""
+def audit(reader: Reader) -> tuple[Counter[Exposure], list[Path]]:
+    """Each exposure with the number of lines that have it, and the files that those are in."""
     exposures: Counter[Exposure] = Counter()
+    files: set[Path] = set()
     for file in reader.files:
         for entry in reader.entries(file):
-            exposures.update(Exposure(entry.flow, entry.step, *found) for found in dict.fromkeys(_in(entry.record())))
-    return exposures
+            for found in dict.fromkeys(_in(entry.record())):
+                exposures[Exposure(entry.flow, entry.step, *found)] += 1
+                files.add(file.path)
+    return exposures, sorted(files)
 
 
 def _in(record: Record) -> Iterator[_Find]:
@@ -48,15 +52,15 @@ def _in(record: Record) -> Iterator[_Find]:
 
 
 def _in_header(side: str, name: str, value: str) -> Iterator[_Find]:
-    place, setting = member_path(f"{side}.headers", _shown(name)), f"mask.headers: [{_shown(name.lower())}]"
+    place, header = member_path(f"{side}.headers", _shown(name)), _shown(name.lower())
     if name.lower() in ("cookie", "set-cookie"):
         if any(map(_is_clear, _COOKIE_VALUE.findall(value) or [value])):
-            yield place, "cookie", setting
+            yield place, "cookie", header, ""
     elif name.lower() in CREDENTIAL_HEADERS or _is_credential_name(name):
         if _is_clear(value):
-            yield place, "auth header", setting
+            yield place, "auth header", header, ""
     else:
-        yield from ((where, kind, setting) for where, kind, _ in _in_value(place, "", value))
+        yield from ((where, kind, header, "") for where, kind, *_ in _in_value(place, "", value))
 
 
 def _in_value(place: str, name: str, value: Any) -> Iterator[_Find]:
@@ -70,15 +74,15 @@ def _in_value(place: str, name: str, value: Any) -> Iterator[_Find]:
     elif isinstance(value, str) and value[:1] in ("{", "[") and isinstance(inner := parse_json(value), dict | list):
         yield from _in_value(place, name, inner)
     elif isinstance(value, str) and _JWT.search(value):
-        yield place, "JWT", _setting(place, name or "token")
+        yield place, "JWT", "", name if name == _shown(name) else "token"
     elif (isinstance(value, str) or is_number(value)) and _is_credential_name(name) and _is_clear(as_text(value)):
-        yield place, "named like a credential", _setting(place, name)
+        yield place, "named like a credential", "", _shown(name)
     elif isinstance(value, str):
         if any(map(_is_clear, _USERINFO.findall(value))):
-            yield place, "password in a URL", "auth: {basic: ...} in place of user:password@"
+            yield place, "password in a URL", "", ""
         for key, paired in _PAIR.findall(value):
             if _is_credential_name(key) and _is_clear(paired):
-                yield f"{place} ({_shown(key)}=)", "named like a credential", _setting(place, key)
+                yield f"{place} ({_shown(key)}=)", "named like a credential", "", _shown(key)
 
 
 def _is_credential_name(name: str) -> bool:
@@ -92,8 +96,3 @@ def _is_clear(value: str) -> bool:
 def _shown(name: str) -> str:
     """A key may itself be the credential."""
     return name if _PLAIN_NAME.fullmatch(name) and not _JWT.search(name) else "*"
-
-
-def _setting(place: str, name: str) -> str:
-    how = "sent from a variable of that name" if place.startswith("request") else "captured under that name"
-    return f"secrets: [{_shown(name)}], {how}"

@@ -8,6 +8,7 @@ from pytest_klaus.history.differences import differences, noisy_places, with_noi
 from pytest_klaus.history.entries import Entry
 from pytest_klaus.history.passes import RecentPasses
 from pytest_klaus.history.reader import Reader
+from pytest_klaus.values import as_text
 
 _Pair = tuple[Entry | None, Entry | None]
 
@@ -25,14 +26,19 @@ def compare_runs(
             assert only is not None
             steps.append(StepComparison(only.flow, only.step, only.iteration, "removed" if old else "added", []))
             continue
-        found = [d for d in differences(old.record(), new.record()) if not (ignored and ignored.match(d.path))]
-        marked = with_noise_marked(found, set())
-        if any(difference.kind == "changed" and not difference.is_noise for difference in marked):
+        record = new.record()
+        found = [d for d in differences(old.record(), record) if not (ignored and ignored.match(d.path))]
+        marked, is_learning = with_noise_marked(found, set()), False
+        if any(d.kind == "changed" and not d.is_noise and d.path != "status" for d in marked):
             history = passes.of(min(old, new, key=Entry.order).key)
-            marked = with_noise_marked(found, noisy_places(map(Entry.record, history)))
+            marked, is_learning = with_noise_marked(found, noisy_places(map(Entry.record, history))), len(history) < 2
         shown = [difference for difference in marked if show_noise or not difference.is_noise]
-        hidden = len(marked) - len(shown)
-        steps.append(StepComparison(new.flow, new.step, new.iteration, "different" if shown else "same", shown, hidden))
+        step = StepComparison(new.flow, new.step, new.iteration, "different" if shown else "same", shown)
+        steps.append(
+            step._replace(
+                hidden=len(marked) - len(shown), is_learning=is_learning, error=as_text(record.get("error", ""))
+            )
+        )
     return steps
 
 

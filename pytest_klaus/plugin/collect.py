@@ -13,6 +13,7 @@ from pytest_klaus.engine.run import Fixtures
 from pytest_klaus.errors import DefinitionError
 from pytest_klaus.flow.cases import Case
 from pytest_klaus.outcomes import FlowOutcome
+from pytest_klaus.places import from_os, shown_path
 from pytest_klaus.plugin import subtests
 from pytest_klaus.plugin.launch import TAGS
 from pytest_klaus.render.failure import flow_headline, flow_text
@@ -35,6 +36,10 @@ class FlowFailed(AssertionError):
 
 class FlowFile(pytest.Module):
     def __init__(self, *, conductor: "Conductor", **arguments: Any) -> None:
+        path = arguments["path"]
+        if from_os(str(path)) != str(path):
+            # The locale could not decode its name, and pytest's cache and xdist crash on what is left in its place.
+            arguments["nodeid"] = _encodable(shown_path(path, arguments["parent"].config.rootpath))
         super().__init__(**arguments)
         self.conductor = conductor
         self.obj = ModuleType(self.path.stem)
@@ -61,10 +66,14 @@ class FlowFile(pytest.Module):
 
 
 def _item_name(case: Case) -> str:
-    """pytest reads `[` and `::` in an id as its own syntax, and puts the id into an OS variable."""
+    """pytest reads `[` and `::` in an id as its own syntax."""
     name = re.sub(":{2,}", ":", printable(case.flow.name).replace("[", "(").replace("]", ")")).removeprefix(":")
-    encoding = sys.getfilesystemencoding()
-    return with_row(name.encode(encoding, "backslashreplace").decode(encoding) or "flow", case.iteration)
+    return with_row(_encodable(name) or "flow", case.iteration)
+
+
+def _encodable(part_of_id: str) -> str:
+    """pytest puts a test's id into an OS variable."""
+    return part_of_id.encode(sys.getfilesystemencoding(), "backslashreplace").decode(sys.getfilesystemencoding())
 
 
 def _function_using(fixtures: list[str]) -> Callable[..., None]:
@@ -90,6 +99,8 @@ class FlowItem(pytest.Function):
         self.case = case
         self.requested = requested
         self.outcome: FlowOutcome | None = None
+        # Why the flows that it needs went wrong.
+        self.causes: list[str] = []
         self._conductor = conductor
         self.stash[TAGS] = case.flow.written.tags
         self.add_marker("klaus")
@@ -107,7 +118,7 @@ class FlowItem(pytest.Function):
         return self.path, self.line - 1, self.name
 
     def setup(self) -> None:
-        self.outcome = None
+        self.outcome, self.causes = None, []
         self._conductor.before_setup(self)
         super().setup()
 
@@ -132,8 +143,9 @@ class FlowItem(pytest.Function):
     def repr_failure(self, excinfo: pytest.ExceptionInfo[BaseException]) -> Any:  # type: ignore[override]
         if self.outcome is None or not self.outcome.went_wrong:
             return super().repr_failure(excinfo)
-        cause = "" if isinstance(excinfo.value, FlowFailed) else f"{printable(excinfo.exconly())}\n\n"
-        representation = _briefly(excinfo, cause + flow_text(self.outcome), flow_headline(self.outcome))
+        raised = [] if isinstance(excinfo.value, FlowFailed) else [printable(excinfo.exconly())]
+        text = "\n\n".join([*raised, flow_text(self.outcome), *self.causes])
+        representation = _briefly(excinfo, text, flow_headline(self.outcome))
         line = next((step.line for step in self.outcome.steps if step.went_wrong), self.line)
         representation.reprcrash.path, representation.reprcrash.lineno = str(self.path), line
         return representation

@@ -24,6 +24,7 @@ from pytest_klaus.plugin.publisher import Publisher
 from pytest_klaus.plugin.reporter import Reporter
 from pytest_klaus.plugin.step_reports import StepReports
 from pytest_klaus.plugin.workers import reporter_for
+from pytest_klaus.render.failure import needed_flow_text
 from pytest_klaus.render.problems import SAID_ABOVE, location, problems_text
 from pytest_klaus.render.summary import ran_alone_line
 from pytest_klaus.render.text import clipped, printable_lines
@@ -101,9 +102,11 @@ class Conductor:
         execution = self._jobs.execute(item, self._positions[item]) if self._jobs else None
         execution = execution or self._run.execute(item.case, item.fixture_variables(item.funcargs), Stops())
         for lender in execution.needed:
-            if self._lenders_told.get(lender.key) is not lender:
+            if is_news := self._lenders_told.get(lender.key) is not lender:
                 self._lenders_told[lender.key] = lender
-                self._tell(item, lender)
+                self._reporter.flow_ended(lender, position=self._positions.get(item, 0) - 1)
+            if any(step.went_wrong for step in lender.steps):
+                item.causes.append(needed_flow_text(lender, in_full=is_news and lender.key not in self._selected))
         self._tell(item, execution.outcome)
         return execution.outcome, execution.interruption
 
@@ -120,6 +123,10 @@ class Conductor:
     @cached_property
     def _positions(self) -> dict[pytest.Item, int]:
         return {item: position for position, item in enumerate(self._session.items)}
+
+    @cached_property
+    def _selected(self) -> set[str]:
+        return {item.case.key for item in self._session.items if isinstance(item, FlowItem)}
 
     def _tell(self, item: FlowItem, outcome: FlowOutcome) -> None:
         self._reporter.flow_ended(outcome, position=self._positions.get(item, 0))

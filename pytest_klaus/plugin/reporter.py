@@ -112,8 +112,9 @@ class Reporter:
             session.exitstatus = pytest.ExitCode.TESTS_FAILED
 
     def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
-        for line in self.summary_lines() if self._flows and not self._config.option.klaus_launch else ():
-            terminalreporter.write_line(f"klaus: {line}")
+        if self._flows and not self._config.option.klaus_launch:
+            gap = "\n" if terminalreporter.stats.get("failed") else ""
+            terminalreporter.write_line(gap + "\n".join(f"klaus: {line}" for line in self.summary_lines()))
 
     def pytest_unconfigure(self) -> None:
         # Not a Python warning, which -W error would turn into a failure.

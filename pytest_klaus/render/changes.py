@@ -6,8 +6,11 @@ from pytest_klaus.findings import Difference, LastPass
 from pytest_klaus.render.text import clipped, local_time, short_commit, short_id, shown_value
 from pytest_klaus.values import counted, type_name
 
+STILL_LEARNING = "Ids and timestamps are told from real changes once a step has passed twice before the later run."
+
 _VALUE_WIDTH = 70
 _CHANGES_IN_A_FAILURE = 5
+_RANKS = {"type": 0, "removed": 0, "changed": 1, "added": 2}
 
 
 def change_text(difference: Difference) -> str:
@@ -43,11 +46,16 @@ def last_pass_lines(last: LastPass, *, has_response: bool) -> list[str]:
     when = (
         f"{local_time(last.started_at)}{f', commit {commit}' if commit else ''}, run {short_id(last.record['runId'])}"
     )
-    # The status first, then what vanished or changed, since an assertion rarely trips over an addition.
-    ranked = sorted(last.differences, key=lambda found: (".headers" in found.path[:16], found.kind == "added"))
+    # The status first, then what vanished or took another type: an assertion rarely trips over an addition.
+    ranked = sorted(
+        last.differences, key=lambda d: (d.path != "response.status", ".headers" in d.path[:16], _RANKS[d.kind])
+    )
     lines = [change_text(difference) for difference in ranked[:_CHANGES_IN_A_FAILURE]]
     notes = [f"{len(ranked) - len(lines):,} more"] if len(ranked) > len(lines) else []
     notes += ["the response is the same"] if has_response and not ranked else []
     notes += [noise_note(last.hidden)] if last.hidden else []
     lines += [f"({'; '.join(notes)})"] if notes else []
-    return [f"  since it last passed ({when}){':' if lines else ''}", *(f"    {line}" for line in lines)]
+    return [
+        f"  since it last passed ({when}):",
+        *(f"    {line}" for line in lines or ["this time there is no response"]),
+    ]

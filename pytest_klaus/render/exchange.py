@@ -38,6 +38,7 @@ def request_lines(record: Record, room: Room) -> list[str]:
     request = record["request"]
     lines = [clipped(f"{request.get('method', '')} {request.get('url', '')}", 4 * room.width)]
     lines += _header_lines(request.get("headers", {}), room)
+    lines += [clipped(f"({request['bodyKind']} body)", 40)] if "bodyKind" in request else []
     return lines + _body_lines(request, room, "sent" if request.get("method") == "WS" else None)
 
 
@@ -80,7 +81,7 @@ def _item_lines(items: list[str], noun: str, room: Room) -> list[str]:
     numbered = list(enumerate(items))
     first, last = numbered[: (room.items + 1) // 2], numbered[(room.items + 1) // 2 :][-(room.items // 2) :]
     head, tail = ([f"{noun} {index}: {clipped(item, room.width)}" for index, item in part] for part in (first, last))
-    gap = [f"... {len(items) - room.items:,} more"] if len(items) > room.items else []
+    gap = [f"... {len(items) - room.items:,} more, which history has"] if len(items) > room.items else []
     return head + gap + tail or [f"(no {noun}s)"]
 
 

@@ -2,6 +2,7 @@
 
 import difflib
 import json
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +17,7 @@ from pytest_klaus.render.problems import location, source_lines
 from pytest_klaus.render.text import clipped, printable, printable_lines, shown_value
 from pytest_klaus.values import ABSENT, as_text, compact, counted
 
-_ROOM = Room(headers=5, body_lines=8, items=4, width=110)
+_ROOM = Room(headers=5, body_lines=8, items=6, width=110)
 _ASSERTIONS = 6
 _DIFF_LINES = 10
 _MAX_DIFFED_CHARACTERS = 50_000
@@ -31,12 +32,15 @@ def headline(record: Record) -> str:
         return clipped(record.get("skipReason", ""), 200)
     if "error" in record:
         return clipped(as_text(record["error"]), 400)
-    messages = [
-        result.get("message") or result.get("kind", "") for result in record.get("assertions", ()) if not result["ok"]
-    ]
+    messages = [result["message"] for result in sorted(record["assertions"], key=_is_consequence) if not result["ok"]]
     return (
         clipped(messages[0], 300) + (f" (and {len(messages) - 1:,} more)" if messages[1:] else "") if messages else ""
     )
+
+
+def _is_consequence(result: Record) -> bool:
+    """When a wait was in vain or polling was given up, the other assertions fail because of that."""
+    return result["kind"] not in ("expect", "until", "abortIf")
 
 
 def step_text(evidence: Evidence, base: Path, last_pass: LastPass | None) -> str:
@@ -46,9 +50,9 @@ def step_text(evidence: Evidence, base: Path, last_pass: LastPass | None) -> str
     if "error" in record:
         lines += [f"  {clipped(record['error'], 1000)}", *source_lines(evidence.step_place, with_caret=False)]
     failed = [result for result in record["assertions"] if not result["ok"]]
-    places = evidence.assertion_places
-    for index, (result, place) in enumerate(zip(failed[:_ASSERTIONS], places, strict=False)):
-        lines += _assertion_lines(result, place, base, repeats_place=places[index + 1 : _ASSERTIONS][:1] == [place])
+    shown = sorted(zip(failed, evidence.assertion_places, strict=True), key=lambda pair: _is_consequence(pair[0]))
+    for place, at_place in groupby(shown[:_ASSERTIONS], key=lambda pair: pair[1]):
+        lines += _assertion_lines([result for result, _ in at_place], place, base)
     if len(failed) > _ASSERTIONS:
         lines.append(f"  ... and {counted(len(failed) - _ASSERTIONS, 'more failed assertion')}")
     if "request" in record:
@@ -58,11 +62,11 @@ def step_text(evidence: Evidence, base: Path, last_pass: LastPass | None) -> str
     return "\n".join(lines)
 
 
-def _assertion_lines(result: Record, place: Place, base: Path, *, repeats_place: bool) -> list[str]:
-    lines = [f"  {location(place, base)}: {clipped(result['message'], 300)}"]
-    lines += [] if repeats_place else source_lines(place, with_caret=False)
-    if result["kind"].endswith(".equals"):
-        lines += (f"        {line}" for line in _contrast(result["expected"], result.get("actual", ABSENT)))
+def _assertion_lines(results: list[Record], place: Place, base: Path) -> list[str]:
+    lines = [f"  {location(place, base)}: {clipped(result['message'], 300)}" for result in results]
+    lines += source_lines(place, with_caret=False)
+    if results[0]["kind"].endswith(".equals"):
+        lines += (f"        {line}" for line in _contrast(results[0]["expected"], results[0].get("actual", ABSENT)))
     return lines
 
 
@@ -100,6 +104,10 @@ def flow_headline(flow: FlowOutcome) -> str:
     return (
         f'step "{clipped(first.name, 100)}": {first.headline}' if first else printable(flow.problem.partition("\n")[0])
     )
+
+
+def needed_flow_text(flow: FlowOutcome, *, in_full: bool) -> str:
+    return f'in the flow "{printable(flow.name)}", {flow_text(flow) if in_full else flow_headline(flow)}'
 
 
 def flow_text(flow: FlowOutcome) -> str:

@@ -1,6 +1,6 @@
 """What history queries print as JSON."""
 
-from pytest_klaus.findings import Difference, RunSummary, StepComparison, StepStats
+from pytest_klaus.findings import Difference, Exposure, RunSummary, StepComparison, StepStats
 from pytest_klaus.records import STATUSES, Record, timestamp
 from pytest_klaus.values import ABSENT
 
@@ -15,6 +15,10 @@ def stats_json(stats: StepStats) -> Record:
     fields: Record = {"flow": stats.flow, "step": stats.step} | ({"env": stats.env} if stats.env else {})
     fields |= {str(status): count for status, count in stats.counts.items()} | {"retried": stats.retried}
     return fields | {"p50Ms": stats.p50_ms, "p95Ms": stats.p95_ms, "flaky": stats.flaky, "slower": stats.slower}
+
+
+def exposure_json(exposure: Exposure, lines: int) -> Record:
+    return {name: getattr(exposure, name) for name in ("flow", "step", "place", "kind", "setting")} | {"lines": lines}
 
 
 def comparison_json(step: StepComparison) -> Record:

@@ -15,7 +15,7 @@ from pytest_klaus.render.text import clipped, duration, local_time, printable, s
 from pytest_klaus.values import as_text, counted
 
 _BRIEF = Room(headers=0, body_lines=6, items=4, width=100)
-_FULL = Room(headers=200, body_lines=400, items=200, width=400)
+_FULL = Room(headers=200, body_lines=2000, items=1000, width=20_000)
 _NAME_WIDTH = 28
 _BRIEF_ASSERTIONS = 10
 

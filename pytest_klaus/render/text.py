@@ -41,7 +41,7 @@ def shown_value(value: Any, limit: int = 120) -> str:
 def json_lines(value: Any, *, max_lines: int, width: int) -> list[str]:
     """Indented if that fits in `max_lines`, else compact and clipped to what they would hold."""
     text = compact(value)
-    if width < len(text) <= max_lines * width:
+    if min(width, 110) < len(text) <= max_lines * width:
         lines = json.dumps(value, ensure_ascii=False, indent=2).split("\n")
         if len(lines) <= max_lines:
             return [printable(line) for line in lines]

@@ -41,6 +41,7 @@ class Response:
     events: list[dict[str, str]] = field(default_factory=list)
     messages: list[str] = field(default_factory=list)
     close_code: int | None = None
+    close_reason: str = ""
     overhead_seconds: float = 0
 
     @property

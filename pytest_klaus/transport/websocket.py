@@ -138,6 +138,7 @@ class Conversation:
                 if opcode == ABNF.OPCODE_CLOSE:
                     self.closed_by_peer = True
                     self._response.close_code = int.from_bytes(frame.data[:2]) if frame.data else None
+                    self._response.close_reason = frame.data[2:].decode("utf-8", "replace")
                 elif opcode in (ABNF.OPCODE_TEXT, ABNF.OPCODE_BINARY, ABNF.OPCODE_CONT):
                     kind = kind or opcode
                     data += frame.data

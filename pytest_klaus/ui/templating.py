@@ -7,7 +7,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from pytest_klaus.render import text
-from pytest_klaus.render.changes import from_first_difference, noise_note
+from pytest_klaus.render.changes import STILL_LEARNING, from_first_difference, noise_note
 from pytest_klaus.render.exchange import missing_body
 from pytest_klaus.render.summary import counts_text
 from pytest_klaus.ui.json_tree import body_markup
@@ -33,7 +33,12 @@ TEMPLATES = Environment(
     lstrip_blocks=True,
     auto_reload=False,
 )
-TEMPLATES.globals |= {"link": _link, "ABSENT": ABSENT, "from_first_difference": from_first_difference}
+TEMPLATES.globals |= {
+    "link": _link,
+    "ABSENT": ABSENT,
+    "STILL_LEARNING": STILL_LEARNING,
+    "from_first_difference": from_first_difference,
+}
 TEMPLATES.globals |= {"inlined": None, "reader": None, "launch": None, "previous": None, "exit_code": None}
 TEMPLATES.filters |= {
     function.__name__: function
