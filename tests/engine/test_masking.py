@@ -4,7 +4,7 @@ import json
 import re
 from urllib.parse import quote, quote_plus
 
-from hypothesis import given, settings
+from hypothesis import Phase, example, given, settings
 from hypothesis import strategies as st
 
 from pytest_klaus.engine.masking import mask_text
@@ -62,7 +62,8 @@ def test_overlapping_secrets_vanish_entirely():
 
 
 @given(st.lists(SECRETS, min_size=4, max_size=4))
-@settings(max_examples=3)
+@settings(max_examples=2, phases=[Phase.explicit, Phase.generate])
+@example([f"Zq{n}00000Xk{odd}Vw{n}00000Jy" for n, odd in enumerate(["?a=b", "#&/", '" é日', "\\%41+"], 1)])
 def test_nothing_that_is_emitted_holds_a_secret(shared_project, tmp_path_factory, planted):
     project = Project(tmp_path_factory.mktemp("leaks"), shared_project.api)
     from_os, from_option, from_auth, from_server = planted
@@ -197,7 +198,11 @@ def test_a_hundred_secrets_and_ten_mebibytes_fit_under_the_caps(project):
     secrets = {f"S{number}": f"secret/{number:03}&value" for number in range(100)}
     filler = " ".join(quote(secret) + " é filler" * 100 for secret in secrets.values())
     project.api.documents["/document"] = lambda _: [f"{number} {filler}" for number in range(110)]
-    project.flow("a", get("/document"), failing(request={"query": {name: f"{{{{env.{name}}}}}" for name in secrets}}))
+    project.flow(
+        "a",
+        get("/document"),
+        failing(request={"method": "POST", "body": {name: f"{{{{env.{name}}}}}" for name in secrets}}),
+    )
     project.run(env=secrets, **capped(600)).expect(4)
     body = "".join(project.lines()[0]["response"]["body"])
     assert (body.count("***"), "secret" in body) == (11_000, False)

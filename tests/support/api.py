@@ -104,7 +104,7 @@ class Api:
         for text in request.query.getall("say", []):
             await (peer.send_bytes(b"\x00\xff") if text == "binary" else peer.send_str(text))
         if "close" in request.query:
-            await peer.close(code=int(request.query["close"]))
+            await peer.close(code=int(request.query["close"]), message=b"told to")
         async for message in peer:
             if message.type == WSMsgType.TEXT:
                 await peer.send_str(message.data)

@@ -47,7 +47,7 @@ _Quoting.add_representer(str, lambda dumper, text: dumper.represent_scalar("tag:
 
 def get(path, name=None, status=None, **keys):
     """A step that asks the test API for `path`."""
-    url = path if "://" in path or path.startswith("{{") else "{{base}}" + path
+    url = "{{base}}" + path if path.startswith("/") else path
     step = {"name": name or path, "request": {"method": "GET", "url": url} | keys.pop("request", {})}
     checks = ({"status": status} if status else {}) | keys.pop("check", {})
     return step | ({"assert": checks} if checks else {}) | keys

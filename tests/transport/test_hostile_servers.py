@@ -39,9 +39,24 @@ CASES = {
     "huge-float": ("http", answer(b'{"a":1e999}'), *NOT_JSON),
     "nan": ("http", answer(b'{"a":NaN}'), *NOT_JSON),
     "surrogate": ("http", answer(rb'{"a":"\ud800","\udc00":1}'), "failed", r"\\ud800"),
-    "escapes": ("http", answer(json.dumps({"a": NASTY}).encode(), "application/json", "Location: \x1b[2J"), "failed", "2J"),
-    "redirect-loop": ("http", answer(b"", "a/b", "Location: /redirect-loop", status=302), "error", "after 10 redirects"),
-    "redirect-to-file": ("http", answer(b"", "a/b", "Location: file:///x", status=302), "error", "must start with http"),
+    "escapes": (
+        "http",
+        answer(json.dumps({"a": NASTY}).encode(), "application/json", "Location: \x1b[2J"),
+        "failed",
+        "2J",
+    ),
+    "redirect-loop": (
+        "http",
+        answer(b"", "a/b", "Location: /redirect-loop", status=302),
+        "error",
+        "after 10 redirects",
+    ),
+    "redirect-to-file": (
+        "http",
+        answer(b"", "a/b", "Location: file:///x", status=302),
+        "error",
+        "must start with http",
+    ),
     "sse-heartbeats": ("sse", for_ever(head(STREAM), b": beat\n\n", 0.02), "failed", "no event came"),
     "sse-dripping-headers": ("sse", for_ever(b"HTTP/1.1 200 X\r\nA: ", b"a", 0.02), "error", "timed out"),
     "sse-endless-line": ("sse", for_ever(head(STREAM) + b"data: ", b"a" * 2**16), *TOO_LARGE),
@@ -49,20 +64,43 @@ CASES = {
     "sse-cut": ("sse", head(STREAM, "Transfer-Encoding: chunked") + b"9\r\ndata: a\n\n\r\n", "error", "closed by"),
     "sse-bad-utf8": ("sse", answer(b'data: {"a":"\xff"}\n\n', STREAM), "failed", "\ufffd"),
     "sse-deep": ("sse", answer(b"data: " + b"[" * 100_000 + b"\n\n", STREAM), "failed", "no event is JSON"),
-    "sse-escapes": ("sse", answer(f"event: {NASTY}\ndata: {NASTY}\0\n\n".encode(), STREAM), "failed", "no event is JSON"),
+    "sse-escapes": (
+        "sse",
+        answer(f"event: {NASTY}\ndata: {NASTY}\0\n\n".encode(), STREAM),
+        "failed",
+        "no event is JSON",
+    ),
     "sse-surrogate": ("sse", answer(rb'data: {"a":"\ud800"}' + b"\n\n", STREAM), "failed", r"\\ud800"),
     "ws-dripping-headers": ("ws", for_ever(b"HTTP/1.1 101 X\r\nA: ", b"a", 0.02), "error", "timed out"),
     "ws-pings-only": ("ws", for_ever(handshake, frame(b"", 0x89), 0.02), "failed", "no message came"),
     "ws-ignores-close": ("ws", for_ever(handshake, frame(b'{"a":1}'), 0.001), "passed", ""),
-    "ws-dripping-frame": ("ws", for_ever(lambda r: handshake(r) + b"\x81\x7e\xff\xff", b"a", 0.02), "failed", "no message"),
-    "ws-endless-frame": ("ws", for_ever(lambda r: handshake(r) + b"\x81\x7f" + (2**60).to_bytes(8), b"a" * 2**16), *TOO_LARGE),
-    "ws-endless-fragments": ("ws", for_ever(lambda r: handshake(r) + frame(b"a", 1), frame(b"a" * 60000, 0)), *TOO_LARGE),
+    "ws-dripping-frame": (
+        "ws",
+        for_ever(lambda r: handshake(r) + b"\x81\x7e\xff\xff", b"a", 0.02),
+        "failed",
+        "no message",
+    ),
+    "ws-endless-frame": (
+        "ws",
+        for_ever(lambda r: handshake(r) + b"\x81\x7f" + (2**60).to_bytes(8), b"a" * 2**16),
+        *TOO_LARGE,
+    ),
+    "ws-endless-fragments": (
+        "ws",
+        for_ever(lambda r: handshake(r) + frame(b"a", 1), frame(b"a" * 60000, 0)),
+        *TOO_LARGE,
+    ),
     "ws-cut": ("ws", conversation(frame(b"a")), "error", "dropped the WebSocket"),
     "ws-bad-frame": ("ws", conversation(frame(b"a", 0x83)), "error", "not valid WebSocket"),
     "ws-bad-utf8": ("ws", conversation(frame(b'{"a":"\xff"}'), CLOSE), "failed", "\ufffd"),
-    "ws-escapes": ("ws", conversation(frame(NASTY.encode()), frame(b"[" * 100_000), CLOSE), "failed", "no message is JSON"),
+    "ws-escapes": (
+        "ws",
+        conversation(frame(NASTY.encode()), frame(b"[" * 100_000), CLOSE),
+        "failed",
+        "no message is JSON",
+    ),
     "ws-redirect": ("ws", answer(b"", "a/b", "Location: /ws-redirect", status=302), "error", "with status 302"),
-}  # fmt: skip
+}
 
 
 def step_for(kind, name, host):

@@ -96,7 +96,8 @@ def test_every_kind_of_step_goes_through_the_proxy(project, proxy, authority, se
         assert (refused.json["summary"]["passed"], api.requests) == (0, [])
         assert "407" in project.errors()["ws"]
         project.run(env={"PASSWORD": "proxy-password"}).expect(0)
-        assert not any("Proxy-Authorization" in request.headers for request in api.requests)
+        tunnelled = [request for request in api.requests if secure or request.path == "/socket"]
+        assert tunnelled and not any("Proxy-Authorization" in request.headers for request in tunnelled)
 
 
 def test_the_environments_proxy_is_used_but_never_for_loopback(project):

@@ -2,9 +2,9 @@ name: streams
 steps:
   - name: never done
     continueOnError: true
-    request: {method: GET, url: "{{base}}/events?data=one&data=two"}
+    request: {method: GET, url: "{{base}}/events?data=one&data=two&data=%7B%22state%22:%22failed%22%7D"}
     sse:
-      until: {equals: done}
+      until: {path: $.state, equals: done}
   - name: closed with a code
     continueOnError: true
     ws: {url: "{{ws}}/socket?say=denied&close=4401"}

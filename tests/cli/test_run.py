@@ -1,0 +1,116 @@
+import os
+import re
+from xml.etree import ElementTree
+
+import pytest
+
+from tests.support.project import failing, get, posix_only
+
+
+def test_the_json_of_a_run(project):
+    project.flow("a", get("/count", "fine"), failing(), get("/echo", "after"))
+    project.write("flows/test_python.py", "raise SystemExit('only flows are collected')")
+    outcome = project.run().expect(4).json
+    fine, bad, after = outcome["flows"][0].pop("steps")
+    assert list(outcome) == ["version", "runId", "startedAt", "durationMs", "status", "summary", "flows"]
+    assert (outcome["version"], outcome["status"], outcome["runId"]) == (2, "failed", project.lines()[0]["runId"])
+    assert outcome["summary"] == {"flows": 1, "steps": 3, "passed": 1, "failed": 1, "error": 0, "skipped": 1}
+    assert outcome["flows"][0] | {"durationMs": 0} == {
+        "name": "a",
+        "file": "flows/a.yaml",
+        "status": "failed",
+        "durationMs": 0,
+    }
+    assert list(fine) == ["name", "status", "durationMs"]
+    assert (bad["response"], bad["assertions"]) == tuple(project.lines()[1][key] for key in ("response", "assertions"))
+    assert after["skipReason"] == 'step "bad" failed'
+
+
+def test_what_fixtures_print_stays_out_of_the_json(project):
+    project.write("conftest.py", "print('imported')\ndef pytest_klaus_step(record):\n    print('noise')\n")
+    project.flow("a", get("/echo"))
+    assert [project.run(*options).expect(0).json["status"] for options in ([], ["--", "-s", "-v"])] == ["passed"] * 2
+
+
+@pytest.mark.parametrize(
+    "arguments, code",
+    [
+        ("flows/good.yaml", 0),
+        ("flows/good.yaml --env-file environments/e.yaml", 0),
+        ("flows --tags none", 1),
+        ("flows/_part.yaml", 1),
+        ("flows --var nameless", 1),
+        ("flows --report xml", 1),
+        ("flows --report junit,tap --report-file one", 1),
+        ("flows --env e --env-file environments/e.yaml", 1),
+        ("flows --unknown", 1),
+        ("flows -- --unknown", 1),
+        ("flows missing.yaml", 2),
+        ("flows pytest.ini", 2),
+        ("flows environments/e.yaml", 2),
+        ("flows --env missing", 2),
+        ("flows --env-file missing.yaml", 2),
+        ("flows --data missing.csv", 2),
+        ("flows/good.yaml --report junit --report-file pytest.ini/a.xml", 3),
+        ("flows", 3),
+        ("flows/bad.yaml flows/good.yaml", 4),
+    ],
+)
+def test_exit_codes(project, arguments, code):
+    project.yaml("environments/e.yaml", {"a": "b"})
+    for name, step in {"good": get("/echo"), "_part": get("/echo"), "bad": failing(), "error": get("{{a}}")}.items():
+        project.flow(name, step)
+    result = project.klaus("run", *arguments.split()).expect(code)
+    if code in (1, 2):
+        assert (result.out, project.api.requests, bool(result.err)) == ("", [], True)
+
+
+def test_tags(project):
+    for name, tags in {"a": ["smoke"], "b": ["smoke", "slow"], "c": ["p:1"], "d": []}.items():
+        project.flow(name, get("/echo"), tags=tags)
+    outcome = project.run("--tags", "smoke,p:1", "--exclude-tags", "slow").expect(0).json
+    assert [flow["name"] for flow in outcome["flows"]] == ["a", "c"]
+
+
+def test_reports_by_flag_or_configuration(project):
+    project.flow("a", get("/echo", "fine"), failing("bad # TODO"), get("/echo", "after"))
+    project.config(run={"report": "junit", "reportFile": "configured.xml", "mask": False})
+    project.run().expect(4)
+    assert ElementTree.parse(project.folder / "configured.xml").getroot().get("failures") == "1"
+    project.run("--report", "tap").expect(4)
+    assert [line for line in project.read("klaus-report.tap").splitlines() if line[0] != " "] == [
+        "TAP version 13",
+        "1..3",
+        "ok 1 - a > fine",
+        "not ok 2 - a > bad \\# TODO",
+        'ok 3 - a > after # SKIP step "bad # TODO" failed',
+    ]
+
+
+def test_a_flag_beats_the_flow_which_beats_the_configuration(project):
+    for name in ("flag", "flow", "config"):
+        project.yaml(f"environments/{name}.yaml", {"who": name})
+    project.config(run={"env": "config"})
+    project.flow("a", get("/echo/{{who}}"))
+    project.flow("b", get("/echo/{{who}}"), env="flow")
+    project.run(), project.run("-e", "flag")
+    assert [path.split("/")[2] for path in project.api.paths] == ["config", "flow", "flag", "flag"]
+
+
+def test_a_bad_configuration_runs_nothing(project):
+    project.flow("a", get("/echo"))
+    project.config(run={"allowProtected": True}, http={"tls": {"ca": "missing.pem"}})
+    assert re.findall(r"klaus.config.yaml:(\d+)", project.run().expect(2).err) == ["2", "5"]
+    assert project.api.requests == []
+
+
+@posix_only
+@pytest.mark.parametrize("env, has_colour", [({}, True), ({"NO_COLOR": "1"}, False)])
+def test_a_terminal_gets_text(project, env, has_colour):
+    project.flow("[bold]a", failing())
+    for command in (["run"], ["history"]):
+        ours, theirs = os.openpty()
+        project.klaus(*command, stdout=theirs, env=env | {"TERM": "xterm"})
+        text = os.read(ours, 2**16).decode()
+        os.close(ours), os.close(theirs)
+        assert ("[bold]a" in text, '"status"' in text, "31m" in text) == (True, False, has_colour)

@@ -1,0 +1,111 @@
+import json
+import shutil
+import subprocess
+
+import pytest
+
+from tests.support.project import get, posix_only
+from tests.support.stored import line, store
+
+needs_curl = pytest.mark.skipif(not shutil.which("curl"), reason="needs curl")
+TRAP = "'\"; touch pwned; $(touch pwned) `touch pwned` !! \\ é"
+
+
+def run_script(project, shell):
+    script = project.klaus("history", "export", "latest", "--format", "curl").expect(0).out
+    done = subprocess.run(
+        [shell], input=script.encode(), cwd=project.folder, env=project.env, capture_output=True, timeout=60
+    )
+    assert not (project.folder / "pwned").exists()
+    return script, done
+
+
+@posix_only
+@needs_curl
+@pytest.mark.parametrize("shell", ["sh", "bash"])
+def test_curl_repeats_what_was_sent(project, shell):
+    requests = [
+        {"query": {"q": TRAP}, "headers": {"X-Trap": TRAP, "X-Tab": "a\tb", "X-Empty": ""}},
+        {"method": "POST", "body": {"text": TRAP + "\n"}},
+        {"method": "PUT", "body": f"@pytest.ini\n\t\x1b[2J {TRAP}\n"},
+        {"method": "POST", "body": "@pytest.ini", "headers": {"Content-Type": "text/x-own"}},
+        {"method": "POST", "body": "x" * 200_000},
+        {"method": "PATCH", "form": {"a": [TRAP, "b"]}},
+        {"method": "DELETE"},
+        {"method": "GET", "body": {"a": 1}},
+        {"method": "HEAD"},
+    ]
+    project.flow(
+        "a", *(get(f"/reply/[{n}]?body=ok", f"{n}\n{TRAP}", request=request) for n, request in enumerate(requests))
+    )
+    project.run().expect(0)
+    _, done = run_script(project, shell)
+    sent = [
+        (
+            request.method,
+            request.raw_path,
+            body,
+            [request.headers.get(name) for name in ("Content-Type", "X-Trap", "X-Tab", "X-Empty")],
+        )
+        for request, body in zip(project.api.requests, project.api.bodies, strict=True)
+    ]
+    assert sent[len(requests) :] == sent[: len(requests)]
+    assert (done.stdout, done.stderr) == (b"ok" * (len(requests) - 1), b"")
+
+
+@posix_only
+@needs_curl
+def test_curl_names_what_it_cannot_repeat_and_reads_no_file(project):
+    url = f"{project.api.url}/echo"
+    requests = [
+        {
+            "method": "POST",
+            "url": url,
+            "bodyKind": "multipart",
+            "body": {"up": {"file": "pytest.ini"}, "a": "<pytest.ini"},
+        },
+        {"method": "GET", "url": url, "headers": {"@pytest.ini": "x", "A": "b\r\nC: d", "Authorization": "***"}},
+        {"method": "GET", "url": f"file://{project.folder}/pytest.ini"},
+        {"method": "-o pwned", "url": url},
+        {"method": "WS", "url": url},
+    ]
+    store(
+        project, [line(1, str(n), request=request, headers={"set-cookie": "a"}) for n, request in enumerate(requests)]
+    )
+    script, done = run_script(project, "sh")
+    assert (len(project.api.requests), b"addopts" in done.stdout, b"<pytest.ini" in project.api.bodies[0]) == (
+        2,
+        False,
+        True,
+    )
+    for words in (
+        "the file pytest.ini",
+        "in place of ***",
+        "Cookies from the jar",
+        "A WebSocket step",
+        "header that cannot",
+    ):
+        assert words in script
+
+
+def test_har(project):
+    project.flow(
+        "a",
+        get("/mirror?q=1", request={"method": "POST", "body": {"a": "é"}}),
+        get("/events?data=x", sse={}),
+        get("/echo", "error", request={"headers": {"A": "\n\n."}}),
+        get("/echo", "skipped"),
+    )
+    project.run().expect(3)
+    project.klaus("history", "export", "latest", "--format", "har", "-o", "out/run.har").expect(0)
+    log = json.loads(project.read("out/run.har"))["log"]
+    posted, stream, error = log["entries"]
+    assert (log["version"], posted["request"]["queryString"]) == ("1.2", [{"name": "q", "value": "1"}])
+    assert posted["request"]["postData"] == {"mimeType": "application/json", "text": '{"a":"é"}'}
+    assert posted["response"]["content"] == {"size": 10, "mimeType": "application/json", "text": '{"a":"é"}'}
+    assert (stream["response"]["content"]["text"], error["response"]["status"]) == ("data: x\n\n", 0)
+    shared = {"httpVersion", "cookies", "headers", "headersSize", "bodySize"}
+    for entry in log["entries"]:
+        assert entry["time"] == sum(entry["timings"].values()) and {"startedDateTime", "cache"} <= entry.keys()
+        assert shared | {"method", "url", "queryString"} <= entry["request"].keys()
+        assert shared | {"status", "statusText", "content", "redirectURL"} <= entry["response"].keys()
