@@ -10,12 +10,16 @@ from aiohttp import web
 @contextmanager
 def serving(application, tls=None):
     loop = asyncio.new_event_loop()
-    runner = web.AppRunner(application, access_log=None, shutdown_timeout=0.1, handler_cancellation=True)
-    loop.run_until_complete(runner.setup())
-    loop.run_until_complete(web.TCPSite(runner, "127.0.0.1", 0, ssl_context=tls).start())
     thread = threading.Thread(target=loop.run_forever, daemon=True)
     thread.start()
+    runner = web.AppRunner(application, access_log=None, shutdown_timeout=0.1, handler_cancellation=True)
+
+    async def start():
+        await runner.setup()
+        await web.TCPSite(runner, "127.0.0.1", 0, ssl_context=tls).start()
+
     try:
+        asyncio.run_coroutine_threadsafe(start(), loop).result()
         yield runner.addresses[0][1]
     finally:
         asyncio.run_coroutine_threadsafe(runner.cleanup(), loop).result()

@@ -9,6 +9,7 @@ from urllib.parse import quote, urlencode
 from pytest_klaus.records import MASK, Record, header_value
 from pytest_klaus.render.exchange import content_type
 from pytest_klaus.render.text import with_row
+from pytest_klaus.urls import quote_target
 from pytest_klaus.values import as_text, compact
 
 _TOKEN = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
@@ -42,7 +43,8 @@ def curl_lines(record: Record, *, may_lack_cookies: bool = False) -> list[str]:
     method, url = request.get("method", ""), request.get("url", "")
     if method == "WS":
         return [_comment("A WebSocket step: curl cannot repeat it.")]
-    if not (_TOKEN.fullmatch(method) and re.match(r"https?://", url, re.IGNORECASE)):
+    parts = re.match(r"(https?://[^/?#]*)([^#]*)", url, re.IGNORECASE)
+    if not (parts and _TOKEN.fullmatch(method)):
         return [_comment("The recorded method or URL is masked or invalid: curl cannot repeat this step.")]
     notes = ["Put the real values in place of ***."] if MASK in compact(request) else []
     notes += ["Cookies from the jar of the flow, if it keeps one, are not in history."] if may_lack_cookies else []
@@ -50,8 +52,9 @@ def curl_lines(record: Record, *, may_lack_cookies: bool = False) -> list[str]:
     words = ["curl", "-sS", *_method_words(method, has_body=bool(body_words))]
     words += ["-L"] if record.get("redirects") else []
     words += ["-N", "--max-time", str(math.ceil(record.get("durationMs", 0) / 1000) + 1)] if "events" in record else []
-    words += ["--globoff"] if re.search(r"[\[\]]", url) else []
-    words.append(shlex.quote(quote(url, safe="%/:?#[]@!$&'()*+,;=", errors="replace")))
+    origin = quote(parts[1], safe="%/:[]@!$&'()*+,;=", errors="replace")
+    words += ["--globoff"] if re.search(r"[\[\]]", origin) else []
+    words.append(shlex.quote(origin + quote_target(parts[2])))
     words += [*_header_words(record, notes), *body_words]
     pipe = f"{_printf(data)} | " if data is not None else ""
     return [*map(_comment, notes), pipe + " ".join(words)]

@@ -5,14 +5,14 @@ import ipaddress
 import re
 from functools import lru_cache
 from typing import NamedTuple
-from urllib.parse import quote, unquote
+from urllib.parse import unquote
 
 from urllib3.util import parse_url
 
 from pytest_klaus.errors import StepError
+from pytest_klaus.urls import quote_target
 
 _URL = re.compile(r"([A-Za-z][\w+.-]*)://([^/?#\\]*)([^#]*)", re.DOTALL)
-_NEEDS_QUOTING = re.compile(r"[^A-Za-z0-9._~!$&'()*+,;=:@/?%\[\]-]+")
 _DOT_SEGMENT = re.compile(r"^[^?]*/\.\.?(?:[/?]|$)")
 
 
@@ -62,7 +62,7 @@ def split_url(url: str, scheme: str = "http") -> Address:
     origin = _origin(parts[1].lower() != scheme, label)
     if origin is None:
         raise StepError(f"the URL has no valid host and port: {url}")
-    target = quote_url(parts[3] if parts[3].startswith("/") else "/" + parts[3])
+    target = quote_target(parts[3] if parts[3].startswith("/") else "/" + parts[3])
     if "/." in target and _DOT_SEGMENT.match(target):
         target = parse_url("http://host" + target).request_uri
     username, _, password = userinfo.partition(":")
@@ -79,11 +79,6 @@ def _origin(secure: bool, label: str) -> Origin | None:
     if not parsed.host or parsed.port == 0 or not re.fullmatch(r"[\w.-]+|\[[\w:.%]+\]", parsed.host):
         return None
     return Origin(secure, parsed.host.strip("[]"), parsed.port or (443 if secure else 80))
-
-
-def quote_url(text: str) -> str:
-    """Percent-encodes what cannot stand in a URL, and leaves alone what is already encoded."""
-    return _NEEDS_QUOTING.sub(lambda run: quote(run[0], safe="", errors="replace"), text)
 
 
 def basic_authorization(username: str, password: str) -> str:

@@ -113,4 +113,4 @@ def test_a_terminal_gets_text(project, env, has_colour):
         project.klaus(*command, stdout=theirs, env=env | {"TERM": "xterm"})
         text = os.read(ours, 2**16).decode()
         os.close(ours), os.close(theirs)
-        assert ("[bold]a" in text, '"status"' in text, "31m" in text) == (True, False, has_colour)
+        assert ("[bold]a" in text, '"runId"' in text, "31m" in text) == (True, False, has_colour)

@@ -93,7 +93,7 @@ def test_har(project):
         "a",
         get("/mirror?q=1", request={"method": "POST", "body": {"a": "é"}}),
         get("/events?data=x", sse={}),
-        get("/echo", "error", request={"headers": {"A": "\n\n."}}),
+        get("/echo", "error", request={"headers": {"A": "a\nb"}}),
         get("/echo", "skipped"),
     )
     project.run().expect(3)

@@ -10,11 +10,11 @@ def pytest_klaus_step(record):
         print(os.environ.get("PYTEST_XDIST_WORKER", "controller"), file=file)
 """
 SOCKET_SERVER = """
-import execnet
 from execnet.gateway_base import get_execmodel
 from execnet.script import socketserver
 
-listener = socketserver.bind_and_listen("127.0.0.1:0", get_execmodel("main_thread_only"))
+socketserver.execmodel = get_execmodel("main_thread_only")
+listener = socketserver.bind_and_listen("127.0.0.1:0", socketserver.execmodel)
 print("port", listener.getsockname()[1], flush=True)
 socketserver.startserver(listener, loop=False)
 """

@@ -95,3 +95,9 @@ def test_an_unreachable_server_is_a_worded_error_and_other_flows_run(project):
     assert project.errors() == dict.fromkeys(["http", "ws"], f"connection refused by 127.0.0.1:{port}")
     assert [line["step"] for line in project.lines()] == ["fine"]
     assert re.search(r"klaus history show \S+ --errors", result.out)
+
+
+def test_a_url_is_encoded_once_even_beside_a_stray_percent_sign(project):
+    project.flow("a", get("/echo/é%2F?off=50%&tags[]=a b", request={"query": {"q": "c d"}}))
+    project.run().expect(0)
+    assert project.api.requests[0].raw_path == "/echo/%C3%A9%2F?off=50%25&tags%5B%5D=a%20b&q=c%20d"

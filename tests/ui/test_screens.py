@@ -31,7 +31,7 @@ def page(browser, project):
     with running_ui(project) as ui:
         context = browser.new_context(base_url=ui.base, permissions=["clipboard-read", "clipboard-write"])
         tab = context.new_page()
-        tab.on("pageerror", trouble.append)
+        tab.on("pageerror", lambda error: trouble.append(error.message))
         tab.on("console", lambda message: message.type == "error" and trouble.append(message.text))
         tab.on("request", lambda request: request.url.startswith((ui.base, "file:")) or trouble.append(request.url))
         tab.goto(ui.url)
