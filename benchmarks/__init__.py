@@ -1,0 +1,1 @@
+"""The figures of docs/benchmarks.md. Run `python -m benchmarks` from the top of the repository."""

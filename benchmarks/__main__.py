@@ -1,0 +1,26 @@
+import argparse
+import tempfile
+from pathlib import Path
+
+from benchmarks import flows, history, masking
+from benchmarks.measuring import Stopwatch
+
+SUITES = {
+    "flows": flows.against_handwritten,
+    "jobs": flows.waiting,
+    "growth": flows.growth,
+    "idle": flows.without_flows,
+    "history": history.queries,
+    "masking": masking.linearity,
+}
+
+parser = argparse.ArgumentParser(prog="python -m benchmarks", description="Prints the table of docs/benchmarks.md.")
+parser.add_argument("--only", choices=SUITES, action="append", help="run only this suite; repeatable")
+parser.add_argument("--rounds", type=int, default=5, help="how many runs each median is taken from")
+options = parser.parse_args()
+
+print("| Figure | Measured | Limit | From |\n|---|---|---|---|")
+for name in options.only or SUITES:
+    with tempfile.TemporaryDirectory() as folder:
+        for figure in SUITES[name](Path(folder), Stopwatch(options.rounds)):
+            print(figure.row(), flush=True)

@@ -1,0 +1,116 @@
+"""Running flows: against the same checks in Python, with a slow server, at ten times the size, and not at all."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from benchmarks.measuring import Command, Figure, Stopwatch, ratio
+from benchmarks.server import running_server
+
+FLOWS = 200
+READS = 9
+DELAY_MS = 50
+JOBS = 32
+
+_PYTEST = ["-m", "pytest", "-q"]
+
+_LOGIN_STEP = """\
+name: flow %(flow)d
+steps:
+  - name: login
+    request:
+      method: POST
+      url: "{{baseUrl}}/login"
+      body: {user: user%(flow)d, password: "{{env.SHOP_PASSWORD}}"}
+    assert: {status: 200}
+    capture: {token: $.token}
+"""
+_READ_STEP = """\
+  - name: read %(item)d
+    request:
+      method: GET
+      url: "{{baseUrl}}/items/%(item)d"
+      headers: {Authorization: "Bearer {{token}}"}
+    assert:
+      status: 200
+      body:
+        - {path: $.id, equals: %(item)d}
+        - {path: $.name, contains: item}
+"""
+_MODULE = """\
+import os
+
+import requests
+
+session = requests.Session()
+"""
+_LOGIN_CODE = """
+
+def test_flow_%(flow)d():
+    response = session.post(URL + "/login", json={"user": "user%(flow)d", "password": os.environ["SHOP_PASSWORD"]})
+    assert response.status_code == 200
+    token = response.json()["token"]
+"""
+_READ_CODE = """\
+    response = session.get(URL + "/items/%(item)d", headers={"Authorization": f"Bearer {token}"})
+    assert response.status_code == 200
+    body = response.json()
+    assert body["id"] == %(item)d
+    assert "item" in body["name"]
+"""
+
+
+def _filled(login: str, read: str, flow: int) -> str:
+    return login % {"flow": flow} + "".join(read % {"item": flow * READS + step} for step in range(READS))
+
+
+def _project(folder: Path, files: dict[str, str]) -> Path:
+    folder.mkdir()
+    for name, text in (files | {"pytest.ini": "[pytest]\n"}).items():
+        (folder / name).write_text(text, encoding="utf-8")
+    return folder
+
+
+def as_flows(folder: Path, url: str, count: int, *options: str) -> Command:
+    files = {f"{flow:04}.yaml": _filled(_LOGIN_STEP, _READ_STEP, flow) for flow in range(count)}
+    arguments = [*_PYTEST, "-p", "klaus", f"--klaus-var=baseUrl={url}", *options]
+    return Command(
+        _project(folder, files), arguments, f"{count * (READS + 1):,} steps ({count * (READS + 1):,} passed)"
+    )
+
+
+def _as_python(folder: Path, url: str) -> Command:
+    tests = "".join(_filled(_LOGIN_CODE, _READ_CODE, flow) for flow in range(FLOWS))
+    return Command(_project(folder, {"test_api.py": f"{_MODULE}URL = {url!r}\n{tests}"}), _PYTEST, f"{FLOWS} passed")
+
+
+def against_handwritten(folder: Path, stopwatch: Stopwatch) -> Iterator[Figure]:
+    with running_server() as url:
+        ours, theirs = stopwatch.compare(as_flows(folder / "a", url, FLOWS), _as_python(folder / "b", url), times=2)
+    yield ratio(f"{FLOWS} flows, against the same checks in Python", ours, theirs, 1)
+    yield Figure("their memory", ours.mebibytes, 80, "MiB", f"the Python tests take {theirs.mebibytes:.0f} MiB")
+
+
+def waiting(folder: Path, stopwatch: Stopwatch) -> Iterator[Figure]:
+    with running_server(DELAY_MS) as url:
+        (ours,) = stopwatch.compare(as_flows(folder / "a", url, FLOWS, f"--klaus-jobs={JOBS}"))
+    turns = -(-FLOWS // JOBS)
+    waits = ours._replace(seconds=turns * (READS + 1) * DELAY_MS / 1000)
+    yield ratio(f"{JOBS} jobs and {DELAY_MS} ms per response, against the waiting alone", ours, waits, 1.5)
+
+
+def growth(folder: Path, stopwatch: Stopwatch) -> Iterator[Figure]:
+    with running_server() as url:
+        few, many = stopwatch.compare(as_flows(folder / "a", url, FLOWS), as_flows(folder / "b", url, 10 * FLOWS))
+    yield ratio("ten times the flows", many, few, 11)
+    with running_server(padding_bytes=100_000) as url:
+        large = as_flows(folder / "c", url, FLOWS).cost()
+    source = f"{large.mebibytes:.0f} against {few.mebibytes:.0f} MiB"
+    yield Figure("memory with 180 MB of response bodies", large.mebibytes / few.mebibytes, None, source=source)
+
+
+def without_flows(folder: Path, stopwatch: Stopwatch) -> Iterator[Figure]:
+    files = {"test_a.py": "def test_a():\n    assert True\n", "compose.yaml": "services:\n  db:\n    image: postgres\n"}
+    project = _project(folder / "a", files)
+    loaded, absent = (Command(project, [*_PYTEST, *plugin], "1 passed") for plugin in (["-p", "klaus"], []))
+    ours, theirs = stopwatch.compare(loaded, absent, times=12)
+    yield Figure("added to a run without flows", (ours.seconds - theirs.seconds) * 1000, 15, "ms", f"of {theirs}")
