@@ -16,7 +16,7 @@ SUITES = {
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description="Prints the table of docs/benchmarks.md.")
 parser.add_argument("--only", choices=SUITES, action="append", help="run only this suite; repeatable")
-parser.add_argument("--rounds", type=int, default=5, help="how many runs each median is taken from")
+parser.add_argument("--rounds", type=int, default=5, help="how many runs each best time is taken from")
 options = parser.parse_args()
 
 print("| Figure | Measured | Limit | From |\n|---|---|---|---|")

@@ -12,6 +12,8 @@ DELAY_MS = 50
 JOBS = 32
 
 _PYTEST = ["-m", "pytest", "-q"]
+# Naming any plugin makes pytest search the installed packages, as it does in every ordinary run.
+_WITH_EMPTY_PLUGIN = [*_PYTEST, "-p", "empty"]
 
 _LOGIN_STEP = """\
 name: flow %(flow)d
@@ -65,7 +67,7 @@ def _filled(login: str, read: str, flow: int) -> str:
 
 def _project(folder: Path, files: dict[str, str]) -> Path:
     folder.mkdir()
-    for name, text in (files | {"pytest.ini": "[pytest]\n"}).items():
+    for name, text in (files | {"pytest.ini": "[pytest]\n", "empty.py": ""}).items():
         (folder / name).write_text(text, encoding="utf-8")
     return folder
 
@@ -80,7 +82,8 @@ def as_flows(folder: Path, url: str, count: int, *options: str) -> Command:
 
 def _as_python(folder: Path, url: str) -> Command:
     tests = "".join(_filled(_LOGIN_CODE, _READ_CODE, flow) for flow in range(FLOWS))
-    return Command(_project(folder, {"test_api.py": f"{_MODULE}URL = {url!r}\n{tests}"}), _PYTEST, f"{FLOWS} passed")
+    project = _project(folder, {"test_api.py": f"{_MODULE}URL = {url!r}\n{tests}"})
+    return Command(project, _WITH_EMPTY_PLUGIN, f"{FLOWS} passed")
 
 
 def against_handwritten(folder: Path, stopwatch: Stopwatch) -> Iterator[Figure]:
@@ -111,6 +114,6 @@ def growth(folder: Path, stopwatch: Stopwatch) -> Iterator[Figure]:
 def without_flows(folder: Path, stopwatch: Stopwatch) -> Iterator[Figure]:
     files = {"test_a.py": "def test_a():\n    assert True\n", "compose.yaml": "services:\n  db:\n    image: postgres\n"}
     project = _project(folder / "a", files)
-    loaded, absent = (Command(project, [*_PYTEST, *plugin], "1 passed") for plugin in (["-p", "klaus"], []))
+    loaded, absent = (Command(project, words, "1 passed") for words in ([*_PYTEST, "-p", "klaus"], _WITH_EMPTY_PLUGIN))
     ours, theirs = stopwatch.compare(loaded, absent, times=12)
     yield Figure("added to a run without flows", (ours.seconds - theirs.seconds) * 1000, 15, "ms", f"of {theirs}")

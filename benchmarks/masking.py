@@ -5,7 +5,6 @@ import random
 import time
 from collections.abc import Iterator
 from pathlib import Path
-from statistics import median
 from urllib.parse import quote
 
 from benchmarks.measuring import Cost, Figure, Stopwatch, ratio
@@ -38,5 +37,5 @@ def linearity(folder: Path, stopwatch: Stopwatch) -> Iterator[Figure]:
         assert masked.count("***") == mebibytes * 1024
         return Cost(seconds, 0)
 
-    small, large = (median(cost(size) for _ in range(stopwatch.rounds | 1)) for size in (1, 10))
+    small, large = (min(cost(size) for _ in range(stopwatch.rounds)) for size in (1, 10))
     yield ratio(f"masking {SECRETS} secrets in 10 MiB, against 1 MiB", large, small, None)

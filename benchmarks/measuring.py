@@ -7,7 +7,6 @@ import tempfile
 import time
 from dataclasses import dataclass
 from pathlib import Path
-from statistics import median
 from typing import NamedTuple
 
 _MAXRSS_BYTES = 1 if sys.platform == "darwin" else 1024
@@ -74,9 +73,9 @@ class Stopwatch:
     rounds: int
 
     def compare(self, *commands: Command, times: int = 1) -> list[Cost]:
-        """The commands take turns, so that a slow spell of the machine hits them all. The first round only warms up."""
-        rounds = [[command.cost() for command in commands] for _ in range(1 + self.rounds * times)][1:]
+        """The best time and worst memory of each. They take turns, so that a slow spell of the machine hits all."""
+        rounds = [[command.cost() for command in commands] for _ in range(self.rounds * times)]
         return [
-            Cost(median(cost.seconds for cost in costs), max(cost.mebibytes for cost in costs))
+            Cost(min(cost.seconds for cost in costs), max(cost.mebibytes for cost in costs))
             for costs in zip(*rounds, strict=True)
         ]

@@ -2,9 +2,11 @@
 
 import signal
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from types import FrameType
+from typing import Self
 
 from pytest_klaus.transport.deadline import Stop
 
@@ -17,24 +19,35 @@ class Stops:
     cleanup: Stop = field(default_factory=Stop)
 
 
-@contextmanager
-def ctrl_c_deferred() -> Iterator[None]:
-    """Holds back one Ctrl-C until the block ends, so that a finished step is not lost on its way to disk."""
-    if threading.current_thread() is not threading.main_thread():
-        yield
-        return
-    pressed = False
+class CtrlC:
+    """While entered, can hold back one Ctrl-C, so that a finished step is not lost on its way to disk."""
 
-    def hold(*_: object) -> None:
-        nonlocal pressed
-        if pressed:
-            raise KeyboardInterrupt
-        pressed = True
+    def __init__(self) -> None:
+        self._usual_handler: Callable[[int, FrameType | None], object] | None = None
+        self._may_hold = self._is_held = False
 
-    previous = signal.signal(signal.SIGINT, hold)
-    try:
-        yield
-    finally:
-        signal.signal(signal.SIGINT, signal.SIG_DFL if previous is None else previous)
-    if pressed:
-        signal.raise_signal(signal.SIGINT)
+    def __enter__(self) -> Self:
+        if threading.current_thread() is threading.main_thread() and callable(usual := signal.getsignal(signal.SIGINT)):
+            self._usual_handler = usual
+            signal.signal(signal.SIGINT, self._pressed)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._usual_handler:
+            signal.signal(signal.SIGINT, self._usual_handler)
+
+    @contextmanager
+    def deferred(self) -> Iterator[None]:
+        self._may_hold, self._is_held = True, False
+        try:
+            yield
+        finally:
+            self._may_hold = False
+        if self._is_held:
+            signal.raise_signal(signal.SIGINT)
+
+    def _pressed(self, number: int, frame: FrameType | None) -> None:
+        if self._may_hold:
+            self._may_hold, self._is_held = False, True
+        elif self._usual_handler:
+            self._usual_handler(number, frame)

@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 
 from pytest_klaus.engine.attempt import Attempt
 from pytest_klaus.engine.context import Context
-from pytest_klaus.engine.interrupts import Stops, ctrl_c_deferred
+from pytest_klaus.engine.interrupts import CtrlC, Stops
 from pytest_klaus.engine.sealing import Sealer
 from pytest_klaus.flow.cases import Case
 from pytest_klaus.flow.condition import parse_condition
@@ -39,19 +39,23 @@ class Runner:
         self._halted, self._abandoned = reason, True
 
     def run(self) -> None:
-        for step in self._context.case.flow.steps:
-            attempt = self._attempt(step)
-            status = self._statuses[step.name] = attempt.status
-            self._context.scope.captures.update(attempt.captures)
-            if status in ("failed", "error") and not step.continue_on_error and self._halted is None:
-                self._halted = f'step "{step.name}" {"failed" if status == "failed" else "ended in an error"}'
-            try:
-                with ctrl_c_deferred():
-                    self.outcomes.append(self._publish(self._context.case, step, *self._sealer.seal(attempt)))
-            except BaseException as error:
-                self._interrupt(error)
-            if status == "error":
-                _let_clock_pass(attempt.started_at)
+        with CtrlC() as ctrl_c:
+            for step in self._context.case.flow.steps:
+                self._run_step(step, ctrl_c)
+
+    def _run_step(self, step: Step, ctrl_c: CtrlC) -> None:
+        attempt = self._attempt(step)
+        status = self._statuses[step.name] = attempt.status
+        self._context.scope.captures.update(attempt.captures)
+        if status in ("failed", "error") and not step.continue_on_error and self._halted is None:
+            self._halted = f'step "{step.name}" {"failed" if status == "failed" else "ended in an error"}'
+        try:
+            with ctrl_c.deferred():
+                self.outcomes.append(self._publish(self._context.case, step, *self._sealer.seal(attempt)))
+        except BaseException as error:
+            self._interrupt(error)
+        if status == "error":
+            _let_clock_pass(attempt.started_at)
 
     def _attempt(self, step: Step) -> Attempt:
         """The step's last attempt."""

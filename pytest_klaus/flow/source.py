@@ -26,6 +26,7 @@ _NUMBER = re.compile(
     r"|(?P<float>[-+]?(?:\.[0-9]+|[0-9]+(?:\.[0-9]*)?)(?:[eE][-+]?[0-9]+)?)"
     r"|(?P<special>[-+]?\.(?:inf|Inf|INF)|\.(?:nan|NaN|NAN))"
 )
+_STARTS_OTHER_THAN_TEXT = frozenset({*"+-.0123456789", *(spelling[:1] for spelling in _CONSTANTS)})
 _TAGGED_TYPES = {"int": int, "float": int | float, "bool": bool, "null": type(None)}
 _TOO_DEEP = f"the file is nested deeper than the limit of {MAX_DEPTH} levels"
 _QUOTE_TEMPLATE = "put quotes around a value that starts with {{...}}"
@@ -149,7 +150,7 @@ class _Composer:
     def __init__(self, source: Source, problems: list[Problem]) -> None:
         self._source = source
         self._problems = problems
-        self._events = yaml.parse(source.text, yaml.CSafeLoader)
+        self._events = iter(yaml.CSafeLoader(source.text).get_event, None)
         self._anchors: dict[str, tuple[Node, int, int, int]] = {}
         self._nodes = self._characters = self._deepest = 0
 
@@ -165,27 +166,30 @@ class _Composer:
         return filled[0] if filled else Node(None, "", self._source, 0, 0)
 
     def _node(self, event: Any, depth: int) -> Node:
-        node = Node(None, None, self._source, event.start_mark.line, event.start_mark.column)
-        kind = type(event)
-        if kind is yaml.AliasEvent:
-            return self._alias(event.anchor, node, depth)
-        nodes, characters, deepest = self._nodes, self._characters, self._deepest
-        self._deepest = depth
+        mark, kind = event.start_mark, type(event)
+        node = Node(None, None, self._source, mark.line, mark.column)
+        if event.anchor is not None:
+            return self._alias(event.anchor, node, depth) if kind is yaml.AliasEvent else self._anchored(event, depth)
         if kind is yaml.ScalarEvent:
-            node.typed = event.value
-            node.value = event.value if event.style else _resolve(event.value)
-            self._grow(node, 1, len(event.value), depth)
+            node.typed = text = event.value
+            node.value = text if event.style or text[:1] not in _STARTS_OTHER_THAN_TEXT else _resolve(text)
+            self._grow(node, 1, len(text), depth)
         else:
             self._grow(node, 1, 0, depth + 1)
             parts = self._mapping(node, depth + 1) if kind is yaml.MappingStartEvent else self._list(depth + 1)
             node.value = node.typed or parts
         if event.tag is not None:
             self._apply_tag(node, event.tag)
-        if event.anchor is not None:
-            size = self._nodes - nodes, self._characters - characters, self._deepest - depth
-            self._anchors[event.anchor] = (node, *size)
-        if deepest > self._deepest:
-            self._deepest = deepest
+        return node
+
+    def _anchored(self, event: Any, depth: int) -> Node:
+        """Notes the node's size and height, which each alias of it will add."""
+        name, event.anchor = event.anchor, None
+        nodes, characters, deepest = self._nodes, self._characters, self._deepest
+        self._deepest = depth
+        node = self._node(event, depth)
+        self._anchors[name] = node, self._nodes - nodes, self._characters - characters, self._deepest - depth
+        self._deepest = max(self._deepest, deepest)
         return node
 
     def _grow(self, node: Node, nodes: int, characters: int, depth: int) -> None:

@@ -112,7 +112,7 @@ class FlowItem(pytest.Function):
 
     @property
     def line(self) -> int:
-        return self.case.flow.written.place("name").line
+        return self.case.flow.written.line("name")
 
     def reportinfo(self) -> tuple[Path, int, str]:
         return self.path, self.line - 1, self.name

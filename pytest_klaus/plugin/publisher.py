@@ -35,7 +35,7 @@ class Publisher:
 
     def publish(self, case: Case, step: Step, record: Record, evidence: Evidence | None) -> StepOutcome:
         self._reporter.step_ended(record, keep=case.config.run.history)
-        outcome = StepOutcome(step.name, record["status"], record["durationMs"], step.place("name").line)
+        outcome = StepOutcome(step.name, record["status"], record["durationMs"], step.line("name"))
         if outcome.status == "passed":
             return outcome
         shown = evidence.record if evidence else record

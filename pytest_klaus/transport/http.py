@@ -98,7 +98,8 @@ def _send(
 
 
 def _chunks(raw: urllib3.HTTPResponse, max_bytes: int, deadline: Deadline) -> Iterator[bytes]:
-    if "content-encoding" not in raw.headers and (raw.length_remaining or 0) > max_bytes:
+    is_encoded = "content-encoding" in raw.headers
+    if not is_encoded and (raw.length_remaining or 0) > max_bytes:
         raise too_large(max_bytes)
     size = 0
     while chunk := raw.read1(_CHUNK_BYTES, decode_content=True):
@@ -108,6 +109,8 @@ def _chunks(raw: urllib3.HTTPResponse, max_bytes: int, deadline: Deadline) -> It
         yield chunk
         if not raw.isclosed():
             deadline.remaining()
+        elif not is_encoded:
+            break
     if raw.length_remaining:
         raise http.client.IncompleteRead(b"")
 

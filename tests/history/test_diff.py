@@ -59,8 +59,12 @@ def test_steps_pair_by_flow_name_and_row(project):
     result = project.klaus("diff", "--ignore-header", "Via").expect(4)
     states = {(step["step"], step.get("iteration")): step["state"] for step in result.json["steps"]}
     assert states == {
-        ("row", 1): "same", ("row", 2): "same", ("only 1", None): "removed", ("only 2", None): "added",
-        ("stream", None): "different", ("breaks", None): "different",
+        ("row", 1): "same",
+        ("row", 2): "same",
+        ("only 1", None): "removed",
+        ("only 2", None): "added",
+        ("stream", None): "different",
+        ("breaks", None): "different",
     }
     assert changes(result) == {"events[0].data.n": "type", "events[1]": "added", "status": "changed"}
     assert "connection refused" in project.klaus("diff", "--text").out

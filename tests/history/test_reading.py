@@ -92,8 +92,13 @@ def test_a_run_with_an_error_never_looks_green(project):
         "startedAt": "2026-03-01T12:02:00.000Z",
         "durationMs": 0,
         "status": "error",
-        "flows": 2, "passed": 1, "failed": 0, "error": 1, "skipped": 0,
-        "env": "live", "git": {"commit": "abc", "dirty": False},
+        "flows": 2,
+        "passed": 1,
+        "failed": 0,
+        "error": 1,
+        "skipped": 0,
+        "env": "live",
+        "git": {"commit": "abc", "dirty": False},
     }
     assert len(project.klaus("history", "runs", "--failed").json) == 2
     assert "\nerror " in project.klaus("history", "show", "previous", "--text").out
