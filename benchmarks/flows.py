@@ -1,6 +1,7 @@
 """Running flows: against the same checks in Python, with a slow server, at ten times the size, and not at all."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 from benchmarks.measuring import Command, Figure, Stopwatch, ratio
@@ -8,8 +9,8 @@ from benchmarks.server import running_server
 
 FLOWS = 200
 READS = 9
-DELAY_MS = 50
 JOBS = 32
+CI_VARIABLES = {f"CI_SETTING_{number}": "some value" for number in range(60)}
 
 _PYTEST = ["-m", "pytest", "-q"]
 # Naming any plugin makes pytest search the installed packages, as it does in every ordinary run.
@@ -88,17 +89,21 @@ def _as_python(folder: Path, url: str) -> Command:
 
 def against_handwritten(folder: Path, stopwatch: Stopwatch) -> Iterator[Figure]:
     with running_server() as url:
-        ours, theirs = stopwatch.compare(as_flows(folder / "a", url, FLOWS), _as_python(folder / "b", url), times=2)
+        bare = as_flows(folder / "a", url, FLOWS), _as_python(folder / "b", url)
+        in_ci = (replace(command, variables=CI_VARIABLES) for command in bare)
+        ours, theirs, ours_in_ci, theirs_in_ci = stopwatch.compare(*bare, *in_ci, times=2)
     yield ratio(f"{FLOWS} flows, against the same checks in Python", ours, theirs, 1)
+    yield ratio(f"the same with {len(CI_VARIABLES)} more OS variables", ours_in_ci, theirs_in_ci, 1)
     yield Figure("their memory", ours.mebibytes, 80, "MiB", f"the Python tests take {theirs.mebibytes:.0f} MiB")
 
 
 def waiting(folder: Path, stopwatch: Stopwatch) -> Iterator[Figure]:
-    with running_server(DELAY_MS) as url:
-        (ours,) = stopwatch.compare(as_flows(folder / "a", url, FLOWS, f"--klaus-jobs={JOBS}"))
     turns = -(-FLOWS // JOBS)
-    waits = ours._replace(seconds=turns * (READS + 1) * DELAY_MS / 1000)
-    yield ratio(f"{JOBS} jobs and {DELAY_MS} ms per response, against the waiting alone", ours, waits, 1.5)
+    for delay_ms, limit in ((50, 1.5), (150, None)):
+        with running_server(delay_ms) as url:
+            (ours,) = stopwatch.compare(as_flows(folder / str(delay_ms), url, FLOWS, f"--klaus-jobs={JOBS}"))
+        waits = ours._replace(seconds=turns * (READS + 1) * delay_ms / 1000)
+        yield ratio(f"{JOBS} jobs and {delay_ms} ms per response, against the waiting alone", ours, waits, limit)
 
 
 def growth(folder: Path, stopwatch: Stopwatch) -> Iterator[Figure]:

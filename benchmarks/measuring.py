@@ -5,7 +5,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
@@ -51,13 +51,13 @@ class Command:
     folder: Path
     arguments: list[str]
     expected: str
+    variables: dict[str, str] = field(default_factory=dict)
 
     def cost(self) -> Cost:
         with tempfile.TemporaryFile() as output:
             started = time.perf_counter()
-            process = subprocess.Popen(
-                [sys.executable, *self.arguments], cwd=self.folder, env=ENVIRONMENT, stdout=output, stderr=output
-            )
+            command, environment = [sys.executable, *self.arguments], ENVIRONMENT | self.variables
+            process = subprocess.Popen(command, cwd=self.folder, env=environment, stdout=output, stderr=output)
             _, status, usage = os.wait4(process.pid, 0)
             seconds = time.perf_counter() - started
             process.returncode = os.waitstatus_to_exitcode(status)
@@ -73,9 +73,6 @@ class Stopwatch:
     rounds: int
 
     def compare(self, *commands: Command, times: int = 1) -> list[Cost]:
-        """The best time and worst memory of each. They take turns, so that a slow spell of the machine hits all."""
+        """The quickest run of each. They take turns, so that a slow spell of the machine hits all."""
         rounds = [[command.cost() for command in commands] for _ in range(self.rounds * times)]
-        return [
-            Cost(min(cost.seconds for cost in costs), max(cost.mebibytes for cost in costs))
-            for costs in zip(*rounds, strict=True)
-        ]
+        return [min(costs) for costs in zip(*rounds, strict=True)]
