@@ -22,7 +22,6 @@ class Watcher:
         self._shows_progress = shows_progress
         self._stdout = sys.stdout
         self._stash = pytest.Stash()
-        self._shown: dict[str, object] = {}
 
     @property
     def reporter(self) -> Reporter | None:
@@ -32,10 +31,7 @@ class Watcher:
         """A line for each flow that has not had one for its present outcome."""
         from pytest_klaus.render.run_view import flow_line
 
-        for flow in self.reporter.flows() if self.reporter else ():
-            if self._shown.get(flow.key) is not flow and not (only_finished and flow.is_pending):
-                self._shown[flow.key] = flow
-                yield flow_line(flow)
+        return map(flow_line, self.reporter.take_news(only_finished=only_finished) if self.reporter else ())
 
     def pytest_configure(self, config: pytest.Config) -> None:
         self._stash = config.stash

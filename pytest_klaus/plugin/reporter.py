@@ -25,6 +25,8 @@ REPORTER = pytest.StashKey["Reporter"]()
 
 class Reporter:
     def __init__(self, config: pytest.Config, run_id: str) -> None:
+        from pytest_klaus.history.store import FOLDER
+
         # What went wrong outside the flows and must not leave the run green.
         self.troubles: dict[str, str] = {}
         self.notes: list[str] = []
@@ -32,9 +34,10 @@ class Reporter:
         self._run_id = run_id
         self._started_at = datetime.now(UTC)
         self._started = time.perf_counter()
-        self._root = config.invocation_params.dir / ".klaus"
+        self._root = config.invocation_params.dir / FOLDER
         self._lock = threading.Lock()
         self._flows: dict[str, tuple[int, FlowOutcome]] = {}
+        self._news: set[str] = set()
         self._keeps_current_step = True
         self._statuses_written: set[str] = set()
         self._history_warning = ""
@@ -64,6 +67,15 @@ class Reporter:
             position, earlier = self._flows.get(outcome.key, (position, outcome))
             if outcome.steps or outcome.status != "skipped" or not earlier.steps:
                 self._flows[outcome.key] = position, outcome
+                self._news.add(outcome.key)
+
+    def take_news(self, *, only_finished: bool) -> list["FlowOutcome"]:
+        """The outcomes that no earlier call has given, in collection order."""
+        with self._lock:
+            placed = sorted((self._flows[key] for key in self._news), key=lambda placed: placed[0])
+            news = [flow for _, flow in placed if not (only_finished and flow.is_pending)]
+            self._news.difference_update(flow.key for flow in news)
+            return news
 
     def flows(self) -> list["FlowOutcome"]:
         with self._lock:
