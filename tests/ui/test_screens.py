@@ -89,6 +89,14 @@ def test_from_the_list_to_a_failed_step_by_keyboard(history, page):
     assert page.evaluate("navigator.clipboard.readText()") == "curl -sS http://api.test/orders"
 
 
+def test_an_expected_value_names_its_matcher(project, page):
+    check = {"ok": True, "kind": "body.gt", "expected": 0, "actual": 6, "message": "$.price"}
+    store(project, [line(1, "price", assertions=[check])])
+    page.goto("/runs/latest")
+    page.locator("a.step").click()
+    expect(page.locator(".assertions td")).to_have_text(["$.price", "gt 0", "6"])
+
+
 def test_a_comparison_hides_noise_until_asked(history, page):
     page.goto("/runs/latest")
     page.get_by_role("link", name="Compare with the run before").click()
