@@ -8,6 +8,7 @@ import sys
 import threading
 import time
 import traceback
+from collections.abc import Iterable
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -21,6 +22,11 @@ if TYPE_CHECKING:
     from pytest_klaus.records import Record
 
 REPORTER = pytest.StashKey["Reporter"]()
+
+
+def _in_order(placed: Iterable[tuple[int, "FlowOutcome"]]) -> list["FlowOutcome"]:
+    """By position. The flows that one test needs share a position, and stay in the order they ran."""
+    return [flow for _, flow in sorted(placed, key=lambda pair: pair[0])]
 
 
 class Reporter:
@@ -37,7 +43,7 @@ class Reporter:
         self._root = config.invocation_params.dir / FOLDER
         self._lock = threading.Lock()
         self._flows: dict[str, tuple[int, FlowOutcome]] = {}
-        self._news: set[str] = set()
+        self._news: dict[str, tuple[int, FlowOutcome]] = {}
         self._keeps_current_step = True
         self._statuses_written: set[str] = set()
         self._history_warning = ""
@@ -66,20 +72,19 @@ class Reporter:
         with self._lock:
             position, earlier = self._flows.get(outcome.key, (position, outcome))
             if outcome.steps or outcome.status != "skipped" or not earlier.steps:
-                self._flows[outcome.key] = position, outcome
-                self._news.add(outcome.key)
+                self._flows[outcome.key] = self._news[outcome.key] = position, outcome
 
     def take_news(self, *, only_finished: bool) -> list["FlowOutcome"]:
         """The outcomes that no earlier call has given, in collection order."""
         with self._lock:
-            placed = sorted((self._flows[key] for key in self._news), key=lambda placed: placed[0])
-            news = [flow for _, flow in placed if not (only_finished and flow.is_pending)]
-            self._news.difference_update(flow.key for flow in news)
+            news = [flow for flow in _in_order(self._news.values()) if not (only_finished and flow.is_pending)]
+            for flow in news:
+                del self._news[flow.key]
             return news
 
     def flows(self) -> list["FlowOutcome"]:
         with self._lock:
-            return [flow for _, flow in sorted(self._flows.values(), key=lambda placed: placed[0])]
+            return _in_order(self._flows.values())
 
     def outcome(self) -> "RunOutcome":
         from pytest_klaus.outcomes import RunOutcome

@@ -114,3 +114,12 @@ def test_a_terminal_gets_text(project, env, has_colour):
         text = os.read(ours, 2**16).decode()
         os.close(ours), os.close(theirs)
         assert ("[bold]a" in text, '"runId"' in text, "31m" in text) == (True, False, has_colour)
+
+
+def test_needed_flows_are_listed_in_the_order_they_ran(project):
+    names = [f"_{letter}" for letter in "fedcba"]
+    for name in names:
+        project.flow(name, get("/echo"))
+    project.flow("last", get("/echo"), needs=[f"{name}.yaml" for name in names])
+    out = project.run("--text", env={"PYTHONHASHSEED": "1"}).expect(0).out
+    assert re.findall(r"^passed +(\w+)", out, re.MULTILINE) == [*names, "last"]
