@@ -33,7 +33,7 @@ class Definition(Struct, frozen=True, kw_only=True, rename="camel", forbid_unkno
     def line(self, key: str) -> int:
         """As `place(key).line`, without the search for the line's text."""
         node: Node = self.written(key) or self.node
-        return (node.line if node.key_line < 0 else node.key_line) + 1
+        return node.key_position[0] + 1
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__}>"

@@ -61,9 +61,13 @@ class Node(msgspec.Struct, gc=False):
         return self.source.place(self.line, self.column)
 
     @property
+    def key_position(self) -> tuple[int, int]:
+        """The line and column, from 0, of this value's key if it has one, or else its own."""
+        return (self.line, self.column) if self.key_line < 0 else (self.key_line, self.key_column)
+
+    @property
     def key_place(self) -> Place:
-        """Where the key of this value stands, if it has one."""
-        return self.place if self.key_line < 0 else self.source.place(self.key_line, self.key_column)
+        return self.source.place(*self.key_position)
 
     def children(self) -> list["Node"]:
         if isinstance(self.value, dict):
@@ -134,6 +138,8 @@ def _syntax_problem(source: Source, error: yaml.MarkedYAMLError) -> Problem:
 
 def _resolve(text: str) -> Any:
     """The value of an unquoted scalar under YAML 1.2's core schema."""
+    if text[:1] not in _STARTS_OTHER_THAN_TEXT:
+        return text
     if text in _CONSTANTS:
         return _CONSTANTS[text]
     number = _NUMBER.fullmatch(text)
@@ -172,7 +178,7 @@ class _Composer:
             return self._alias(event.anchor, node, depth) if kind is yaml.AliasEvent else self._anchored(event, depth)
         if kind is yaml.ScalarEvent:
             node.typed = text = event.value
-            node.value = text if event.style or text[:1] not in _STARTS_OTHER_THAN_TEXT else _resolve(text)
+            node.value = text if event.style else _resolve(text)
             self._grow(node, 1, len(text), depth)
         else:
             self._grow(node, 1, 0, depth + 1)
