@@ -10,7 +10,7 @@ from pytest_klaus.cli import reading as common
 from pytest_klaus.cli.output import Exit, json_or_text, print_json_list, print_text, say
 from pytest_klaus.cli.reading import reading, store
 from pytest_klaus.history.listing import Filter
-from pytest_klaus.places import shown_path
+from pytest_klaus.paths import shown_path
 
 
 @click.command()

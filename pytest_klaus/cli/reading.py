@@ -13,7 +13,7 @@ import click
 from pytest_klaus.cli.output import say
 from pytest_klaus.history.reader import Reader
 from pytest_klaus.history.store import named_store, nearest_store
-from pytest_klaus.places import from_os
+from pytest_klaus.paths import from_os
 
 _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 _QUIET_SECONDS = 1

@@ -12,7 +12,7 @@ import click
 from pytest_klaus.cli.output import Exit, json_or_text, print_json, print_text, say
 from pytest_klaus.errors import DefinitionError, Place, Problem, UsageError
 from pytest_klaus.flow.discovery import SUFFIXES
-from pytest_klaus.places import from_os
+from pytest_klaus.paths import from_os
 
 if TYPE_CHECKING:
     from pytest_klaus.cli.watcher import Watcher
@@ -99,14 +99,14 @@ def _reports(paths: list[Path], formats: tuple[str, ...], files: tuple[str, ...]
 
 def _plugin_arguments(options: dict[str, Any], *, keeps_records: bool) -> list[str]:
     from pytest_klaus.flow.config import listed
-    from pytest_klaus.plugin.launch import Launch
+    from pytest_klaus.plugin.run_command import RunCommand
 
     if options["env"] and options["env_file"]:
         raise UsageError("--env and --env-file cannot be used together")
     if not all(variable.partition("=")[0].strip() and "=" in variable for variable in options["variables"]):
         raise UsageError("write --var as NAME=VALUE")
     tags, excluded = (listed([from_os(text) for text in options[name]]) for name in ("tags", "exclude_tags"))
-    arguments = ["-p", "klaus", Launch(tags, excluded, keeps_records).as_argument()]
+    arguments = ["-p", "klaus", RunCommand(tags, excluded, keeps_records).as_argument()]
     arguments += [
         f"--klaus-{name.replace('_', '-')}={options[name]}" for name in _PASSED_ON if options[name] is not None
     ]

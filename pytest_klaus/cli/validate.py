@@ -7,7 +7,7 @@ import click
 from pytest_klaus.cli.output import Exit, json_or_text, print_json, print_text
 from pytest_klaus.errors import DefinitionError, Place, Problem
 from pytest_klaus.flow.discovery import flow_files
-from pytest_klaus.places import shown_path
+from pytest_klaus.paths import shown_path
 from pytest_klaus.values import counted
 
 

@@ -1,4 +1,4 @@
-"""Request bodies: the bytes to send and the form in which history keeps them."""
+"""RequestBlock bodies: the bytes to send and the form in which history keeps them."""
 
 import mimetypes
 from pathlib import Path
@@ -9,9 +9,9 @@ from urllib3 import encode_multipart_formdata
 
 from pytest_klaus.engine.scope import Scope
 from pytest_klaus.errors import StepError
-from pytest_klaus.flow.model import Parameters, Request, Upload
+from pytest_klaus.flow.model import Parameters, RequestBlock, Upload
 from pytest_klaus.flow.project import Project
-from pytest_klaus.places import from_os
+from pytest_klaus.paths import from_os
 from pytest_klaus.records import Record
 from pytest_klaus.values import ABSENT, as_text, compact
 
@@ -30,7 +30,7 @@ def render_parameters(written: Parameters, scope: Scope) -> Parameters:
     }
 
 
-def build_body(request: Request, scope: Scope, project: Project) -> Body:
+def build_body(request: RequestBlock, scope: Scope, project: Project) -> Body:
     if request.graphql:
         operation: dict[str, Any] = {"query": scope.text(request.graphql.query)}
         if request.graphql.variables is not None:
@@ -56,7 +56,7 @@ def _json(value: Any) -> Body:
     return Body(compact(value).encode(), "application/json", {"body": value})
 
 
-def _multipart(request: Request, scope: Scope, project: Project) -> Body:
+def _multipart(request: RequestBlock, scope: Scope, project: Project) -> Body:
     fields: dict[str, Any] = {}
     recorded: dict[str, Any] = {}
     for name, part in (request.multipart or {}).items():
@@ -74,7 +74,7 @@ def _multipart(request: Request, scope: Scope, project: Project) -> Body:
     return Body(data, content_type, {"body": recorded, "bodyKind": "multipart"})
 
 
-def _read(request: Request, name: str, project: Project) -> tuple[Path, bytes]:
+def _read(request: RequestBlock, name: str, project: Project) -> tuple[Path, bytes]:
     try:
         path = project.upload(name, request.node.source.path)
         return path, path.read_bytes()

@@ -3,7 +3,7 @@
 import subprocess
 from pathlib import Path
 
-from pytest_klaus.places import repository_root
+from pytest_klaus.paths import repository_root
 from pytest_klaus.records import Record
 
 _TIMEOUT_SECONDS = 5

@@ -12,9 +12,9 @@ from pytest_klaus.engine.auth import Authorizer
 from pytest_klaus.engine.context import Context, Shared
 from pytest_klaus.engine.git import git_state
 from pytest_klaus.engine.interrupts import Stops
+from pytest_klaus.engine.recording import Recorder
 from pytest_klaus.engine.runner import Publish, Runner
 from pytest_klaus.engine.scope import Scope, os_variable
-from pytest_klaus.engine.sealing import Sealer
 from pytest_klaus.engine.secrets import Secrets
 from pytest_klaus.flow import template
 from pytest_klaus.flow.cases import Case
@@ -62,8 +62,8 @@ class Run:
         self._git: Record | None = None
         self._unread: list[Case] = []
         self._secret_names: defaultdict[Case, set[str]] = defaultdict(set)
-        self._lenders: dict[Case, threading.Lock] = {}
-        self._lent: dict[Case, Execution] = {}
+        self._prerequisites: dict[Case, threading.Lock] = {}
+        self._executions: dict[Case, Execution] = {}
 
     def admit(self, case: Case) -> None:
         """Called for each collected case before any runs. What a flow calls secret is so in the flows it needs."""
@@ -74,7 +74,7 @@ class Run:
                 self._unread.append(member)
             self._secret_names[member].update(names, member.config.secrets, credential_variables(member.config.http))
         for needed in family[:-1]:
-            self._lenders.setdefault(needed, threading.Lock())
+            self._prerequisites.setdefault(needed, threading.Lock())
 
     def get_ready(self) -> None:
         """Fills the run's secrets from all admitted cases. Called on the main thread, before the first request."""
@@ -94,8 +94,8 @@ class Run:
     def forget_failures(self, case: Case) -> None:
         """Before a rerun: the flows that it needs and that went wrong get another try as well."""
         for member in case.with_needs():
-            if member in self._lent and self._lent[member].outcome.went_wrong:
-                del self._lent[member]
+            if member in self._executions and self._executions[member].outcome.went_wrong:
+                del self._executions[member]
 
     def execute(self, case: Case, fixtures: Fixtures, stops: Stops) -> Execution:
         if case.environment.protected is True and not self._allow_protected:
@@ -103,14 +103,16 @@ class Run:
         done: dict[Case, Execution] = {}
         interruption = None
         for member in case.with_needs():
-            lenders = [done[needed] for needed in member.needs]
-            if member in self._lenders:
-                with self._lenders[member]:
-                    if member not in self._lent:
-                        self._lent[member] = self._execute(member, lenders, fixtures, self.stops, interruption)
-                    done[member] = self._lent[member]
+            prerequisites = [done[needed] for needed in member.needs]
+            if member in self._prerequisites:
+                with self._prerequisites[member]:
+                    if member not in self._executions:
+                        self._executions[member] = self._execute(
+                            member, prerequisites, fixtures, self.stops, interruption
+                        )
+                    done[member] = self._executions[member]
             else:
-                done[member] = self._execute(member, lenders, fixtures, stops, interruption)
+                done[member] = self._execute(member, prerequisites, fixtures, stops, interruption)
             interruption, done[member].interruption = done[member].interruption or interruption, None
         own = done.pop(case)
         return Execution(own.outcome, {}, interruption, [execution.outcome for execution in done.values()])
@@ -129,20 +131,25 @@ class Run:
         return Execution(outcome)
 
     def _execute(
-        self, case: Case, lenders: list[Execution], fixtures: Fixtures, stops: Stops, interruption: BaseException | None
+        self,
+        case: Case,
+        prerequisites: list[Execution],
+        fixtures: Fixtures,
+        stops: Stops,
+        interruption: BaseException | None,
     ) -> Execution:
         protection = False if self._allow_protected else case.environment.protected
         if protection is True:
             return self._refused(case)
         started = time.perf_counter()
         scope = self._scope(case, fixtures)
-        for lender in lenders:
-            scope.captures.update(lender.captures)
+        for prerequisite in prerequisites:
+            scope.captures.update(prerequisite.captures)
         scope.learn_secrets()
         context = Context(case, scope, self._shared, read_only=bool(protection))
-        runner = Runner(context, Sealer(context, self._run_id, self._git, self._secrets), self._publish, stops)
+        runner = Runner(context, Recorder(context, self._run_id, self._git, self._secrets), self._publish, stops)
         outcome = pending_outcome(case)
-        broken = next((lender.outcome for lender in lenders if lender.outcome.went_wrong), None)
+        broken = next((prerequisite.outcome for prerequisite in prerequisites if prerequisite.outcome.went_wrong), None)
         outcome.problem = f'it needs the flow "{broken.name}" ({broken.file}), which did not pass' if broken else ""
         if broken:
             runner.skip_all(outcome.problem)

@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from pytest_klaus.engine.attempt import Attempt
 from pytest_klaus.engine.context import Context
 from pytest_klaus.engine.interrupts import CtrlC, Stops
-from pytest_klaus.engine.sealing import Sealer
+from pytest_klaus.engine.recording import Recorder
 from pytest_klaus.flow.cases import Case
 from pytest_klaus.flow.condition import parse_condition
 from pytest_klaus.flow.model import Step
@@ -23,12 +23,12 @@ CONDITION_IS_FALSE = "the condition is false"
 
 
 class Runner:
-    def __init__(self, context: Context, sealer: Sealer, publish: Publish, stops: Stops) -> None:
+    def __init__(self, context: Context, recorder: Recorder, publish: Publish, stops: Stops) -> None:
         self.outcomes: list[StepOutcome] = []
         # What was raised into the flow from outside: Ctrl-C, or a test timeout. Its caller raises it again.
         self.interruption: BaseException | None = None
         self._context = context
-        self._sealer = sealer
+        self._recorder = recorder
         self._publish = publish
         self._stops = stops
         self._statuses: dict[str, Status] = {}
@@ -51,7 +51,7 @@ class Runner:
             self._halted = f'step "{step.name}" {"failed" if status == "failed" else "ended in an error"}'
         try:
             with ctrl_c.deferred():
-                self.outcomes.append(self._publish(self._context.case, step, *self._sealer.seal(attempt)))
+                self.outcomes.append(self._publish(self._context.case, step, *self._recorder.record(attempt)))
         except BaseException as error:
             self._interrupt(error)
         if status == "error":

@@ -12,7 +12,7 @@ from pytest_klaus.flow.discovery import is_fragment
 from pytest_klaus.flow.environment import FOLDER, Environment, find_environment, load_environment
 from pytest_klaus.flow.loader import Flow, Loader
 from pytest_klaus.flow.project import Project
-from pytest_klaus.places import repository_root, shown_path
+from pytest_klaus.paths import repository_root, shown_path
 
 
 @dataclass(frozen=True)

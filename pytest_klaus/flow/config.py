@@ -15,7 +15,7 @@ from pytest_klaus.flow.project import Project
 from pytest_klaus.flow.rules import http_problems
 from pytest_klaus.flow.shape import convert
 from pytest_klaus.flow.source import read_yaml
-from pytest_klaus.places import to_os
+from pytest_klaus.paths import to_os
 from pytest_klaus.records import doc
 
 FILE_NAME = "klaus.config.yaml"
@@ -72,7 +72,7 @@ class HttpSettings(HttpDefaults, frozen=True):
     tls: Annotated[Tls, doc("Private authorities and client certificates.")] = Tls()
 
 
-class Guard(Definition, frozen=True):
+class GuardSettings(Definition, frozen=True):
     """Limits where flows may connect."""
 
     allowed_hosts: Annotated[list[Name] | None, doc('Hosts such as api.example.com, "*.test", localhost:8000.')] = None
@@ -87,7 +87,7 @@ class Config(Definition, frozen=True):
     mask: Annotated[MaskSettings, doc("What else to mask, and what not to.")] = MaskSettings()
     history: Annotated[HistorySettings, doc("What history keeps.")] = HistorySettings()
     http: Annotated[HttpSettings | None, doc("Settings for every step of every flow.")] = None
-    guard: Annotated[Guard, doc("Limits where flows may connect.")] = Guard()
+    guard: Annotated[GuardSettings, doc("Limits where flows may connect.")] = GuardSettings()
 
     @property
     def path(self) -> Path | None:

@@ -6,10 +6,10 @@ import msgspec
 
 from pytest_klaus.flow.config import Config
 from pytest_klaus.flow.definition import BOOKKEEPING
-from pytest_klaus.flow.model import FlowFile
+from pytest_klaus.flow.model import FlowDefinition
 from pytest_klaus.records import Line
 
-_MODELS: dict[str, Any] = {"flow": FlowFile, "config": Config, "history": Line}
+_MODELS: dict[str, Any] = {"flow": FlowDefinition, "config": Config, "history": Line}
 
 
 def editor_schema(target: str) -> dict[str, Any]:

@@ -10,7 +10,7 @@ from pytest_klaus.flow.discovery import SUFFIXES
 from pytest_klaus.flow.project import Project
 from pytest_klaus.flow.shape import nearest
 from pytest_klaus.flow.source import Node, read_yaml
-from pytest_klaus.places import from_os
+from pytest_klaus.paths import from_os
 
 Protection = bool | Literal["readonly"]
 

@@ -14,7 +14,7 @@ from pytest_klaus.flow import rules, template
 from pytest_klaus.flow.assertions import Assertions
 from pytest_klaus.flow.data import Row, load_rows, rows_of
 from pytest_klaus.flow.definition import BOOKKEEPING
-from pytest_klaus.flow.model import Auth, FlowFile, HttpDefaults, Request, Sse, Step, Upload
+from pytest_klaus.flow.model import Auth, FlowDefinition, HttpDefaults, RequestBlock, Sse, Step, Upload
 from pytest_klaus.flow.project import Project
 from pytest_klaus.flow.shape import convert
 from pytest_klaus.flow.source import Node, read_yaml
@@ -32,7 +32,7 @@ class Flow:
     """A valid flow. Its steps have `use` resolved and their schemas compiled."""
 
     path: Path
-    written: FlowFile
+    written: FlowDefinition
     steps: list[Step]
     needs: list["Flow"]
     rows: list[Row]
@@ -46,7 +46,7 @@ class Flow:
         return self.written.name
 
 
-def credential_variables(settings: HttpDefaults | Request | None) -> Iterator[str]:
+def credential_variables(settings: HttpDefaults | RequestBlock | None) -> Iterator[str]:
     """The variables that the credentials of an `auth` are made of."""
     if settings and isinstance(auth := settings.auth, Auth):
         for scheme, key in ((auth.basic, "password"), (auth.bearer, "token"), (auth.oauth2, "clientSecret")):
@@ -101,7 +101,7 @@ class _FlowReader:
         self._secret_names: set[str] = set()
 
     def read(self) -> Flow:
-        written = convert(read_yaml(self._path, self._problems), FlowFile, "a flow", self._problems)
+        written = convert(read_yaml(self._path, self._problems), FlowDefinition, "a flow", self._problems)
         if written is None:
             raise DefinitionError(self._problems)
         if written.http:
@@ -139,7 +139,7 @@ class _FlowReader:
         except DefinitionError as error:
             self._problems += error.problems
 
-    def _needs(self, written: FlowFile) -> list[Flow]:
+    def _needs(self, written: FlowDefinition) -> list[Flow]:
         needs = []
         nodes = {node.typed: node for node in written.node.value["needs"].value} if written.needs else {}
         for name in written.needs:
@@ -150,7 +150,7 @@ class _FlowReader:
                 needs.append(needed)
         return needs
 
-    def _rows(self, written: FlowFile) -> list[Row]:
+    def _rows(self, written: FlowDefinition) -> list[Row]:
         if isinstance(written.data, list):
             return rows_of(written.node.value["data"], self._problems)
         if written.data:
@@ -195,7 +195,7 @@ class _FlowReader:
                 )
         return block
 
-    def _check_uploads(self, request: Request) -> None:
+    def _check_uploads(self, request: RequestBlock) -> None:
         uploads: list[tuple[Any, str, str]] = [(request, "bodyFile", request.body_file or "")]
         uploads += [
             (part, "file", part.file) for part in (request.multipart or {}).values() if isinstance(part, Upload)

@@ -75,7 +75,7 @@ class Upload(Definition, frozen=True, kw_only=True):
     content_type: Annotated[Name | None, doc("The type to send. Default: guessed from the name.")] = None
 
 
-class Request(Definition, frozen=True, kw_only=True):
+class RequestBlock(Definition, frozen=True, kw_only=True):
     """An HTTP request."""
 
     method: Annotated[Name | None, doc("The method, in any case. POST if left out beside graphql.")] = None
@@ -143,7 +143,7 @@ class Step(Definition, frozen=True, kw_only=True):
 
     name: Annotated[Name, doc("Unique within the flow.")]
     description: Annotated[str, doc("For the reader.")] = ""
-    request: Annotated[Request | None, doc("An HTTP, GraphQL or SSE request.")] = None
+    request: Annotated[RequestBlock | None, doc("An HTTP, GraphQL or SSE request.")] = None
     sse: Annotated[Sse | None, doc("Reads the response as an event stream.")] = None
     ws: Annotated[WebSocket | None, doc("A WebSocket connection.")] = None
     use: Annotated[Name | None, doc("The path of a one-step flow whose request and assertions to take.")] = None
@@ -161,7 +161,7 @@ class Step(Definition, frozen=True, kw_only=True):
         return "ws" if self.ws else "sse" if self.sse else "http"
 
 
-class FlowFile(Definition, frozen=True, kw_only=True):
+class FlowDefinition(Definition, frozen=True, kw_only=True):
     """A klaus flow: API steps that run in order, as one test."""
 
     name: Annotated[Name, doc("The name in test ids and in history.")]

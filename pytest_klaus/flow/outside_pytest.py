@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from pytest_klaus.flow.cases import Catalog, Choices
-from pytest_klaus.places import upward
+from pytest_klaus.paths import upward
 
 _PYTEST_FILES = ("pytest.toml", ".pytest.toml", "pytest.ini", ".pytest.ini", "pyproject.toml", "tox.ini", "setup.cfg")
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from pytest_klaus.errors import DefinitionError, Place
-from pytest_klaus.places import to_os, upward
+from pytest_klaus.paths import to_os, upward
 
 
 @dataclass(frozen=True)

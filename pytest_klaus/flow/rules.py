@@ -9,7 +9,7 @@ from pytest_klaus.flow.assertions import MATCHERS, Assertions, CountCheck, Match
 from pytest_klaus.flow.condition import parse_condition
 from pytest_klaus.flow.definition import Definition
 from pytest_klaus.flow.jsonpath import compile_path
-from pytest_klaus.flow.model import Auth, Capture, HttpDefaults, Request, Step, StepKind, WebSocket
+from pytest_klaus.flow.model import Auth, Capture, HttpDefaults, RequestBlock, Step, StepKind, WebSocket
 from pytest_klaus.flow.patterns import compile_pattern
 from pytest_klaus.flow.shape import nearest
 from pytest_klaus.flow.source import Node
@@ -83,7 +83,7 @@ def condition_problems(step: Step, earlier_steps: set[str], captured: set[str]) 
         yield Problem(step.place("if"), f'no step ever has the status "{condition.literal}"', remedy)
 
 
-def http_problems(settings: HttpDefaults | Request) -> Iterator[Problem]:
+def http_problems(settings: HttpDefaults | RequestBlock) -> Iterator[Problem]:
     yield from _header_problems(settings)
     if isinstance(settings.auth, Auth):
         yield from _one_of(settings.auth, ("basic", "bearer", "oauth2"), '"auth"')
@@ -97,7 +97,7 @@ def _one_of(owner: Definition, keys: tuple[str, ...], what: str, *, optional: bo
         yield Problem(owner.place(), f"{what} needs one of {', '.join(keys)}")
 
 
-def _header_problems(owner: HttpDefaults | Request | WebSocket) -> Iterator[Problem]:
+def _header_problems(owner: HttpDefaults | RequestBlock | WebSocket) -> Iterator[Problem]:
     seen = set()
     for name in owner.headers:
         node = owner.node.value["headers"].value[name]
@@ -108,7 +108,7 @@ def _header_problems(owner: HttpDefaults | Request | WebSocket) -> Iterator[Prob
         seen.add(name.lower())
 
 
-def _url_problems(owner: Request | WebSocket, *schemes: str) -> Iterator[Problem]:
+def _url_problems(owner: RequestBlock | WebSocket, *schemes: str) -> Iterator[Problem]:
     known_start = owner.url.partition("{{")[0].strip().lower()
     prefixes = [f"{scheme}://" for scheme in schemes]
     if not any(known_start.startswith(prefix) or prefix.startswith(known_start) for prefix in prefixes):
@@ -116,7 +116,7 @@ def _url_problems(owner: Request | WebSocket, *schemes: str) -> Iterator[Problem
         yield Problem(owner.place("url"), f"the URL must start with {' or '.join(prefixes)}", remedy)
 
 
-def _request_problems(request: Request) -> Iterator[Problem]:
+def _request_problems(request: RequestBlock) -> Iterator[Problem]:
     yield from _one_of(request, ("body", "graphql", "form", "multipart", "bodyFile"), "a request", optional=True)
     yield from http_problems(request)
     yield from _url_problems(request, "http", "https")

@@ -40,8 +40,8 @@ _WANTED: dict[Any, str] = {
 _FOUND: dict[type, str] = {dict: "a mapping", list: "a list", str: "this text"}
 _OTHER_TOOLS_KEYS = {"json": "body", "params": "query", "expect": "assert", "response": "assert", "save": "capture"}
 _MISPLACED_KEYS = (
-    ({"assert", "capture", "retry", "sse"}, {"Request", "WebSocket"}, "it belongs to the step: indent it less"),
-    ({"mask", "guard", "proxy", "tls"}, {"FlowFile", "HttpDefaults"}, "it belongs in klaus.config.yaml"),
+    ({"assert", "capture", "retry", "sse"}, {"RequestBlock", "WebSocket"}, "it belongs to the step: indent it less"),
+    ({"mask", "guard", "proxy", "tls"}, {"FlowDefinition", "HttpDefaults"}, "it belongs in klaus.config.yaml"),
 )
 
 

@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterator
 
 from pytest_klaus.findings import StepComparison
+from pytest_klaus.history.baselines import RecentPasses
 from pytest_klaus.history.differences import differences, noisy_places, with_noise_marked
 from pytest_klaus.history.entries import Entry
-from pytest_klaus.history.passes import RecentPasses
 from pytest_klaus.history.reader import Reader
 from pytest_klaus.values import as_text
 

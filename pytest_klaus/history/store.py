@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from pytest_klaus.errors import UsageError
-from pytest_klaus.places import upward
+from pytest_klaus.paths import upward
 
 FOLDER = ".klaus"
 HISTORY = "history"

@@ -13,14 +13,14 @@ from pytest_klaus.engine.run import Fixtures
 from pytest_klaus.errors import DefinitionError
 from pytest_klaus.flow.cases import Case
 from pytest_klaus.outcomes import FlowOutcome
-from pytest_klaus.places import from_os, shown_path
+from pytest_klaus.paths import from_os, shown_path
 from pytest_klaus.plugin import subtests
-from pytest_klaus.plugin.launch import TAGS
+from pytest_klaus.plugin.run_command import TAGS
 from pytest_klaus.render.failure import flow_headline, flow_text
 from pytest_klaus.render.text import printable, with_row
 
 if TYPE_CHECKING:
-    from pytest_klaus.plugin.conductor import Conductor
+    from pytest_klaus.plugin.session import FlowSession
 
 _MARKER_NAME = re.compile(r"[^\W_][\w.+/-]*")
 # As markers these would change how the test runs. A tag only labels.
@@ -35,18 +35,18 @@ class FlowFailed(AssertionError):
 
 
 class FlowFile(pytest.Module):
-    def __init__(self, *, conductor: "Conductor", **arguments: Any) -> None:
+    def __init__(self, *, flow_session: "FlowSession", **arguments: Any) -> None:
         path = arguments["path"]
         if from_os(str(path)) != str(path):
             # The locale could not decode its name, and pytest's cache and xdist crash on what is left in its place.
             arguments["nodeid"] = _encodable(shown_path(path, arguments["parent"].config.rootpath))
         super().__init__(**arguments)
-        self.conductor = conductor
+        self.flow_session = flow_session
         self.obj = ModuleType(self.path.stem)
         self.obj.__file__ = str(self.path)
 
     def collect(self) -> Iterator["FlowItem"]:
-        for case in self.conductor.cases(self.path):
+        for case in self.flow_session.cases(self.path):
             requested = list(
                 dict.fromkeys(name for member in case.with_needs() for name in member.flow.written.fixtures)
             )
@@ -56,12 +56,12 @@ class FlowFile(pytest.Module):
                 callobj=_function_using([*requested, "klaus_vars"]),
                 case=case,
                 requested=requested,
-                conductor=self.conductor,
+                flow_session=self.flow_session,
             )
 
     def repr_failure(self, excinfo: pytest.ExceptionInfo[BaseException]) -> Any:  # type: ignore[override]
         if isinstance(excinfo.value, DefinitionError):
-            return _briefly(excinfo, *self.conductor.explain(excinfo.value))
+            return _briefly(excinfo, *self.flow_session.explain(excinfo.value))
         return super().repr_failure(excinfo)
 
 
@@ -94,20 +94,20 @@ def _briefly(excinfo: pytest.ExceptionInfo[BaseException], text: str, headline: 
 
 
 class FlowItem(pytest.Function):
-    def __init__(self, *, case: Case, requested: list[str], conductor: "Conductor", **arguments: Any) -> None:
+    def __init__(self, *, case: Case, requested: list[str], flow_session: "FlowSession", **arguments: Any) -> None:
         super().__init__(**arguments)
         self.case = case
         self.requested = requested
         self.outcome: FlowOutcome | None = None
         # Why the flows that it needs went wrong.
         self.causes: list[str] = []
-        self._conductor = conductor
+        self._flow_session = flow_session
         self.stash[TAGS] = case.flow.written.tags
         self.add_marker("klaus")
         for tag in case.flow.written.tags:
             self.extra_keyword_matches.add(tag)
             if _MARKER_NAME.fullmatch(tag) and tag not in _ACTIVE_MARKERS:
-                conductor.register_marker(tag)
+                flow_session.register_marker(tag)
                 self.add_marker(tag)
 
     @property
@@ -119,7 +119,7 @@ class FlowItem(pytest.Function):
 
     def setup(self) -> None:
         self.outcome, self.causes = None, []
-        self._conductor.before_setup(self)
+        self._flow_session.before_setup(self)
         super().setup()
 
     def fixture_variables(self, values: Mapping[str, Any]) -> Fixtures:
@@ -130,8 +130,8 @@ class FlowItem(pytest.Function):
 
     def runtest(self) -> None:
         # This frame is printed by --full-trace and --showlocals, so it holds nothing unmasked.
-        self.outcome, interruption = self._conductor.execute(self)
-        if self.outcome.steps and self._conductor.wants_subtests(self):
+        self.outcome, interruption = self._flow_session.execute(self)
+        if self.outcome.steps and self._flow_session.wants_subtests(self):
             subtests.report_steps(self, self.outcome.steps)
         if interruption:
             raise interruption

@@ -37,10 +37,10 @@ def pytest_configure(config: pytest.Config) -> None:
         from pytest_klaus.plugin import workers
 
         config.stash[_RUN_ID] = workers.join(config) or run_id(config)
-    if config.option.klaus_launch:
-        from pytest_klaus.plugin.launch import Launch
+    if config.option.klaus_run_command:
+        from pytest_klaus.plugin.run_command import RunCommand
 
-        config.pluginmanager.register(Launch.of(config), "klaus-launch")
+        config.pluginmanager.register(RunCommand.of(config), "klaus-run-command")
 
 
 @pytest.hookimpl(optionalhook=True)
@@ -63,13 +63,13 @@ def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Col
 def _collector(path: Path, parent: pytest.Collector) -> pytest.Collector | None:
     from pytest_klaus.flow.discovery import is_flow_file
 
-    is_named_to_run = parent.config.option.klaus_launch and parent.session.isinitpath(path)
+    is_named_to_run = parent.config.option.klaus_run_command and parent.session.isinitpath(path)
     if not (is_named_to_run or is_flow_file(path)):
         return None
     from pytest_klaus.plugin.collect import FlowFile
-    from pytest_klaus.plugin.conductor import Conductor
+    from pytest_klaus.plugin.session import FlowSession
 
-    return FlowFile.from_parent(parent, path=path, conductor=Conductor.of(parent.session, run_id(parent.config)))
+    return FlowFile.from_parent(parent, path=path, flow_session=FlowSession.of(parent.session, run_id(parent.config)))
 
 
 def run_id(config: pytest.Config) -> str:

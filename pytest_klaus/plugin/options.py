@@ -5,7 +5,7 @@ from contextlib import suppress
 
 import pytest
 
-from pytest_klaus.places import from_os
+from pytest_klaus.paths import from_os
 
 
 def variable(text: str) -> tuple[str, str]:
@@ -40,7 +40,7 @@ def add_options(parser: pytest.Parser) -> None:
         help="Report each step as a subtest. auto: unless a tool in use would misread them",
     )
     # What `klaus run` asks for, as JSON. An option is what reaches xdist's workers.
-    add("--klaus-launch", help=argparse.SUPPRESS)
+    add("--klaus-run-command", help=argparse.SUPPRESS)
 
 
 def add_short_option(parser: pytest.Parser) -> None:

@@ -20,7 +20,7 @@ from pytest_klaus.render.failure import headline, step_text
 from pytest_klaus.values import as_text
 
 if TYPE_CHECKING:
-    from pytest_klaus.history.passes import RecentPasses
+    from pytest_klaus.history.baselines import RecentPasses
 
 _SAID_BY_THE_OUTCOME = ("v", "runId", "flow", "step", "status", "durationMs")
 
@@ -51,13 +51,13 @@ class Publisher:
 
     @cached_property
     def _passes(self) -> "RecentPasses":
-        from pytest_klaus.history.passes import RecentPasses
+        from pytest_klaus.history.baselines import RecentPasses
         from pytest_klaus.history.reader import Reader
 
         return RecentPasses.before(Reader(self._folder / FOLDER), self._started_at)
 
     def _last_pass(self, case: Case, record: Record) -> LastPass | None:
-        from pytest_klaus.history.passes import since_last_pass
+        from pytest_klaus.history.baselines import since_last_pass
 
         try:
             last = since_last_pass(

@@ -129,7 +129,7 @@ class Reporter:
             session.exitstatus = pytest.ExitCode.TESTS_FAILED
 
     def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
-        if self._flows and not self._config.option.klaus_launch:
+        if self._flows and not self._config.option.klaus_run_command:
             gap = "\n" if terminalreporter.stats.get("failed") else ""
             terminalreporter.write_line(gap + "\n".join(f"klaus: {line}" for line in self.summary_lines()))
 

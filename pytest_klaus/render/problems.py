@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from pytest_klaus.errors import Place, Problem
-from pytest_klaus.places import shown_path
+from pytest_klaus.paths import shown_path
 from pytest_klaus.records import Record
 from pytest_klaus.render.text import clipped, printable
 

@@ -11,7 +11,7 @@ from pytest_klaus.flow.cases import Case, Catalog, Choices
 from pytest_klaus.flow.discovery import flow_files
 from pytest_klaus.flow.environment import environment_names
 from pytest_klaus.flow.outside_pytest import catalog_for
-from pytest_klaus.places import shown_path
+from pytest_klaus.paths import shown_path
 from pytest_klaus.render.problems import problems_text
 from pytest_klaus.ui.launcher import Launcher
 from pytest_klaus.ui.page import render

@@ -4,8 +4,8 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from pytest_klaus.findings import LastPass
+from pytest_klaus.history.baselines import RecentPasses, since_last_pass
 from pytest_klaus.history.entries import Entry
-from pytest_klaus.history.passes import RecentPasses, since_last_pass
 from pytest_klaus.history.reader import Reader
 from pytest_klaus.history.runs import summary_of
 from pytest_klaus.records import Record, Status, worst

@@ -16,12 +16,12 @@ from pytest_klaus.engine.secrets import Secrets
 from pytest_klaus.errors import DefinitionError, Problem
 from pytest_klaus.flow.cases import Case, Catalog, Choices
 from pytest_klaus.outcomes import FlowOutcome
-from pytest_klaus.places import from_os
+from pytest_klaus.paths import from_os
 from pytest_klaus.plugin import subtests
 from pytest_klaus.plugin.collect import FlowItem
-from pytest_klaus.plugin.launch import Launch
 from pytest_klaus.plugin.publisher import Publisher
 from pytest_klaus.plugin.reporter import Reporter
+from pytest_klaus.plugin.run_command import RunCommand
 from pytest_klaus.plugin.step_reports import StepReports
 from pytest_klaus.plugin.workers import reporter_for
 from pytest_klaus.render.failure import needed_flow_text
@@ -33,10 +33,10 @@ from pytest_klaus.values import counted
 if TYPE_CHECKING:
     from pytest_klaus.plugin.jobs import Jobs
 
-_CONDUCTOR = pytest.StashKey["Conductor"]()
+_FLOW_SESSION = pytest.StashKey["FlowSession"]()
 
 
-class Conductor:
+class FlowSession:
     def __init__(self, session: pytest.Session, run_id: str) -> None:
         config, options = session.config, session.config.option
         self._session = session
@@ -48,7 +48,7 @@ class Conductor:
         self._reporter = reporter_for(config, run_id)
         self._secrets = Secrets()
         publisher = Publisher(
-            self._reporter, self._folder, self._secrets, keeps_records=Launch.of(config).keeps_records
+            self._reporter, self._folder, self._secrets, keeps_records=RunCommand.of(config).keeps_records
         )
         self._run = Run(
             run_id,
@@ -62,15 +62,15 @@ class Conductor:
         self._markers: set[str] = set()
         self._explained: set[Problem] = set()
         self._tried: set[pytest.Item] = set()
-        self._lenders_told: dict[str, FlowOutcome] = {}
+        self._prerequisites_told: dict[str, FlowOutcome] = {}
 
     @classmethod
-    def of(cls, session: pytest.Session, run_id: str) -> "Conductor":
-        if _CONDUCTOR not in session.stash:
-            session.stash[_CONDUCTOR] = cls(session, run_id)
-            session.config.pluginmanager.register(session.stash[_CONDUCTOR], "klaus-conductor")
+    def of(cls, session: pytest.Session, run_id: str) -> "FlowSession":
+        if _FLOW_SESSION not in session.stash:
+            session.stash[_FLOW_SESSION] = cls(session, run_id)
+            session.config.pluginmanager.register(session.stash[_FLOW_SESSION], "klaus-session")
             StepReports.install(session.config)
-        return session.stash[_CONDUCTOR]
+        return session.stash[_FLOW_SESSION]
 
     def cases(self, path: Path) -> list[Case]:
         cases = self._catalog.cases(path)
@@ -101,12 +101,14 @@ class Conductor:
         self._tried.add(item)
         execution = self._jobs.execute(item, self._positions[item]) if self._jobs else None
         execution = execution or self._run.execute(item.case, item.fixture_variables(item.funcargs), Stops())
-        for lender in execution.needed:
-            if is_news := self._lenders_told.get(lender.key) is not lender:
-                self._lenders_told[lender.key] = lender
-                self._reporter.flow_ended(lender, position=self._positions.get(item, 0) - 1)
-            if any(step.went_wrong for step in lender.steps):
-                item.causes.append(needed_flow_text(lender, in_full=is_news and lender.key not in self._selected))
+        for prerequisite in execution.needed:
+            if is_news := self._prerequisites_told.get(prerequisite.key) is not prerequisite:
+                self._prerequisites_told[prerequisite.key] = prerequisite
+                self._reporter.flow_ended(prerequisite, position=self._positions.get(item, 0) - 1)
+            if any(step.went_wrong for step in prerequisite.steps):
+                item.causes.append(
+                    needed_flow_text(prerequisite, in_full=is_news and prerequisite.key not in self._selected)
+                )
         self._tell(item, execution.outcome)
         return execution.outcome, execution.interruption
 

@@ -9,7 +9,7 @@ from pytest_klaus.outcomes import Evidence
 from pytest_klaus.records import CREDENTIAL_HEADERS, MASK, VERSION, Record, timestamp
 
 
-class Sealer:
+class Recorder:
     def __init__(self, context: Context, run_id: str, git: Record | None, secrets: Secrets) -> None:
         case = context.case
         self._context = context
@@ -19,7 +19,7 @@ class Sealer:
         tail = {"file": case.file, "env": case.environment.name, "git": git, "iteration": case.iteration}
         self._tail = {key: value for key, value in tail.items() if value is not None}
 
-    def seal(self, attempt: Attempt) -> tuple[Record, Evidence | None]:
+    def record(self, attempt: Attempt) -> tuple[Record, Evidence | None]:
         """The record, and for a step that went wrong, the evidence for its failure text."""
         raw = self._head | {
             "step": attempt.step.name,

@@ -12,17 +12,17 @@ TAGS = pytest.StashKey[list[str]]()
 
 
 @dataclass(eq=False)
-class Launch:
+class RunCommand:
     tags: list[str] = field(default_factory=list)
     excluded_tags: list[str] = field(default_factory=list)
     keeps_records: bool = False
 
     @classmethod
-    def of(cls, config: pytest.Config) -> "Launch":
-        return cls(**json.loads(config.option.klaus_launch or "{}"))
+    def of(cls, config: pytest.Config) -> "RunCommand":
+        return cls(**json.loads(config.option.klaus_run_command or "{}"))
 
     def as_argument(self) -> str:
-        return f"--klaus-launch={json.dumps(asdict(self))}"
+        return f"--klaus-run-command={json.dumps(asdict(self))}"
 
     def pytest_ignore_collect(self, collection_path: Path) -> bool | None:
         return True if collection_path.suffix not in SUFFIXES and not collection_path.is_dir() else None
