@@ -5,9 +5,9 @@ from typing import Any
 from pytest_klaus.engine.checks import not_json, what_is_there
 from pytest_klaus.engine.scope import Scope
 from pytest_klaus.errors import StepError
-from pytest_klaus.flow import patterns
-from pytest_klaus.flow.jsonpath import find
 from pytest_klaus.flow.model import Capture, Step
+from pytest_klaus.language import patterns
+from pytest_klaus.language.jsonpath import find
 from pytest_klaus.transport.cookies import Jar, name_and_value
 from pytest_klaus.transport.messages import Response
 from pytest_klaus.values import ABSENT, parsed_if_json

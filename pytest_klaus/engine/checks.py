@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 from pytest_klaus.engine.matchers import Expectation, Verdict, brief, expectations, finding, judge, wish
 from pytest_klaus.engine.scope import Scope
 from pytest_klaus.errors import StepError
+from pytest_klaus.flow.assertion_rules import STATUS_PATTERN
 from pytest_klaus.flow.assertions import Assertions, CountCheck, ItemCheck, ItemMatch, Matchers
 from pytest_klaus.flow.definition import Definition
-from pytest_klaus.flow.jsonpath import deepest_match, find
-from pytest_klaus.flow.rules import STATUS_PATTERN
+from pytest_klaus.language.jsonpath import deepest_match, find
 from pytest_klaus.records import Record
 from pytest_klaus.transport.messages import Response
 from pytest_klaus.values import ABSENT, MAX_JSON_DEPTH, counted, member_path, parse_json, parsed_if_json

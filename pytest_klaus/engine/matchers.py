@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 from pytest_klaus.engine.scope import Either, Scope
 from pytest_klaus.errors import StepError
-from pytest_klaus.flow import patterns
 from pytest_klaus.flow.assertions import Matchers, Range
+from pytest_klaus.language import patterns
 from pytest_klaus.values import ABSENT, as_number, as_text, compact, counted, is_number, json_equal, type_name
 
 _BRIEF_CHARACTERS = 120

@@ -16,9 +16,10 @@ from pytest_klaus.engine.recording import Recorder
 from pytest_klaus.engine.runner import Publish, Runner
 from pytest_klaus.engine.scope import Scope, os_variable
 from pytest_klaus.engine.secrets import Secrets
-from pytest_klaus.flow import template
 from pytest_klaus.flow.cases import Case
 from pytest_klaus.flow.loader import credential_variables
+from pytest_klaus.flow.references import named_variables
+from pytest_klaus.language import template
 from pytest_klaus.outcomes import UNFINISHED, FlowOutcome
 from pytest_klaus.records import Record, worst
 
@@ -84,7 +85,7 @@ class Run:
         for case in unread:
             settings = (settings.node for settings in (case.config.http, case.flow.written.http) if settings)
             names = case.environment.variables.union(
-                *case.flow.step_variables.values(), *(template.variables(node, []) for node in settings)
+                *case.flow.step_variables.values(), *(named_variables(node, []) for node in settings)
             )
             for name in names:
                 if name.startswith(template.OS_PREFIX):

@@ -9,8 +9,8 @@ from pytest_klaus.engine.context import Context
 from pytest_klaus.engine.interrupts import CtrlC, Stops
 from pytest_klaus.engine.recording import Recorder
 from pytest_klaus.flow.cases import Case
-from pytest_klaus.flow.condition import parse_condition
 from pytest_klaus.flow.model import Step
+from pytest_klaus.language.condition import parse_condition
 from pytest_klaus.outcomes import Evidence, StepOutcome
 from pytest_klaus.records import Record, Status, timestamp
 from pytest_klaus.transport.deadline import Stopped

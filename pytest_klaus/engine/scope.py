@@ -15,10 +15,10 @@ import msgspec
 from pytest_klaus.engine.secrets import Secrets
 from pytest_klaus.errors import StepError
 from pytest_klaus.flow.cases import Case
-from pytest_klaus.flow.shape import nearest
-from pytest_klaus.flow.template import OS_PREFIX, Placeholder, has_placeholder, parse
+from pytest_klaus.language.template import OS_PREFIX, Placeholder, has_placeholder, parse
 from pytest_klaus.paths import from_os
 from pytest_klaus.records import timestamp
+from pytest_klaus.spelling import nearest
 from pytest_klaus.values import ABSENT, as_number, as_text
 
 _GENERATORS: dict[str, Callable[[], Any]] = {

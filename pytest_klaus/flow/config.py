@@ -8,13 +8,14 @@ from typing import Annotated
 from msgspec import Meta
 
 from pytest_klaus.errors import DefinitionError, Problem
-from pytest_klaus.flow import template
 from pytest_klaus.flow.definition import Count, Definition, Limit, Name
 from pytest_klaus.flow.model import HttpDefaults
 from pytest_klaus.flow.project import Project
+from pytest_klaus.flow.references import named_variables
 from pytest_klaus.flow.rules import http_problems
 from pytest_klaus.flow.shape import convert
 from pytest_klaus.flow.source import read_yaml
+from pytest_klaus.language import template
 from pytest_klaus.paths import to_os
 from pytest_klaus.records import doc
 
@@ -135,7 +136,7 @@ def _problems(config: Config) -> list[Problem]:
     if config.http is None:
         return problems
     problems += http_problems(config.http)
-    list(template.variables(config.http.node, problems))
+    list(named_variables(config.http.node, problems))
     tls = config.http.tls
     for key, written in (("ca", tls.ca), ("cert", tls.cert), ("key", tls.key)):
         if written and not template.has_placeholder(written) and not os.path.exists(config.file(written)):

@@ -1,5 +1,6 @@
 """The base of everything that users write in YAML."""
 
+import re
 from typing import Annotated, Any
 
 from msgspec import Meta, Struct
@@ -12,13 +13,14 @@ Count = Annotated[int, Meta(ge=0)]
 Limit = Annotated[int, Meta(ge=1)]
 Milliseconds = Annotated[int, Meta(ge=1, le=2**31 - 1)]
 
+HTTP_TOKEN = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
 BOOKKEEPING = ("node", "flawed")
 
 
 class Definition(Struct, frozen=True, kw_only=True, rename="camel", forbid_unknown_fields=True):
     # The Node that this was read from.
     node: Any = None
-    # Whether one of its own keys was refused. What it then lacks is no news, and is not reported.
+    # Whether one of its own keys was refused. Missing keys are not reported after a misspelt one.
     flawed: bool = False
 
     def written(self, key: str) -> Node | None:

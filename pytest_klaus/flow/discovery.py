@@ -10,6 +10,8 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
+from pytest_klaus.spelling import is_slip_of
+
 SUFFIXES = (".yaml", ".yml")
 MAX_FILE_BYTES = 5 * 2**20
 
@@ -65,14 +67,6 @@ def looks_like_flow(text: str) -> bool:
     return "name" in top_keys and (
         any(is_slip_of(holder, "steps") for holder in holders) or {"steps", "request"} <= top_keys
     )
-
-
-def is_slip_of(typed: str, word: str) -> bool:
-    """Whether `typed` is `word`, or one edit or transposition away from it."""
-    shared = len(os.path.commonprefix([typed, word]))
-    left, right = typed[shared:], word[shared:]
-    swapped = left[1:2] + left[:1] + left[2:]
-    return left[1:] == right[1:] or left == right[1:] or left[1:] == right or swapped == right
 
 
 def _could_have_steps(text: str) -> bool:

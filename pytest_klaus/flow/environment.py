@@ -5,12 +5,13 @@ from pathlib import Path
 from typing import Literal
 
 from pytest_klaus.errors import DefinitionError, Place, Problem
-from pytest_klaus.flow import template
 from pytest_klaus.flow.discovery import SUFFIXES
 from pytest_klaus.flow.project import Project
-from pytest_klaus.flow.shape import nearest
+from pytest_klaus.flow.references import named_variables
 from pytest_klaus.flow.source import Node, read_yaml
+from pytest_klaus.language import template
 from pytest_klaus.paths import from_os
+from pytest_klaus.spelling import nearest
 
 Protection = bool | Literal["readonly"]
 
@@ -59,7 +60,7 @@ def load_environment(path: Path) -> Environment:
             problems.append(Problem(node.key_place, f'"{key}" must be text: an environment is a flat map'))
         elif node.value is None:
             problems.append(Problem(node.key_place, f'"{key}" has no value', 'write "" for empty text'))
-        for name in template.variables(node, problems):
+        for name in named_variables(node, problems):
             variables.add(name)
             if not name.startswith(template.OS_PREFIX) and name not in template.GENERATED:
                 problems.append(Problem(node.place, f"an environment can use {{{{env.X}}}}, but not {{{{{name}}}}}"))

@@ -10,14 +10,16 @@ from typing import TYPE_CHECKING, Any
 from msgspec.structs import fields, replace
 
 from pytest_klaus.errors import DefinitionError, Place, Problem
-from pytest_klaus.flow import rules, template
+from pytest_klaus.flow import rules
 from pytest_klaus.flow.assertions import Assertions
 from pytest_klaus.flow.data import Row, load_rows, rows_of
 from pytest_klaus.flow.definition import BOOKKEEPING
 from pytest_klaus.flow.model import Auth, FlowDefinition, HttpDefaults, RequestBlock, Sse, Step, Upload
 from pytest_klaus.flow.project import Project
+from pytest_klaus.flow.references import named_variables
 from pytest_klaus.flow.shape import convert
 from pytest_klaus.flow.source import Node, read_yaml
+from pytest_klaus.language import template
 from pytest_klaus.records import header_value
 
 if TYPE_CHECKING:
@@ -50,7 +52,7 @@ def credential_variables(settings: HttpDefaults | RequestBlock | None) -> Iterat
     """The variables that the credentials of an `auth` are made of."""
     if settings and isinstance(auth := settings.auth, Auth):
         for scheme, key in ((auth.basic, "password"), (auth.bearer, "token"), (auth.oauth2, "clientSecret")):
-            yield from template.variables(scheme.written(key) if scheme else None, [])
+            yield from named_variables(scheme.written(key) if scheme else None, [])
 
 
 class Loader:
@@ -106,7 +108,7 @@ class _FlowReader:
             raise DefinitionError(self._problems)
         if written.http:
             self._problems += rules.http_problems(written.http)
-            list(template.variables(written.http.node, self._problems))
+            list(named_variables(written.http.node, self._problems))
         self._secret_names.update(written.secrets, credential_variables(written.http))
         needs = self._needs(written)
         captured = {name for needed in needs for name in needed.captured}
@@ -160,9 +162,7 @@ class _FlowReader:
 
     def _step(self, written: Step, defaults: HttpDefaults | None) -> Step:
         self._problems += rules.step_problems(written)
-        variables = {
-            name for key in _TEMPLATED_KEYS for name in template.variables(written.written(key), self._problems)
-        }
+        variables = {name for key in _TEMPLATED_KEYS for name in named_variables(written.written(key), self._problems)}
         step = written
         if step.checks:
             step = replace(step, checks=self._with_schema(step.checks))

@@ -12,11 +12,11 @@ from referencing.exceptions import Unresolvable
 from referencing.jsonschema import specification_with
 
 from pytest_klaus.errors import DefinitionError, Place, Problem, StepError
-from pytest_klaus.flow import patterns
-from pytest_klaus.flow.discovery import is_slip_of
 from pytest_klaus.flow.project import Project
 from pytest_klaus.flow.schema_library import jsonschema
 from pytest_klaus.flow.source import read_text, read_yaml
+from pytest_klaus.language import patterns
+from pytest_klaus.spelling import is_slip_of
 from pytest_klaus.values import ABSENT, parse_json
 
 Keyword = Callable[..., Iterator[jsonschema.ValidationError]]

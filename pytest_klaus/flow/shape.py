@@ -3,9 +3,7 @@
 msgspec's own conversion stops at the first problem, knows no places, and cannot take a number as it was typed.
 """
 
-import difflib
 import math
-from collections.abc import Iterable
 from functools import cache
 from typing import Any, NamedTuple, TypeVar
 
@@ -13,8 +11,8 @@ from msgspec import inspect as types
 
 from pytest_klaus.errors import Problem
 from pytest_klaus.flow.definition import BOOKKEEPING, Definition
-from pytest_klaus.flow.discovery import is_slip_of
 from pytest_klaus.flow.source import Node
+from pytest_klaus.spelling import nearest
 
 D = TypeVar("D", bound=Definition)
 
@@ -50,14 +48,6 @@ class _Shape(NamedTuple):
 
     options: list[Any]
     by_kind: dict[type, tuple[Any, Any]]
-
-
-def nearest(word: str, known: Iterable[str]) -> str:
-    """A remedy that names the closest of `known`, or nothing if none is close."""
-    by_lower = {name.lower(): name for name in known}
-    close = [name for name in by_lower if len(word) > 2 and is_slip_of(word.lower(), name)]
-    close = difflib.get_close_matches(word.lower(), close or by_lower, 1, 0 if close else 0.7)
-    return f'did you mean "{by_lower[close[0]]}"?' if close else ""
 
 
 def convert(node: Node, model: type[D], what: str, problems: list[Problem]) -> D | None:

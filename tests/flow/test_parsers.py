@@ -8,10 +8,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pytest_klaus.errors import DefinitionError
-from pytest_klaus.flow import template
 from pytest_klaus.flow.cases import Catalog, Choices
-from pytest_klaus.flow.condition import parse_condition
-from pytest_klaus.flow.jsonpath import compile_path, find
+from pytest_klaus.language import template
+from pytest_klaus.language.condition import parse_condition
+from pytest_klaus.language.jsonpath import compile_path, find
 from pytest_klaus.render.problems import problems_text
 from pytest_klaus.values import ABSENT
 from tests.support.project import ROOT

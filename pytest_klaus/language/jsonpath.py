@@ -25,7 +25,7 @@ def compile_path(path: str) -> Finder:
     if not path.startswith("$"):
         path = ("$" if path.startswith(("[", ".")) else "$.") + path
     if not _PLAIN_PATH.fullmatch(path):
-        from pytest_klaus.flow.jsonpath_queries import compile_query
+        from pytest_klaus.language.jsonpath_queries import compile_query
 
         return compile_query(path)
     segments = [segment.groups() for segment in _PLAIN_SEGMENT.finditer(path)]

@@ -1,13 +1,10 @@
 """The syntax of `{{name | filter}}`."""
 
 import re
-from collections.abc import Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
-from pytest_klaus.errors import Problem
-from pytest_klaus.flow.shape import nearest
-from pytest_klaus.flow.source import Node
+from pytest_klaus.spelling import nearest
 
 FILTERS = ("typed", "number", "urlencode", "base64")
 GENERATED = ("newUuid", "newDate", "newTimestamp")
@@ -60,17 +57,3 @@ def has_placeholder(text: str) -> bool:
 def with_samples(text: str) -> str:
     """`text` with a digit for each placeholder, so that the syntax around them can be checked at load time."""
     return _TOKEN.sub("1", text)
-
-
-def variables(node: Node | None, problems: list[Problem]) -> Iterator[str]:
-    """The names that the templates below `node` refer to. Bad templates are added to `problems`."""
-    pending = [node] if node else []
-    while pending:
-        node = pending.pop()
-        if node.typed is None:
-            pending += node.children()
-        elif has_placeholder(node.typed):
-            try:
-                yield from (part.name for part in parse(node.typed) if isinstance(part, Placeholder))
-            except ValueError as error:
-                problems.append(Problem(node.place, str(error)))

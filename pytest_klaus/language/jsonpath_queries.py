@@ -6,8 +6,8 @@ from typing import Any
 from jsonpath_rfc9535 import NOTHING, JSONPathEnvironment, JSONPathError, JSONPathQuery
 from jsonpath_rfc9535.function_extensions import ExpressionType, FilterFunction
 
-from pytest_klaus.flow import patterns
-from pytest_klaus.flow.jsonpath import NAME, Finder, dotted_member, is_index
+from pytest_klaus.language import patterns
+from pytest_klaus.language.jsonpath import NAME, Finder, dotted_member, is_index
 from pytest_klaus.values import ABSENT, MAX_JSON_DEPTH
 
 _STRING = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
