@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, Literal, NamedTuple
 
-from pytest_klaus.records import Git, Record, Status, worst
+from pytest_klaus.records import Git, Status, StepRecord, worst
 
 
 @dataclass(slots=True)
@@ -59,7 +59,7 @@ class StepComparison(NamedTuple):
 class LastPass(NamedTuple):
     """A step's last passing execution, and how a later response differs from it."""
 
-    record: Record
+    record: StepRecord
     started_at: datetime
     differences: list[Difference]
     hidden: int

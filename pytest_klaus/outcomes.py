@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from pytest_klaus.errors import Place
-from pytest_klaus.records import Record, Status, worst
+from pytest_klaus.records import JsonObject, Status, StepRecord, worst
 
 UNFINISHED = "the flow did not finish"
 
@@ -15,7 +15,7 @@ UNFINISHED = "the flow did not finish"
 class Evidence:
     """Why a step did not pass, fit for a CI log: credential headers are hidden as well as secrets."""
 
-    record: Record
+    record: StepRecord
     step_place: Place
     assertion_places: list[Place]
 
@@ -29,7 +29,7 @@ class StepOutcome:
     headline: str = ""
     text: str = ""
     # The other fields of its record, kept only for the JSON of `klaus run`.
-    record: Record | None = None
+    record: JsonObject | None = None
     skipped_by_condition: bool = False
 
     @property

@@ -1,17 +1,25 @@
-"""The history line, version 1. docs/history.md is its contract."""
+"""A step's record: its line in history, version 1. docs/history.md is the contract."""
 
+from copy import copy
 from datetime import UTC, datetime
 from typing import Annotated, Any, Final, Literal, get_args
 
-from msgspec import Meta, Struct
+from msgspec import Meta, Struct, field
 
-Record = dict[str, Any]
+from pytest_klaus.values import ABSENT, json_copy
+
+JsonObject = dict[str, Any]
 Status = Literal["passed", "failed", "error", "skipped"]
 
 VERSION: Final = 1
 MASK: Final = "***"
 STATUSES: Final[tuple[Status, ...]] = get_args(Status)
 CREDENTIAL_HEADERS: Final = frozenset({"authorization", "proxy-authorization", "cookie", "set-cookie"})
+# Readers need these fields whole. Every other field of every record is masked, so a new one cannot leak.
+UNMASKED_FIELDS: Final = frozenset(
+    {"v", "run_id", "flow", "step", "file", "env", "git", "started_at", "duration_ms", "status", "iteration", "loop"}
+    | {"kind", "body_kind", "method", "ok", "attempts", "close_code", "binary", "body_size"}
+)
 
 
 def timestamp(moment: datetime) -> str:
@@ -19,7 +27,7 @@ def timestamp(moment: datetime) -> str:
 
 
 def worst(statuses: set[Status]) -> Status:
-    """The status of a whole, given those of its parts."""
+    """The status of a flow, given those of its steps."""
     ranked: tuple[Status, ...] = ("error", "failed", "passed")
     return next((status for status in ranked if status in statuses), "skipped")
 
@@ -32,66 +40,74 @@ def doc(description: str) -> Meta:
     return Meta(description=description)
 
 
-class _Part(Struct, kw_only=True, rename="camel"):
-    pass
+def always_written(default: Any) -> Any:
+    """A default for reading only: msgspec leaves out a field that equals a plain default, but not a factory's."""
+    return field(default_factory=lambda: copy(default))
 
 
-class Git(_Part, gc=False):
+class Recorded(Struct, kw_only=True, rename="camel", omit_defaults=True):
+    def as_json(self) -> JsonObject:
+        """A copy that shares nothing with the record."""
+        fields: JsonObject = json_copy(self)
+        return fields
+
+
+class Git(Recorded, gc=False):
     """The checkout that the run started in."""
 
     commit: Annotated[str, doc("The full hash of HEAD.")] = ""
-    dirty: Annotated[bool, doc("Whether tracked files had uncommitted changes.")] = False
+    dirty: Annotated[bool, doc("Whether tracked files had uncommitted changes.")] = always_written(False)
 
 
-class Binary(_Part):
+class Binary(Recorded):
     """Stands in for a body that holds a NUL."""
 
     size: Annotated[int, doc("Its length in bytes.")]
     sha256: Annotated[str, doc("Its SHA-256, in hex.")]
 
 
-class _Message(_Part):
-    headers: Annotated[dict[str, Any], doc("Header values by name.")] = {}
-    body: Annotated[Any, doc("The whole body: its value if JSON, else text.")] = None
+class RecordedMessage(Recorded, kw_only=True):
+    headers: Annotated[dict[str, Any], doc("Header values by name.")] = always_written({})
+    body: Annotated[Any, doc("The whole body: its value if JSON, else text.")] = ABSENT
     binary: Annotated[Binary | None, doc("In place of a body that is not text.")] = None
-    body_size: Annotated[int, doc("In place of a body over history.maxBodyBytes: its length in bytes.")] = 0
-    body_start: Annotated[str, doc("In place of a body over history.maxBodyBytes: how it starts.")] = ""
+    body_size: Annotated[int | None, doc("In place of a body over history.maxBodyBytes: its length in bytes.")] = None
+    body_start: Annotated[str | None, doc("In place of a body over history.maxBodyBytes: how it starts.")] = None
 
 
-class RecordedRequest(_Message):
+class RecordedRequest(RecordedMessage):
     """What was sent, templates resolved."""
 
     method: Annotated[str, doc("The HTTP method, or WS.")] = ""
-    url: Annotated[str, doc("The URL, query merged in.")] = ""
-    body_kind: Annotated[str, doc("form, multipart or file, when the body is neither JSON nor text.")] = ""
+    url: Annotated[str, doc("The URL, query merged in.")] = always_written("")
+    body_kind: Annotated[str | None, doc("form, multipart or file, when the body is neither JSON nor text.")] = None
 
 
-class RecordedResponse(_Message):
+class RecordedResponse(RecordedMessage):
     """What came back."""
 
-    status: Annotated[int, doc("The HTTP status.")] = 0
-    text: Annotated[str, doc("What an SSE step got in place of an event stream.")] = ""
+    status: Annotated[int, doc("The HTTP status.")] = always_written(0)
+    text: Annotated[str | None, doc("What an SSE step got in place of an event stream.")] = None
 
 
-class RecordedEvent(_Part):
+class RecordedEvent(Recorded):
     """One server-sent event."""
 
-    data: Annotated[Any, doc("Its data.")] = ""
     event: Annotated[str | None, doc("Its type, if it carried one.")] = None
     id: Annotated[str | None, doc("Its id, if it carried one.")] = None
+    data: Annotated[Any, doc("Its data.")] = always_written("")
 
 
-class RecordedAssertion(_Part):
+class RecordedAssertion(Recorded):
     """The result of one matcher."""
 
     ok: Annotated[bool, doc("Whether it held.")]
     kind: Annotated[str, doc("What was checked, such as status or body.equals.")] = ""
-    expected: Annotated[Any, doc("The matcher's value, templates resolved.")] = None
-    actual: Annotated[Any, doc("What was found; absent if nothing was.")] = None
+    expected: Annotated[Any, doc("The matcher's value, templates resolved.")] = ABSENT
+    actual: Annotated[Any, doc("What was found; absent if nothing was.")] = ABSENT
     message: Annotated[str | None, doc("The result in words.")] = None
 
 
-class Line(_Part):
+class StepRecord(Recorded):
     """One execution of one step."""
 
     v: Annotated[Literal[1], doc("The version of this format.")]
@@ -99,18 +115,33 @@ class Line(_Part):
     flow: Annotated[str, doc("The flow's name.")]
     step: Annotated[str, doc("The step's name.")]
     started_at: Annotated[str, doc("When the step started: UTC, with milliseconds.")]
-    duration_ms: Annotated[float, doc("How long the exchange took; 0 when skipped.")] = 0
-    status: Annotated[Status | None, doc("The outcome.")] = None
+    duration_ms: Annotated[float, doc("How long the exchange took; 0 when skipped.")] = always_written(0)
+    status: Annotated[Status, doc("The outcome.")] = always_written("passed")
     request: Annotated[RecordedRequest | None, doc("What was sent.")] = None
     response: Annotated[RecordedResponse | None, doc("What came back.")] = None
     events: Annotated[list[RecordedEvent] | None, doc("The events of an SSE step.")] = None
-    assertions: Annotated[list[RecordedAssertion], doc("One result per matcher.")] = []
+    assertions: Annotated[list[RecordedAssertion], doc("One result per matcher.")] = always_written([])
+    attempts: Annotated[int | None, doc("How often a step with retry was tried.")] = None
+    redirects: Annotated[list[str] | None, doc("The URLs followed.")] = None
+    close_code: Annotated[int | None, doc("The code that the WebSocket's peer closed with.")] = None
+    skip_reason: Annotated[str | None, doc("Why the step was skipped.")] = None
+    error: Annotated[Any, doc("Why the step could not be carried out.")] = None
     file: Annotated[str | None, doc("The flow's file, relative to where the run started.")] = None
     env: Annotated[str | None, doc("The environment's name.")] = None
     git: Annotated[Git | None, doc("The commit that was checked out.")] = None
     iteration: Annotated[int | None, doc("The data row, from 1.")] = None
-    attempts: Annotated[int | None, doc("How often a step with retry was tried.")] = None
-    skip_reason: Annotated[str | None, doc("Why the step was skipped.")] = None
-    redirects: Annotated[list[str] | None, doc("The URLs followed.")] = None
-    close_code: Annotated[int | None, doc("The code that the WebSocket's peer closed with.")] = None
-    error: Annotated[Any, doc("Why the step could not be carried out.")] = None
+    kind: Annotated[str, doc("The kind of step: http, sse or ws.")] = ""
+
+    def __post_init__(self) -> None:
+        """Older lines, and the TypeScript tool's, have no `kind`."""
+        if not self.kind and self.request:
+            self.kind = "ws" if self.request.method == "WS" else "http" if self.events is None else "sse"
+
+    @property
+    def went_wrong(self) -> bool:
+        return self.status in ("failed", "error")
+
+    @property
+    def sides(self) -> dict[str, RecordedMessage]:
+        """The request and the response, as far as there were any."""
+        return {name: side for name, side in (("request", self.request), ("response", self.response)) if side}

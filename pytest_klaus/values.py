@@ -23,6 +23,11 @@ def parse_json(text: str, max_depth: int = MAX_JSON_DEPTH) -> Any:
     return ABSENT if could_be_deep and _is_deeper(value, max_depth) else value
 
 
+def parse_line(line: bytes) -> Any:
+    """A line of ours, whose own fields lie around values of the greatest depth. ABSENT if it is not JSON."""
+    return parse_json(line.decode("utf-8-sig", "replace"), MAX_JSON_DEPTH + 10)
+
+
 def parsed_if_json(text: str) -> Any:
     value = parse_json(text)
     return text if value is ABSENT else value
@@ -63,7 +68,22 @@ def dump_json(value: Any) -> bytes:
     try:
         return msgspec.json.encode(value)
     except UnicodeEncodeError:
-        return json.dumps(value, ensure_ascii=False, separators=(",", ":")).encode("utf-8", "backslashreplace")
+        text = json.dumps(msgspec.to_builtins(value), ensure_ascii=False, separators=(",", ":"))
+        return text.encode("utf-8", "backslashreplace")
+
+
+def json_copy(value: Any) -> Any:
+    """A record or a JSON value as new dicts and lists."""
+    return msgspec.to_builtins(value)
+
+
+def for_python(value: Any) -> Any:
+    """A copy for users' own code, made of Python's plain types only."""
+    return msgspec.to_builtins(value)
+
+
+def indented(value: Any, *, sort_keys: bool = False) -> str:
+    return json.dumps(value, ensure_ascii=False, indent=2, sort_keys=sort_keys)
 
 
 def compact(value: Any) -> str:

@@ -2,6 +2,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from tests.support.api import running_api
+from tests.support.engine import Flows
 from tests.support.project import Project
 
 settings.register_profile(
@@ -19,6 +20,17 @@ def api():
 @pytest.fixture
 def project(tmp_path, api):
     return Project(tmp_path, api)
+
+
+@pytest.fixture
+def flows(tmp_path, api):
+    return Flows(tmp_path, api)
+
+
+@pytest.fixture(scope="module")
+def shared_flows(tmp_path_factory):
+    with running_api() as server:
+        yield Flows(tmp_path_factory.mktemp("shared"), server)
 
 
 @pytest.fixture(scope="module")

@@ -14,7 +14,7 @@ from pytest_klaus.cli.reading import reading, store
 from pytest_klaus.cli.upkeep import merge, prune
 from pytest_klaus.errors import UsageError
 from pytest_klaus.history.listing import Filter, latest_steps
-from pytest_klaus.records import STATUSES, Line
+from pytest_klaus.records import STATUSES, StepRecord
 from pytest_klaus.render.text import clipped
 from pytest_klaus.values import as_text, counted
 
@@ -68,7 +68,7 @@ def history(
             ):
                 raise UsageError(f'put {option.opts[0]} after "{context.invoked_subcommand}"')
         return
-    names = _chosen(fields, Line.__struct_encode_fields__, "field")
+    names = _chosen(fields, StepRecord.__struct_encode_fields__, "field")
     asked = [] if status is None else _chosen(status, STATUSES, "status")
     wanted = Filter(flow, step, {*asked, *(("failed", "error") if failed else ())}, since)
     with reading(store(folder), expects_history=True) as reader:
@@ -113,7 +113,7 @@ def show(run: str, flow: str | None, step: str | None, with_errors: bool, folder
         print_text(stored_run_parts(summary_of(whole), (entry.record() for entry in entries), in_full=step is not None))
     left_out = [] if with_errors else [entry for entry in matching if entry.in_error_log]
     _say_left_out(
-        len(left_out), "".join(f' ("{e.step}": {clipped(as_text(e.record().get("error")), 200)})' for e in left_out[:1])
+        len(left_out), "".join(f' ("{e.step}": {clipped(as_text(e.record().error), 200)})' for e in left_out[:1])
     )
 
 

@@ -1,38 +1,33 @@
-"""One attempt at a step: send, check, capture. All on real values."""
+"""One attempt at a step of any kind: act, capture, check. All on real values."""
 
-import time
 from datetime import UTC, datetime
 from typing import Any
 
-from pytest_klaus.engine import streams
-from pytest_klaus.engine.capture import capture_all
-from pytest_klaus.engine.checks import Result, evaluate, result
 from pytest_klaus.engine.context import Context
-from pytest_klaus.engine.prepare import authorize, prepare, refuse_if_read_only
+from pytest_klaus.engine.results import Result, result
+from pytest_klaus.engine.steps import action_for
 from pytest_klaus.errors import StepError
-from pytest_klaus.flow.model import Step
-from pytest_klaus.records import Record, Status
+from pytest_klaus.flow.model import Retry, Step
+from pytest_klaus.records import Status
 from pytest_klaus.transport.deadline import Stop
-from pytest_klaus.transport.http import fetch
-from pytest_klaus.transport.messages import Request, Response
 from pytest_klaus.values import ABSENT
 
 
 class Attempt:
     """Filled in as it goes, so that whatever ends it leaves what it had by then."""
 
-    def __init__(self, step: Step, number: int = 1) -> None:
+    def __init__(self, step: Step, context: Context, number: int = 1) -> None:
         self.step = step
         self.number = number
         self.started_at = datetime.now(UTC)
-        self.duration_ms: float = 0
+        self.action = action_for(step, context)
         self.results: list[Result] = []
         self.captures: dict[str, Any] = {}
         self.error: str | None = None
         self.skip_reason: str | None = None
+        # Whether another attempt would be pointless.
         self.is_final = True
-        self.response = Response()
-        self._recorded_request: Record | None = None
+        self._scope = context.scope
 
     @property
     def status(self) -> Status:
@@ -40,84 +35,48 @@ class Attempt:
             return "error"
         if self.skip_reason is not None:
             return "skipped"
-        return "passed" if all(entry.ok for entry in self.results) else "failed"
+        return "passed" if all(result.ok for result in self.results) else "failed"
 
-    def run(self, context: Context, stop: Stop) -> None:
+    def run(self, stop: Stop) -> None:
         try:
-            request, self._recorded_request = prepare(self.step, context)
-            refuse_if_read_only(request, context)
+            self.action.prepare()
             self.is_final = False
-            authorize(self.step, request, self._recorded_request, context, stop)
-            self._judge(context, self._exchange(request, self._recorded_request, context, stop))
+            self._judge(self.action.perform(stop))
         except StepError as error:
             self.error = str(error)
         finally:
-            if self.response.status and not self.captures:
+            if self.action.was_answered and not self.captures:
                 # An exchange that broke off may still have delivered a secret, which must be known before masking.
-                capture_all(self.step, self.response, context.jar, context.scope)
+                self._capture()
 
-    def _exchange(self, request: Request, recorded: Record, context: Context, stop: Stop) -> list[Result]:
-        network = context.network()
-        started, ended = time.perf_counter(), None
-        try:
-            if self.step.ws:
-                results, ended = streams.converse(self.step, request, recorded, self.response, context, stop)
-                return results
-            if self.step.sse:
-                return streams.read_events(self.step, request, self.response, context, stop)
-            fetch(network, request, self.response, stop)
-            return []
-        finally:
-            self.duration_ms = round(
-                ((ended or time.perf_counter()) - started - self.response.overhead_seconds) * 1000, 2
-            )
+    def _capture(self) -> tuple[dict[str, Any], list[str]]:
+        """The values found, and the reason for each that was not. Those that are secrets are known as such from now."""
+        values, misses = {}, []
+        for name, source in self.step.capture.items():
+            try:
+                values[name] = self.action.capture(source)
+                self._scope.learn(name, values[name])
+            except StepError as error:
+                misses.append(f'cannot capture "{name}": {error}')
+        return values, misses
 
-    def _judge(self, context: Context, stream_results: list[Result]) -> None:
-        step, scope = self.step, context.scope
-        self.captures, misses = capture_all(step, self.response, context.jar, scope)
-        if step.checks:
-            for entry in evaluate(step.checks, self.response, self.duration_ms, scope):
-                self.results.append(entry)
-        self.results += stream_results
-        if step.retry and step.retry.abort_if:
-            signs = [sign.entry for sign in evaluate(step.retry.abort_if, self.response, self.duration_ms, scope)]
-            if all(sign["ok"] for sign in signs):
-                seen = "; ".join(sign["message"].removesuffix(", as expected") for sign in signs)
-                expected, actual = ([sign.get(key) for sign in signs] for key in ("expected", "actual"))
-                self.results.append(
-                    result(step.retry, "abortIf", "abortIf", False, expected, actual, f"abortIf holds: {seen}")
-                )
-                self.is_final = True
+    def _judge(self, waits: list[Result]) -> None:
+        self.captures, misses = self._capture()
+        if self.step.checks:
+            # One by one, so that an error in a later assertion leaves the results before it.
+            for checked in self.action.check(self.step.checks):
+                self.results.append(checked)
+        self.results += waits
+        if self.step.retry:
+            self._abort_if_told(self.step.retry)
         if misses and self.status == "passed":
             raise StepError("; ".join(misses))
 
-    def fields(self) -> Record:
-        """The step's part of the record, not yet masked."""
-        record: Record = {}
-        if self._recorded_request is not None:
-            record["request"] = self._recorded_request
-        if self.response.status:
-            record["response"] = {"status": self.response.status, "headers": self.response.headers} | self._body()
-            if self.step.sse:
-                record["events"] = self.response.events
-        record["assertions"] = [entry.entry for entry in self.results]
-        optional = {
-            "attempts": self.number if self.step.retry and self.skip_reason is None else None,
-            "redirects": self.response.redirects or None,
-            "closeCode": self.response.close_code,
-            "skipReason": self.skip_reason,
-            "error": self.error,
-        }
-        return record | {key: value for key, value in optional.items() if value is not None}
-
-    def _body(self) -> Record:
-        response = self.response
-        if self.step.ws:
-            return {"body": response.messages} if response.status == 101 else {}
-        if response.content is None:
-            return {}
-        if "\0" in response.text:
-            return {"binary": response.fingerprint()}
-        if self.step.sse:
-            return {"text": response.text}
-        return {"body": response.text if response.json is ABSENT else response.json}
+    def _abort_if_told(self, retry: Retry) -> None:
+        signs = [sign.entry for sign in self.action.check(retry.abort_if)] if retry.abort_if else []
+        if signs and all(sign.ok for sign in signs):
+            seen = "; ".join((sign.message or "").removesuffix(", as expected") for sign in signs)
+            expected = [sign.expected for sign in signs]
+            actual = [None if sign.actual is ABSENT else sign.actual for sign in signs]
+            self.results.append(result(retry, "abortIf", "abortIf", False, expected, actual, f"abortIf holds: {seen}"))
+            self.is_final = True

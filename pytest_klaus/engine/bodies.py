@@ -12,14 +12,17 @@ from pytest_klaus.errors import StepError
 from pytest_klaus.flow.model import Parameters, RequestBlock, Upload
 from pytest_klaus.flow.project import Project
 from pytest_klaus.paths import from_os
-from pytest_klaus.records import Record
 from pytest_klaus.values import ABSENT, as_text, compact
 
 
 class Body(NamedTuple):
     data: bytes | None
     implied_type: str | None
-    recorded: Record
+    recorded: Any
+    kind: str | None = None
+
+
+NO_BODY = Body(None, None, ABSENT)
 
 
 def render_parameters(written: Parameters, scope: Scope) -> Parameters:
@@ -39,21 +42,21 @@ def build_body(request: RequestBlock, scope: Scope, project: Project) -> Body:
     if request.form is not None:
         fields = render_parameters(request.form, scope)
         data = urlencode(fields, doseq=True, errors="replace").encode()
-        return Body(data, "application/x-www-form-urlencoded", {"body": fields, "bodyKind": "form"})
+        return Body(data, "application/x-www-form-urlencoded", fields, "form")
     if request.multipart is not None:
         return _multipart(request, scope, project)
     if request.body_file:
         path, data = _read(request, scope.text(request.body_file), project)
         recorded = {"file": from_os(path.name), "size": len(data)}
-        return Body(data, _guessed_type(path.name), {"body": recorded, "bodyKind": "file"})
+        return Body(data, _guessed_type(path.name), recorded, "file")
     if request.body is ABSENT:
-        return Body(None, None, {})
+        return NO_BODY
     value = scope.value(request.body)
-    return Body(value.encode("utf-8", "replace"), None, {"body": value}) if isinstance(value, str) else _json(value)
+    return Body(value.encode("utf-8", "replace"), None, value) if isinstance(value, str) else _json(value)
 
 
 def _json(value: Any) -> Body:
-    return Body(compact(value).encode(), "application/json", {"body": value})
+    return Body(compact(value).encode(), "application/json", value)
 
 
 def _multipart(request: RequestBlock, scope: Scope, project: Project) -> Body:
@@ -71,7 +74,7 @@ def _multipart(request: RequestBlock, scope: Scope, project: Project) -> Body:
             recorded[name] = scope.text(part)
             fields[name] = recorded[name].encode("utf-8", "replace")
     data, content_type = encode_multipart_formdata(fields)
-    return Body(data, content_type, {"body": recorded, "bodyKind": "multipart"})
+    return Body(data, content_type, recorded, "multipart")
 
 
 def _read(request: RequestBlock, name: str, project: Project) -> tuple[Path, bytes]:

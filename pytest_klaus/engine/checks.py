@@ -1,53 +1,24 @@
-"""Evaluates an `assert` block against a response."""
+"""Evaluates the parts of an `assert` block. Each kind of step picks those that apply to it."""
 
 from collections.abc import Iterator
 from itertools import islice
-from typing import Any, NamedTuple
+from typing import Any
 
 from pytest_klaus.engine.matchers import Expectation, Verdict, brief, expectations, finding, judge, wish
+from pytest_klaus.engine.results import Document, Result, result
+from pytest_klaus.engine.schema_checks import on_schema
 from pytest_klaus.engine.scope import Scope
 from pytest_klaus.errors import StepError
 from pytest_klaus.flow.assertion_rules import STATUS_PATTERN
 from pytest_klaus.flow.assertions import Assertions, CountCheck, ItemCheck, ItemMatch, Matchers
-from pytest_klaus.flow.definition import Definition
 from pytest_klaus.language.jsonpath import deepest_match, find
-from pytest_klaus.records import Record
-from pytest_klaus.transport.messages import Response
-from pytest_klaus.values import ABSENT, MAX_JSON_DEPTH, counted, member_path, parse_json, parsed_if_json
+from pytest_klaus.values import ABSENT, counted, parse_json, parsed_if_json
 
-MAX_VIOLATIONS = 1000
 _NAMES_SHOWN = 6
-
-
-class Result(NamedTuple):
-    """An assertion's entry in the record, and the key in the flow that asked for it."""
-
-    entry: Record
-    owner: Definition
-    key: str
-
-    @property
-    def ok(self) -> bool:
-        return bool(self.entry["ok"])
-
-
-def result(owner: Definition, key: str, kind: str, ok: bool, expected: Any, actual: Any, message: str) -> Result:
-    entry = {"ok": ok, "kind": kind, "expected": expected, "actual": actual, "message": message}
-    if actual is ABSENT:
-        del entry["actual"]
-    return Result(entry, owner, key)
 
 
 def _says(subject: str, ok: bool, wanted: str, got: str) -> str:
     return f"{subject}: {got}, as expected" if ok else f"{subject}: expected {wanted}, got {got}"
-
-
-def not_json(response: Response) -> str:
-    if not response.text:
-        return "the body is empty, not JSON"
-    if response.claims_json:
-        return f"the body is not JSON, or passes the limit of {MAX_JSON_DEPTH} levels or the range of numbers"
-    return f"the body is not JSON: its type is {response.headers.get('content-type', 'not given')}"
 
 
 def what_is_there(path: str, document: Any) -> str:
@@ -58,40 +29,51 @@ def what_is_there(path: str, document: Any) -> str:
     return f"{start} has {counted(len(found), 'item')}" if isinstance(found, list) else f"{start} is {brief(found)}"
 
 
-def evaluate(block: Assertions, response: Response, duration_ms: float, scope: Scope) -> Iterator[Result]:
+def on_head(block: Assertions, status: int, headers: dict[str, str], scope: Scope) -> Iterator[Result]:
     if block.status is not None:
-        yield _status(block, response.status, scope)
+        yield _status(block, status, scope)
     for header in block.headers:
-        found = response.headers.get(header.name.lower(), ABSENT)
+        found = headers.get(header.name.lower(), ABSENT)
         yield from _matched(header, "header", f"header {header.name}", found, scope, is_text=True)
+
+
+def on_body(block: Assertions, body: Document, scope: Scope) -> Iterator[Result]:
     for check in block.body:
         path = scope.text(check.path)
-        if response.json is ABSENT:
-            yield from _unreadable(check, "body", f"{path}: {not_json(response)}", expectations(check, scope))
+        if body.json is ABSENT:
+            yield from _unreadable(check, "body", f"{path}: {body.why_not_json}", expectations(check, scope))
         else:
-            found = find(path, response.json)
+            found = find(path, body.json)
             for outcome in _matched(check, "body", path, found, scope):
                 if found is ABSENT and not outcome.ok:
-                    outcome.entry["message"] += f" ({what_is_there(path, response.json)})"
+                    outcome.entry.message = f"{outcome.entry.message} ({what_is_there(path, body.json)})"
                 yield outcome
     if block.body_schema is not None:
-        yield from _schema(block, response)
+        yield from on_schema(block, body)
     if block.body_text:
-        yield from _matched(block.body_text, "bodyText", "body text", response.text, scope, is_text=True)
+        yield from _matched(block.body_text, "bodyText", "body text", body.text, scope, is_text=True)
+
+
+def on_duration(block: Assertions, duration_ms: float) -> Iterator[Result]:
     if block.duration:
         limit = block.duration.max_ms
         message = _says("duration", duration_ms <= limit, f"at most {limit} ms", f"{duration_ms} ms")
         yield result(block.duration, "maxMs", "duration", duration_ms <= limit, limit, duration_ms, message)
-    if block.event_count:
-        yield from _count(block.event_count, "event", len(response.events))
-    if block.message_count:
-        yield from _count(block.message_count, "message", len(response.messages))
-    for item_check in block.events:
-        yield from _items(item_check, "event", [event["data"] for event in response.events], scope)
-    for item_check in block.messages:
-        yield from _items(item_check, "message", response.messages, scope)
+
+
+def on_items(
+    count: CountCheck | None, entries: list[ItemCheck], noun: str, items: list[str], scope: Scope
+) -> Iterator[Result]:
+    """On the events or the messages of a stream."""
+    if count:
+        yield from _count(count, noun, len(items))
+    for entry in entries:
+        yield from _items(entry, noun, items, scope)
+
+
+def on_close_code(block: Assertions, close_code: int | None) -> Iterator[Result]:
     if block.close_code is not None:
-        code = ABSENT if response.close_code is None else response.close_code
+        code = ABSENT if close_code is None else close_code
         message = _says("close code", code == block.close_code, str(block.close_code), brief(code))
         yield result(block, "closeCode", "closeCode", code == block.close_code, block.close_code, code, message)
 
@@ -134,27 +116,6 @@ def _unreadable(entry: Matchers, family: str, message: str, wanted: list[Expecta
         yield result(entry, matcher, f"{family}.{matcher}", False, shown, ABSENT, message)
 
 
-def _schema(block: Assertions, response: Response) -> Iterator[Result]:
-    schema: Any = block.body_schema
-
-    def entry(ok: bool, expected: Any, actual: Any, message: str) -> Result:
-        return result(block, "bodySchema", "bodySchema", ok, expected, actual, message)
-
-    if response.json is ABSENT:
-        yield entry(False, schema.written, ABSENT, f"schema: {not_json(response)}")
-        return
-    violations = list(islice(schema.violations(response.json), MAX_VIOLATIONS))
-    if not violations:
-        yield entry(True, schema.written, ABSENT, "schema: the body matches")
-    for violation in violations:
-        path = "$"
-        for key in violation.absolute_path:
-            path = member_path(path, key)
-        words = violation.message.replace(repr(violation.instance), brief(violation.instance), 1)
-        actual = ABSENT if isinstance(violation.instance, dict | list) else violation.instance
-        yield entry(False, {str(violation.validator): violation.validator_value}, actual, f"schema: {path}: {words}")
-
-
 def _count(check: CountCheck, noun: str, count: int) -> Iterator[Result]:
     for key, words in (("equals", ""), ("min", "at least "), ("max", "at most ")):
         if (bound := getattr(check, key)) is not None:
@@ -167,6 +128,7 @@ class ItemJudge:
     """Judges events or messages by one entry, whose templates are rendered once."""
 
     def __init__(self, entry: ItemMatch, scope: Scope) -> None:
+        self._entry = entry
         self.path = scope.text(entry.path) if entry.path else None
         self.expectations = expectations(entry, scope)
 
@@ -202,13 +164,13 @@ class ItemJudge:
         )
         return f"; {counted(len(seen), 'other ' + noun)} did{there}" if seen else f", nor any other {noun}"
 
-    def outcome(self, entry: ItemMatch, kind: str, noun: str, matched: str | None, seen: list[str]) -> Result:
+    def outcome(self, kind: str, noun: str, matched: str | None, seen: list[str]) -> Result:
         """The one result of an `until` or an `expect`."""
         expected = ({"path": self.path} if self.path else {}) | {e.matcher: e.shown for e in self.expectations}
         wishes = " and ".join(map(wish, self.expectations)) + (f" at {self.path}" if self.path else "")
         ending = "came" if matched is not None else f"did not come{self._instead(noun, seen)}"
         actual = ABSENT if matched is None else matched
-        return result(entry, "", kind, matched is not None, expected, actual, f"{kind}: {wishes} {ending}")
+        return result(self._entry, "", kind, matched is not None, expected, actual, f"{kind}: {wishes} {ending}")
 
 
 def _items(check: ItemCheck, noun: str, items: list[str], scope: Scope) -> Iterator[Result]:

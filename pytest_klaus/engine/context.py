@@ -1,10 +1,11 @@
 """What the steps of one flow's execution share."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NoReturn
 
 from pytest_klaus.engine.auth import Authorizer
 from pytest_klaus.engine.scope import Scope
+from pytest_klaus.errors import StepError
 from pytest_klaus.flow.cases import Case
 from pytest_klaus.flow.model import Auth
 from pytest_klaus.transport.cookies import Jar
@@ -36,6 +37,11 @@ class Context:
         self.max_redirects: int | None = setting("max_redirects", _DEFAULT_MAX_REDIRECTS) if follows else None
         self._networks = shared.networks
         self._network: Network | None = None
+
+    def refuse(self, what: str) -> NoReturn:
+        """For what a read-only environment does not allow."""
+        name = self.case.environment.name
+        raise StepError(f'the environment "{name}" is protected as readonly: {what} needs --allow-protected')
 
     def network(self) -> Network:
         """Made at first use, so that a template in the configuration fails as a step's error."""

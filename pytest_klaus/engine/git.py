@@ -4,12 +4,12 @@ import subprocess
 from pathlib import Path
 
 from pytest_klaus.paths import repository_root
-from pytest_klaus.records import Record
+from pytest_klaus.records import Git
 
 _TIMEOUT_SECONDS = 5
 
 
-def git_state(folder: Path) -> Record | None:
+def git_state(folder: Path) -> Git | None:
     """None outside a repository, before its first commit, or without git. Committed history makes nothing dirty."""
     if repository_root(folder) is None:
         return None
@@ -27,4 +27,4 @@ def git_state(folder: Path) -> Record | None:
         return None
     lines = status.stdout.decode("utf-8", "replace").splitlines()
     commit = next((line.split()[2] for line in lines if line.startswith("# branch.oid ")), "")
-    return {"commit": commit, "dirty": any(not line.startswith("#") for line in lines)} if commit.isalnum() else None
+    return Git(commit, any(not line.startswith("#") for line in lines)) if commit.isalnum() else None

@@ -2,42 +2,32 @@
 
 import re
 from bisect import bisect_right
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection
 from itertools import accumulate
-from typing import Any
+from typing import Any, TypeVar
+
+from msgspec.structs import replace
 
 from pytest_klaus.engine.secrets import Secrets, Span, merged
-from pytest_klaus.records import CREDENTIAL_HEADERS, MASK, Record
-from pytest_klaus.values import compact, dump_json
+from pytest_klaus.records import CREDENTIAL_HEADERS, MASK, UNMASKED_FIELDS, Recorded, RecordedMessage, StepRecord
+from pytest_klaus.values import ABSENT, compact, dump_json
 
-# The places of a record that hold free text. The contract's own keys and values are not among them.
-_FREE_FIELDS = ("error", "skipReason", "redirects")
-_FREE_PARTS = {
-    "request": ("url", "headers", "body", "bodyStart"),
-    "response": ("headers", "body", "text", "bodyStart"),
-    "assertions": ("expected", "actual", "message"),
-    "events": ("event", "id", "data"),
-}
+R = TypeVar("R", bound=Recorded)
+
+_MASKED_FIELDS: dict[type, list[str]] = {}
 _BODY_START_BYTES = 1024
 _MIN_HEADER_PIECE = 8
 _HEADER_PIECE = re.compile(r"^\w+ +(\S+)$|(?:^|[;,] *)(?!(?i:path|domain|expires|max-age|samesite)=)[^=;, ]+=([^;,]+)")
 
 
-def mask_record(record: Record, *secrets: Secrets, headers: Collection[str] = ()) -> Record:
-    """A copy of `record` without the secrets, and without the values of `headers` (lower-case names)."""
-    if headers:
-        record = record | {side: _without_headers(record[side], headers) for side in _sides(record)}
-    texts: list[str] = []
-    _collect([holder[key] for holder, key in _free_places(record)], texts)
-    replacements = _replacements(texts, secrets)
-    if not replacements:
+def mask_record(record: R, *secrets: Secrets) -> R:
+    """`record` without the secrets, in every field that is not one of UNMASKED_FIELDS. `record` is not changed."""
+    if not any(secrets):
         return record
-    masked = dict(record)
-    for name in _FREE_PARTS.keys() & record.keys():
-        if part := record[name]:
-            masked[name] = [dict(item) for item in part] if isinstance(part, list) else dict(part)
-    for holder, key in _free_places(masked):
-        holder[key] = _replaced(holder[key], replacements.get)
+    texts: list[str] = []
+    _collect([record], texts)
+    replacements = _replacements(texts, secrets)
+    masked: R = _replaced(record, replacements.get) if replacements else record
     return masked
 
 
@@ -45,10 +35,19 @@ def mask_text(text: str, *secrets: Secrets) -> str:
     return _replacements([text], secrets).get(text, text)
 
 
-def learn_headers(record: Record, names: Collection[str], secrets: Secrets) -> None:
+def without_headers(record: StepRecord, names: Collection[str]) -> StepRecord:
+    """`record` without the values of the headers of these lower-case names."""
+
+    def hidden(side: RecordedMessage) -> RecordedMessage:
+        return replace(side, headers={key: MASK if key.lower() in names else v for key, v in side.headers.items()})
+
+    return replace(record, **{name: hidden(side) for name, side in record.sides.items()})
+
+
+def learn_headers(record: StepRecord, names: Collection[str], secrets: Secrets) -> None:
     """Makes secrets of the values of the named headers, so that an echo of one is masked too."""
-    for side in _sides(record):
-        for name, value in record[side].get("headers", {}).items():
+    for side in record.sides.values():
+        for name, value in side.headers.items():
             if name.lower() in names and isinstance(value, str):
                 learn_header(value, secrets)
 
@@ -61,44 +60,32 @@ def learn_header(value: str, secrets: Secrets) -> None:
             secrets.add(token or cookie)
 
 
-def for_logs(record: Record, secrets: Secrets, headers: Collection[str]) -> Record:
+def for_logs(record: StepRecord, secrets: Secrets, headers: Collection[str]) -> StepRecord:
     """A stored `record` as failure text may show it: without credential headers, wherever their values recur."""
     credentials, hidden = Secrets(), CREDENTIAL_HEADERS.union(name.lower() for name in headers)
     learn_headers(record, hidden, credentials)
-    return mask_record(record, credentials, secrets, headers=hidden)
+    return mask_record(without_headers(record, hidden), credentials, secrets)
 
 
-def with_bodies_limited(masked: Record, max_bytes: int) -> Record:
+def with_bodies_limited(masked: StepRecord, max_bytes: int) -> StepRecord:
     """Comes after masking: a cut could leave half a secret that nothing would recognise."""
-    limited = dict(masked)
-    for side in _sides(masked):
-        if "body" in masked[side]:
-            body = masked[side]["body"]
-            data = body.encode("utf-8", "replace") if isinstance(body, str) else dump_json(body)
-            if len(data) > max_bytes:
-                start = data[: min(max_bytes, _BODY_START_BYTES)].decode("utf-8", "ignore")
-                limited[side] = {key: value for key, value in masked[side].items() if key != "body"}
-                limited[side] |= {"bodySize": len(data), "bodyStart": start}
-    return limited
+
+    def limited(side: RecordedMessage) -> RecordedMessage:
+        if side.body is ABSENT:
+            return side
+        data = side.body.encode("utf-8", "replace") if isinstance(side.body, str) else dump_json(side.body)
+        if len(data) <= max_bytes:
+            return side
+        start = data[: min(max_bytes, _BODY_START_BYTES)].decode("utf-8", "ignore")
+        return replace(side, body=ABSENT, body_size=len(data), body_start=start)
+
+    return replace(masked, **{name: limited(side) for name, side in masked.sides.items()})
 
 
-def _sides(record: Record) -> list[str]:
-    return [side for side in ("request", "response") if record.get(side)]
-
-
-def _without_headers(side: Record, names: Collection[str]) -> Record:
-    headers = {name: MASK if name.lower() in names else value for name, value in side.get("headers", {}).items()}
-    return side | {"headers": headers}
-
-
-def _free_places(record: Record) -> Iterator[tuple[Record, str]]:
-    yield from ((record, key) for key in _FREE_FIELDS if key in record)
-    for name, keys in _FREE_PARTS.items():
-        if part := record.get(name):
-            for holder in part if isinstance(part, list) else [part]:
-                for key in keys:
-                    if key in holder:
-                        yield holder, key
+def _masked_fields(record: Recorded) -> list[str]:
+    if (kind := type(record)) not in _MASKED_FIELDS:
+        _MASKED_FIELDS[kind] = [name for name in kind.__struct_fields__ if name not in UNMASKED_FIELDS]
+    return _MASKED_FIELDS[kind]
 
 
 def _collect(values: Any, texts: list[str]) -> None:
@@ -113,6 +100,8 @@ def _collect(values: Any, texts: list[str]) -> None:
             _collect(value, texts)
         elif kind is int or kind is float:
             texts.append(_number_text(value))
+        elif value is not None and isinstance(value, Recorded):
+            _collect([getattr(value, name) for name in _masked_fields(value)], texts)
 
 
 def _number_text(number: float) -> str:
@@ -152,6 +141,8 @@ def _replaced(value: Any, replacement: Callable[[str, Any], Any]) -> Any:
         return [_replaced(item, replacement) for item in value]
     if kind is int or kind is float:
         return replacement(_number_text(value), value)
+    if isinstance(value, Recorded):
+        return replace(value, **{name: _replaced(getattr(value, name), replacement) for name in _masked_fields(value)})
     if kind is not dict:
         return value
     members: dict[str, Any] = {}

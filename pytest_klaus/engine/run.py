@@ -21,7 +21,7 @@ from pytest_klaus.flow.loader import credential_variables
 from pytest_klaus.flow.references import named_variables
 from pytest_klaus.language import template
 from pytest_klaus.outcomes import UNFINISHED, FlowOutcome
-from pytest_klaus.records import Record, worst
+from pytest_klaus.records import Git, worst
 
 Fixtures = Sequence[Mapping[str, Any]]
 
@@ -60,7 +60,7 @@ class Run:
         self._publish = publish
         self._allow_protected = allow_protected
         self._shared = Shared(Authorizer(self._secrets), {})
-        self._git: Record | None = None
+        self._git: Git | None = None
         self._unread: list[Case] = []
         self._secret_names: defaultdict[Case, set[str]] = defaultdict(set)
         self._prerequisites: dict[Case, threading.Lock] = {}

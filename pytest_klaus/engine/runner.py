@@ -12,12 +12,12 @@ from pytest_klaus.flow.cases import Case
 from pytest_klaus.flow.model import Step
 from pytest_klaus.language.condition import parse_condition
 from pytest_klaus.outcomes import Evidence, StepOutcome
-from pytest_klaus.records import Record, Status, timestamp
+from pytest_klaus.records import Status, StepRecord, timestamp
 from pytest_klaus.transport.deadline import Stopped
 from pytest_klaus.values import as_text
 
 # Takes each masked record as its step ends, and returns the little that is kept of it.
-Publish = Callable[[Case, Step, Record, Evidence | None], StepOutcome]
+Publish = Callable[[Case, Step, StepRecord, Evidence | None], StepOutcome]
 
 CONDITION_IS_FALSE = "the condition is false"
 
@@ -59,7 +59,7 @@ class Runner:
 
     def _attempt(self, step: Step) -> Attempt:
         """The step's last attempt."""
-        attempt = Attempt(step)
+        attempt = Attempt(step, self._context)
         stop = self._stops.cleanup if step.always else self._stops.steps
         try:
             if not self._should_run(attempt):
@@ -67,7 +67,7 @@ class Runner:
             if self.interruption and not step.always:
                 raise Stopped
             stop.check()
-            attempt.run(self._context, stop)
+            attempt.run(stop)
             while (
                 step.retry
                 and attempt.number <= step.retry.count
@@ -75,8 +75,8 @@ class Runner:
                 and not attempt.is_final
             ):
                 stop.sleep(step.retry.interval_ms / 1000)
-                attempt = Attempt(step, attempt.number + 1)
-                attempt.run(self._context, stop)
+                attempt = Attempt(step, self._context, attempt.number + 1)
+                attempt.run(stop)
         except Stopped:
             attempt.error = "interrupted: the run was stopped"
             self._halted = self._halted or "the run was stopped"

@@ -7,9 +7,9 @@ import msgspec
 from pytest_klaus.flow.config import Config
 from pytest_klaus.flow.definition import BOOKKEEPING
 from pytest_klaus.flow.model import FlowDefinition
-from pytest_klaus.records import Line
+from pytest_klaus.records import StepRecord
 
-_MODELS: dict[str, Any] = {"flow": FlowDefinition, "config": Config, "history": Line}
+_MODELS: dict[str, Any] = {"flow": FlowDefinition, "config": Config, "history": StepRecord}
 
 
 def editor_schema(target: str) -> dict[str, Any]:
@@ -17,7 +17,7 @@ def editor_schema(target: str) -> dict[str, Any]:
     definitions = msgspec.json.schema(model)["$defs"]
     for definition in definitions.values():
         definition["properties"] = {
-            key: _as_written(schema, is_yaml=model is not Line)
+            key: _as_written(schema, is_yaml=model is not StepRecord)
             for key, schema in definition["properties"].items()
             if key not in BOOKKEEPING
         }

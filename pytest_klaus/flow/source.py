@@ -99,11 +99,11 @@ def read_text(path: Path, limit: int = MAX_FILE_BYTES) -> str:
         raise DefinitionError.at(place, "the file is not valid UTF-8", "save it with the UTF-8 encoding") from None
 
 
-def read_yaml(path: Path, problems: list[Problem]) -> Node:
+def read_yaml(path: Path, problems: list[Problem], limit: int = MAX_FILE_BYTES) -> Node:
     """The file's one document. Raises on what stops the reading; adds lesser faults to `problems`."""
-    source = Source(path, read_text(path).replace("\r\n", "\n").replace("\r", "\n"))
+    source = Source(path, read_text(path, limit).replace("\r\n", "\n").replace("\r", "\n"))
     try:
-        return _Composer(source, problems).document()
+        return _Composer(source, problems, MAX_NODES * limit // MAX_FILE_BYTES).document()
     except yaml.MarkedYAMLError as error:
         problem = _syntax_problem(source, error)
     except yaml.reader.ReaderError as error:
@@ -153,7 +153,8 @@ def _resolve(text: str) -> Any:
 class _Composer:
     """Builds nodes from the parser's events, so that depth and alias bombs are refused before they cost anything."""
 
-    def __init__(self, source: Source, problems: list[Problem]) -> None:
+    def __init__(self, source: Source, problems: list[Problem], max_nodes: int) -> None:
+        self._max_nodes = max_nodes
         self._source = source
         self._problems = problems
         self._events = iter(yaml.CSafeLoader(source.text).get_event, None)
@@ -205,8 +206,8 @@ class _Composer:
             self._deepest = depth
         if depth > MAX_DEPTH:
             raise DefinitionError.at(node.place, _TOO_DEEP)
-        if self._nodes > MAX_NODES or self._characters > MAX_EXPANDED_CHARACTERS:
-            message = f"with its aliases expanded, the file passes the limit of {MAX_NODES:,} nodes or 100 MiB"
+        if self._nodes > self._max_nodes or self._characters > MAX_EXPANDED_CHARACTERS:
+            message = f"with its aliases expanded, the file passes the limit of {self._max_nodes:,} nodes or 100 MiB"
             raise DefinitionError.at(node.place, message)
 
     def _alias(self, name: str, here: Node, depth: int) -> Node:

@@ -8,7 +8,7 @@ from typing import Any
 
 from pytest_klaus.findings import Exposure
 from pytest_klaus.history.reader import Reader
-from pytest_klaus.records import CREDENTIAL_HEADERS, MASK, Record
+from pytest_klaus.records import CREDENTIAL_HEADERS, MASK, JsonObject
 from pytest_klaus.values import as_text, is_number, member_path, parse_json
 
 # A place, the kind of credential, and the header or else the variable to mask.
@@ -34,13 +34,13 @@ def audit(reader: Reader) -> tuple[Counter[Exposure], list[Path]]:
     files: set[Path] = set()
     for file in reader.files:
         for entry in reader.entries(file):
-            for found in dict.fromkeys(_in(entry.record())):
+            for found in dict.fromkeys(_in(entry.record().as_json())):
                 exposures[Exposure(entry.flow, entry.step, *found)] += 1
                 files.add(file.path)
     return exposures, sorted(files)
 
 
-def _in(record: Record) -> Iterator[_Find]:
+def _in(record: JsonObject) -> Iterator[_Find]:
     for side in ("request", "response"):
         message = record.get(side, {})
         for name, value in message.get("headers", {}).items():

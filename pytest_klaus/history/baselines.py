@@ -8,7 +8,7 @@ from pytest_klaus.findings import LastPass
 from pytest_klaus.history.differences import differences, noisy_places, with_noise_marked
 from pytest_klaus.history.entries import Entry, StepKey
 from pytest_klaus.history.reader import Reader
-from pytest_klaus.records import Record
+from pytest_klaus.records import StepRecord
 
 PASSES = 10
 # How far back a failing step looks.
@@ -64,10 +64,10 @@ def _trimmed(passes: list[Entry]) -> list[Entry]:
 
 
 def since_last_pass(
-    passes: RecentPasses, record: Record, fit_to_show: Callable[[Record], Record] = lambda record: record
+    passes: RecentPasses, record: StepRecord, fit_to_show: Callable[[StepRecord], StepRecord] = lambda record: record
 ) -> LastPass | None:
     """None if the step has not passed within reach."""
-    entries = passes.of((record["flow"], record["step"], record.get("iteration"), record.get("env")))
+    entries = passes.of((record.flow, record.step, record.iteration, record.env))
     if not entries:
         return None
     last = fit_to_show(entries[-1].record())

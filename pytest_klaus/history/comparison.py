@@ -35,9 +35,7 @@ def compare_runs(
         shown = [difference for difference in marked if show_noise or not difference.is_noise]
         step = StepComparison(new.flow, new.step, new.iteration, "different" if shown else "same", shown)
         steps.append(
-            step._replace(
-                hidden=len(marked) - len(shown), is_learning=is_learning, error=as_text(record.get("error", ""))
-            )
+            step._replace(hidden=len(marked) - len(shown), is_learning=is_learning, error=as_text(record.error or ""))
         )
     return steps
 

@@ -6,8 +6,10 @@ from collections.abc import Iterable, Iterator
 from itertools import pairwise
 from typing import Any
 
+from msgspec.structs import replace
+
 from pytest_klaus.findings import Difference
-from pytest_klaus.records import Record
+from pytest_klaus.records import JsonObject, RecordedResponse, StepRecord
 from pytest_klaus.values import ABSENT, member_path, parse_json, type_name
 
 _HEADERS = "response.headers."
@@ -18,28 +20,27 @@ _NOISY_HEADER = re.compile(
 )
 
 
-def differences(before: Record, after: Record) -> Iterator[Difference]:
+def differences(before: StepRecord, after: StepRecord) -> Iterator[Difference]:
     """Of the outcome, and of the responses and events if both got that far."""
-    yield from between("status", before["status"], after["status"])
-    if "response" in before and "response" in after:
-        yield from between("response", _response(before), _response(after))
+    yield from between("status", before.status, after.status)
+    if before.response and after.response:
+        yield from between("response", _response(before, before.response), _response(after, after.response))
         yield from between("events", _events(before), _events(after))
 
 
-def _response(record: Record) -> Record:
-    response = record["response"]
-    known = {
-        key: response[key] for key in ("status", "body", "text", "binary", "bodySize", "bodyStart") if key in response
-    }
-    if record.get("request", {}).get("method") == "WS" and isinstance(known.get("body"), list):
-        known["body"] = [_structured(message) for message in known["body"]]
-    return known | {"headers": {name.lower(): value for name, value in response.get("headers", {}).items()}}
+def _response(record: StepRecord, response: RecordedResponse) -> JsonObject:
+    body = response.body
+    if record.kind == "ws" and isinstance(body, list):
+        body = [_structured(message) for message in body]
+    others = {k: v for k, v in replace(response, body=ABSENT).as_json().items() if k != "headers"}
+    headers = {name.lower(): value for name, value in response.headers.items()}
+    return {"status": response.status, "body": body} | others | {"headers": headers}
 
 
-def _events(record: Record) -> Any:
-    if "events" not in record:
+def _events(record: StepRecord) -> Any:
+    if record.events is None:
         return ABSENT
-    return [event | {"data": _structured(event.get("data"))} for event in record["events"]]
+    return [event.as_json() | {"data": _structured(event.data)} for event in record.events]
 
 
 def _structured(item: Any) -> Any:
@@ -65,7 +66,7 @@ def between(path: str, before: Any, after: Any) -> Iterator[Difference]:
         yield Difference(path, "changed", before, after)
 
 
-def noisy_places(passes: Iterable[Record]) -> set[str]:
+def noisy_places(passes: Iterable[StepRecord]) -> set[str]:
     """The places whose value changed in most consecutive pairs of `passes`."""
     changes: Counter[str] = Counter()
     pairs = 0

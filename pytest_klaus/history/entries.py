@@ -6,14 +6,13 @@ from typing import Annotated, Any, Literal
 import msgspec
 
 from pytest_klaus.history.store import DayFile
-from pytest_klaus.records import VERSION, Git, Line, Record, Status
-from pytest_klaus.values import MAX_JSON_DEPTH, parse_json
+from pytest_klaus.records import VERSION, Git, JsonObject, Status, StepRecord
+from pytest_klaus.values import parse_line
 
 # A flow's name, a step's name, the data row and the environment.
 StepKey = tuple[str, str, int | None, str | None]
 
 _REQUIRED = ("v", "runId", "flow", "step", "startedAt")
-_MAX_LINE_DEPTH = MAX_JSON_DEPTH + 10
 
 
 class Entry(msgspec.Struct, rename="camel", gc=False):
@@ -50,7 +49,7 @@ class Entry(msgspec.Struct, rename="camel", gc=False):
         """Within one millisecond an error comes last: the runner lets the clock move on after one."""
         return self.started_at, self.status == "error" and self.in_error_log, self.offset
 
-    def stored(self) -> Record:
+    def stored(self) -> JsonObject:
         """The line as it is, with its status derived if it had none. Raises OSError if its file has been changed."""
         with self.source.path.open("rb") as file:
             file.seek(self.offset)
@@ -61,26 +60,33 @@ class Entry(msgspec.Struct, rename="camel", gc=False):
             return {key: value for key, value in head.items() if value is not None and key[0] != " "}
         return line | {"status": self.status}
 
-    def record(self) -> Record:
+    def record(self) -> StepRecord:
         """The line without the fields that are not of the shape we know, which other tools may have written."""
-        return _conforming(self.stored())
+        return _as_record(self.stored())
 
 
-def _parsed(line: bytes) -> Record | None:
-    value = parse_json(line.decode("utf-8-sig", "replace"), _MAX_LINE_DEPTH)
+def _parsed(line: bytes) -> JsonObject | None:
+    value = parse_line(line)
     return value if isinstance(value, dict) else None
 
 
-def _conforming(line: Record) -> Record:
-    required = {key: line.get(key) for key in _REQUIRED}
+def _as_record(line: JsonObject) -> StepRecord:
+    try:
+        return msgspec.convert(line, StepRecord)
+    except ValueError:
+        return msgspec.convert(_conforming(line), StepRecord)
+
+
+def _conforming(line: JsonObject) -> JsonObject:
     if not _conforms(line):
+        required = {key: line.get(key) for key in _REQUIRED}
         line = {key: value for key, value in line.items() if _conforms(required | {key: value})}
     return {key: value for key, value in line.items() if value is not None}
 
 
-def _conforms(line: Record) -> bool:
+def _conforms(line: JsonObject) -> bool:
     try:
-        msgspec.convert(line, Line)
+        msgspec.convert(line, StepRecord)
     except ValueError:
         return False
     return True

@@ -8,7 +8,7 @@ from datetime import datetime
 from pathlib import Path
 
 from pytest_klaus.history.store import ERRORS, HISTORY
-from pytest_klaus.records import Record
+from pytest_klaus.records import StepRecord
 from pytest_klaus.values import dump_json
 
 _FLAGS = os.O_RDWR | os.O_APPEND | os.O_CREAT | getattr(os, "O_BINARY", 0)
@@ -45,10 +45,10 @@ else:
                 fcntl.flock(descriptor, fcntl.LOCK_UN)
 
 
-def write_record(root: Path, record: Record) -> None:
+def write_record(root: Path, record: StepRecord) -> None:
     """Raises OSError."""
-    day = datetime.fromisoformat(record["startedAt"]).astimezone().date()
-    folder = ERRORS if record["status"] == "error" else HISTORY
+    day = datetime.fromisoformat(record.started_at).astimezone().date()
+    folder = ERRORS if record.status == "error" else HISTORY
     append_line(os.path.join(root, folder, f"{day}.jsonl"), dump_json(record))
 
 

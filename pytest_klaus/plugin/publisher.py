@@ -15,14 +15,14 @@ from pytest_klaus.history.store import FOLDER
 from pytest_klaus.outcomes import Evidence, StepOutcome
 from pytest_klaus.plugin.reporter import Reporter
 from pytest_klaus.plugin.workers import Relay
-from pytest_klaus.records import MASK, Record
+from pytest_klaus.records import MASK, StepRecord
 from pytest_klaus.render.failure import headline, step_text
 from pytest_klaus.values import as_text
 
 if TYPE_CHECKING:
     from pytest_klaus.history.baselines import RecentPasses
 
-_SAID_BY_THE_OUTCOME = ("v", "runId", "flow", "step", "status", "durationMs")
+_SAID_BY_THE_OUTCOME = ("v", "runId", "flow", "step", "status", "durationMs", "kind")
 
 
 class Publisher:
@@ -33,20 +33,20 @@ class Publisher:
         self._keeps_records = keeps_records
         self._started_at = datetime.now(UTC)
 
-    def publish(self, case: Case, step: Step, record: Record, evidence: Evidence | None) -> StepOutcome:
+    def publish(self, case: Case, step: Step, record: StepRecord, evidence: Evidence | None) -> StepOutcome:
         self._reporter.step_ended(record, keep=case.config.run.history)
-        outcome = StepOutcome(step.name, record["status"], record["durationMs"], step.line("name"))
+        outcome = StepOutcome(step.name, record.status, record.duration_ms, step.line("name"))
         if outcome.status == "passed":
             return outcome
         shown = evidence.record if evidence else record
         outcome.headline = headline(shown)
-        outcome.skipped_by_condition = record.get("skipReason", "").startswith(CONDITION_IS_FALSE)
+        outcome.skipped_by_condition = (record.skip_reason or "").startswith(CONDITION_IS_FALSE)
         if (limit := case.config.history.max_body_bytes) is not None:
             shown = masking.with_bodies_limited(shown, limit)
         if evidence:
             outcome.text = step_text(evidence, self._folder, self._last_pass(case, shown))
         if self._keeps_records:
-            outcome.record = {key: value for key, value in shown.items() if key not in _SAID_BY_THE_OUTCOME}
+            outcome.record = {key: value for key, value in shown.as_json().items() if key not in _SAID_BY_THE_OUTCOME}
         return outcome
 
     @cached_property
@@ -56,7 +56,7 @@ class Publisher:
 
         return RecentPasses.before(Reader(self._folder / FOLDER), self._started_at)
 
-    def _last_pass(self, case: Case, record: Record) -> LastPass | None:
+    def _last_pass(self, case: Case, record: StepRecord) -> LastPass | None:
         from pytest_klaus.history.baselines import since_last_pass
 
         try:

@@ -3,7 +3,6 @@
 An xdist controller makes one before it knows of any flow, so its imports wait until they are needed.
 """
 
-import copy
 import sys
 import threading
 import time
@@ -19,7 +18,7 @@ from pytest_klaus.plugin.step_reports import StepReports
 
 if TYPE_CHECKING:
     from pytest_klaus.outcomes import FlowOutcome, RunOutcome
-    from pytest_klaus.records import Record
+    from pytest_klaus.records import StepRecord
 
 REPORTER = pytest.StashKey["Reporter"]()
 
@@ -44,7 +43,6 @@ class Reporter:
         self._lock = threading.Lock()
         self._flows: dict[str, tuple[int, FlowOutcome]] = {}
         self._news: dict[str, tuple[int, FlowOutcome]] = {}
-        self._keeps_current_step = True
         self._statuses_written: set[str] = set()
         self._history_warning = ""
 
@@ -56,13 +54,16 @@ class Reporter:
             StepReports.install(config)
         return config.stash[REPORTER]
 
-    def step_ended(self, record: "Record", *, keep: bool) -> None:
+    def step_ended(self, record: "StepRecord", *, keep: bool) -> None:
+        from pytest_klaus.values import for_python
+
         hook = self._config.hook.pytest_klaus_step
         with self._lock:
-            self._keeps_current_step = keep and not self._config.option.klaus_no_history
+            if keep and not self._config.option.klaus_no_history:
+                self._write(record)
             try:
-                # The record shares values with the flow's captures, which no listener may change.
-                hook(record=record if len(hook.get_hookimpls()) == 1 else copy.deepcopy(record))
+                if hook.get_hookimpls():
+                    hook(record=for_python(record))
             except (Exception, pytest.fail.Exception, pytest.skip.Exception) as error:
                 frames = "".join(traceback.format_tb(error.__traceback__)[-1:])
                 self.troubles.setdefault("hook", f"a pytest_klaus_step hook raised {error!r}\n{frames.rstrip()}")
@@ -110,16 +111,14 @@ class Reporter:
         except OSError as error:
             self.troubles[str(path)] = f"cannot write the report {path}: {error.strerror}"
 
-    @pytest.hookimpl(tryfirst=True)
-    def pytest_klaus_step(self, record: "Record") -> None:
+    def _write(self, record: "StepRecord") -> None:
         from pytest_klaus.history.writer import write_record
 
-        if self._keeps_current_step:
-            try:
-                write_record(self._root, record)
-                self._statuses_written.add(record["status"])
-            except OSError as error:
-                self._history_warning = f"cannot write history in {self._root}: {error.strerror}"
+        try:
+            write_record(self._root, record)
+            self._statuses_written.add(record.status)
+        except OSError as error:
+            self._history_warning = f"cannot write history in {self._root}: {error.strerror}"
 
     @pytest.hookimpl(trylast=True)
     def pytest_sessionfinish(self, session: pytest.Session) -> None:

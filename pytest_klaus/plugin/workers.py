@@ -3,7 +3,6 @@
 Records do not ride on test reports, which every other plugin would count and which wait for a flow's end.
 """
 
-import json
 from dataclasses import asdict
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -14,7 +13,7 @@ from pytest_klaus.plugin.reporter import Reporter
 
 if TYPE_CHECKING:
     from pytest_klaus.outcomes import FlowOutcome
-    from pytest_klaus.records import Record
+    from pytest_klaus.records import StepRecord
 
 _CHANNEL = pytest.StashKey[Any]()
 _INPUT = "klaus"
@@ -33,27 +32,36 @@ def join(config: Any) -> str | None:
     return None if run_id is None else str(run_id)
 
 
-def _receive(reporter: Reporter, worker: str, message: str) -> None:
-    from pytest_klaus.outcomes import FlowOutcome
+def _receive(reporter: Reporter, worker: str, message: bytes) -> None:
+    from msgspec import convert
 
-    kind, content, detail = json.loads(message)
+    from pytest_klaus.outcomes import FlowOutcome
+    from pytest_klaus.records import StepRecord
+    from pytest_klaus.values import parse_line
+
+    kind, content, detail = parse_line(message)
     if kind == "step":
-        reporter.step_ended(content, keep=detail)
+        reporter.step_ended(convert(content, StepRecord), keep=detail)
     else:
         reporter.flow_ended(FlowOutcome.from_dict(content | {"key": f"{worker}|{content['key']}"}), position=detail)
 
 
 class Relay:
-    """Stands in for the reporter on a worker. Its JSON is ASCII, since execnet cannot carry a lone surrogate."""
+    """Stands in for the reporter on a worker. It sends bytes, since execnet cannot carry a lone surrogate."""
 
     def __init__(self, channel: Any) -> None:
         self._channel = channel
 
-    def step_ended(self, record: "Record", *, keep: bool) -> None:
-        self._channel.send(json.dumps(["step", record, keep]))
+    def step_ended(self, record: "StepRecord", *, keep: bool) -> None:
+        self._send("step", record, keep)
 
     def flow_ended(self, outcome: "FlowOutcome", *, position: int) -> None:
-        self._channel.send(json.dumps(["flow", asdict(outcome), position]))
+        self._send("flow", asdict(outcome), position)
+
+    def _send(self, *message: object) -> None:
+        from pytest_klaus.values import dump_json
+
+        self._channel.send(dump_json(message))
 
 
 def reporter_for(config: pytest.Config, run_id: str) -> Reporter | Relay:

@@ -42,10 +42,8 @@ def noise_note(hidden: int) -> str:
 
 
 def last_pass_lines(last: LastPass, *, has_response: bool) -> list[str]:
-    commit = short_commit(last.record.get("git"))
-    when = (
-        f"{local_time(last.started_at)}{f', commit {commit}' if commit else ''}, run {short_id(last.record['runId'])}"
-    )
+    commit = short_commit(last.record.git)
+    when = f"{local_time(last.started_at)}{f', commit {commit}' if commit else ''}, run {short_id(last.record.run_id)}"
     # The status first, then what vanished or took another type: an assertion rarely trips over an addition.
     ranked = sorted(
         last.differences, key=lambda d: (d.path != "response.status", ".headers" in d.path[:16], _RANKS[d.kind])

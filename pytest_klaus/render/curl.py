@@ -6,56 +6,56 @@ import shlex
 from collections.abc import Iterable, Iterator
 from urllib.parse import quote, urlencode
 
-from pytest_klaus.records import MASK, Record, header_value
-from pytest_klaus.render.exchange import content_type
+from pytest_klaus.records import MASK, JsonObject, RecordedRequest, StepRecord, header_value
+from pytest_klaus.render.exchange import content_type, missing_body
 from pytest_klaus.render.text import with_row
 from pytest_klaus.urls import quote_target
-from pytest_klaus.values import as_text, compact
+from pytest_klaus.values import ABSENT, as_text, compact
 
 _TOKEN = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
 # A longer body would pass the system's limit on one argument.
 _MAX_ARGUMENT_BYTES = 30_000
 
 
-def curl_script(run: Iterable[tuple[Record, bool]]) -> Iterator[str]:
+def curl_script(run: Iterable[tuple[StepRecord, bool]]) -> Iterator[str]:
     """`run` has each record and whether it is wanted; the others still tell which flows were given cookies."""
     yield "#!/bin/sh\n"
     given_cookies = set()
     for record, is_wanted in run:
-        flow = with_row(record["flow"], record.get("iteration"))
-        if is_wanted and "request" in record:
+        flow = with_row(record.flow, record.iteration)
+        if is_wanted and record.request:
             lines = curl_lines(record, may_lack_cookies=flow in given_cookies)
-            yield "\n".join(["", _comment(f"{flow} / {record['step']}"), *lines, ""])
+            yield "\n".join(["", _comment(f"{flow} / {record.step}"), *lines, ""])
         if may_set_cookies(record):
             given_cookies.add(flow)
 
 
-def may_set_cookies(record: Record) -> bool:
+def may_set_cookies(record: StepRecord) -> bool:
     """History does not keep the headers of a redirect, and a login often sets its cookie in one."""
-    return (
-        "redirects" in record or header_value(record.get("response", {}).get("headers", {}), "set-cookie") is not None
-    )
+    headers = record.response.headers if record.response else {}
+    return record.redirects is not None or header_value(headers, "set-cookie") is not None
 
 
-def curl_lines(record: Record, *, may_lack_cookies: bool = False) -> list[str]:
+def curl_lines(record: StepRecord, *, may_lack_cookies: bool = False) -> list[str]:
     """Comments on what history cannot give back, then the command if there can be one."""
-    request = record["request"]
-    method, url = request.get("method", ""), request.get("url", "")
-    if method == "WS":
+    request = record.request
+    assert request is not None
+    method, url = request.method, request.url
+    if record.kind == "ws":
         return [_comment("A WebSocket step: curl cannot repeat it.")]
     parts = re.match(r"(https?://[^/?#]*)([^#]*)", url, re.IGNORECASE)
     if not (parts and _TOKEN.fullmatch(method)):
         return [_comment("The recorded method or URL is masked or invalid: curl cannot repeat this step.")]
-    notes = ["Put the real values in place of ***."] if MASK in compact(request) else []
+    notes = ["Put the real values in place of ***."] if MASK in compact(request.as_json()) else []
     notes += ["Cookies from the jar of the flow, if it keeps one, are not in history."] if may_lack_cookies else []
     data, body_words = _body(request, notes)
     words = ["curl", "-sS", *_method_words(method, has_body=bool(body_words))]
-    words += ["-L"] if record.get("redirects") else []
-    words += ["-N", "--max-time", str(math.ceil(record.get("durationMs", 0) / 1000) + 1)] if "events" in record else []
+    words += ["-L"] if record.redirects else []
+    words += ["-N", "--max-time", str(math.ceil(record.duration_ms / 1000) + 1)] if record.kind == "sse" else []
     origin = quote(parts[1], safe="%/:[]@!$&'()*+,;=", errors="replace")
     words += ["--globoff"] if re.search(r"[\[\]]", origin) else []
     words.append(shlex.quote(origin + quote_target(parts[2])))
-    words += [*_header_words(record, notes), *body_words]
+    words += [*_header_words(request, record.kind, notes), *body_words]
     pipe = f"{_printf(data)} | " if data is not None else ""
     return [*map(_comment, notes), pipe + " ".join(words)]
 
@@ -67,10 +67,9 @@ def _method_words(method: str, *, has_body: bool) -> list[str]:
     return [] if method == ("POST" if has_body else "GET") else ["-X", shlex.quote(method)]
 
 
-def _header_words(record: Record, notes: list[str]) -> Iterator[str]:
-    request = record["request"]
-    headers = {name: as_text(value).strip(" \t\r\n") for name, value in request.get("headers", {}).items()}
-    if "events" in record and header_value(headers, "accept") is None:
+def _header_words(request: RecordedRequest, kind: str, notes: list[str]) -> Iterator[str]:
+    headers = {name: as_text(value).strip(" \t\r\n") for name, value in request.headers.items()}
+    if kind == "sse" and header_value(headers, "accept") is None:
         headers["Accept"] = "text/event-stream"
     for name, value in headers.items():
         if not _TOKEN.fullmatch(name) or re.search(r"[\0\r\n]", value):
@@ -81,16 +80,16 @@ def _header_words(record: Record, notes: list[str]) -> Iterator[str]:
             yield "-H " + (shlex.quote(line) if line.isascii() and line.isprintable() else f'"$({_printf(data)})"')
     if header_value(headers, "accept-encoding") is not None:
         yield "--compressed"
-    if "body" in request and request.get("bodyKind") is None and header_value(headers, "content-type") is None:
+    if request.body is not ABSENT and request.body_kind is None and header_value(headers, "content-type") is None:
         # An empty value keeps curl from calling plain text a form.
         yield f"-H 'Content-Type: {content_type(request) or ''}'".replace(": '", ":'")
 
 
-def _body(request: Record, notes: list[str]) -> tuple[bytes | None, list[str]]:
+def _body(request: RecordedRequest, notes: list[str]) -> tuple[bytes | None, list[str]]:
     """What to pipe into curl, if anything, and the arguments for the body."""
-    body, kind = request.get("body"), request.get("bodyKind")
-    if "body" not in request:
-        notes += ["The body is not in history."] if request.keys() & {"binary", "bodySize"} else []
+    body, kind = request.body, request.body_kind
+    if body is ABSENT:
+        notes += ["The body is not in history."] if missing_body(request) else []
         return None, []
     if kind == "file" and isinstance(body, dict):
         notes.append(f"The uploaded file {as_text(body.get('file'))} is not in history: add it with --data-binary.")
@@ -104,7 +103,7 @@ def _body(request: Record, notes: list[str]) -> tuple[bytes | None, list[str]]:
     return data, ["--data-binary", "@-"]
 
 
-def _form_words(fields: Record, notes: list[str]) -> Iterator[str]:
+def _form_words(fields: JsonObject, notes: list[str]) -> Iterator[str]:
     for name, part in fields.items():
         if isinstance(part, dict):
             notes.append(f"The upload {name}, the file {as_text(part.get('file'))}, is not in history: add it with -F.")

@@ -1,8 +1,9 @@
 """A record's request and response as lines of text."""
 
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
-from pytest_klaus.records import Record, header_value
+from pytest_klaus.records import RecordedMessage, RecordedRequest, RecordedResponse, StepRecord, header_value
 from pytest_klaus.render.text import clipped, duration, json_lines
 from pytest_klaus.values import ABSENT, as_text, counted
 
@@ -18,40 +19,53 @@ class Room(NamedTuple):
     width: int
 
 
-def content_type(request: Record) -> str | None:
+def content_type(request: RecordedRequest) -> str | None:
     """The one that the flow set, or else the one that its body implied."""
-    if (written := header_value(request.get("headers", {}), "content-type")) is not None:
+    if (written := header_value(request.headers, "content-type")) is not None:
         return as_text(written)
-    if "bodyKind" in request:
-        return _IMPLIED_TYPES.get(request["bodyKind"])
-    return None if isinstance(request.get("body", ""), str) else "application/json"
+    if request.body_kind:
+        return _IMPLIED_TYPES.get(request.body_kind)
+    return None if request.body is ABSENT or isinstance(request.body, str) else "application/json"
 
 
-def missing_body(message: Record) -> str:
+def missing_body(message: RecordedMessage) -> str:
     """What stands in history in place of the body. Empty if nothing does."""
-    if message.get("binary"):
-        return f"binary, {counted(message['binary']['size'], 'byte')}, sha256 {message['binary']['sha256']}"
-    return f"{counted(message['bodySize'], 'byte')}, of which history keeps the start" if "bodySize" in message else ""
+    if message.binary:
+        return f"binary, {counted(message.binary.size, 'byte')}, sha256 {message.binary.sha256}"
+    return (
+        "" if message.body_size is None else f"{counted(message.body_size, 'byte')}, of which history keeps the start"
+    )
 
 
-def request_lines(record: Record, room: Room) -> list[str]:
-    request = record["request"]
-    lines = [clipped(f"{request.get('method', '')} {request.get('url', '')}", 4 * room.width)]
-    lines += _header_lines(request.get("headers", {}), room)
-    lines += [clipped(f"({request['bodyKind']} body)", 40)] if "bodyKind" in request else []
-    return lines + _body_lines(request, room, "sent" if request.get("method") == "WS" else None)
+def shown_body(message: RecordedMessage) -> Any:
+    """The body, or the text that history has in its place. ABSENT if there is neither."""
+    if message.body is not ABSENT:
+        return message.body
+    return (message.text if isinstance(message, RecordedResponse) else None) or message.body_start or ABSENT
 
 
-def response_lines(record: Record, room: Room, headers: dict[str, Any]) -> list[str]:
-    response = record["response"]
-    summary = [f"{response.get('status', '')} in {duration(record.get('durationMs', 0))}"]
-    summary += [f"after {counted(record['attempts'], 'attempt')}"] if record.get("attempts", 1) > 1 else []
-    summary += [f"redirected to {record['redirects'][-1]}"] if record.get("redirects") else []
-    summary += [f"closed with {record['closeCode']}"] if "closeCode" in record else []
+def request_lines(record: StepRecord, room: Room) -> list[str]:
+    if (request := record.request) is None:
+        return []
+    lines = [clipped(f"{request.method} {request.url}", 4 * room.width), *_header_lines(request.headers, room)]
+    lines += [clipped(f"({request.body_kind} body)", 40)] if request.body_kind else []
+    return lines + _body_lines(request, room, "sent" if record.kind == "ws" else None)
+
+
+def response_lines(record: StepRecord, room: Room, header_names: Iterable[str] | None = None) -> list[str]:
+    """With the headers of `header_names` only, if those are given."""
+    if (response := record.response) is None:
+        return []
+    summary = [f"{response.status or ''} in {duration(record.duration_ms)}"]
+    summary += [f"after {counted(record.attempts, 'attempt')}"] if record.attempts and record.attempts > 1 else []
+    summary += [f"redirected to {record.redirects[-1]}"] if record.redirects else []
+    summary += [] if record.close_code is None else [f"closed with {record.close_code}"]
+    names = response.headers if header_names is None else header_names
+    headers = {name: response.headers[name] for name in names if name in response.headers}
     lines = [clipped(", ".join(summary), 2 * room.width), *_header_lines(headers, room)]
-    lines += _body_lines(response, room, "message" if record.get("request", {}).get("method") == "WS" else None)
-    if "events" in record and "text" not in response:
-        events = [(f"[{e['event']}] " if e.get("event") else "") + as_text(e.get("data", "")) for e in record["events"]]
+    lines += _body_lines(response, room, "message" if record.kind == "ws" else None)
+    if record.events is not None and response.text is None:
+        events = [(f"[{event.event}] " if event.event else "") + as_text(event.data) for event in record.events]
         lines += _item_lines(events, "event", room)
     return lines
 
@@ -63,8 +77,8 @@ def _header_lines(headers: dict[str, Any], room: Room) -> list[str]:
     )
 
 
-def _body_lines(message: Record, room: Room, item_noun: str | None) -> list[str]:
-    body = next((message[key] for key in ("body", "text", "bodyStart") if key in message), ABSENT)
+def _body_lines(message: RecordedMessage, room: Room, item_noun: str | None) -> list[str]:
+    body = shown_body(message)
     note = [clipped(f"({words})", 200)] if (words := missing_body(message)) else []
     if item_noun and isinstance(body, list):
         return _item_lines([as_text(item) for item in body], item_noun, room)

@@ -1,7 +1,6 @@
 """The failure text: all that a reader of a CI log needs, in about thirty lines."""
 
 import difflib
-import json
 from itertools import groupby
 from pathlib import Path
 from typing import Any
@@ -9,13 +8,13 @@ from typing import Any
 from pytest_klaus.errors import Place
 from pytest_klaus.findings import LastPass
 from pytest_klaus.outcomes import Evidence, FlowOutcome
-from pytest_klaus.records import Record
+from pytest_klaus.records import RecordedAssertion, StepRecord
 from pytest_klaus.render.changes import from_first_difference, last_pass_lines
 from pytest_klaus.render.curl import curl_lines
 from pytest_klaus.render.exchange import Room, labelled, request_lines, response_lines
 from pytest_klaus.render.problems import location, source_lines
 from pytest_klaus.render.text import clipped, printable, printable_lines, shown_value
-from pytest_klaus.values import ABSENT, as_text, compact, counted
+from pytest_klaus.values import as_text, compact, counted, indented
 
 _ROOM = Room(headers=5, body_lines=8, items=6, width=110)
 _ASSERTIONS = 6
@@ -26,47 +25,47 @@ _STEPS_IN_FULL = 3
 _TELLING_HEADERS = ("content-type", "location", "www-authenticate", "retry-after", "allow", "x-request-id")
 
 
-def headline(record: Record) -> str:
+def headline(record: StepRecord) -> str:
     """One line on why a step did not pass."""
-    if record["status"] == "skipped":
-        return clipped(record.get("skipReason", ""), 200)
-    if "error" in record:
-        return clipped(as_text(record["error"]), 400)
-    messages = [result["message"] for result in sorted(record["assertions"], key=_is_consequence) if not result["ok"]]
+    if record.status == "skipped":
+        return clipped(record.skip_reason or "", 200)
+    if record.error is not None:
+        return clipped(as_text(record.error), 400)
+    messages = [result.message or "" for result in sorted(record.assertions, key=_is_consequence) if not result.ok]
     return (
         clipped(messages[0], 300) + (f" (and {len(messages) - 1:,} more)" if messages[1:] else "") if messages else ""
     )
 
 
-def _is_consequence(result: Record) -> bool:
+def _is_consequence(result: RecordedAssertion) -> bool:
     """When a wait was in vain or polling was given up, the other assertions fail because of that."""
-    return result["kind"] not in ("expect", "until", "abortIf")
+    return result.kind not in ("expect", "until", "abortIf")
 
 
 def step_text(evidence: Evidence, base: Path, last_pass: LastPass | None) -> str:
     record = evidence.record
-    verb = "failed" if record["status"] == "failed" else "ended in an error"
-    lines = [f'step "{clipped(record["step"], 200)}" {verb} at {location(evidence.step_place, base)}', ""]
-    if "error" in record:
-        lines += [f"  {clipped(record['error'], 1000)}", *source_lines(evidence.step_place, with_caret=False)]
-    failed = [result for result in record["assertions"] if not result["ok"]]
+    verb = "failed" if record.status == "failed" else "ended in an error"
+    lines = [f'step "{clipped(record.step, 200)}" {verb} at {location(evidence.step_place, base)}', ""]
+    if record.error is not None:
+        lines += [f"  {clipped(record.error, 1000)}", *source_lines(evidence.step_place, with_caret=False)]
+    failed = [result for result in record.assertions if not result.ok]
     shown = sorted(zip(failed, evidence.assertion_places, strict=True), key=lambda pair: _is_consequence(pair[0]))
     for place, at_place in groupby(shown[:_ASSERTIONS], key=lambda pair: pair[1]):
         lines += _assertion_lines([result for result, _ in at_place], place, base)
     if len(failed) > _ASSERTIONS:
         lines.append(f"  ... and {counted(len(failed) - _ASSERTIONS, 'more failed assertion')}")
-    if "request" in record:
+    if record.request:
         lines += ["", *_exchange_lines(record)]
     if last_pass:
-        lines += ["", *last_pass_lines(last_pass, has_response="response" in record)]
+        lines += ["", *last_pass_lines(last_pass, has_response=record.response is not None)]
     return "\n".join(lines)
 
 
-def _assertion_lines(results: list[Record], place: Place, base: Path) -> list[str]:
-    lines = [f"  {location(place, base)}: {clipped(result['message'], 300)}" for result in results]
+def _assertion_lines(results: list[RecordedAssertion], place: Place, base: Path) -> list[str]:
+    lines = [f"  {location(place, base)}: {clipped(result.message or '', 300)}" for result in results]
     lines += source_lines(place, with_caret=False)
-    if results[0]["kind"].endswith(".equals"):
-        lines += (f"        {line}" for line in _contrast(results[0]["expected"], results[0].get("actual", ABSENT)))
+    if results[0].kind.endswith(".equals"):
+        lines += (f"        {line}" for line in _contrast(results[0].expected, results[0].actual))
     return lines
 
 
@@ -79,23 +78,19 @@ def _contrast(expected: Any, actual: Any) -> list[str]:
         return []
     if len(compact(expected)) + len(compact(actual)) > _MAX_DIFFED_CHARACTERS:
         return [f"- expected {shown_value(expected, 200)}", f"+ actual   {shown_value(actual, 200)}"]
-    sides = (json.dumps(side, ensure_ascii=False, indent=2, sort_keys=True).split("\n") for side in (expected, actual))
+    sides = (indented(side, sort_keys=True).split("\n") for side in (expected, actual))
     old, new = ([line.removesuffix(",") for line in side] for side in sides)
     diff = [line if line[0] != "@" else " ..." for line in list(difflib.unified_diff(old, new, n=1))[3:]]
     more = [f"... {counted(len(diff) - _DIFF_LINES, 'more line')}"] if len(diff) > _DIFF_LINES else []
     return ["- expected, + actual", *(clipped(line, _ROOM.width) for line in diff[:_DIFF_LINES]), *more]
 
 
-def _exchange_lines(record: Record) -> list[str]:
+def _exchange_lines(record: StepRecord) -> list[str]:
     lines = labelled("request", request_lines(record, _ROOM._replace(body_lines=4)))
-    if "response" in record:
-        headers = record["response"]["headers"]
-        lines += labelled(
-            "response", response_lines(record, _ROOM, {n: headers[n] for n in _TELLING_HEADERS if n in headers})
-        )
+    lines += labelled("response", response_lines(record, _ROOM, _TELLING_HEADERS))
     command = curl_lines(record)[-1]
     if len(command) > _CURL_CHARACTERS:
-        return lines + labelled("repeat", [f"klaus history export {record['runId'][:8]} --format curl"])
+        return lines + labelled("repeat", [f"klaus history export {record.run_id[:8]} --format curl"])
     return lines if command.startswith("#") else lines + labelled("repeat", [command])
 
 

@@ -5,61 +5,59 @@ from http import HTTPStatus
 from typing import Any
 from urllib.parse import parse_qsl, urlencode
 
-from pytest_klaus.records import Record, header_value
+from pytest_klaus.records import JsonObject, RecordedEvent, RecordedRequest, RecordedResponse, StepRecord, header_value
 from pytest_klaus.render.exchange import content_type, missing_body
 from pytest_klaus.render.text import with_row
-from pytest_klaus.values import as_text, compact
+from pytest_klaus.values import ABSENT, as_text
 
 _PHRASES = {status.value: status.phrase for status in HTTPStatus}
 _NOT_RECORDED = {"httpVersion": "HTTP/1.1", "cookies": [], "headersSize": -1, "bodySize": -1}
 
 
-def har(records: Iterable[Record], version: str) -> Record:
-    entries = [_entry(record) for record in records if "request" in record]
+def har(records: Iterable[StepRecord], version: str) -> JsonObject:
+    entries = [_entry(record, record.request) for record in records if record.request]
     return {"log": {"version": "1.2", "creator": {"name": "pytest-klaus", "version": version}, "entries": entries}}
 
 
-def _entry(record: Record) -> Record:
-    took = record.get("durationMs", 0)
+def _entry(record: StepRecord, request: RecordedRequest) -> JsonObject:
     entry = {
-        "startedDateTime": record["startedAt"],
-        "time": took,
-        "request": _request(record["request"]),
+        "startedDateTime": record.started_at,
+        "time": record.duration_ms,
+        "request": _request(request, is_websocket=record.kind == "ws"),
         "response": _response(record),
         "cache": {},
-        "timings": {"send": 0, "wait": took, "receive": 0},
-        "comment": f"{with_row(record['flow'], record.get('iteration'))} / {record['step']}: {record['status']}",
+        "timings": {"send": 0, "wait": record.duration_ms, "receive": 0},
+        "comment": f"{with_row(record.flow, record.iteration)} / {record.step}: {record.status}",
     }
-    if record["request"].get("method") == "WS":
-        sides = (("send", record["request"]), ("receive", record.get("response", {})))
+    if record.kind == "ws":
         entry["_webSocketMessages"] = [
             {"type": direction, "time": 0, "opcode": 1, "data": as_text(message)}
-            for direction, side in sides
-            if isinstance(side.get("body"), list)
-            for message in side["body"]
+            for direction, side in (("send", request), ("receive", record.response))
+            if side and isinstance(side.body, list)
+            for message in side.body
         ]
-    return entry | ({"_error": record["error"]} if "error" in record else {})
+    return entry | ({} if record.error is None else {"_error": record.error})
 
 
-def _pairs(pairs: Iterable[tuple[str, Any]]) -> list[Record]:
+def _pairs(pairs: Iterable[tuple[str, Any]]) -> list[JsonObject]:
     return [{"name": name, "value": as_text(value)} for name, value in pairs]
 
 
-def _request(request: Record) -> Record:
-    url, method = request.get("url", "").partition("#")[0], request.get("method", "")
+def _request(request: RecordedRequest, *, is_websocket: bool) -> JsonObject:
+    url = request.url.partition("#")[0]
     fields = _NOT_RECORDED | {
-        "method": "GET" if method == "WS" else method,
+        "method": "GET" if is_websocket else request.method,
         "url": url,
-        "headers": _pairs(request.get("headers", {}).items()),
+        "headers": _pairs(request.headers.items()),
         "queryString": _pairs(parse_qsl(url.partition("?")[2], keep_blank_values=True)),
     }
-    if "body" in request and method != "WS":
+    if request.body is not ABSENT and not is_websocket:
         return fields | {"postData": {"mimeType": content_type(request) or ""} | _posted(request)}
     return fields
 
 
-def _posted(request: Record) -> Record:
-    body, kind = request["body"], request.get("bodyKind")
+def _posted(request: RecordedRequest) -> JsonObject:
+    body, kind = request.body, request.body_kind
     if kind is None or not isinstance(body, dict):
         return {"text": as_text(body)}
     if kind == "form":
@@ -74,27 +72,26 @@ def _posted(request: Record) -> Record:
     }
 
 
-def _response(record: Record) -> Record:
+def _response(record: StepRecord) -> JsonObject:
     """Status 0 is how HAR says that no response came."""
-    response = record.get("response", {})
-    headers = response.get("headers", {})
-    media_type = as_text(header_value(headers, "content-type") or "")
-    if record.get("events"):
-        text = "".join(map(_event_text, record["events"]))
-    elif "body" in response and record["request"].get("method") != "WS":
-        text = response["body"] if isinstance(response["body"], str) else compact(response["body"])
+    response = record.response or RecordedResponse()
+    media_type = as_text(header_value(response.headers, "content-type") or "")
+    if record.events:
+        text = "".join(map(_event_text, record.events))
+    elif response.body is not ABSENT and record.kind != "ws":
+        text = as_text(response.body)
     else:
-        text = response.get("text", "")
+        text = response.text or ""
     content = {"size": len(text.encode("utf-8", "replace")), "mimeType": media_type, "text": text}
     return _NOT_RECORDED | {
-        "status": response.get("status", 0),
-        "statusText": _PHRASES.get(response.get("status"), ""),
-        "headers": _pairs(headers.items()),
+        "status": response.status,
+        "statusText": _PHRASES.get(response.status, ""),
+        "headers": _pairs(response.headers.items()),
         "content": content | ({"comment": note} if (note := missing_body(response)) else {}),
-        "redirectURL": as_text(header_value(headers, "location") or ""),
+        "redirectURL": as_text(header_value(response.headers, "location") or ""),
     }
 
 
-def _event_text(event: Record) -> str:
-    lines = [f"{key}: {event[key]}" for key in ("event", "id") if event.get(key) is not None]
-    return "\n".join([*lines, *(f"data: {line}" for line in as_text(event.get("data", "")).split("\n")), "", ""])
+def _event_text(event: RecordedEvent) -> str:
+    lines = [f"{key}: {value}" for key, value in (("event", event.event), ("id", event.id)) if value is not None]
+    return "\n".join([*lines, *(f"data: {line}" for line in as_text(event.data).split("\n")), "", ""])

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from pytest_klaus.errors import Place, Problem
 from pytest_klaus.paths import shown_path
-from pytest_klaus.records import Record
+from pytest_klaus.records import JsonObject
 from pytest_klaus.render.text import clipped, printable
 
 SAID_ABOVE = "as shown above:"
@@ -44,7 +44,7 @@ def problems_text(problems: Iterable[Problem], base: Path) -> str:
     return "\n".join(blocks)
 
 
-def problem_json(problem: Problem, base: Path) -> Record:
+def problem_json(problem: Problem, base: Path) -> JsonObject:
     place = problem.place
     fields = {"file": shown_path(place.file, base), "line": place.line, "column": place.column}
     fields |= {"message": problem.message, "remedy": problem.remedy, "source": place.source[:1000]}

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from xml.etree import ElementTree
 
 from pytest_klaus.outcomes import FlowOutcome, RunOutcome, StepOutcome, step_counts
-from pytest_klaus.records import STATUSES, Record
+from pytest_klaus.records import STATUSES, JsonObject
 from pytest_klaus.render.text import printable, printable_lines
 
 _JUNIT_TAGS = {"failed": "failure", "error": "error", "skipped": "skipped"}
@@ -83,7 +83,7 @@ def tap_report(run: RunOutcome) -> bytes:
 REPORTS: dict[str, Callable[[RunOutcome], bytes]] = {"junit": junit_report, "tap": tap_report}
 
 
-def run_json(run: RunOutcome) -> Record:
+def run_json(run: RunOutcome) -> JsonObject:
     counts = step_counts(run.flows)
     return {
         "version": 2,
@@ -96,7 +96,7 @@ def run_json(run: RunOutcome) -> Record:
     }
 
 
-def _flow_json(flow: FlowOutcome) -> Record:
+def _flow_json(flow: FlowOutcome) -> JsonObject:
     fields = {"name": flow.name, "file": flow.file, "status": flow.verdict, "durationMs": flow.duration_ms}
     optional = {"iteration": flow.iteration, "skipReason" if flow.status == "skipped" else "error": flow.problem}
     steps = [

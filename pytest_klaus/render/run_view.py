@@ -6,7 +6,7 @@ from rich.text import Text
 
 from pytest_klaus.findings import RunSummary
 from pytest_klaus.outcomes import FlowOutcome, RunOutcome
-from pytest_klaus.records import Record
+from pytest_klaus.records import StepRecord
 from pytest_klaus.render.exchange import Room, labelled, request_lines, response_lines
 from pytest_klaus.render.failure import flow_text
 from pytest_klaus.render.summary import counts_text
@@ -41,40 +41,37 @@ def run_heading(run: RunSummary) -> Text:
     return Text.assemble(status_text(run.status), f"  {', '.join(facts)}")
 
 
-def stored_run_parts(run: RunSummary, records: Iterable[Record], *, in_full: bool) -> Iterator[Text]:
+def stored_run_parts(run: RunSummary, records: Iterable[StepRecord], *, in_full: bool) -> Iterator[Text]:
     yield Text.assemble((f"run {clipped(run.run_id, 80)}", "bold"), "\n", run_heading(run))
     steps = f"{counted(run.counts.total(), 'step')} ({counts_text(run.counts)})"
     yield Text(f"{counted(len(run.flows), 'flow')}, {steps} in {duration(run.duration_ms)}")
     heading = None
     for record in records:
-        if heading != (heading := (with_row(record["flow"], record.get("iteration")), record.get("file", ""))):
+        if heading != (heading := (with_row(record.flow, record.iteration), record.file or "")):
             yield Text.assemble("\n", (printable(heading[0]), "bold"), (f"  {printable(heading[1])}".rstrip(), "dim"))
         yield _step_line(record)
-        if in_full or record["status"] in ("failed", "error"):
+        if in_full or record.went_wrong:
             yield from _details(record, in_full=in_full)
 
 
-def _step_line(record: Record) -> Text:
-    request, response = record.get("request"), record.get("response")
-    detail = record.get("skipReason", "")
-    if request:
-        took, answer = duration(record.get("durationMs", 0)), response.get("status", "") if response else "---"
-        detail = f"{took:>7}  {answer}  {request.get('method', '')} {request.get('url', '')}"
-    name = Text(clipped(record["step"], 80))
+def _step_line(record: StepRecord) -> Text:
+    detail = record.skip_reason or ""
+    if request := record.request:
+        answer = record.response.status if record.response else "---"
+        detail = f"{duration(record.duration_ms):>7}  {answer}  {request.method} {request.url}"
+    name = Text(clipped(record.step, 80))
     name.pad_right(max(_NAME_WIDTH - name.cell_len, 0) if detail else 0)
-    return Text.assemble("  ", status_text(record["status"], 8), name, (f" {clipped(detail, 160)}".rstrip(), "dim"))
+    return Text.assemble("  ", status_text(record.status, 8), name, (f" {clipped(detail, 160)}".rstrip(), "dim"))
 
 
-def _details(record: Record, *, in_full: bool) -> Iterator[Text]:
+def _details(record: StepRecord, *, in_full: bool) -> Iterator[Text]:
     indent = " " * 8
-    if "error" in record:
-        yield Text(f"{indent}  {clipped(as_text(record['error']), 1000)}", STYLES["error"])
-    results = [result for result in record.get("assertions", ()) if in_full or not result["ok"]]
+    if record.error is not None:
+        yield Text(f"{indent}  {clipped(as_text(record.error), 1000)}", STYLES["error"])
+    results = [result for result in record.assertions if in_full or not result.ok]
     for result in results if in_full else results[:_BRIEF_ASSERTIONS]:
-        words = clipped(result.get("message") or result.get("kind", ""), 400)
-        yield Text(f"{indent}  {'ok ' if result['ok'] else ''}{words}", "green" if result["ok"] else "red")
-    lines = labelled("request", request_lines(record, _FULL)) if in_full and "request" in record else []
-    if "response" in record:
-        headers = record["response"].get("headers", {}) if in_full else {}
-        lines += labelled("response", response_lines(record, _FULL if in_full else _BRIEF, headers))
+        words = clipped(result.message or result.kind, 400)
+        yield Text(f"{indent}  {'ok ' if result.ok else ''}{words}", "green" if result.ok else "red")
+    lines = labelled("request", request_lines(record, _FULL)) if in_full else []
+    lines += labelled("response", response_lines(record, _FULL) if in_full else response_lines(record, _BRIEF, ()))
     yield from (Text(indent + line) for line in lines)

@@ -9,7 +9,7 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from pytest_klaus.findings import RunSummary, Sample, StepStats
-from pytest_klaus.records import Record
+from pytest_klaus.records import JsonObject
 from pytest_klaus.render.summary import counts_text
 from pytest_klaus.render.text import clipped, duration, local_time, short_commit, short_id
 from pytest_klaus.values import as_text, is_number
@@ -36,7 +36,7 @@ def _whole(header: str, *, is_number: bool = False) -> Column:
     return Column(header, no_wrap=True, justify="right" if is_number else "left")
 
 
-def steps_table(fields: list[str], rows: Iterable[Record]) -> Table:
+def steps_table(fields: list[str], rows: Iterable[JsonObject]) -> Table:
     table = _table(
         *(_whole(name, is_number=name == "durationMs") if name in _UNBROKEN else _name(name) for name in fields)
     )

@@ -1,12 +1,11 @@
 """Text from users and servers, made safe to show, and the small formats that all output shares."""
 
-import json
 import re
 from datetime import datetime
 from typing import Any
 
 from pytest_klaus.records import Git
-from pytest_klaus.values import ABSENT, compact, dump_json
+from pytest_klaus.values import ABSENT, compact, dump_json, indented
 
 # Controls, line and paragraph separators, bidirectional overrides, surrogates, and what XML forbids.
 _UNSHOWABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
@@ -42,7 +41,7 @@ def json_lines(value: Any, *, max_lines: int, width: int) -> list[str]:
     """Indented if that fits in `max_lines`, else compact and clipped to what they would hold."""
     text = compact(value)
     if min(width, 110) < len(text) <= max_lines * width:
-        lines = json.dumps(value, ensure_ascii=False, indent=2).split("\n")
+        lines = indented(value).split("\n")
         if len(lines) <= max_lines:
             return [printable(line) for line in lines]
     return [clipped(text, max_lines * width // 2)]
@@ -62,11 +61,8 @@ def short_id(run_id: str) -> str:
     return printable(run_id[:8])
 
 
-def short_commit(git: Git | dict[str, Any] | None) -> str:
-    commit, dirty = (
-        (git.commit, git.dirty) if isinstance(git, Git) else ((git or {}).get(key) for key in ("commit", "dirty"))
-    )
-    return printable(str(commit)[:7]) + ("+dirty" if dirty else "") if commit else ""
+def short_commit(git: Git | None) -> str:
+    return printable(git.commit[:7]) + ("+dirty" if git.dirty else "") if git and git.commit else ""
 
 
 def with_row(flow: str, iteration: int | None) -> str:

@@ -6,8 +6,9 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
+from pytest_klaus.records import Binary
 from pytest_klaus.transport.cookies import Jar
-from pytest_klaus.values import ABSENT, parse_json
+from pytest_klaus.values import ABSENT, MAX_JSON_DEPTH, parse_json
 
 DEFAULT_MAX_BYTES = 100 * 2**20
 DEFAULT_TIMEOUT_MS = 30_000
@@ -38,10 +39,6 @@ class Response:
     # The Set-Cookie lines of every hop.
     set_cookies: list[str] = field(default_factory=list)
     redirects: list[str] = field(default_factory=list)
-    events: list[dict[str, str]] = field(default_factory=list)
-    messages: list[str] = field(default_factory=list)
-    close_code: int | None = None
-    close_reason: str = ""
     overhead_seconds: float = 0
 
     @property
@@ -67,6 +64,18 @@ class Response:
     def json(self) -> Any:
         return parse_json(self.text) if self.claims_json else ABSENT
 
-    def fingerprint(self) -> dict[str, Any]:
+    @property
+    def why_not_json(self) -> str:
+        if not self.text:
+            return "the body is empty, not JSON"
+        if self.claims_json:
+            return f"the body is not JSON, or passes the limit of {MAX_JSON_DEPTH} levels or the range of numbers"
+        return f"the body is not JSON: its type is {self.headers.get('content-type', 'not given')}"
+
+    @property
+    def is_binary(self) -> bool:
+        return "\0" in self.text
+
+    def fingerprint(self) -> Binary:
         content = self.content or b""
-        return {"size": len(content), "sha256": hashlib.sha256(content).hexdigest()}
+        return Binary(len(content), hashlib.sha256(content).hexdigest())

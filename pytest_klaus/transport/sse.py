@@ -26,9 +26,9 @@ def listen(
     *,
     max_duration_ms: int,
     timeout_covers_stream: bool,
-    is_last: Callable[[Event], bool],
+    take: Callable[[Event], bool],
 ) -> None:
-    """Adds events to `response` until `is_last`, the end of the stream, or `max_duration_ms`."""
+    """Gives each event to `take` until that returns False, the stream ends, or `max_duration_ms` is up."""
     deadline = Deadline(min(request.timeout_ms, max_duration_ms), stop)
     with opened(network, request, response, deadline) as chunks:
         if response.media_type != MEDIA_TYPE:
@@ -38,8 +38,7 @@ def listen(
             deadline.limit_ms = max_duration_ms
         try:
             for event in parse_events(chunks):
-                response.events.append(event)
-                if is_last(event):
+                if not take(event):
                     return
         except Expired:
             if deadline.limit_ms < max_duration_ms:

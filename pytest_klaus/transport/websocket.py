@@ -111,11 +111,12 @@ class _HandshakeWire(_Wire):
 
 
 class Conversation:
-    def __init__(self, library: websocket.WebSocket, wire: _Wire, response: Response, peer: str) -> None:
+    def __init__(self, library: websocket.WebSocket, wire: _Wire, peer: str) -> None:
         self._library = library
         self._wire = wire
-        self._response = response
         self._peer = peer
+        self.close_code: int | None = None
+        self.close_reason = ""
         self.closed_by_peer = False
 
     def send(self, text: str) -> None:
@@ -126,7 +127,7 @@ class Conversation:
             raise StepError(f"timed out after {limit} ms sending a message to {self._peer}") from None
 
     def receive(self) -> str | None:
-        """The next message, which is also added to the response. None once the peer has closed or time is up."""
+        """The next message. None once the peer has closed or time is up."""
         data = bytearray()
         kind = None
         try:
@@ -137,15 +138,14 @@ class Conversation:
                 self._wire.allowance = allowance - _MAX_FRAME_OVERHEAD - len(frame.data)
                 if opcode == ABNF.OPCODE_CLOSE:
                     self.closed_by_peer = True
-                    self._response.close_code = int.from_bytes(frame.data[:2]) if frame.data else None
-                    self._response.close_reason = frame.data[2:].decode("utf-8", "replace")
+                    self.close_code = int.from_bytes(frame.data[:2]) if frame.data else None
+                    self.close_reason = frame.data[2:].decode("utf-8", "replace")
                 elif opcode in (ABNF.OPCODE_TEXT, ABNF.OPCODE_BINARY, ABNF.OPCODE_CONT):
                     kind = kind or opcode
                     data += frame.data
                     if frame.fin:
                         readable = data if kind == ABNF.OPCODE_TEXT else base64.b64encode(data)
-                        self._response.messages.append(readable.decode("utf-8", "replace"))
-                        return self._response.messages[-1]
+                        return readable.decode("utf-8", "replace")
         except Expired:
             pass
         except OSError:
@@ -189,7 +189,7 @@ def connected(
         if subprotocols and response.headers.get("sec-websocket-protocol") not in subprotocols:
             raise StepError(f"{peer} accepted none of the subprotocols {', '.join(subprotocols)}")
         deadline.limit_ms = max_duration_ms
-        conversation = Conversation(library, wire, response, peer)
+        conversation = Conversation(library, wire, peer)
         yield conversation
         conversation.close()
     finally:

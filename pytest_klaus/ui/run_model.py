@@ -8,7 +8,7 @@ from pytest_klaus.history.baselines import RecentPasses, since_last_pass
 from pytest_klaus.history.entries import Entry
 from pytest_klaus.history.reader import Reader
 from pytest_klaus.history.runs import summary_of
-from pytest_klaus.records import Record, Status, worst
+from pytest_klaus.records import Status, StepRecord, worst
 from pytest_klaus.render.curl import curl_lines, may_set_cookies
 from pytest_klaus.render.text import with_row
 
@@ -66,10 +66,10 @@ class RunModel:
         width = min(max((last_start + last.duration_ms - start) / whole * 100, 0.8), 100)
         return round(min(start / whole * 100, 100 - width), 2), round(width, 2)
 
-    def last_pass(self, record: Record) -> LastPass | None:
+    def last_pass(self, record: StepRecord) -> LastPass | None:
         return since_last_pass(self._passes, record)
 
-    def curl(self, entry: Entry, record: Record) -> str:
+    def curl(self, entry: Entry, record: StepRecord) -> str:
         """Empty if it is too long for a page."""
         given_cookies = self.flow_of(entry).first_given_cookies
         may_lack_cookies = given_cookies is not None and given_cookies.order() < entry.order()

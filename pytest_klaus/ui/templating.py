@@ -8,7 +8,7 @@ from markupsafe import Markup
 
 from pytest_klaus.render import text
 from pytest_klaus.render.changes import STILL_LEARNING, from_first_difference, noise_note
-from pytest_klaus.render.exchange import missing_body
+from pytest_klaus.render.exchange import missing_body, shown_body
 from pytest_klaus.render.summary import counts_text
 from pytest_klaus.ui.json_tree import body_markup
 from pytest_klaus.ui.run_model import locator_of
@@ -52,6 +52,6 @@ TEMPLATES.filters |= {
             text.shown_value,
             text.with_row,
         ),
-        *(as_text, body_markup, counted, counts_text, locator_of, missing_body, noise_note),
+        *(as_text, body_markup, counted, counts_text, locator_of, missing_body, noise_note, shown_body),
     )
 }

@@ -90,14 +90,14 @@ FAIL_ON_EVENTS = [
 
 
 @pytest.fixture(scope="module")
-def statuses(shared_project):
+def statuses(shared_flows):
     request = {"method": "POST", "body": BODY}
     steps = [get("/mirror", ascii(check), check=check, request=request) for check in HOLD + FAIL]
     stream = {"query": {"data": ["plain", '{"n":1}', '{"n":3}']}}
     steps += [get("/events", ascii(check), check=check, request=stream, sse={}) for check in FAIL_ON_EVENTS]
-    shared_project.flow("table", *(step | {"continueOnError": True} for step in steps))
-    shared_project.run().expect(4)
-    return shared_project.statuses()
+    shared_flows.flow("table", *(step | {"continueOnError": True} for step in steps))
+    shared_flows.run()
+    return shared_flows.statuses()
 
 
 @pytest.mark.parametrize("check", HOLD, ids=ascii)

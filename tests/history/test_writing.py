@@ -11,13 +11,13 @@ from pytest_klaus.flow.schema_library import jsonschema
 from tests.support.project import failing, finish, get, posix_only, wait_until
 
 APPENDER = """
-import sys
-from pathlib import Path
-from pytest_klaus.history.writer import write_record
+import json, sys
+from pytest_klaus.history.writer import append_line
 
 for number in range(int(sys.argv[2])):
     head = {"v": 1, "runId": sys.argv[1], "flow": "f", "step": str(number), "status": "passed"}
-    write_record(Path(".klaus"), head | {"startedAt": "2026-03-01T12:00:00.000Z", "filler": sys.argv[1] * 2**20})
+    line = head | {"startedAt": "2026-03-01T12:00:00.000Z", "filler": sys.argv[1] * 2**20}
+    append_line(".klaus/history/2026-03-01.jsonl", json.dumps(line).encode())
 """
 
 

@@ -57,19 +57,12 @@ def failing(name="bad", **keys):
     return get("/reply?status=500", name, 200, **keys)
 
 
-class Project:
+class Folder:
+    """The files that a user writes, and the lines that running them gave. A subclass has `lines`."""
+
     def __init__(self, folder, api):
         self.folder = folder
         self.api = api
-        self.env = {
-            name: value
-            for name, value in os.environ.items()
-            if not name.startswith(_NOT_INHERITED) and not name.lower().endswith("_proxy")
-        }
-        self.env |= {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", "COLUMNS": "200", "PYTHONIOENCODING": "utf-8"}
-        self.write(
-            "pytest.ini", f"[pytest]\naddopts = -p klaus --klaus-var=base={api.url} --klaus-var=ws={api.ws_url}\n"
-        )
 
     def write(self, name, content):
         path = self.folder / name
@@ -88,6 +81,30 @@ class Project:
 
     def config(self, **keys):
         return self.yaml("klaus.config.yaml", keys)
+
+    def errors(self):
+        return {line["step"]: line["error"] for line in self.lines("errors")}
+
+    def steps(self):
+        """The last line of each step, from history or error log."""
+        return {line["step"]: line for line in self.lines() + self.lines("errors")}
+
+    def statuses(self):
+        return {name: line["status"] for name, line in self.steps().items()}
+
+
+class Project(Folder):
+    def __init__(self, folder, api):
+        super().__init__(folder, api)
+        self.env = {
+            name: value
+            for name, value in os.environ.items()
+            if not name.startswith(_NOT_INHERITED) and not name.lower().endswith("_proxy")
+        }
+        self.env |= {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", "COLUMNS": "200", "PYTHONIOENCODING": "utf-8"}
+        self.write(
+            "pytest.ini", f"[pytest]\naddopts = -p klaus --klaus-var=base={api.url} --klaus-var=ws={api.ws_url}\n"
+        )
 
     def start(self, *command, env=None, cwd=".", **options):
         options = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE} | options
@@ -109,16 +126,6 @@ class Project:
     def lines(self, folder="history"):
         files = sorted((self.folder / ".klaus" / folder).glob("*.jsonl"))
         return [json.loads(line) for file in files for line in file.read_bytes().split(b"\n")[:-1]]
-
-    def errors(self):
-        return {line["step"]: line["error"] for line in self.lines("errors")}
-
-    def steps(self):
-        """The last line of each step, from history or error log."""
-        return {line["step"]: line for line in self.lines() + self.lines("errors")}
-
-    def statuses(self):
-        return {name: line["status"] for name, line in self.steps().items()}
 
 
 def finish(process):

@@ -1,0 +1,49 @@
+"""What the engine asks of every kind of step."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from pytest_klaus.engine.context import Context
+from pytest_klaus.engine.results import Result
+from pytest_klaus.flow.assertions import Assertions
+from pytest_klaus.flow.model import Capture, Step
+from pytest_klaus.records import StepRecord
+from pytest_klaus.transport.deadline import Stop
+
+
+class Action(ABC):
+    """What one attempt at a step does. It keeps what it has learnt, so an error leaves that for the record."""
+
+    def __init__(self, step: Step, context: Context) -> None:
+        self.step = step
+        self.context = context
+        self.duration_ms: float = 0
+
+    @abstractmethod
+    def prepare(self) -> None:
+        """Fills the templates and sends nothing. A StepError from here is not retried."""
+
+    @abstractmethod
+    def perform(self, stop: Stop) -> list[Result]:
+        """Carries the step out and sets `duration_ms`. Returns the results of what it waited for, such as `until`."""
+
+    @property
+    @abstractmethod
+    def was_answered(self) -> bool:
+        """Whether anything came back, even if `perform` then raised."""
+
+    @abstractmethod
+    def check(self, block: Assertions) -> Iterator[Result]: ...
+
+    @abstractmethod
+    def capture(self, source: str | Capture) -> Any:
+        """Raises StepError, with the reason, if there is no such value."""
+
+    @abstractmethod
+    def describe(self, record: StepRecord) -> None:
+        """Adds the request and the response to `record`, unmasked, as far as there were any."""
+
+    def cookies(self) -> Iterable[str]:
+        """Each `name=value` that the step met, also where its record does not show it."""
+        return ()

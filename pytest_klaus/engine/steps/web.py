@@ -1,0 +1,152 @@
+"""What HTTP, SSE and WebSocket steps share: a request made from templates, and the head of a response."""
+
+import re
+import time
+from abc import abstractmethod
+from collections.abc import Iterable, Iterator
+from typing import Any
+from urllib.parse import quote, unquote_plus, urlencode
+
+from pytest_klaus.engine import checks
+from pytest_klaus.engine.bodies import NO_BODY, Body, build_body, render_parameters
+from pytest_klaus.engine.context import Context
+from pytest_klaus.engine.results import Result
+from pytest_klaus.engine.steps.base import Action
+from pytest_klaus.errors import StepError
+from pytest_klaus.flow.assertions import Assertions
+from pytest_klaus.flow.model import Auth, Capture, Parameters, Step
+from pytest_klaus.records import MASK, RecordedRequest, RecordedResponse, StepRecord, header_value
+from pytest_klaus.transport.cookies import name_and_value
+from pytest_klaus.transport.deadline import Stop
+from pytest_klaus.transport.http import SAFE_METHODS
+from pytest_klaus.transport.messages import Request, Response
+
+
+class WebAction(Action):
+    request: Request
+
+    def __init__(self, step: Step, context: Context) -> None:
+        super().__init__(step, context)
+        self.response = Response()
+        self.recorded: RecordedRequest | None = None
+        # When the exchange ended, if `exchange` went on after that.
+        self.ended_at: float | None = None
+        written = step.ws or step.request
+        assert written is not None
+        self._written = written
+
+    @abstractmethod
+    def exchange(self, stop: Stop) -> list[Result]:
+        """Sends `request` and fills in `response`."""
+
+    @abstractmethod
+    def capture_content(self, source: str | Capture) -> Any:
+        """A capture from anything but the status, a header or a cookie."""
+
+    def prepare(self) -> None:
+        context, scope, written = self.context, self.context.scope, self.step.request
+        by_name = {
+            name.lower(): (name, value)
+            for layer in (*context.header_layers, self._written.headers)
+            for name, value in layer.items()
+        }
+        headers = {name: scope.text(value) for name, value in by_name.values()}
+        url = scope.url(self._written.url).strip()
+        method, body, timeout_ms = "WS", NO_BODY, context.timeout_ms
+        if written:
+            method = (written.method or "POST").upper()
+            url = with_query(url, render_parameters(written.query, scope))
+            body = build_body(written, scope, context.case.project)
+            timeout_ms = written.timeout_ms or timeout_ms
+        sent = _with_content_type(headers, body)
+        self.request = Request(
+            method, url, sent, body.data, timeout_ms, context.max_bytes, context.max_redirects, context.jar
+        )
+        self.recorded = RecordedRequest(method, url, body.kind, headers=headers, body=body.recorded)
+        if context.read_only and method not in SAFE_METHODS:
+            context.refuse(method if written else "a WebSocket")
+
+    def perform(self, stop: Stop) -> list[Result]:
+        self._authorize(stop)
+        self.context.network()
+        started = time.perf_counter()
+        try:
+            return self.exchange(stop)
+        finally:
+            seconds = (self.ended_at or time.perf_counter()) - started - self.response.overhead_seconds
+            self.duration_ms = round(seconds * 1000, 2)
+
+    def _authorize(self, stop: Stop) -> None:
+        """The nearest choice wins: the step's `auth`, its own Authorization header, then the flow's `auth`."""
+        assert self.recorded is not None
+        context = self.context
+        auth: Auth | str | None = self.step.request.auth if self.step.request else None
+        if auth is None and context.auth and header_value(self._written.headers, "authorization") is None:
+            auth = context.auth
+        if isinstance(auth, Auth):
+            value = context.authorizer.header(auth, context.scope, context.network(), self.request.timeout_ms, stop)
+            for headers, entry in (
+                (self.request.headers, value),
+                (self.recorded.headers, f"{value.split()[0]} {MASK}"),
+            ):
+                headers[next((name for name in headers if name.lower() == "authorization"), "Authorization")] = entry
+
+    @property
+    def was_answered(self) -> bool:
+        return bool(self.response.status)
+
+    def check_head(self, block: Assertions) -> Iterator[Result]:
+        return checks.on_head(block, self.response.status, self.response.headers, self.context.scope)
+
+    def capture(self, source: str | Capture) -> Any:
+        if isinstance(source, str) or not (source.status or source.header or source.cookie):
+            return self.capture_content(source)
+        if source.header:
+            if source.header.lower() not in self.response.headers:
+                raise StepError(f"the response has no header {source.header}")
+            return self.response.headers[source.header.lower()]
+        if source.cookie:
+            cookies = self._jar_values() | dict(map(name_and_value, self.response.set_cookies))
+            if source.cookie not in cookies:
+                raise StepError(f"no cookie {source.cookie} was set")
+            return cookies[source.cookie]
+        return self.response.status
+
+    def describe(self, record: StepRecord) -> None:
+        record.request = self.recorded
+        record.redirects = self.response.redirects or None
+        if self.was_answered:
+            record.response = RecordedResponse(self.response.status, headers=self.response.headers)
+
+    def cookies(self) -> Iterable[str]:
+        yield from (line.partition(";")[0] for line in self.response.set_cookies)
+        yield from (f"{name}={value}" for name, value in self._jar_values().items())
+
+    def _jar_values(self) -> dict[str, str]:
+        return self.context.jar.values() if self.context.jar else {}
+
+
+def with_query(url: str, query: Parameters) -> str:
+    """Merges `query` in. A key that the URL has keeps its position; the URL's other pairs stay as typed."""
+    if not query:
+        return url
+    rest, hash_sign, fragment = url.partition("#")
+    base, _, own = rest.partition("?")
+    pending = {key: urlencode({key: value}, True, quote_via=quote, errors="replace") for key, value in query.items()}
+    pairs = []
+    for pair in own.split("&"):
+        key = unquote_plus(pair.partition("=")[0])
+        pairs.append(pending.pop(key, "") if key in query else pair)
+    merged = "&".join(filter(None, [*pairs, *pending.values()]))
+    return base + (f"?{merged}" if merged else "") + hash_sign + fragment
+
+
+def _with_content_type(headers: dict[str, str], body: Body) -> dict[str, str]:
+    if body.implied_type is None:
+        return dict(headers)
+    name = next((name for name in headers if name.lower() == "content-type"), "Content-Type")
+    content_type = headers.get(name, body.implied_type)
+    if body.kind == "multipart":
+        boundary = body.implied_type.partition(";")[2]
+        content_type = re.sub(r"(?i);\s*boundary=[^;]*", "", content_type) + f";{boundary}"
+    return headers | {name: content_type}

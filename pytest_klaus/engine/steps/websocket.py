@@ -1,0 +1,108 @@
+"""A WebSocket step: what it sends, and when it has heard enough."""
+
+import time
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from pytest_klaus.engine import captures, checks
+from pytest_klaus.engine.checks import ItemJudge
+from pytest_klaus.engine.context import Context
+from pytest_klaus.engine.results import Result
+from pytest_klaus.engine.steps.web import WebAction
+from pytest_klaus.errors import StepError
+from pytest_klaus.flow.assertions import Assertions
+from pytest_klaus.flow.model import Capture, Step
+from pytest_klaus.records import StepRecord
+from pytest_klaus.transport.address import split_url
+from pytest_klaus.transport.deadline import Stop
+from pytest_klaus.transport.websocket import Conversation, connected
+from pytest_klaus.values import ABSENT, as_text
+
+_NORMAL_CLOSE_CODES = (None, 1000, 1001)
+
+
+class _Wait(NamedTuple):
+    kind: str
+    judge: ItemJudge
+
+
+class WebSocketAction(WebAction):
+    def __init__(self, step: Step, context: Context) -> None:
+        super().__init__(step, context)
+        assert step.ws is not None
+        self._ws = step.ws
+        self._sent: list[Any] = []
+        self._received: list[str] = []
+        self._conversation: Conversation | None = None
+
+    @property
+    def _close_code(self) -> int | None:
+        return self._conversation.close_code if self._conversation else None
+
+    def exchange(self, stop: Stop) -> list[Result]:
+        started = time.perf_counter()
+        ws, network, moves = self._ws, self.context.network(), self._moves()
+        asserts_close = bool(self.step.checks and self.step.checks.close_code is not None)
+        network.route(split_url(self.request.url, "ws"))
+        self.response.overhead_seconds = time.perf_counter() - started
+        with connected(
+            network, self.request, self.response, stop, max_duration_ms=ws.max_duration_ms, subprotocols=ws.subprotocols
+        ) as self._conversation:
+            results = self._play(self._conversation, moves)
+            ends_on_a_match = bool(moves) and isinstance(moves[-1], _Wait)
+            if all(result.ok for result in results) and (asserts_close or not ends_on_a_match):
+                for _ in self._incoming(self._conversation):
+                    pass
+            ended_at = time.perf_counter()
+        self.ended_at = ended_at
+        if self._close_code not in _NORMAL_CLOSE_CODES and not asserts_close:
+            reason = f" ({self._conversation.close_reason})" if self._conversation.close_reason else ""
+            raise StepError(
+                f"the peer closed the WebSocket with code {self._close_code}{reason}; if it should, assert closeCode"
+            )
+        return results
+
+    def _moves(self) -> list[Any]:
+        """Each message to send and each wait, in order."""
+        ws, scope = self._ws, self.context.scope
+        moves = [scope.value(message) for message in ws.send]
+        for line in ws.script:
+            moves.append(_Wait("expect", ItemJudge(line.expect, scope)) if line.expect else scope.value(line.send))
+        return moves + ([_Wait("until", ItemJudge(ws.until, scope))] if ws.until else [])
+
+    def _play(self, conversation: Conversation, moves: list[Any]) -> list[Result]:
+        """As far as the first wait that is in vain."""
+        results = []
+        for move in moves:
+            if isinstance(move, _Wait):
+                before = len(self._received)
+                matched = next(filter(move.judge.matches, self._incoming(conversation)), None)
+                results.append(move.judge.outcome(move.kind, "message", matched, self._received[before:]))
+                if matched is None:
+                    break
+            else:
+                conversation.send(as_text(move))
+                self._sent.append(move)
+        return results
+
+    def _incoming(self, conversation: Conversation) -> Iterator[str]:
+        while len(self._received) < self._ws.max_messages and (message := conversation.receive()) is not None:
+            self._received.append(message)
+            yield message
+
+    def check(self, block: Assertions) -> Iterator[Result]:
+        yield from self.check_head(block)
+        yield from checks.on_duration(block, self.duration_ms)
+        yield from checks.on_items(block.message_count, block.messages, "message", self._received, self.context.scope)
+        yield from checks.on_close_code(block, self._close_code)
+
+    def capture_content(self, source: str | Capture) -> Any:
+        return captures.from_items(source, self._received, self.context.scope)
+
+    def describe(self, record: StepRecord) -> None:
+        super().describe(record)
+        record.close_code = self._close_code
+        if record.request:
+            record.request.body = self._sent or ABSENT
+        if record.response and record.response.status == 101:
+            record.response.body = self._received

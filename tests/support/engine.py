@@ -1,0 +1,57 @@
+"""A project whose flows run in this process, without pytest: for tests of the language and the engine."""
+
+import os
+from pathlib import Path
+from unittest.mock import patch
+
+from pytest_klaus.engine.interrupts import Stops
+from pytest_klaus.engine.run import Run
+from pytest_klaus.engine.secrets import Secrets
+from pytest_klaus.errors import DefinitionError
+from pytest_klaus.flow.cases import Catalog, Choices
+from pytest_klaus.outcomes import StepOutcome
+from pytest_klaus.render.problems import problems_text
+from pytest_klaus.values import dump_json, parse_json
+from tests.support.project import Folder
+
+
+class Flows(Folder):
+    """`run` has the flows of flows/ talk to real servers, and keeps their lines as history would store them."""
+
+    def __init__(self, folder, api):
+        super().__init__(folder, api)
+        self.stored = []
+
+    def cases(self, env=None):
+        catalog = Catalog(self.folder, self.folder, Choices(env))
+        return [case for path in sorted(Path(self.folder, "flows").rglob("*.yaml")) for case in catalog.cases(path)]
+
+    def problems(self):
+        """What loading the flows reports. Empty if they are valid."""
+        try:
+            self.cases()
+        except DefinitionError as error:
+            return problems_text(error.problems, self.folder)
+        return ""
+
+    def run(self, *, variables=None, fixtures=None, env=None, os_variables=None, allow_protected=False):
+        """The status of each flow, by name. `variables` are as from --var, and `fixtures` as from klaus_vars."""
+        given = {"base": self.api.url, "ws": self.api.ws_url} | (variables or {})
+        run = Run("run", self.folder, given, Secrets(), self._keep, allow_protected=allow_protected)
+        with patch.dict(os.environ, os_variables or {}):
+            cases = self.cases(env)
+            for case in cases:
+                run.admit(case)
+            run.get_ready()
+            try:
+                return {case.flow.name: run.execute(case, [fixtures or {}], Stops()).outcome.status for case in cases}
+            finally:
+                run.close()
+
+    def _keep(self, case, step, record, evidence):
+        self.stored.append(dump_json(record).decode())
+        return StepOutcome(step.name, record.status, record.duration_ms, 0)
+
+    def lines(self, folder="history"):
+        lines = map(parse_json, self.stored)
+        return [line for line in lines if (line["status"] == "error") == (folder == "errors")]
