@@ -1,38 +1,30 @@
 """The variables of one flow's execution, and templates rendered with them."""
 
-import base64
 import os
 import re
 import time
 import uuid
 from collections.abc import Callable, Collection, Mapping, Sequence
 from datetime import UTC, datetime
-from typing import Any, NamedTuple
-from urllib.parse import quote
+from typing import Any
 
 import msgspec
 
 from pytest_klaus.engine.secrets import Secrets
 from pytest_klaus.errors import StepError
 from pytest_klaus.flow.cases import Case
+from pytest_klaus.language.expected import Either
 from pytest_klaus.language.template import OS_PREFIX, Placeholder, has_placeholder, parse
 from pytest_klaus.paths import from_os
 from pytest_klaus.records import timestamp
 from pytest_klaus.spelling import nearest
-from pytest_klaus.values import ABSENT, as_number, as_text
+from pytest_klaus.values import ABSENT, as_text
 
 _GENERATORS: dict[str, Callable[[], Any]] = {
     "newUuid": lambda: str(uuid.uuid4()),
     "newDate": lambda: timestamp(datetime.now(UTC)),
     "newTimestamp": lambda: time.time_ns() // 1_000_000,
 }
-
-
-class Either(NamedTuple):
-    """An expected value written as one placeholder alone: its text will do, and so will its own JSON value."""
-
-    text: str
-    value: Any
 
 
 def os_variable(name: str, secrets: Secrets, revealed: Collection[str]) -> str | None:
@@ -113,7 +105,7 @@ class Scope:
         if len(parts) != 1 or isinstance(alone := parts[0], str):
             return self.text(written)
         found = self._filtered(alone)
-        if isinstance(found, str) or (alone.filters and alone.filters[-1] in ("typed", "number")):
+        if isinstance(found, str) or (alone.filters and alone.filters[-1].keeps_type):
             return found
         return Either(as_text(found), found) if lenient else as_text(found)
 
@@ -122,13 +114,11 @@ class Scope:
         if not placeholder.filters:
             return value
         is_secret = bool(self._secrets.spans(as_text(value)))
-        for name in placeholder.filters:
-            if name == "number":
-                if (value := as_number(value)) is None:
-                    raise StepError(f'the variable "{placeholder.name}" does not hold a number')
-            elif name != "typed":
-                data = as_text(value).encode("utf-8", "replace")
-                value = quote(data, safe="") if name == "urlencode" else base64.b64encode(data).decode()
+        try:
+            for entry in placeholder.filters:
+                value = entry.apply(value)
+        except ValueError as error:
+            raise StepError(f'the variable "{placeholder.name}" {error}') from None
         if is_secret and not isinstance(value, dict | list):
             self._secrets.add(as_text(value))
         return value

@@ -4,9 +4,9 @@ import re
 from functools import lru_cache
 from typing import NamedTuple
 
+from pytest_klaus.language.filters import FILTERS, Filter
 from pytest_klaus.spelling import nearest
 
-FILTERS = ("typed", "number", "urlencode", "base64")
 GENERATED = ("newUuid", "newDate", "newTimestamp")
 OS_PREFIX = "env."
 
@@ -16,7 +16,7 @@ _HALF_CLOSED = re.compile(r"\{\{ *[A-Za-z_][\w.-]* *\}(?!\})")
 
 class Placeholder(NamedTuple):
     name: str
-    filters: tuple[str, ...]
+    filters: tuple[Filter, ...]
 
 
 @lru_cache(maxsize=4096)
@@ -30,8 +30,10 @@ def parse(text: str) -> tuple[str | Placeholder, ...]:
         position = token.end()
     parts.append(_literal(text[position:]))
     filled = tuple(part for part in parts if part)
-    if len(filled) > 1 and any(isinstance(part, Placeholder) and "typed" in part.filters for part in filled):
-        raise ValueError('the filter "typed" needs its placeholder alone in the string')
+    if len(filled) > 1:
+        used = (entry for part in filled if isinstance(part, Placeholder) for entry in part.filters)
+        for entry in (entry for entry in used if entry.must_stand_alone):
+            raise ValueError(f'the filter "{entry.key}" needs its placeholder alone in the string')
     return filled
 
 
@@ -47,7 +49,7 @@ def _placeholder(inside: str) -> Placeholder:
         raise ValueError("a placeholder needs a name; write {{ '{{' }} for literal braces")
     for unknown in (piece for piece in filters if piece not in FILTERS):
         raise ValueError(f'unknown filter "{unknown}"; {nearest(unknown, FILTERS) or "known: " + ", ".join(FILTERS)}')
-    return Placeholder(name, tuple(filters))
+    return Placeholder(name, tuple(FILTERS[key] for key in filters))
 
 
 def has_placeholder(text: str) -> bool:

@@ -1,0 +1,40 @@
+"""Expected values with their templates filled, and how a value that was found is compared with one."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from pytest_klaus.values import json_equal
+
+
+class Either(NamedTuple):
+    """An expected value written as one placeholder alone: its text will do, and so will its own JSON value."""
+
+    text: str
+    value: Any
+
+
+def as_json(wanted: Any) -> Any:
+    """`wanted` with the text of each Either in its place."""
+    if isinstance(wanted, Either):
+        return wanted.text
+    if isinstance(wanted, dict):
+        return {key: as_json(member) for key, member in wanted.items()}
+    return [as_json(item) for item in wanted] if isinstance(wanted, list) else wanted
+
+
+def equals(found: Any, wanted: Any, same: Callable[[Any, Any], bool] | None = None) -> bool:
+    same = same or equals
+    if isinstance(wanted, Either):
+        return bool(found == wanted.text) or same(found, wanted.value)
+    if isinstance(wanted, dict) and isinstance(found, dict):
+        return found.keys() == wanted.keys() and all(same(found[key], wanted[key]) for key in wanted)
+    if isinstance(wanted, list) and isinstance(found, list):
+        return len(found) == len(wanted) and all(map(same, found, wanted))
+    return json_equal(found, wanted)
+
+
+def covers(found: Any, wanted: Any) -> bool:
+    """Equality in which an object, at any depth, may have more members than are wanted."""
+    if isinstance(wanted, dict) and isinstance(found, dict):
+        return all(key in found and covers(found[key], member) for key, member in wanted.items())
+    return equals(found, wanted, covers)

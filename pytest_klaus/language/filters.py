@@ -1,0 +1,37 @@
+"""The table of filters: what may follow `|` in a placeholder. A new filter is a function and an entry here."""
+
+import base64
+from collections.abc import Callable
+from typing import Any, NamedTuple
+from urllib.parse import quote
+
+from pytest_klaus.values import as_number, as_text
+
+
+class Filter(NamedTuple):
+    key: str
+    # Takes the value, then any arguments. Raises ValueError with words that can follow the variable's name.
+    apply: Callable[..., Any]
+    # Whether a placeholder that ends with it and stands alone gives a JSON value, where others give text.
+    keeps_type: bool = False
+    # Whether it is refused in a placeholder that has other text around it.
+    must_stand_alone: bool = False
+
+
+def _number(value: Any) -> Any:
+    if (number := as_number(value)) is None:
+        raise ValueError("does not hold a number")
+    return number
+
+
+def _bytes(value: Any) -> bytes:
+    return as_text(value).encode("utf-8", "replace")
+
+
+_TABLE = (
+    Filter("typed", lambda value: value, keeps_type=True, must_stand_alone=True),
+    Filter("number", _number, keeps_type=True),
+    Filter("urlencode", lambda value: quote(_bytes(value), safe="")),
+    Filter("base64", lambda value: base64.b64encode(_bytes(value)).decode()),
+)
+FILTERS = {entry.key: entry for entry in _TABLE}
