@@ -6,11 +6,11 @@ from collections import defaultdict
 from typing import NamedTuple
 from urllib.parse import quote_plus, urlencode
 
-from pytest_klaus.engine.matchers import brief
 from pytest_klaus.engine.scope import Scope
 from pytest_klaus.engine.secrets import Secrets
 from pytest_klaus.errors import StepError
 from pytest_klaus.flow.model import Auth, OAuth2
+from pytest_klaus.language.matching import brief
 from pytest_klaus.transport.address import basic_authorization
 from pytest_klaus.transport.deadline import Stop
 from pytest_klaus.transport.http import fetch

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import Any
 
-from pytest_klaus.engine.matchers import Expectation, Verdict, brief, expectations, finding, judge, wish
 from pytest_klaus.engine.results import Document, Result, result
 from pytest_klaus.engine.schema_checks import on_schema
 from pytest_klaus.engine.scope import Scope
@@ -12,7 +11,9 @@ from pytest_klaus.errors import StepError
 from pytest_klaus.flow.assertion_rules import STATUS_PATTERN
 from pytest_klaus.flow.assertions import Assertions, CountCheck, ItemCheck, ItemMatch, Matchers
 from pytest_klaus.language.jsonpath import deepest_match, find
-from pytest_klaus.values import ABSENT, counted, parse_json, parsed_if_json
+from pytest_klaus.language.matchers import expectations
+from pytest_klaus.language.matching import Expectation, Verdict, brief
+from pytest_klaus.values import ABSENT, counted, parse_json
 
 _NAMES_SHOWN = 6
 
@@ -41,7 +42,7 @@ def on_body(block: Assertions, body: Document, scope: Scope) -> Iterator[Result]
     for check in block.body:
         path = scope.text(check.path)
         if body.json is ABSENT:
-            yield from _unreadable(check, "body", f"{path}: {body.why_not_json}", expectations(check, scope))
+            yield from _unreadable(check, "body", f"{path}: {body.why_not_json}", expectations(check.given(), scope))
         else:
             found = find(path, body.json)
             for outcome in _matched(check, "body", path, found, scope):
@@ -98,22 +99,23 @@ def _status(block: Assertions, status: int, scope: Scope) -> Result:
 def _matched(
     entry: Matchers, family: str, subject: str, found: Any, scope: Scope, *, is_text: bool = False
 ) -> Iterator[Result]:
-    for expectation in expectations(entry, scope):
-        yield _judged(entry, family, subject, expectation, found, judge(expectation, found, is_text=is_text))
+    for expectation in expectations(entry.given(), scope):
+        yield _judged(entry, family, subject, expectation, found, expectation.judge(found, is_text))
 
 
 def _judged(
     entry: Matchers, family: str, subject: str, expectation: Expectation, found: Any, verdict: Verdict
 ) -> Result:
-    wanted = "" if verdict.ok else wish(expectation)
-    message = _says(subject, verdict.ok, wanted, finding(expectation, found, verdict))
-    kind = f"{family}.{expectation.matcher}"
-    return result(entry, expectation.matcher, kind, verdict.ok, expectation.shown, verdict.actual, message)
+    matcher = expectation.matcher
+    message = _says(subject, verdict.ok, "" if verdict.ok else expectation.wish, matcher.finding(found, verdict))
+    kind = f"{family}.{matcher.key}"
+    return result(entry, matcher.key, kind, verdict.ok, expectation.shown, verdict.actual, message)
 
 
 def _unreadable(entry: Matchers, family: str, message: str, wanted: list[Expectation]) -> Iterator[Result]:
-    for matcher, _, shown in wanted:
-        yield result(entry, matcher, f"{family}.{matcher}", False, shown, ABSENT, message)
+    for expectation in wanted:
+        key = expectation.matcher.key
+        yield result(entry, key, f"{family}.{key}", False, expectation.shown, ABSENT, message)
 
 
 def _count(check: CountCheck, noun: str, count: int) -> Iterator[Result]:
@@ -130,29 +132,20 @@ class ItemJudge:
     def __init__(self, entry: ItemMatch, scope: Scope) -> None:
         self._entry = entry
         self.path = scope.text(entry.path) if entry.path else None
-        self.expectations = expectations(entry, scope)
+        self.expectations = expectations(entry.given(), scope)
 
     def judge(self, item: str) -> tuple[Any, list[Verdict]] | None:
         """The value looked at and each matcher's verdict. None if there is a path and the item is not JSON."""
         if self.path is None:
-            return item, [self._on_whole(expectation, item) for expectation in self.expectations]
+            return item, [matcher.judge_item(wanted, item) for matcher, wanted in self.expectations]
         if (document := parse_json(item)) is ABSENT:
             return None
         found = find(self.path, document)
-        return found, [judge(expectation, found) for expectation in self.expectations]
+        return found, [expectation.judge(found) for expectation in self.expectations]
 
     def matches(self, item: str) -> bool:
         judged = self.judge(item)
         return judged is not None and all(verdict.ok for verdict in judged[1])
-
-    def _on_whole(self, expectation: Expectation, item: str) -> Verdict:
-        """An item is text, but a matcher that asks about structure reads it as JSON."""
-        as_text = judge(expectation, item, is_text=True)
-        if expectation.matcher in ("includes", "type") or (
-            expectation.matcher in ("equals", "oneOf") and not as_text.ok
-        ):
-            return judge(expectation, parsed_if_json(item))
-        return as_text
 
     def _instead(self, noun: str, seen: list[str]) -> str:
         found = (judged[0] for item in seen if self.path and (judged := self.judge(item)))
@@ -166,8 +159,8 @@ class ItemJudge:
 
     def outcome(self, kind: str, noun: str, matched: str | None, seen: list[str]) -> Result:
         """The one result of an `until` or an `expect`."""
-        expected = ({"path": self.path} if self.path else {}) | {e.matcher: e.shown for e in self.expectations}
-        wishes = " and ".join(map(wish, self.expectations)) + (f" at {self.path}" if self.path else "")
+        expected = ({"path": self.path} if self.path else {}) | {e.matcher.key: e.shown for e in self.expectations}
+        wishes = " and ".join(e.wish for e in self.expectations) + (f" at {self.path}" if self.path else "")
         ending = "came" if matched is not None else f"did not come{self._instead(noun, seen)}"
         actual = ABSENT if matched is None else matched
         return result(self._entry, "", kind, matched is not None, expected, actual, f"{kind}: {wishes} {ending}")

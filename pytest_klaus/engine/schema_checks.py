@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import Any
 
-from pytest_klaus.engine.matchers import brief
 from pytest_klaus.engine.results import Document, Result, result
 from pytest_klaus.flow.assertions import Assertions
+from pytest_klaus.language.matching import brief
 from pytest_klaus.values import ABSENT, member_path
 
 MAX_VIOLATIONS = 1000

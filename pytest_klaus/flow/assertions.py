@@ -1,61 +1,50 @@
 """The model of an `assert` block."""
 
-from typing import Annotated, Any, Literal
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Annotated, Any
 
-from msgspec import UNSET, Meta
+from msgspec import UNSET, Meta, defstruct
 
 from pytest_klaus.flow.definition import Count, Definition, Name
+from pytest_klaus.language.matchers import MATCHERS
 from pytest_klaus.records import doc
 
-MATCHERS = ("exists", "equals", "contains", "regex", "gt", "gte", "lt", "lte", "length", "type", "oneOf", "includes")
-
-Bound = int | float | str | None
 StatusCode = Annotated[int, Meta(ge=100, le=999)]
 NotEmpty = Meta(min_length=1)
 
 
-class Range(Definition, frozen=True):
-    """Bounds on a size."""
+class CountCheck(Definition, frozen=True):
+    """Bounds on how many items arrived."""
 
     min: Annotated[Count | None, doc("At least this many.")] = None
     max: Annotated[Count | None, doc("At most this many.")] = None
-
-
-class CountCheck(Range, frozen=True):
-    """Bounds on how many items arrived."""
-
     equals: Annotated[Count | None, doc("Exactly this many.")] = None
 
 
 class Matchers(Definition, frozen=True):
-    """What must hold of one value."""
+    """What must hold of one value. Its subclasses have a field for each matcher in the table."""
 
-    exists: Annotated[bool | None, doc("Whether there is a value at all; null counts as one.")] = None
-    equals: Annotated[Any, doc('Deep equality: 2 equals 2.0, but 1 is neither "1" nor true.')] = UNSET
-    contains: Annotated[Name | None, doc("A substring. Other values are read as compact JSON.")] = None
-    regex: Annotated[Name | None, doc("A regular expression found anywhere in the text.")] = None
-    gt: Annotated[Bound, doc("The number is greater than this.")] = None
-    gte: Annotated[Bound, doc("The number is this or greater.")] = None
-    lt: Annotated[Bound, doc("The number is less than this.")] = None
-    lte: Annotated[Bound, doc("The number is this or less.")] = None
-    length: Annotated[Count | str | Range | None, doc("The size of an array, text or object, or {min, max}.")] = None
-    type: Annotated[
-        Literal["string", "number", "integer", "boolean", "null", "array", "object"] | None, doc("The JSON type.")
-    ] = None
-    one_of: Annotated[Annotated[list[Any], NotEmpty] | None, doc("The value equals one of these.")] = None
-    includes: Annotated[Any, doc("An item of the array, or members of the object; objects match by subset.")] = UNSET
-
-    def given(self) -> list[tuple[str, Any]]:
-        """The matchers that were written, in the order of their results."""
-        written = self.node.value
-        return [(key, getattr(self, "one_of" if key == "oneOf" else key)) for key in MATCHERS if key in written]
+    def given(self) -> dict[str, Any]:
+        """What was written for each matcher and not refused, in the order of their results."""
+        keys = self.node.value
+        return {key: written for key in MATCHERS if key in keys and (written := getattr(self, key)) is not UNSET}
 
 
-class TextCheck(Matchers, frozen=True):
+def _with_fields(name: str, described: Mapping[str, tuple[Any, str]]) -> type:
+    fields = [(key, Annotated[takes, doc(text)], UNSET) for key, (takes, text) in described.items()]
+    return defstruct(name, fields, bases=(Matchers,), frozen=True)
+
+
+if TYPE_CHECKING:
+    _OnJson = Matchers
+    _OnText = Matchers
+else:
+    _OnJson = _with_fields("OnJson", {key: (m.takes, m.doc) for key, m in MATCHERS.items()})
+    _OnText = _with_fields("OnText", {key: m.for_text or (m.takes, m.doc) for key, m in MATCHERS.items()})
+
+
+class TextCheck(_OnText, frozen=True):
     """What must hold of a text."""
-
-    equals: Annotated[str | None, doc("The whole text.")] = None
-    one_of: Annotated[Annotated[list[str], NotEmpty] | None, doc("The text is one of these.")] = None
 
 
 class HeaderCheck(TextCheck, frozen=True, kw_only=True):
@@ -64,13 +53,13 @@ class HeaderCheck(TextCheck, frozen=True, kw_only=True):
     name: Annotated[Name, doc("The header's name, in any case.")]
 
 
-class BodyCheck(Matchers, frozen=True, kw_only=True):
+class BodyCheck(_OnJson, frozen=True, kw_only=True):
     """What must hold of one place in a JSON body."""
 
     path: Annotated[Name, doc("A JSONPath, such as $.items[0].id.")]
 
 
-class ItemMatch(Matchers, frozen=True):
+class ItemMatch(_OnJson, frozen=True):
     """Describes an event or a message."""
 
     path: Annotated[Name | None, doc("A JSONPath into the item, read as JSON. Without it, its whole text.")] = None

@@ -21,6 +21,8 @@ def editor_schema(target: str) -> dict[str, Any]:
             for key, schema in definition["properties"].items()
             if key not in BOOKKEEPING
         }
+        if model is not StepRecord:
+            definition["additionalProperties"] = False
     root = definitions.pop(model.__name__) | {"title": f"klaus {target}"}
     return {"$schema": "https://json-schema.org/draft/2020-12/schema", **root, "$defs": definitions}
 

@@ -17,8 +17,9 @@ from pytest_klaus.spelling import nearest
 D = TypeVar("D", bound=Definition)
 
 _REFUSED: Any = object()
+_WITH_FIELDS = (types.StructType, types.TypedDictType)
 _FITTING: dict[type, tuple[Any, ...]] = {
-    dict: (types.StructType, types.DictType),
+    dict: (types.StructType, types.TypedDictType, types.DictType),
     list: (types.ListType,),
     str: (types.StrType, types.LiteralType),
     bool: (types.BoolType, types.StrType, types.LiteralType),
@@ -28,6 +29,7 @@ _FITTING: dict[type, tuple[Any, ...]] = {
 }
 _WANTED: dict[Any, str] = {
     types.StructType: "a mapping",
+    types.TypedDictType: "a mapping",
     types.DictType: "a mapping",
     types.ListType: "a list",
     types.StrType: "text",
@@ -58,7 +60,7 @@ def convert(node: Node, model: type[D], what: str, problems: list[Problem]) -> D
 
 @cache
 def _root_shape(model: type[Definition]) -> _Shape:
-    return _shape(types.type_info(model))
+    return _shape(types.type_info(model), {})
 
 
 def _alternatives(info: Any) -> list[Any]:
@@ -69,23 +71,36 @@ def _alternatives(info: Any) -> list[Any]:
     return [] if isinstance(info, types.NoneType) else [info]
 
 
-def _shape(info: Any) -> _Shape:
+def _shape(info: Any, seen: dict[type, Any]) -> _Shape:
     options = _alternatives(info)
     by_kind = {}
     for kind, fitting in _FITTING.items():
         fits = [option for wanted in (types.AnyType, *fitting) for option in options if isinstance(option, wanted)]
         if fits:
-            by_kind[kind] = (fits[0], _parts(fits[0]))
+            by_kind[kind] = (fits[0], _parts(fits[0], seen))
     return _Shape(options, by_kind)
 
 
-def _parts(info: Any) -> Any:
-    if isinstance(info, types.StructType):
-        fields = {f.encode_name: (f.name, _shape(f.type)) for f in info.fields if f.name not in BOOKKEEPING}
-        return fields, [field.encode_name for field in info.fields if field.required]
+def _parts(info: Any, seen: dict[type, Any]) -> Any:
+    """For a model: the field and shape of each key, and the keys that are required. Else the shape of its items."""
+    if isinstance(info, _WITH_FIELDS):
+        if info.cls not in seen:
+            # Noted before it is filled in, since a type may hold itself.
+            fields: dict[str, Any] = {}
+            seen[info.cls] = fields, [field.encode_name for field in info.fields if field.required]
+            for field in (field for field in _declared(info) if field.name not in BOOKKEEPING):
+                fields[field.encode_name] = field.name, _shape(field.type, seen)
+        return seen[info.cls]
     if isinstance(info, types.ListType | types.DictType):
-        return _shape(info.item_type if isinstance(info, types.ListType) else info.value_type)
+        return _shape(info.item_type if isinstance(info, types.ListType) else info.value_type, seen)
     return None
+
+
+def _declared(info: Any) -> list[Any]:
+    """msgspec sorts the fields of a TypedDict by name."""
+    if isinstance(info, types.StructType):
+        return list(info.fields)
+    return sorted(info.fields, key=lambda field: list(info.cls.__annotations__).index(field.name))
 
 
 def _convert(node: Node, shape: _Shape, what: str, problems: list[Problem]) -> Any:
@@ -97,9 +112,13 @@ def _convert(node: Node, shape: _Shape, what: str, problems: list[Problem]) -> A
     info, parts = fit
     kind = type(info)
     if kind is types.StructType:
-        return _struct(node, info.cls, parts[0], parts[1], what, problems)
+        values, flawed = _members(node, info.cls, parts[0], parts[1], what, problems)
+        return info.cls(node=node, flawed=flawed, **values)
     if kind is types.AnyType:
         return node.to_json(problems)
+    if kind is types.TypedDictType:
+        values, flawed = _members(node, info.cls, parts[0], parts[1], what, problems)
+        return _REFUSED if flawed else {key: values[key] for key in parts[0] if key in values}
     value = node.typed if kind in (types.StrType, types.LiteralType) else node.value
     if kind in (types.StrType, types.ListType) and info.min_length and not value:
         problems.append(Problem(node.key_place, f"{what} is empty"))
@@ -127,9 +146,10 @@ def _number(node: Node, info: Any, what: str, problems: list[Problem]) -> Any:
     return int(node.value) if isinstance(info, types.IntType) else node.value
 
 
-def _struct(
+def _members(
     node: Node, model: Any, fields: dict[str, Any], required: list[str], what: str, problems: list[Problem]
-) -> Any:
+) -> tuple[dict[str, Any], bool]:
+    """The value of each field, and whether any was refused or is missing."""
     values = {}
     misspelt = ""
     for key, member in node.value.items():
@@ -149,7 +169,7 @@ def _struct(
             values[name], flawed = [] if list in shape.by_kind else "", True
             if key not in node.value and f'"{key}"' not in misspelt:
                 problems.append(Problem(node.key_place, f'{what} lacks "{key}"'))
-    return model(node=node, flawed=flawed, **values)
+    return values, flawed
 
 
 def _remedy_for_key(key: str, model: str, fields: dict[str, Any], node: Node) -> str:
@@ -166,7 +186,7 @@ def _keys_of(shape: _Shape) -> str:
     info, parts = shape.by_kind.get(dict, (None, None))
     return (
         ", ".join((parts[1] + [key for key in parts[0] if key not in parts[1]])[:4])
-        if isinstance(info, types.StructType)
+        if isinstance(info, _WITH_FIELDS)
         else ""
     )
 

@@ -1,0 +1,122 @@
+"""What every matcher is made of. The matchers themselves are in matchers.py."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, NamedTuple, Protocol
+
+from pytest_klaus.language.template import with_samples
+from pytest_klaus.values import ABSENT, compact, counted, type_name
+
+_BRIEF_CHARACTERS = 120
+
+
+class Variables(Protocol):
+    """Fills templates."""
+
+    def text(self, template: str) -> str: ...
+
+    def value(self, written: Any, *, lenient: bool = False) -> Any: ...
+
+
+class Fault(NamedTuple):
+    """A mistake found at load time."""
+
+    message: str
+    remedy: str = ""
+    # The keys that lead to it from the value that was examined.
+    keys: tuple[str, ...] = ()
+    # Whether to point at the value, and not at its key.
+    is_in_value: bool = False
+
+    def below(self, key: str) -> "Fault":
+        return self._replace(keys=(key, *self.keys))
+
+
+class Verdict(NamedTuple):
+    ok: bool
+    # For the record.
+    actual: Any
+
+
+class Matcher(ABC):
+    """One key of an entry. It judges one value, and never raises for a mismatch."""
+
+    def __init__(self, key: str, takes: Any, doc: str, *, for_text: tuple[Any, str] | None = None) -> None:
+        """`takes` is the type of what may be written; a TypedDict stands for a mapping with fixed keys.
+
+        `for_text` replaces `takes` and `doc` where the value is always text, as a header's is.
+        """
+        self.key = key
+        self.takes = takes
+        self.doc = doc
+        self.for_text = for_text
+
+    def faults(self, written: Any) -> Iterable[Fault]:
+        """What is wrong with a value of the right type."""
+        return ()
+
+    @abstractmethod
+    def fill(self, written: Any, variables: Variables) -> Any:
+        """The `wanted` that the other methods get. Raises StepError if a template gives nothing usable."""
+
+    def shown(self, wanted: Any) -> Any:
+        """As plain JSON, for the record."""
+        return wanted
+
+    @abstractmethod
+    def judge(self, wanted: Any, found: Any, is_text: bool) -> Verdict:
+        """`is_text`: the value is text by its nature, such as a header, so it may spell a number."""
+
+    def judge_absent(self, wanted: Any) -> Verdict:
+        return Verdict(False, ABSENT)
+
+    def judge_item(self, wanted: Any, item: str) -> Verdict:
+        """On a whole event or message, which is text but may hold JSON."""
+        return self.judge(wanted, item, True)
+
+    @abstractmethod
+    def wish(self, wanted: Any) -> str:
+        """What follows "expected" in a message."""
+
+    def finding(self, found: Any, verdict: Verdict) -> str:
+        """What follows "got" in a message."""
+        return brief(found)
+
+
+class Expectation(NamedTuple):
+    """A matcher with its templates filled."""
+
+    matcher: Matcher
+    wanted: Any
+
+    @property
+    def shown(self) -> Any:
+        return self.matcher.shown(self.wanted)
+
+    @property
+    def wish(self) -> str:
+        return self.matcher.wish(self.wanted)
+
+    def judge(self, found: Any, is_text: bool = False) -> Verdict:
+        matcher, wanted = self
+        return matcher.judge_absent(wanted) if found is ABSENT else matcher.judge(wanted, found, is_text)
+
+
+def syntax_faults(compiler: Callable[[str], Any], text: str) -> Iterator[Fault]:
+    try:
+        compiler(with_samples(text))
+    except ValueError as error:
+        yield Fault(str(error), is_in_value=True)
+
+
+def brief(value: Any) -> str:
+    """A value for a message: whole or described, never cut, since masking could not find half a secret."""
+    if value is ABSENT:
+        return "nothing"
+    if isinstance(value, dict | list | str):
+        if len(value) <= _BRIEF_CHARACTERS and len(text := compact(value)) <= _BRIEF_CHARACTERS:
+            return text
+        if isinstance(value, str):
+            return f"a text of {counted(len(value), 'character')}"
+        return f"an {type_name(value)} of {counted(len(value), 'item' if isinstance(value, list) else 'member')}"
+    return compact(value)
