@@ -3,6 +3,8 @@
 import threading
 import time
 from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import NamedTuple
 from urllib.parse import quote_plus, urlencode
 
@@ -11,11 +13,12 @@ from pytest_klaus.engine.secrets import Secrets
 from pytest_klaus.errors import StepError
 from pytest_klaus.flow.model import Auth, OAuth2
 from pytest_klaus.language.matching import brief
-from pytest_klaus.transport.address import basic_authorization
+from pytest_klaus.transport.address import basic_authorization, split_url
+from pytest_klaus.transport.base import Transport
+from pytest_klaus.transport.client import Client
 from pytest_klaus.transport.deadline import Stop
 from pytest_klaus.transport.http import fetch
 from pytest_klaus.transport.messages import Request, Response
-from pytest_klaus.transport.network import Network
 from pytest_klaus.values import as_number, parse_json
 
 # A token is renewed this long before it expires, or a tenth of its life before if that is less.
@@ -36,20 +39,22 @@ class Authorizer:
 
     def __init__(self, secrets: Secrets) -> None:
         self._secrets = secrets
-        self._tokens: dict[tuple[Network, _Grant], tuple[str, float]] = {}
+        self._tokens: dict[tuple[Transport, _Grant], tuple[str, float]] = {}
         self._locks: defaultdict[_Grant, threading.Lock] = defaultdict(threading.Lock)
 
-    def header(self, auth: Auth, scope: Scope, network: Network, timeout_ms: int, stop: Stop) -> str:
+    def header(self, auth: Auth, scope: Scope, client: Client, timeout_ms: int, stop: Stop) -> str:
         if auth.basic:
             return self._basic(scope.text(auth.basic.username), self._secret(scope.text(auth.basic.password)))
         if auth.bearer:
             return f"Bearer {self._secret(scope.text(auth.bearer.token))}"
         assert auth.oauth2 is not None
         grant = self._grant(auth.oauth2, scope)
+        with _asking(grant):
+            key = client.transport(split_url(grant.url)), grant
         with self._locks[grant]:
-            token, renew_at = self._tokens.get((network, grant), ("", 0))
+            token, renew_at = self._tokens.get(key, ("", 0))
             if time.monotonic() >= renew_at:
-                token, _ = self._tokens[network, grant] = self._fetch(grant, network, timeout_ms, stop)
+                token, _ = self._tokens[key] = self._fetch(grant, client, timeout_ms, stop)
         return f"Bearer {token}"
 
     def _secret(self, text: str) -> str:
@@ -66,7 +71,7 @@ class Authorizer:
         extras = scope.text(written.scope or ""), scope.text(written.audience or "")
         return _Grant(scope.url(written.token_url), scope.text(written.client_id), secret, *extras)
 
-    def _fetch(self, grant: _Grant, network: Network, timeout_ms: int, stop: Stop) -> tuple[str, float]:
+    def _fetch(self, grant: _Grant, client: Client, timeout_ms: int, stop: Stop) -> tuple[str, float]:
         asked_at = time.monotonic()
         form = {"grant_type": "client_credentials", "scope": grant.scope, "audience": grant.audience}
         basic = self._basic(quote_plus(grant.client_id), quote_plus(grant.client_secret))
@@ -76,13 +81,11 @@ class Authorizer:
             headers |= {"Content-Type": "application/x-www-form-urlencoded", "Accept": "application/json"}
             body = urlencode({key: value for key, value in fields.items() if value}).encode()
             response = Response()
-            try:
-                fetch(network, Request("POST", grant.url, headers, body, timeout_ms, _MAX_TOKEN_BYTES), response, stop)
-            except StepError as error:
-                raise StepError(f"the OAuth2 token request to {grant.url} failed: {error}") from None
+            with _asking(grant):
+                fetch(client, Request("POST", grant.url, headers, body, timeout_ms, _MAX_TOKEN_BYTES), response, stop)
+                answer = parse_json(response.text)
             if response.status not in (400, 401):
                 break
-        answer = parse_json(response.text)
         answer = answer if isinstance(answer, dict) else {}
         token = answer.get("access_token")
         if response.status // 100 != 2:
@@ -93,3 +96,11 @@ class Authorizer:
         life = as_number(answer.get("expires_in"))
         life = 2**31 if life is None else max(min(life, 2**31), 0)
         return self._secret(token), asked_at + life - min(_EXPIRY_MARGIN_SECONDS, life / 10)
+
+
+@contextmanager
+def _asking(grant: _Grant) -> Iterator[None]:
+    try:
+        yield
+    except StepError as error:
+        raise StepError(f"the OAuth2 token request to {grant.url} failed: {error}") from None

@@ -1,16 +1,16 @@
 """What the steps of one flow's execution share."""
 
-from dataclasses import dataclass
 from typing import Any, NoReturn
 
 from pytest_klaus.engine.auth import Authorizer
 from pytest_klaus.engine.scope import Scope
+from pytest_klaus.engine.secrets import Secrets
 from pytest_klaus.errors import StepError
 from pytest_klaus.flow.cases import Case
 from pytest_klaus.flow.model import Auth
+from pytest_klaus.transport.client import Client, Transports
 from pytest_klaus.transport.cookies import Jar
-from pytest_klaus.transport.messages import DEFAULT_MAX_BYTES, DEFAULT_TIMEOUT_MS
-from pytest_klaus.transport.network import Network, NetworkSettings
+from pytest_klaus.transport.messages import DEFAULT_MAX_BYTES, DEFAULT_TIMEOUT_MS, ConnectionSettings
 
 _DEFAULT_MAX_REDIRECTS = 10
 
@@ -35,35 +35,36 @@ class Context:
         self.jar = Jar() if setting("cookies", False) else None
         follows = setting("follow_redirects", False)
         self.max_redirects: int | None = setting("max_redirects", _DEFAULT_MAX_REDIRECTS) if follows else None
-        self._networks = shared.networks
-        self._network: Network | None = None
+        self._transports = shared.transports
+        self._client: Client | None = None
 
     def refuse(self, what: str) -> NoReturn:
         """For what a read-only environment does not allow."""
         name = self.case.environment.name
         raise StepError(f'the environment "{name}" is protected as readonly: {what} needs --allow-protected')
 
-    def network(self) -> Network:
+    def client(self) -> Client:
         """Made at first use, so that a template in the configuration fails as a step's error."""
-        if self._network is None:
-            settings = self._network_settings()
-            self._network = self._networks.setdefault(settings, Network(settings))
-        return self._network
+        if self._client is None:
+            self._client = Client(self._transports, self._connection_settings(), self.case.config.guard.allowed_hosts)
+        return self._client
 
-    def _network_settings(self) -> NetworkSettings:
+    def _connection_settings(self) -> ConnectionSettings:
         config = self.case.config
-        allowed = None if config.guard.allowed_hosts is None else tuple(config.guard.allowed_hosts)
         if config.http is None:
-            return NetworkSettings(allowed_hosts=allowed)
+            return ConnectionSettings()
         tls = config.http.tls
         ca, cert, key = (name and str(config.file(self.scope.text(name))) for name in (tls.ca, tls.cert, tls.key))
         proxy = config.http.proxy and self.scope.text(config.http.proxy)
-        return NetworkSettings(proxy, ca, cert, key, tls.insecure, allowed)
+        return ConnectionSettings(proxy, ca, cert, key, tls.insecure)
 
 
-@dataclass(repr=False)
 class Shared:
     """What outlives a flow: connections and OAuth2 tokens, but never cookies or captures."""
 
-    authorizer: Authorizer
-    networks: dict[NetworkSettings, Network]
+    def __init__(self, secrets: Secrets) -> None:
+        self.authorizer = Authorizer(secrets)
+        self.transports = Transports()
+
+    def close(self) -> None:
+        self.transports.close()

@@ -8,7 +8,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from pytest_klaus.engine.auth import Authorizer
 from pytest_klaus.engine.context import Context, Shared
 from pytest_klaus.engine.git import git_state
 from pytest_klaus.engine.interrupts import Stops
@@ -59,7 +58,7 @@ class Run:
         self._variables = variables
         self._publish = publish
         self._allow_protected = allow_protected
-        self._shared = Shared(Authorizer(self._secrets), {})
+        self._shared = Shared(self._secrets)
         self._git: Git | None = None
         self._unread: list[Case] = []
         self._secret_names: defaultdict[Case, set[str]] = defaultdict(set)
@@ -119,8 +118,7 @@ class Run:
         return Execution(own.outcome, {}, interruption, [execution.outcome for execution in done.values()])
 
     def close(self) -> None:
-        for network in self._shared.networks.values():
-            network.close()
+        self._shared.close()
 
     def _scope(self, case: Case, fixtures: Fixtures) -> Scope:
         return Scope(case, self._variables, fixtures, self._secrets, self._secret_names[case])

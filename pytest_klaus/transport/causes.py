@@ -9,11 +9,12 @@ import urllib3
 
 from pytest_klaus.errors import StepError
 from pytest_klaus.transport.deadline import Deadline, Expired
+from pytest_klaus.transport.head import MAX_HEAD_BYTES, HeadTooLarge
 
-NETWORK_ERRORS = (OSError, Expired, http.client.HTTPException, urllib3.exceptions.HTTPError, UnicodeError)
+NETWORK_ERRORS = (OSError, http.client.HTTPException, urllib3.exceptions.HTTPError, UnicodeError)
 
 
-def chain(error: BaseException) -> Iterator[BaseException]:
+def _chain(error: BaseException) -> Iterator[BaseException]:
     seen: list[BaseException] = []
     current: BaseException | None = error
     while current is not None and current not in seen:
@@ -27,11 +28,17 @@ def too_large(max_bytes: int) -> StepError:
     return StepError(f"the response is larger than the limit of {max_bytes:,} bytes (http.maxResponseBytes)")
 
 
-def worded(error: BaseException, peer: str, deadline: Deadline, *, had_headers: bool) -> StepError:
-    for cause in reversed(list(chain(error))):
-        if isinstance(cause, Expired | TimeoutError):
-            awaited = "the rest of the response" if had_headers else "a response"
-            return StepError(f"timed out after {deadline.limit_ms} ms waiting for {awaited} from {peer}")
+def timed_out(deadline: Deadline, peer: str, *, had_headers: bool) -> StepError:
+    awaited = "the rest of the response" if had_headers else "a response"
+    return StepError(f"timed out after {deadline.limit_ms} ms waiting for {awaited} from {peer}")
+
+
+def explained(error: BaseException, peer: str, *, had_headers: bool) -> StepError | Expired:
+    """What a transport raises in place of one of NETWORK_ERRORS."""
+    for cause in reversed(list(_chain(error))):
+        # With a number, it is the system that gave up, before our deadline.
+        if isinstance(cause, TimeoutError) and cause.errno is None:
+            return Expired()
         if words := _words(cause, peer, had_headers):
             return StepError(words)
     return StepError(f"the exchange with {peer} failed ({type(error).__name__})")
@@ -50,8 +57,8 @@ def _words(cause: BaseException, peer: str, had_headers: bool) -> str | None:
         return f"the connection was closed by {peer} {moment}"
     if isinstance(cause, ssl.SSLError):
         return f"TLS with {peer} failed: {str(getattr(cause, 'reason', '')).replace('_', ' ').lower()}"
-    if isinstance(cause, urllib3.exceptions.DecodeError):
-        return f"the response from {peer} cannot be decompressed as its Content-Encoding says"
+    if isinstance(cause, HeadTooLarge):
+        return f"the headers of the response from {peer} pass the limit of {MAX_HEAD_BYTES:,} bytes"
     if isinstance(cause, urllib3.exceptions.InvalidHeader):
         return f"the response from {peer} has conflicting Content-Length headers"
     if isinstance(cause, http.client.HTTPException):

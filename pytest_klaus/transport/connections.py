@@ -1,66 +1,30 @@
-"""urllib3 connections that obey the deadline of the exchange that uses them."""
+"""urllib3 connections that obey the deadline of the hop that uses them."""
 
+import errno
 import http.client
 import io
-import logging
 import queue
+import re
 import socket
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
 from typing import Any
 
 import urllib3
 from urllib3.util import wait_for_read
 
 from pytest_klaus.transport.deadline import Deadline
+from pytest_klaus.transport.head import read_head
 
 _CLOSE_NOTICE_SECONDS = 0.02
-
-
-@dataclass(slots=True)
-class Exchange:
-    deadline: Deadline
-    can_repeat: bool = False
-    reused_connection: bool = False
-
-
-class _Current(threading.local):
-    """requests has no way to hand a connection anything, so the exchange goes by thread."""
-
-    exchange: Exchange | None = None
-
-
-_current = _Current()
-
-
-@contextmanager
-def exchanging(exchange: Exchange) -> Iterator[None]:
-    _current.exchange = exchange
-    try:
-        yield
-    finally:
-        _current.exchange = None
-
-
-def _exchange() -> Exchange:
-    assert _current.exchange is not None
-    return _current.exchange
-
-
-# urllib3 logs URLs and header text, secrets and all. A filter works only on the logger that emits.
-for _name in ("urllib3.connectionpool", "urllib3.connection", "urllib3.response", "urllib3.util.retry"):
-    logging.getLogger(_name).addFilter(lambda record: _current.exchange is None)
+# What a write meets when the server has answered early and closed. macOS gives the last two.
+_PEER_HAS_CLOSED = (errno.EPIPE, errno.ECONNRESET, errno.EPROTOTYPE)
+_LENGTH = re.compile(r"[0-9]{1,30}")
 
 
 class _DeadlineReader(io.RawIOBase):
-    def __init__(self, sock: socket.socket, deadline: Deadline) -> None:
+    def __init__(self, sock: socket.socket, connection: "Connection") -> None:
         self._sock = sock
-        self._deadline = deadline
-        # http.client closes the socket early and counts on an open file to keep it alive.
-        self._keeper = sock.makefile("rb", buffering=0)
-        self.met_end = False
+        self._connection = connection
 
     def readable(self) -> bool:
         return True
@@ -70,43 +34,78 @@ class _DeadlineReader(io.RawIOBase):
             self._sock.settimeout(timeout)
             return self._sock.recv_into(buffer)
 
-        count = self._deadline.wait_for(receive)
-        self.met_end = not count
-        return count
+        return self._connection.deadline.wait_for(receive)
 
     def makefile(self, mode: str) -> io.BufferedReader:
         return io.BufferedReader(self)
 
-    def close(self) -> None:
-        self._keeper.close()
-        super().close()
 
+class WireResponse(http.client.HTTPResponse):
+    """http.client's reader of bodies, behind a head that `read_head` has read."""
 
-class _DeadlineResponse(http.client.HTTPResponse):
-    def __init__(self, sock: socket.socket, *arguments: Any, **options: Any) -> None:
-        self._reader = _DeadlineReader(sock, _exchange().deadline)
-        super().__init__(self._reader, *arguments, **options)  # type: ignore[arg-type]
+    _method: str
 
     def begin(self) -> None:
-        super().begin()
-        while 102 <= self.status < 200:
-            # http.client takes 103 Early Hints for the final response.
-            self.headers = None  # type: ignore[assignment]
-            super().begin()
-        if self._reader.met_end:
-            # It also takes a cut in the headers for their end, and the response for a whole one.
-            raise http.client.IncompleteRead(b"")
+        head = read_head(self.fp.readline)
+        self.status, self.header_lines = head.status, head.lines
+        framing: dict[str, list[str]] = {"connection": [], "content-length": [], "transfer-encoding": []}
+        for name, value in head.lines:
+            if (words := framing.get(name.lower())) is not None:
+                words += map(str.strip, value.lower().split(","))
+        self.chunked, self.chunk_left = framing["transfer-encoding"][-1:] == ["chunked"], None
+        self.length = None if self.chunked else _length(framing["content-length"])
+        options = framing["connection"]
+        self.keeps_alive = "close" not in options and (head.keeps_alive_by_default or "keep-alive" in options)
+        if self._method == "HEAD" or self.status in (101, 204, 304):
+            # A server that announces a body here may also send it, in front of the next response.
+            self.keeps_alive &= self.status != 101 and not (self.chunked or (self.length and self._method != "HEAD"))
+            self.chunked, self.length = False, 0
+        elif self.length is None and not self.chunked:
+            self.keeps_alive = False
+        # Else http.client would close the socket, which is ours to do once the body is read.
+        self.will_close = False
+
+
+def _length(declared: list[str]) -> int | None:
+    if not (declared and all(map(_LENGTH.fullmatch, declared))):
+        return None
+    if len(set(map(int, declared))) > 1:
+        raise urllib3.exceptions.InvalidHeader
+    return int(declared[0])
 
 
 class Connection(urllib3.connection.HTTPConnection):
-    response_class = _DeadlineResponse
-    _responses = 0
+    deadline: Deadline
+    responses = 0
+
+    def response_class(self, sock: socket.socket, method: str) -> WireResponse:  # type: ignore[override]
+        return WireResponse(_DeadlineReader(sock, self), method=method)  # type: ignore[arg-type]
+
+    def ask(self, method: str, target: str, headers: dict[str, str], body: bytes | None) -> WireResponse:
+        """Sends a request, and reads its response as far as the end of the head."""
+        if self.sock is None:
+            self.connect()
+        self.timeout = self.deadline.remaining()
+        try:
+            self.request(method, target, body, headers)
+        except OSError as error:
+            if error.errno not in _PEER_HAS_CLOSED:
+                raise
+        # Not urllib3's own method, which would log the URL and parse the headers again.
+        response = http.client.HTTPConnection.getresponse(self)
+        assert isinstance(response, WireResponse)
+        self.responses += 1
+        return response
+
+    def was_dropped(self, deadline: Deadline, *, can_repeat: bool) -> bool:
+        """Some servers close after one response without saying so, and a POST cannot be sent again to get over it."""
+        if self.responses == 1 and not can_repeat:
+            return deadline.as_overhead(lambda: wait_for_read(self.sock, _CLOSE_NOTICE_SECONDS))
+        return not self.is_connected
 
     def _new_conn(self) -> socket.socket:
         """Connects on a thread, since name lookup has no timeout and each address gets one of its own."""
-        deadline = _exchange().deadline
-        self.timeout = deadline.remaining()
-        self._responses = 0
+        self.timeout = self.deadline.remaining()
         connect = super()._new_conn
         results: queue.SimpleQueue[socket.socket | Exception] = queue.SimpleQueue()
 
@@ -123,44 +122,16 @@ class Connection(urllib3.connection.HTTPConnection):
                 raise TimeoutError from None
 
         threading.Thread(target=attempt, name="klaus-connect", daemon=True).start()
-        sock = deadline.wait_for(result)
+        sock = self.deadline.wait_for(result)
         if isinstance(sock, Exception):
             raise sock
-        sock.settimeout(deadline.remaining())
+        sock.settimeout(self.deadline.remaining())
         return sock
 
     def _tunnel(self) -> None:
         super()._tunnel()
-        self.sock.settimeout(_exchange().deadline.remaining())
-
-    def request(self, *arguments: Any, **options: Any) -> None:
-        exchange = _exchange()
-        # Some servers close after one response without saying so, and a POST cannot be sent again to get over it.
-        unproven = self.sock is not None and self._responses == 1 and not exchange.can_repeat
-        if unproven and exchange.deadline.as_overhead(lambda: wait_for_read(self.sock, _CLOSE_NOTICE_SECONDS)):
-            self.close()
-            self.connect()
-        exchange.reused_connection = self.sock is not None and self._responses > 0
-        self.timeout = exchange.deadline.remaining()
-        super().request(*arguments, **options)
-        self._responses += 1
+        self.sock.settimeout(self.deadline.remaining())
 
 
-class _SecureConnection(Connection, urllib3.connection.HTTPSConnection):
+class SecureConnection(Connection, urllib3.connection.HTTPSConnection):
     pass
-
-
-class _Pool(urllib3.HTTPConnectionPool):
-    ConnectionCls = Connection
-
-
-class _SecurePool(urllib3.HTTPSConnectionPool):
-    ConnectionCls = _SecureConnection
-
-    def _validate_conn(self, conn: Any) -> None:
-        """Without urllib3's warning about `insecure`: the user chose it, and `-W error` would fail the step."""
-        if conn.is_closed:
-            conn.connect()
-
-
-POOL_CLASSES = {"http": _Pool, "https": _SecurePool}

@@ -52,7 +52,7 @@ class Deadline:
         self.limit_ms = limit_ms
         self._stop = stop
         self._started = time.monotonic()
-        # Time that went on preparations of ours, which a step's duration leaves out.
+        # Time that went on preparations of ours, which neither the limit nor a step's duration counts.
         self.overhead_seconds = 0.0
 
     def as_overhead(self, work: Callable[[], T]) -> T:
@@ -65,7 +65,7 @@ class Deadline:
     def remaining(self) -> float:
         """The seconds left. Raises Expired if there are none."""
         self._stop.check_grace()
-        left = self._started + self.limit_ms / 1000 - time.monotonic()
+        left = self._started + self.limit_ms / 1000 + self.overhead_seconds - time.monotonic()
         if left <= 0:
             raise Expired
         return left

@@ -26,6 +26,7 @@ def wire_headers(
         own_names = {pair.partition("=")[0].strip() for pair in own}
         kept = [pair for pair in from_jar.split(";") if pair.partition("=")[0].strip() not in own_names]
         by_name["cookie"] = ("Cookie", "; ".join(pair.strip() for pair in own + kept))
+    by_name.pop("content-length", None)
     return {name: _sendable(name, value.strip(" \t\r\n")) for name, value in by_name.values()}
 
 

@@ -1,4 +1,4 @@
-"""What goes into a transport and what comes out."""
+"""A step's request and its response, whatever the transport and however many the hops."""
 
 import hashlib
 import re
@@ -6,14 +6,25 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
+from pytest_klaus.errors import StepError
 from pytest_klaus.records import Binary
 from pytest_klaus.transport.cookies import Jar
 from pytest_klaus.values import ABSENT, MAX_JSON_DEPTH, parse_json
 
+CHUNK_BYTES = 2**16
 DEFAULT_MAX_BYTES = 100 * 2**20
 DEFAULT_TIMEOUT_MS = 30_000
 
 _CHARSET = re.compile(r"""charset\s*=\s*["']?([\w.:-]+)""", re.IGNORECASE)
+
+
+@dataclass(frozen=True, repr=False)
+class ConnectionSettings:
+    proxy: str | None = None
+    ca: str | None = None
+    cert: str | None = None
+    key: str | None = None
+    insecure: bool = False
 
 
 @dataclass(repr=False, slots=True)
@@ -36,9 +47,13 @@ class Response:
     status: int = 0
     headers: dict[str, str] = field(default_factory=dict)
     content: bytes | None = None
+    # Why `content` is still compressed, if it is.
+    undecoded: str | None = None
     # The Set-Cookie lines of every hop.
     set_cookies: list[str] = field(default_factory=list)
     redirects: list[str] = field(default_factory=list)
+    # What the server's code raised, if it runs in this process.
+    tracebacks: list[str] = field(default_factory=list)
     overhead_seconds: float = 0
 
     @property
@@ -47,6 +62,9 @@ class Response:
 
     @cached_property
     def text(self) -> str:
+        """Raises StepError for a body that could not be decoded, so that no check judges the compressed bytes."""
+        if self.undecoded and self.content:
+            raise StepError(self.undecoded)
         declared = _CHARSET.search(self.headers.get("content-type", ""))
         content = self.content or b""
         try:
@@ -74,7 +92,7 @@ class Response:
 
     @property
     def is_binary(self) -> bool:
-        return "\0" in self.text
+        return bool(self.undecoded and self.content) or "\0" in self.text
 
     def fingerprint(self) -> Binary:
         content = self.content or b""

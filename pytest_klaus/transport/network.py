@@ -1,116 +1,147 @@
-"""The rules that every connection follows, whatever the step: host guard, proxy and TLS."""
+"""The transport that opens sockets: proxies, TLS and kept-alive connections.
 
+It uses urllib3's connections without its pools, which would respell the escapes of a URL.
+"""
+
+import http.client
 import os
-import socket
 import ssl
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
 from functools import cached_property
-from typing import Any
 
-import requests
-from requests.adapters import HTTPAdapter
+from urllib3.connection import ProxyConfig
 from urllib3.util import create_urllib3_context
 
 from pytest_klaus.errors import StepError
 from pytest_klaus.transport.address import Address, Origin, split_url
-from pytest_klaus.transport.connections import POOL_CLASSES, Connection, Exchange, exchanging
+from pytest_klaus.transport.base import SAFE_METHODS, Answer, Channel, Hop
+from pytest_klaus.transport.causes import NETWORK_ERRORS, explained
+from pytest_klaus.transport.connections import Connection, SecureConnection, WireResponse
 from pytest_klaus.transport.deadline import Deadline
-
-_IDLE_CONNECTIONS = 256
-
-
-@dataclass(frozen=True, repr=False)
-class NetworkSettings:
-    proxy: str | None = None
-    ca: str | None = None
-    cert: str | None = None
-    key: str | None = None
-    insecure: bool = False
-    allowed_hosts: tuple[str, ...] | None = None
+from pytest_klaus.transport.messages import CHUNK_BYTES, ConnectionSettings
 
 
-class _Route(HTTPAdapter):
-    """The way to one origin. Settles once what requests would work out again for each request."""
+class _Route:
+    """The way to one origin, and the idle connections on it."""
 
     def __init__(self, origin: Origin, proxy: Address | None, tls: ssl.SSLContext | None) -> None:
-        super().__init__(pool_maxsize=_IDLE_CONNECTIONS)
+        self.origin = origin
         self.proxy = proxy
-        self._prefix = origin.http_url if proxy and not origin.secure else ""
-        manager = self.poolmanager
-        if proxy:
-            manager = self.proxy_manager_for(
-                proxy.origin.http_url, proxy_ssl_context=tls if proxy.origin.secure else None
+        self.proxy_headers = {"Proxy-Authorization": proxy.authorization} if proxy and proxy.authorization else {}
+        self.idle: list[Connection] = []
+        self._tls = tls
+
+    def peer(self, address: Address) -> str:
+        return f"{address.label} (through the proxy {self.proxy.label})" if self.proxy else address.label
+
+    def new_connection(self, deadline: Deadline, *, tunnel: bool) -> Connection:
+        first = self.proxy.origin if self.proxy else self.origin
+        if self._tls:
+            to_proxy = ProxyConfig(self._tls, False, None, None)
+            connection: Connection = SecureConnection(
+                first.host, first.port, ssl_context=self._tls, proxy_config=to_proxy
             )
-        manager.pool_classes_by_scheme = POOL_CLASSES
-        options = {"ssl_context": tls, "cert_reqs": tls.verify_mode} if tls and origin.secure else {}
-        scheme = "https" if origin.secure else "http"
-        self._pool = manager.connection_from_host(origin.bracketed_host, origin.port, scheme, options)
+        else:
+            connection = Connection(first.host, first.port)
+        if self.proxy and tunnel:
+            scheme = "https" if first.secure else "http"
+            connection.set_tunnel(self.origin.bracketed_host, self.origin.port, self.proxy_headers, scheme)
+        connection.deadline = deadline
+        return connection
 
-    def proxy_headers(self, proxy: str = "") -> dict[str, str]:
-        return {"Proxy-Authorization": self.proxy.authorization} if self.proxy and self.proxy.authorization else {}
+    def connection(self, deadline: Deadline, *, can_repeat: bool) -> Connection:
+        while True:
+            try:
+                connection = self.idle.pop()
+            except IndexError:
+                return self.new_connection(deadline, tunnel=self.origin.secure)
+            if not connection.was_dropped(deadline, can_repeat=can_repeat):
+                connection.deadline = deadline
+                return connection
+            connection.close()
 
-    def get_connection_with_tls_context(self, *arguments: Any, **options: Any) -> Any:
-        return self._pool
 
-    def cert_verify(self, *arguments: Any) -> None:
-        """The shared context verifies. The inherited method would reload the CA bundle for each connection."""
+class _Answer:
+    def __init__(self, response: WireResponse, connection: Connection, route: _Route, address: Address) -> None:
+        self.status, self.header_lines, self.length = response.status, response.header_lines, response.length
+        self._response = response
+        self._connection = connection
+        self._route = route
+        self._address = address
+        self._is_read = response.length == 0
 
-    def request_url(self, request: requests.PreparedRequest, proxies: Any) -> str:
-        return f"{self._prefix}{request.url}"
-
-    def build_response(self, req: requests.PreparedRequest, resp: Any) -> Any:
-        return resp
+    def chunks(self) -> Iterator[bytes]:
+        response = self._response
+        try:
+            while response.length != 0 and (chunk := response.read1(CHUNK_BYTES)):
+                yield chunk
+            if response.length:
+                raise http.client.IncompleteRead(b"")
+        except NETWORK_ERRORS as error:
+            raise explained(error, self._route.peer(self._address), had_headers=True) from None
+        self._is_read = True
 
     def close(self) -> None:
-        self._pool.close()
+        self._response.close()
+        if self._is_read and self._response.keeps_alive:
+            self._route.idle.append(self._connection)
+        else:
+            self._connection.close()
 
 
 class Network:
-    def __init__(self, settings: NetworkSettings) -> None:
+    def __init__(self, settings: ConnectionSettings) -> None:
         self._settings = settings
         self._routes: dict[Origin, _Route] = {}
 
-    def route(self, address: Address) -> _Route:
-        """Raises StepError for a host that the guard does not allow."""
-        origin = address.origin
-        if origin not in self._routes:
-            allowed = self._settings.allowed_hosts
-            if allowed is not None and not any(_allows(pattern, origin) for pattern in allowed):
-                raise StepError(f"{address.label} is not in guard.allowedHosts of klaus.config.yaml; nothing was sent")
-            proxy = self._proxy(origin)
-            needs_tls = origin.secure or (proxy and proxy.origin.secure)
-            self._routes.setdefault(origin, _Route(origin, proxy, self._tls if needs_tls else None))
-        return self._routes[origin]
+    def send(self, hop: Hop) -> Answer:
+        route, target, headers = self._route(hop), hop.address.target, hop.headers
+        if route.proxy and not route.origin.secure:
+            target, headers = route.origin.http_url + target, headers | route.proxy_headers
+        can_repeat = hop.method in SAFE_METHODS
+        while True:
+            connection = route.connection(hop.deadline, can_repeat=can_repeat)
+            try:
+                return _Answer(connection.ask(hop.method, target, headers, hop.body), connection, route, hop.address)
+            except BaseException as error:
+                connection.close()
+                if not isinstance(error, NETWORK_ERRORS):
+                    raise
+                was_closed = isinstance(error, ConnectionResetError | ConnectionAbortedError)
+                if not (was_closed and connection.responses and can_repeat):
+                    raise explained(error, route.peer(hop.address), had_headers=False) from None
 
-    def peer(self, address: Address) -> str:
-        """Names the other end in a message."""
-        proxy = self.route(address).proxy
-        return f"{address.label} (through the proxy {proxy.label})" if proxy else address.label
-
-    def open_socket(self, address: Address, deadline: Deadline) -> socket.socket:
-        route, origin = self.route(address), address.origin
+    def open_websocket(self, hop: Hop) -> Channel:
+        route = self._route(hop)
         if route.proxy and route.proxy.origin.secure:
             raise StepError("a WebSocket can go through an http:// proxy, but not an https:// one")
-        first_hop = route.proxy.origin if route.proxy else origin
-        connection = Connection(first_hop.host, first_hop.port)
-        if route.proxy:
-            connection.set_tunnel(origin.bracketed_host, origin.port, route.proxy_headers())
-        try:
-            with exchanging(Exchange(deadline)):
-                connection.connect()
-            sock: socket.socket = connection.sock
-            return self._tls.wrap_socket(sock, server_hostname=origin.host) if origin.secure else sock
-        except BaseException:
-            connection.close()
-            raise
+        connection = route.new_connection(hop.deadline, tunnel=True)
+        return hop.deadline.as_overhead(_channel_class)(connection, hop, route.peer(hop.address))
+
+    def peer(self, address: Address) -> str:
+        route = self._routes.get(address.origin)
+        return route.peer(address) if route else address.label
 
     def close(self) -> None:
         for route in self._routes.values():
-            route.close()
+            while route.idle:
+                route.idle.pop().close()
+
+    def _route(self, hop: Hop) -> _Route:
+        origin = hop.address.origin
+        if origin not in self._routes:
+            self._routes.setdefault(origin, hop.deadline.as_overhead(lambda: self._new_route(origin)))
+        return self._routes[origin]
+
+    def _new_route(self, origin: Origin) -> _Route:
+        proxy = self._proxy(origin)
+        return _Route(origin, proxy, self._tls if origin.secure or (proxy and proxy.origin.secure) else None)
 
     def _proxy(self, origin: Origin) -> Address | None:
         url = self._settings.proxy
         if url is None and not origin.is_loopback:
+            import requests
+
             url = requests.utils.select_proxy(origin.http_url, requests.utils.get_environ_proxies(origin.http_url))
         if not url:
             return None
@@ -121,6 +152,9 @@ class Network:
 
     @cached_property
     def _tls(self) -> ssl.SSLContext:
+        """One for all connections: loading the authorities takes 20 ms."""
+        import requests
+
         settings = self._settings
         context = create_urllib3_context(cert_reqs=ssl.CERT_NONE if settings.insecure else ssl.CERT_REQUIRED)
         from_environment = os.environ.get("REQUESTS_CA_BUNDLE") or os.environ.get("CURL_CA_BUNDLE")
@@ -138,9 +172,8 @@ class Network:
         return context
 
 
-def _allows(pattern: str, origin: Origin) -> bool:
-    host, _, port = pattern.lower().rpartition(":")
-    if not (host and port.isdigit()):
-        host, port = pattern.lower(), str(origin.port)
-    name = origin.bracketed_host.rstrip(".")
-    return int(port) == origin.port and (name.endswith(host[1:]) if host.startswith("*") else name == host)
+def _channel_class() -> Callable[[Connection, Hop, str], Channel]:
+    """Only a flow with a WebSocket step pays for importing its library."""
+    from pytest_klaus.transport.frames import SocketChannel
+
+    return SocketChannel

@@ -6,10 +6,11 @@ from typing import Any
 
 from requests_sse import EventSource
 
+from pytest_klaus.errors import StepError
+from pytest_klaus.transport.client import Client
 from pytest_klaus.transport.deadline import Deadline, Expired, Stop
 from pytest_klaus.transport.http import opened
 from pytest_klaus.transport.messages import Request, Response
-from pytest_klaus.transport.network import Network
 
 Event = dict[str, str]
 
@@ -19,7 +20,7 @@ _SHIELD = b"|"
 
 
 def listen(
-    network: Network,
+    client: Client,
     request: Request,
     response: Response,
     stop: Stop,
@@ -30,10 +31,12 @@ def listen(
 ) -> None:
     """Gives each event to `take` until that returns False, the stream ends, or `max_duration_ms` is up."""
     deadline = Deadline(min(request.timeout_ms, max_duration_ms), stop)
-    with opened(network, request, response, deadline) as chunks:
+    with opened(client, request, response, deadline) as chunks:
         if response.media_type != MEDIA_TYPE:
             response.content = b"".join(chunks)
             return
+        if response.undecoded:
+            raise StepError(response.undecoded)
         if not timeout_covers_stream:
             deadline.limit_ms = max_duration_ms
         try:

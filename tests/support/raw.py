@@ -72,3 +72,13 @@ def frame(data, first_byte=0x81):
 
 def conversation(*frames):
     return lambda request: [handshake(request), *frames]
+
+
+def then_silence(script):
+    """Keeps the connection open after the answer, so that a client that waits for more times out."""
+
+    def staying(request):
+        yield script
+        time.sleep(5)
+
+    return staying

@@ -1,12 +1,13 @@
 """TLS, the proxy and the host guard hold for HTTP, SSE and WebSocket alike."""
 
 import ssl
+from contextlib import contextmanager
 
 import pytest
 import trustme
 
 from tests.support.api import running_api
-from tests.support.project import get, wait_until
+from tests.support.project import get, posix_only, wait_until
 from tests.support.raw import refusing_port
 
 KINDS = ("http", "sse", "ws")
@@ -73,13 +74,13 @@ def test_client_certificates(project, authority):
         project.run().expect(0)
 
 
-@pytest.fixture
-def proxy(project):
+@contextmanager
+def running_proxy(project, *more):
     """A real proxy process that wants a password. Gives its address."""
     options = ["--hostname=127.0.0.1", "--port=0", "--port-file=proxy.port", "--log-file=proxy.log", "--data-dir=proxy"]
     options += ["--basic-auth=ada:proxy-password", "--num-workers=1", "--num-acceptors=1"]
     port_file = project.folder / "proxy.port"
-    with project.start("-m", "proxy", *options) as process:
+    with project.start("-m", "proxy", *options, *more) as process:
         try:
             wait_until(lambda: port_file.exists() and port_file.read_bytes())
             yield f"127.0.0.1:{int(port_file.read_bytes())}"
@@ -88,8 +89,8 @@ def proxy(project):
 
 
 @pytest.mark.parametrize("secure", [False, True], ids=["plain", "tls"])
-def test_every_kind_of_step_goes_through_the_proxy(project, proxy, authority, secure):
-    with running_api(server_context(authority) if secure else None) as api:
+def test_every_kind_of_step_goes_through_the_proxy(project, authority, secure):
+    with running_proxy(project) as proxy, running_api(server_context(authority) if secure else None) as api:
         flows_to(project, f"127.0.0.1:{api.port}", secure=secure)
         project.config(http={"proxy": f"http://ada:{{{{env.PASSWORD}}}}@{proxy}", "tls": {"ca": "ca.pem"}})
         refused = project.run(env={"PASSWORD": "wrong-password"})
@@ -98,6 +99,33 @@ def test_every_kind_of_step_goes_through_the_proxy(project, proxy, authority, se
         project.run(env={"PASSWORD": "proxy-password"}).expect(0)
         tunnelled = [request for request in api.requests if secure or request.path == "/socket"]
         assert tunnelled and not any("Proxy-Authorization" in request.headers for request in tunnelled)
+
+
+@pytest.mark.parametrize("secure", [False, True], ids=["plain", "tls"])
+def test_the_proxy_itself_may_be_behind_tls(project, authority, secure):
+    authority.issue_cert("127.0.0.1").private_key_and_cert_chain_pem.write_to_path(project.folder / "proxy.pem")
+    with (
+        running_proxy(project, "--cert-file=proxy.pem", "--key-file=proxy.pem") as proxy,
+        running_api(server_context(authority) if secure else None) as api,
+    ):
+        flows_to(project, f"127.0.0.1:{api.port}", secure=secure)
+        project.config(http={"proxy": f"https://ada:proxy-password@{proxy}", "tls": {"ca": "ca.pem"}})
+        project.run().expect(3)
+        assert project.statuses() == {"http": "passed", "sse": "passed", "ws": "error"}
+        assert "not an https:// one" in project.errors()["ws"]
+        project.config(http={"proxy": f"https://ada:proxy-password@{proxy}"})
+        project.run().expect(3)
+        assert "is not trusted" in project.errors()["http"]
+
+
+@posix_only
+def test_no_proxy_names_the_hosts_to_reach_directly(flows):
+    # A spelling of 127.0.0.1 that is not taken for loopback.
+    flows.flow("a", get(f"http://127.1:{flows.api.port}/echo", status=200))
+    with refusing_port() as port:
+        proxy = {"http_proxy": f"http://127.0.0.1:{port}"}
+        assert flows.run(os_variables=proxy | {"no_proxy": "other.test"}) == {"a": "error"}
+        assert flows.run(os_variables=proxy | {"no_proxy": "other.test,127.1"}) == {"a": "passed"}
 
 
 def test_the_environments_proxy_is_used_but_never_for_loopback(project):

@@ -16,7 +16,7 @@ from pytest_klaus.values import ABSENT
 
 class HttpAction(WebAction):
     def exchange(self, stop: Stop) -> list[Result]:
-        fetch(self.context.network(), self.request, self.response, stop)
+        fetch(self.context.client(), self.request, self.response, stop)
         return []
 
     def check(self, block: Assertions) -> Iterator[Result]:

@@ -43,7 +43,7 @@ class SseAction(WebAction):
             return matched is None and len(self._events) < limits.max_events
 
         sse.listen(
-            self.context.network(),
+            self.context.client(),
             self.request,
             self.response,
             stop,

@@ -16,9 +16,9 @@ from pytest_klaus.errors import StepError
 from pytest_klaus.flow.assertions import Assertions
 from pytest_klaus.flow.model import Auth, Capture, Parameters, Step
 from pytest_klaus.records import MASK, RecordedRequest, RecordedResponse, StepRecord, header_value
+from pytest_klaus.transport.base import SAFE_METHODS
 from pytest_klaus.transport.cookies import name_and_value
 from pytest_klaus.transport.deadline import Stop
-from pytest_klaus.transport.http import SAFE_METHODS
 from pytest_klaus.transport.messages import Request, Response
 
 
@@ -68,7 +68,7 @@ class WebAction(Action):
 
     def perform(self, stop: Stop) -> list[Result]:
         self._authorize(stop)
-        self.context.network()
+        self.context.client()
         started = time.perf_counter()
         try:
             return self.exchange(stop)
@@ -84,7 +84,7 @@ class WebAction(Action):
         if auth is None and context.auth and header_value(self._written.headers, "authorization") is None:
             auth = context.auth
         if isinstance(auth, Auth):
-            value = context.authorizer.header(auth, context.scope, context.network(), self.request.timeout_ms, stop)
+            value = context.authorizer.header(auth, context.scope, context.client(), self.request.timeout_ms, stop)
             for headers, entry in (
                 (self.request.headers, value),
                 (self.recorded.headers, f"{value.split()[0]} {MASK}"),

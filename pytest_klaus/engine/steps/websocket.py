@@ -13,7 +13,7 @@ from pytest_klaus.errors import StepError
 from pytest_klaus.flow.assertions import Assertions
 from pytest_klaus.flow.model import Capture, Step
 from pytest_klaus.records import StepRecord
-from pytest_klaus.transport.address import split_url
+from pytest_klaus.transport.base import Close
 from pytest_klaus.transport.deadline import Stop
 from pytest_klaus.transport.websocket import Conversation, connected
 from pytest_klaus.values import ABSENT, as_text
@@ -36,17 +36,16 @@ class WebSocketAction(WebAction):
         self._conversation: Conversation | None = None
 
     @property
-    def _close_code(self) -> int | None:
-        return self._conversation.close_code if self._conversation else None
+    def _close(self) -> Close:
+        return (self._conversation and self._conversation.closed) or Close(None, "")
 
     def exchange(self, stop: Stop) -> list[Result]:
         started = time.perf_counter()
-        ws, network, moves = self._ws, self.context.network(), self._moves()
+        ws, client, moves = self._ws, self.context.client(), self._moves()
         asserts_close = bool(self.step.checks and self.step.checks.close_code is not None)
-        network.route(split_url(self.request.url, "ws"))
         self.response.overhead_seconds = time.perf_counter() - started
         with connected(
-            network, self.request, self.response, stop, max_duration_ms=ws.max_duration_ms, subprotocols=ws.subprotocols
+            client, self.request, self.response, stop, max_duration_ms=ws.max_duration_ms, subprotocols=ws.subprotocols
         ) as self._conversation:
             results = self._play(self._conversation, moves)
             ends_on_a_match = bool(moves) and isinstance(moves[-1], _Wait)
@@ -55,10 +54,10 @@ class WebSocketAction(WebAction):
                     pass
             ended_at = time.perf_counter()
         self.ended_at = ended_at
-        if self._close_code not in _NORMAL_CLOSE_CODES and not asserts_close:
-            reason = f" ({self._conversation.close_reason})" if self._conversation.close_reason else ""
+        if self._close.code not in _NORMAL_CLOSE_CODES and not asserts_close:
+            reason = f" ({self._close.reason})" if self._close.reason else ""
             raise StepError(
-                f"the peer closed the WebSocket with code {self._close_code}{reason}; if it should, assert closeCode"
+                f"the peer closed the WebSocket with code {self._close.code}{reason}; if it should, assert closeCode"
             )
         return results
 
@@ -94,14 +93,14 @@ class WebSocketAction(WebAction):
         yield from self.check_head(block)
         yield from checks.on_duration(block, self.duration_ms)
         yield from checks.on_items(block.message_count, block.messages, "message", self._received, self.context.scope)
-        yield from checks.on_close_code(block, self._close_code)
+        yield from checks.on_close_code(block, self._close.code)
 
     def capture_content(self, source: str | Capture) -> Any:
         return captures.from_items(source, self._received, self.context.scope)
 
     def describe(self, record: StepRecord) -> None:
         super().describe(record)
-        record.close_code = self._close_code
+        record.close_code = self._close.code
         if record.request:
             record.request.body = self._sent or ABSENT
         if record.response and record.response.status == 101:

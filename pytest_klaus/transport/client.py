@@ -1,0 +1,48 @@
+"""Where a hop is checked against the host guard, and its transport is chosen."""
+
+from collections.abc import Sequence
+
+from pytest_klaus.errors import StepError
+from pytest_klaus.transport.address import Address, Origin
+from pytest_klaus.transport.base import Transport
+from pytest_klaus.transport.messages import ConnectionSettings
+from pytest_klaus.transport.network import Network
+
+
+class Transports:
+    """The transports that outlive a flow, so that their connections are reused."""
+
+    def __init__(self) -> None:
+        self._networks: dict[ConnectionSettings, Network] = {}
+
+    def network(self, settings: ConnectionSettings) -> Transport:
+        return self._networks.setdefault(settings, Network(settings))
+
+    def close(self) -> None:
+        for network in self._networks.values():
+            network.close()
+
+
+class Client:
+    """One flow's way out."""
+
+    def __init__(
+        self, transports: Transports, settings: ConnectionSettings, allowed_hosts: Sequence[str] | None
+    ) -> None:
+        self._network = transports.network(settings)
+        self._allowed_hosts = allowed_hosts
+
+    def transport(self, address: Address) -> Transport:
+        """Asked before every hop. Raises StepError for an address that is not allowed."""
+        allowed = self._allowed_hosts
+        if allowed is not None and not any(_allows(pattern, address.origin) for pattern in allowed):
+            raise StepError(f"{address.label} is not in guard.allowedHosts of klaus.config.yaml; nothing was sent")
+        return self._network
+
+
+def _allows(pattern: str, origin: Origin) -> bool:
+    host, _, port = pattern.lower().rpartition(":")
+    if not (host and port.isdigit()):
+        host, port = pattern.lower(), str(origin.port)
+    name = origin.bracketed_host.rstrip(".")
+    return int(port) == origin.port and (name.endswith(host[1:]) if host.startswith("*") else name == host)
