@@ -6,8 +6,9 @@ import click
 
 from pytest_klaus.cli.output import Exit, json_or_text, print_json, print_text
 from pytest_klaus.errors import DefinitionError, Place, Problem
-from pytest_klaus.flow.discovery import flow_files
+from pytest_klaus.flow.discovery import Found, search
 from pytest_klaus.paths import shown_path
+from pytest_klaus.render.text import printable
 from pytest_klaus.values import counted
 
 
@@ -24,8 +25,9 @@ def validate(paths: tuple[Path, ...], env: str | None, as_json: bool) -> int:
     here = Path.cwd()
     catalog = catalog_for(paths, Choices(env))
     named = [path.absolute() for path in paths] or [here]
+    searched = [search(path) if path.is_dir() else Found([path], {}) for path in named]
     found: dict[Path, list[Problem]] = {}
-    for file in (file for path in named for file in (flow_files(path) if path.is_dir() else [path])):
+    for file in (file for part in searched for file in part.flows):
         try:
             if not file.exists():
                 raise DefinitionError.at(Place(file), "there is no such file or folder")
@@ -33,18 +35,22 @@ def validate(paths: tuple[Path, ...], env: str | None, as_json: bool) -> int:
             found[file] = []
         except DefinitionError as error:
             found[file] = error.problems
+    near_misses = {file: why for part in searched for file, why in part.near_misses.items() if file not in found}
     if not found and paths:
-        raise DefinitionError([Problem(Place(path), "there is no flow in this folder") for path in named])
+        empty = [Problem(Place(path), "there is no flow in this folder") for path in named]
+        raise DefinitionError(empty + [Problem(Place(file), why) for file, why in near_misses.items()])
     problems = list(dict.fromkeys(problem for listed in found.values() for problem in listed))
     if as_json:
         files = [
             {"file": shown_path(file, here), "valid": not listed, "problems": [problem_json(p, here) for p in listed]}
             for file, listed in found.items()
         ]
-        print_json({"valid": not problems, "files": files})
+        passed_over = [{"file": shown_path(file, here), "message": why} for file, why in near_misses.items()]
+        print_json({"valid": not problems, "files": files} | ({"passedOver": passed_over} if passed_over else {}))
     else:
         verdict = (
             f"{counted(len(found), 'flow')} checked, {counted(len(problems), 'problem') if problems else 'no problems'}"
         )
-        print_text([problems_text(problems, here), "", verdict] if problems else [verdict])
+        notes = [f"{printable(shown_path(file, here))}: {why}" for file, why in near_misses.items()]
+        print_text([*([problems_text(problems, here), ""] if problems else []), *notes, verdict])
     return Exit.BAD_DEFINITION if problems else Exit.OK

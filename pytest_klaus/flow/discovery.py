@@ -1,111 +1,166 @@
-"""Tells flows from other YAML files by their look.
+"""Tells flows from other YAML files.
 
-This runs in every pytest run and must also judge files with syntax errors, so it outlines the keys itself and
-imports no YAML library.
+This runs in every pytest run, so a file is parsed only if its words allow that it is a flow.
 """
 
 import json
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 from pytest_klaus.spelling import is_slip_of
 
 SUFFIXES = (".yaml", ".yml")
 MAX_FILE_BYTES = 5 * 2**20
+# The model's top-level keys, repeated because importing the model is slow.
+FLOW_KEYS = frozenset({"name", "description", "env", "tags", "needs", "data", "fixtures", "secrets", "http", "steps"})
 
+# Not every key of a step: only those that other tools' steps do not have.
 _STEP_KEYS = frozenset({"request", "ws", "use", "assert", "capture"})
 _NEVER_ENTERED = frozenset({"node_modules", "venv", "build", "dist", "__pycache__"})
-_FIRST_LINE = re.compile(r"^(?!\s*#|---|%)(?=[^\n]*\S)[^\n]*", re.MULTILINE)
-_SHORT_TOP_KEY = re.compile(r"\n[ \t]?[\"']?(\w{4,6})\b")
-_BLOCK_LINE = re.compile(r"""([ \t]*(?:-[ \t]*)*)(?:&\S+[ \t]*)?(?:["']?([\w<$.-]+)["']?[ \t]*(?::|$))?[ \t]*(.*)""")
-_FLOW_TOKEN = re.compile(r"""["']?([\w-]+)["']?[ \t]*:|"(?:[^"\\]|\\.)*"?|'[^']*'?|(?<!\S)\#.*|[\w-]+|([\[\]{}])""")
+
+_FIRST_LINE = re.compile(r"^(?!%|---[ \t]*(?:#|$))[ \t]*[^\s#].*", re.MULTILINE)
+_TOP_KEY = re.compile(r"""\n[ \t]?(?:[?&!]\S*[ \t]+)*["']?(\w{4,6}\b|<<)""")
+_KEY = re.compile(r"""\b(\w[\w.$<-]{1,7})["']?\s*:""")
+_KEY_WITHOUT_COLON = re.compile(r"""^[ \t?-]*(?:&\S+ +)?["']?(\w[\w.$<-]{1,7})["']?[ \t]*(?:#|$)""", re.MULTILINE)
+_EMPTY_STEPS = re.compile(
+    r"""steps["']?\s*:(?:\s|#.*\n|!!\w+)*(?:[\[{]\s*[\]}]|["']?(?i:null)|[~,}]|\n\w|(?:#.*)?\Z)"""
+)
+
+
+class Verdict(NamedTuple):
+    is_flow: bool
+    # Why a file that seems meant as a flow is not taken for one.
+    near_miss: str = ""
+
+
+_FLOW, _OTHER = Verdict(True), Verdict(False)
+
+
+class Found(NamedTuple):
+    """Flows and fragments, and the reason for each near miss."""
+
+    flows: list[Path]
+    near_misses: dict[Path, str]
 
 
 def is_fragment(path: Path) -> bool:
     return path.name.startswith("_")
 
 
-def is_flow_file(path: Path) -> bool:
-    if path.suffix not in SUFFIXES:
-        return False
-    if path.stem.endswith(".flow"):
-        return True
-    try:
-        with path.open("rb") as file:
-            data = file.read(MAX_FILE_BYTES + 2**16)
-    except OSError:
-        return False
-    return looks_like_flow(data.decode(json.detect_encoding(data), "replace"))
+def is_named_as_flow(name: str) -> bool:
+    # Emacs locks a file with a link to nowhere, whose name is the file's after ".#".
+    return name.endswith((".flow.yaml", ".flow.yml")) and not name.startswith(".#")
 
 
-def flow_files(folder: Path) -> Iterator[Path]:
-    """The flows and fragments below `folder`, leaving out the folders that pytest leaves out by default."""
+def search(folder: Path) -> Found:
+    """What lies below `folder`, leaving out the folders that pytest leaves out by default."""
+    verdicts = {path: judge_file(path) for path in _yaml_files(folder)}
+    return Found(
+        [path for path, verdict in verdicts.items() if verdict.is_flow],
+        {path: verdict.near_miss for path, verdict in verdicts.items() if verdict.near_miss},
+    )
+
+
+def _yaml_files(folder: Path) -> Iterator[Path]:
     for parent, folders, files in os.walk(folder):
         folders[:] = sorted(
             name
             for name in folders
-            if not (name.startswith(".") or name in _NEVER_ENTERED or Path(parent, name, "pyvenv.cfg").exists())
+            if not (name.startswith(".") or name in _NEVER_ENTERED or os.path.exists(Path(parent, name, "pyvenv.cfg")))
         )
-        yield from filter(is_flow_file, (Path(parent, name) for name in sorted(files)))
+        paths = (Path(parent, name) for name in sorted(files) if name.endswith(SUFFIXES))
+        yield from (path for path in paths if is_named_as_flow(path.name) or os.path.isfile(path))
 
 
-def looks_like_flow(text: str) -> bool:
+def judge_file(path: Path, *, is_argument: bool = False) -> Verdict:
+    """An argument that cannot be read is taken for a flow, so that loading it reports why."""
+    if is_named_as_flow(path.name):
+        return _FLOW
+    try:
+        with path.open("rb") as file:
+            data = file.read(MAX_FILE_BYTES + 2**16)
+    except OSError as error:
+        return _FLOW if is_argument else _near_miss(f"it cannot be read ({error.strerror})")
+    return judge(data.decode(json.detect_encoding(data), "replace"))
+
+
+def judge(text: str) -> Verdict:
     text = text.replace("\r", "\n")
-    if not _could_have_steps(text):
+    if not _may_be_flow(text):
+        return _OTHER
+    from pytest_klaus.flow import outline
+
+    try:
+        parsed = _judge_keys(outline.parsed(text, _STEP_KEYS | {"name", "steps", "method", "url"}), is_yaml=True)
+    except outline.NotYaml:
+        return _judge_keys(outline.as_indented(text), is_yaml=False)
+    # A slip can leave valid YAML in which the steps are mere text, such as the end of a description.
+    return _FLOW if parsed.is_flow or _judge_keys(outline.as_indented(text), is_yaml=True).is_flow else parsed
+
+
+def _may_be_flow(text: str) -> bool:
+    first = _FIRST_LINE.search(text)
+    # A list at the top is rows of data or a playbook, whatever keys its items have.
+    if first is None or first[0].lstrip().startswith(("- ", "[")):
         return False
-    top_keys = set()
-    holders = set()
-    for path in _key_paths(text):
-        if len(path) == 1:
-            top_keys.add(path[0])
-        elif len(path) == 2 and (path[1] in _STEP_KEYS or is_slip_of(path[1], "request")):
-            if path[0] == "steps" and path[1] in _STEP_KEYS:
-                return True
-            holders.add(path[0])
-    return "name" in top_keys and (
-        any(is_slip_of(holder, "steps") for holder in holders) or {"steps", "request"} <= top_keys
+    # Where top-level keys start their lines, they alone rule out most large documents.
+    if first[0][0].isalpha() and not any(
+        key in ("name", "<<") or is_slip_of(key, "steps") for key in set(_TOP_KEY.findall("\n" + text))
+    ):
+        return False
+    keys = {*_KEY.findall(text), *_KEY_WITHOUT_COLON.findall(text)}
+    if "steps" not in keys and not any(is_slip_of(key, "steps") for key in keys):
+        return False
+    return (
+        not keys.isdisjoint(_STEP_KEYS)
+        or keys >= {"method", "url"}
+        or any(is_slip_of(key, "request") for key in keys)
+        or _EMPTY_STEPS.search(text) is not None
     )
 
 
-def _could_have_steps(text: str) -> bool:
-    """Spares large documents of other kinds the outline."""
-    first = _FIRST_LINE.search(text)
-    if first is None or not first[0][0].isalpha():
-        # A list at the top is rows of data or a playbook, whatever keys its items have.
-        return first is not None and not first[0].lstrip().startswith(("- ", "["))
-    keys = set(_SHORT_TOP_KEY.findall("\n" + text))
-    return any(is_slip_of(key, "steps") for key in keys) or ("name" in keys and "steps:" in text)
+def _judge_keys(outline: Iterable[tuple[str, ...]], *, is_yaml: bool) -> Verdict:
+    paths = set()
+    for path in outline:
+        if len(path) == 2 and path[0] == "steps" and path[1] in _STEP_KEYS:
+            return _FLOW
+        paths.add(path)
+    top = {path[0] for path in paths}
+    is_all_ours = all(any(is_slip_of(key, ours) for ours in FLOW_KEYS) for key in top)
+    if "name" in top:
+        if {"steps", "request"} <= top or any(map(_is_misspelt_step, paths)):
+            return _FLOW
+        if "steps" not in top and _has_indented_steps(paths, is_yaml):
+            if is_all_ours:
+                return _FLOW
+            if any(path[0] in FLOW_KEYS and path[1:2] == ("steps",) for path in paths):
+                return _near_miss('"steps" is not at the top level; remove its indentation')
+    return _judge_steps(paths) if is_all_ours else _OTHER
 
 
-def _key_paths(text: str) -> Iterator[tuple[str, ...]]:
-    """Each mapping key, after up to two keys above it. List levels do not count."""
-    parents: list[tuple[int, str]] = []
-    brackets: list[str] = []
-    for line in text.split("\n"):
-        content = line.removeprefix("---").strip()
-        if not content or content[0] == "#":
-            continue
-        if brackets and parents and len(line) - len(line.lstrip()) <= parents[-1][0]:
-            brackets.clear()
-        if not brackets:
-            parts = _BLOCK_LINE.match(line.removeprefix("---"))
-            assert parts is not None
-            indent, key, content = parts.groups()
-            while parents and key and parents[-1][0] >= len(indent):
-                parents.pop()
-            if key:
-                yield (*(name for _, name in parents[:2]), key)
-                if not content or content[0] in "[{|>&#":
-                    parents.append((len(indent), key))
-            if not content.startswith(("[", "{")):
-                continue
-        for key, bracket in _FLOW_TOKEN.findall(content):
-            if bracket in ("[", "{"):
-                brackets.append("")
-            elif bracket:
-                del brackets[-1:]
-            elif key and brackets:
-                brackets[-1] = key
-                yield (*(name for _, name in parents[:2]), *filter(None, brackets[:6]))
+def _is_misspelt_step(path: tuple[str, ...]) -> bool:
+    return len(path) == 2 and is_slip_of(path[0], "steps") and (path[1] in _STEP_KEYS or is_slip_of(path[1], "request"))
+
+
+def _has_indented_steps(paths: set[tuple[str, ...]], is_yaml: bool) -> bool:
+    holders = {path[-2] for path in paths if len(path) > 1 and path[-1] in _STEP_KEYS}
+    # Where the syntax is broken, `steps` may be indented further than its items.
+    return "steps" in holders or (not is_yaml and bool(holders) and any(path[-1] == "steps" for path in paths))
+
+
+def _judge_steps(paths: set[tuple[str, ...]]) -> Verdict:
+    """For a file whose top-level keys are all ours, but whose steps have no key that marks a flow."""
+    if {("name",), ("steps", "")} <= paths:
+        return _near_miss('"steps" is empty; add a step')
+    if {("steps", "method"), ("steps", "url")} <= paths:
+        return _near_miss('its steps have no "request"; put "method" and "url" under that key')
+    if any(path[0] == "steps" and path[2:] in (("request", "url"), ("ws", "url")) for path in paths):
+        return _near_miss('its steps are keyed by their names; start each with "- name:"')
+    return _OTHER
+
+
+def _near_miss(reason: str) -> Verdict:
+    return Verdict(False, f"not taken for a flow: {reason}")

@@ -60,12 +60,37 @@ def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Col
     return known[file_path]
 
 
-def _collector(path: Path, parent: pytest.Collector) -> pytest.Collector | None:
-    from pytest_klaus.flow.discovery import is_flow_file
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report(
+    collector: pytest.Collector,
+) -> Generator[None, pytest.CollectReport, pytest.CollectReport]:
+    """pytest passes over a link that leads nowhere. One that is named as a flow must be an error."""
+    report = yield
+    if isinstance(collector, pytest.Directory) and report.passed:
+        for path in sorted(collector.path.glob("*.flow.y*ml")):
+            if os.path.exists(path) or collector.ihook.pytest_ignore_collect(
+                collection_path=path, config=collector.config
+            ):
+                continue
+            from pytest_klaus.flow.discovery import is_named_as_flow
 
-    is_named_to_run = parent.config.option.klaus_run_command and parent.session.isinitpath(path)
-    if not (is_named_to_run or is_flow_file(path)):
-        return None
+            if is_named_as_flow(path.name) and (flow_file := pytest_collect_file(path, collector)):
+                report.result.append(flow_file)
+    return report
+
+
+def _collector(path: Path, parent: pytest.Collector) -> pytest.Collector | None:
+    from pytest_klaus.flow.discovery import judge_file
+
+    is_argument = parent.session.isinitpath(path)
+    if not (is_argument and parent.config.option.klaus_run_command):
+        is_flow, near_miss = judge_file(path, is_argument=is_argument)
+        if near_miss:
+            from pytest_klaus.plugin import near_misses
+
+            near_misses.note(parent.session, path, near_miss)
+        if not is_flow:
+            return None
     from pytest_klaus.plugin.collect import FlowFile
     from pytest_klaus.plugin.session import FlowSession
 

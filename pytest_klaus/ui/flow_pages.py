@@ -1,5 +1,6 @@
 """The project's flows, and starting a run of them."""
 
+import os
 from pathlib import Path
 from typing import NamedTuple
 
@@ -8,7 +9,7 @@ from werkzeug import Response
 
 from pytest_klaus.errors import DefinitionError
 from pytest_klaus.flow.cases import Case, Catalog, Choices
-from pytest_klaus.flow.discovery import flow_files
+from pytest_klaus.flow.discovery import search
 from pytest_klaus.flow.environment import environment_names
 from pytest_klaus.flow.outside_pytest import catalog_for
 from pytest_klaus.paths import shown_path
@@ -32,19 +33,23 @@ class _Listed(NamedTuple):
         return bool(self.cases) and not self.is_protected
 
 
+class _Survey(NamedTuple):
+    flows: list[_Listed]
+    environments: list[str]
+    near_misses: dict[str, str]
+
+
 class FlowPages:
     def __init__(self, launcher: Launcher) -> None:
         self._launcher = launcher
 
     def flows(self) -> str:
         env = request.args.get("env") or None
-        flows, environments = self._survey(env)
-        return render("flows.html", flows=flows, environments=environments, env=env, launcher=self._launcher)
+        return render("flows.html", **self._survey(env)._asdict(), env=env, launcher=self._launcher)
 
     def start(self) -> Response:
         env, file = request.form.get("env") or None, request.form.get("file")
-        flows, _ = self._survey(env)
-        chosen = [flow for flow in flows if file in (None, flow.file)]
+        chosen = [flow for flow in self._survey(env).flows if file in (None, flow.file)]
         if not self._launcher.can_start:
             abort(403, "This history is not the project's own, so flows cannot be run from here.")
         if not chosen:
@@ -57,18 +62,25 @@ class FlowPages:
             abort(409, "A run is under way. Start the next when it has ended.")
         return redirect(f"/runs/{launch.run_id}", 303)
 
-    def _survey(self, env: str | None) -> tuple[list[_Listed], list[str]]:
+    def _survey(self, env: str | None) -> _Survey:
         """Read anew each time, since flows are edited while the UI is open."""
         folder = self._launcher.folder
         catalog = catalog_for(choices=Choices(env), working_folder=folder)
         project = catalog.project(folder.resolve())
-        paths = [path for path in flow_files(folder) if path.resolve().is_relative_to(project.root)]
+        found = search(folder)
+        # Unlike Path.resolve, realpath does not raise on a link to itself.
+        inside = {
+            path
+            for path in (*found.flows, *found.near_misses)
+            if Path(os.path.realpath(path)).is_relative_to(project.root)
+        }
+        paths = [path for path in found.flows if path in inside]
         folders = {folder, *(path.parent for path in paths)}
         environments = sorted({name for start in folders for name in environment_names(project, start)})
         flows = (_listed(catalog, path, folder) for path in paths)
-        return sorted(
-            (flow for flow in flows if flow.cases or flow.problems), key=lambda flow: not flow.problems
-        ), environments
+        listed = sorted((flow for flow in flows if flow.cases or flow.problems), key=lambda flow: not flow.problems)
+        near_misses = {shown_path(path, folder): why for path, why in found.near_misses.items() if path in inside}
+        return _Survey(listed, environments, near_misses)
 
 
 def _listed(catalog: Catalog, path: Path, folder: Path) -> _Listed:
