@@ -1,5 +1,6 @@
 """What the steps of one flow's execution share."""
 
+import re
 from typing import Any, NoReturn
 
 from pytest_klaus.engine.auth import Authorizer
@@ -10,6 +11,7 @@ from pytest_klaus.flow.cases import Case
 from pytest_klaus.flow.model import Auth
 from pytest_klaus.transport.client import Client, Transports
 from pytest_klaus.transport.cookies import Jar
+from pytest_klaus.transport.headers import readable
 from pytest_klaus.transport.messages import DEFAULT_MAX_BYTES, DEFAULT_TIMEOUT_MS, ConnectionSettings
 
 _DEFAULT_MAX_REDIRECTS = 10
@@ -35,7 +37,7 @@ class Context:
         self.jar = Jar() if setting("cookies", False) else None
         follows = setting("follow_redirects", False)
         self.max_redirects: int | None = setting("max_redirects", _DEFAULT_MAX_REDIRECTS) if follows else None
-        self._transports = shared.transports
+        self._shared = shared
         self._client: Client | None = None
 
     def refuse(self, what: str) -> NoReturn:
@@ -43,10 +45,28 @@ class Context:
         name = self.case.environment.name
         raise StepError(f'the environment "{name}" is protected as readonly: {what} needs --allow-protected')
 
+    def captured_text(self, wire_text: str) -> str:
+        """A header's or a cookie's value as a capture holds it. That it came as UTF-8 is remembered."""
+        text = readable(wire_text)
+        if text != wire_text:
+            self._shared.utf8_captures.setdefault(self.case, set()).add(text)
+        return text
+
+    def wire_text(self, value: str, template: str) -> str:
+        """A header is sent as Latin-1, but a capture that `template` has put into it goes back as it came."""
+        if value.isascii():
+            return value
+        captured = (self._shared.utf8_captures.get(case, ()) for case in self.case.with_needs())
+        texts = [text for text in set().union(*captured) if text in value and text not in template]
+        pattern = "|".join(map(re.escape, sorted(texts, key=len, reverse=True)))
+        return re.sub(pattern, lambda match: match[0].encode().decode("latin-1"), value) if texts else value
+
     def client(self) -> Client:
         """Made at first use, so that a template in the configuration fails as a step's error."""
         if self._client is None:
-            self._client = Client(self._transports, self._connection_settings(), self.case.config.guard.allowed_hosts)
+            self._client = Client(
+                self._shared.transports, self._connection_settings(), self.case.config.guard.allowed_hosts
+            )
         return self._client
 
     def _connection_settings(self) -> ConnectionSettings:
@@ -60,11 +80,13 @@ class Context:
 
 
 class Shared:
-    """What outlives a flow: connections and OAuth2 tokens, but never cookies or captures."""
+    """What outlives a flow: connections and OAuth2 tokens, but never a cookie jar."""
 
     def __init__(self, secrets: Secrets) -> None:
         self.authorizer = Authorizer(secrets)
         self.transports = Transports()
+        # A flow's captures are lent to the flows that need it, which must send them back in the same bytes.
+        self.utf8_captures: dict[Case, set[str]] = {}
 
     def close(self) -> None:
         self.transports.close()

@@ -1,74 +1,129 @@
-"""One flow's cookies, for every kind of step."""
+"""One flow's cookies, for every kind of step, as RFC 6265 has them.
 
-import urllib.request
-from email.message import Message
-from http.cookiejar import Cookie, CookieJar, DefaultCookiePolicy
-from typing import Any
+http.cookiejar follows older rules: it drops `Domain=localhost`, applies a response's deletions before its other
+cookies, and strips the last byte of some UTF-8 values. Names and values here are the wire's bytes as Latin-1 text.
+"""
+
+import calendar
+import math
+import re
+import time
+from collections.abc import Iterable, Sequence
+from email.utils import parsedate
+from typing import NamedTuple
 
 from pytest_klaus.transport.address import Address, Origin
 
+_BLANKS = " \t"
+_CONTROL = re.compile(r"[\0-\x08\n-\x1f\x7f]")
+_SECONDS = re.compile(r"-?[0-9]+")
+_IP_ADDRESS = re.compile(r"[0-9.]+|.*:.*")
 
-class _Policy(DefaultCookiePolicy):
-    """Cookies know no ports, so on its own a redirect would carry one to another origin on the same host."""
 
-    def __init__(self) -> None:
-        super().__init__(strict_ns_domain=self.DomainStrictNonDomain)
-        self.set_by: dict[tuple[str, str, str], Origin] = {}
-        self.current: Origin | None = None
-        self.is_foreign_hop = False
+class Cookie(NamedTuple):
+    name: str
+    value: str
+    domain: str
+    # Whether it goes to the subdomains of `domain` too.
+    is_shared: bool
+    path: str
+    is_secure: bool
+    expires: float
+    set_by: Origin
 
-    def set_ok(self, cookie: Cookie, request: urllib.request.Request) -> bool:
-        accepted = super().set_ok(cookie, request)
-        if accepted and self.current:
-            self.set_by[cookie.domain, cookie.path, cookie.name] = self.current
-        return accepted
-
-    def return_ok(self, cookie: Cookie, request: urllib.request.Request) -> bool:
-        owner = self.set_by.get((cookie.domain, cookie.path, cookie.name))
-        shared_on_purpose = cookie.domain_specified and owner and self.current and owner.host != self.current.host
-        if self.is_foreign_hop and owner != self.current and not shared_on_purpose:
-            return False
-        return super().return_ok(cookie, request)
-
-    def return_ok_secure(self, cookie: Cookie, request: urllib.request.Request) -> bool:
+    def applies_to(self, address: Address, *, is_foreign_hop: bool) -> bool:
         """As in a browser, loopback counts as secure."""
-        return not cookie.secure or bool(self.current and (self.current.secure or self.current.is_loopback))
-
-
-class _SetCookies:
-    def __init__(self, lines: list[str]) -> None:
-        self._headers = Message()
-        for line in lines:
-            self._headers["Set-Cookie"] = line
-
-    def info(self) -> Message:
-        return self._headers
+        origin, path = address.origin, address.target.partition("?")[0]
+        # Cookies know no ports, so without this a redirect would carry one to another origin on the same host.
+        if is_foreign_hop and origin != self.set_by and not (self.is_shared and origin.host != self.set_by.host):
+            return False
+        return (
+            (origin.host == self.domain or (self.is_shared and _is_below(origin.host, self.domain)))
+            and (path == self.path or path.startswith(self.path.removesuffix("/") + "/"))
+            and (not self.is_secure or origin.secure or origin.is_loopback)
+        )
 
 
 class Jar:
     def __init__(self) -> None:
-        self._policy = _Policy()
-        self._cookies = CookieJar(self._policy)
+        self._cookies: dict[tuple[str, str, str], Cookie] = {}
 
-    def header(self, address: Address, *, is_foreign_hop: bool = False) -> str | None:
-        request = self._request(address)
-        self._policy.is_foreign_hop = is_foreign_hop
-        self._cookies.add_cookie_header(request)
-        return request.get_header("Cookie")
+    def store(self, address: Address, set_cookies: Iterable[str]) -> list[Cookie]:
+        """Returns the cookies that it accepted, deletions included."""
+        accepted = [cookie for line in set_cookies if (cookie := _parse(line, address))]
+        for cookie in accepted:
+            self._cookies[key := (cookie.domain, cookie.path, cookie.name)] = cookie
+            if cookie.expires <= time.time():
+                del self._cookies[key]
+        return accepted
 
-    def store(self, address: Address, set_cookies: list[str]) -> None:
-        if set_cookies:
-            response: Any = _SetCookies(set_cookies)
-            self._cookies.extract_cookies(response, self._request(address))
+    def header(self, address: Address, own: str | None, newer: Sequence[Cookie], *, is_foreign_hop: bool) -> str:
+        """A hop's Cookie header.
+
+        The step's `own` header beats the jar name by name, and if it is empty, altogether. It gives way to the `newer`
+        cookies, which the step's redirects have set or deleted.
+        """
+        applying = [cookie for cookie in self._live() if cookie.applies_to(address, is_foreign_hop=is_foreign_hop)]
+        if own == "":
+            applying = [cookie for cookie in applying if cookie in newer]
+        replaced = {cookie.name for cookie in newer if cookie.applies_to(address, is_foreign_hop=is_foreign_hop)}
+        if not (applying or replaced):
+            return own or ""
+        written = filter(None, (pair.strip(_BLANKS) for pair in (own or "").split(";")))
+        pairs = [pair for pair in written if name_and_value(pair)[0] not in replaced]
+        taken = {name_and_value(pair)[0] for pair in pairs}
+        applying.sort(key=lambda cookie: -len(cookie.path))
+        return "; ".join(pairs + [f"{cookie.name}={cookie.value}" for cookie in applying if cookie.name not in taken])
 
     def values(self) -> dict[str, str]:
-        return {cookie.name: cookie.value or "" for cookie in self._cookies}
+        return {cookie.name: cookie.value for cookie in self._live()}
 
-    def _request(self, address: Address) -> urllib.request.Request:
-        self._policy.current = address.origin
-        return urllib.request.Request(address.origin.http_url + address.target)
+    def _live(self) -> list[Cookie]:
+        now = time.time()
+        return [cookie for cookie in list(self._cookies.values()) if cookie.expires > now]
 
 
 def name_and_value(set_cookie: str) -> tuple[str, str]:
     name, _, value = set_cookie.partition(";")[0].partition("=")
-    return name.strip(), value.strip()
+    return name.strip(_BLANKS), value.strip(_BLANKS)
+
+
+def _parse(line: str, address: Address) -> Cookie | None:
+    """None for a line that is to be ignored. Of an attribute's valid values, the last counts."""
+    pair, *attributes = line.split(";")
+    name, value = name_and_value(pair)
+    if not name or "=" not in pair or _CONTROL.search(pair):
+        return None
+    domain, path, is_secure, by_date, by_age = "", "", False, math.inf, None
+    for key, text in map(name_and_value, attributes):
+        match key.lower():
+            case "domain" if text:
+                domain = text.lower().removeprefix(".")
+            case "path":
+                path = text
+            case "secure":
+                is_secure = True
+            case "expires" if (date := _date(text)) is not None:
+                by_date = date
+            case "max-age" if _SECONDS.fullmatch(text):
+                by_age = time.time() + float(text) if float(text) > 0 else -math.inf
+    host = address.origin.host
+    # For want of a list of public suffixes, only a bare top-level domain is known to be nobody's.
+    if domain not in ("", host) and not (_is_below(host, domain) and ("." in domain or domain == "localhost")):
+        return None
+    if not path.startswith("/"):
+        path = address.target.partition("?")[0].rpartition("/")[0] or "/"
+    expires = by_date if by_age is None else by_age
+    return Cookie(name, value, domain or host, bool(domain), path, is_secure, expires, address.origin)
+
+
+def _is_below(host: str, domain: str) -> bool:
+    return host.endswith(f".{domain}") and not _IP_ADDRESS.fullmatch(host)
+
+
+def _date(text: str) -> float | None:
+    try:
+        parts = parsedate(text.strip('"'))
+        return calendar.timegm(parts) if parts else None
+    except (ValueError, OverflowError, IndexError):
+        return None

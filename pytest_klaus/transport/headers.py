@@ -1,11 +1,12 @@
 """Request headers on their way to the wire, and response headers on their way back."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Sequence
 
 from pytest_klaus.errors import StepError
 from pytest_klaus.transport.address import Address
-from pytest_klaus.transport.cookies import Jar
+from pytest_klaus.transport.base import HeaderLines
+from pytest_klaus.transport.cookies import Cookie, Jar
 from pytest_klaus.transport.messages import Response
 
 USER_AGENT = "pytest-klaus"
@@ -14,20 +15,24 @@ _UNSENDABLE = re.compile(r"[^\t\x20-\x7e\x80-\xff]")
 
 
 def wire_headers(
-    defaults: dict[str, str], given: dict[str, str], address: Address, jar: Jar | None, *, is_foreign_hop: bool = False
+    defaults: dict[str, str],
+    given: dict[str, str],
+    address: Address,
+    jar: Jar | None,
+    newer: Sequence[Cookie] = (),
+    *,
+    is_foreign_hop: bool = False,
 ) -> dict[str, str]:
-    """The headers to send. What the flow gave beats the defaults, the URL's credentials and the jar."""
+    """The headers to send. What the flow gave beats the defaults and the URL's credentials."""
     headers = defaults | {"User-Agent": USER_AGENT}
     if address.authorization:
         headers["Authorization"] = address.authorization
-    by_name = {name.lower(): (name, value) for name, value in (*headers.items(), *given.items())}
-    if jar and (from_jar := jar.header(address, is_foreign_hop=is_foreign_hop)):
-        own = by_name["cookie"][1].split(";") if "cookie" in by_name else []
-        own_names = {pair.partition("=")[0].strip() for pair in own}
-        kept = [pair for pair in from_jar.split(";") if pair.partition("=")[0].strip() not in own_names]
-        by_name["cookie"] = ("Cookie", "; ".join(pair.strip() for pair in own + kept))
+    by_name = {name.lower(): (name, value.strip(" \t\r\n")) for name, value in (*headers.items(), *given.items())}
     by_name.pop("content-length", None)
-    return {name: _sendable(name, value.strip(" \t\r\n")) for name, value in by_name.values()}
+    name, cookies = by_name.pop("cookie", ("Cookie", None))
+    if cookies := jar.header(address, cookies, newer, is_foreign_hop=is_foreign_hop) if jar else cookies:
+        by_name["cookie"] = name, cookies
+    return {name: _sendable(name, value) for name, value in by_name.values()}
 
 
 def _sendable(name: str, value: str) -> str:
@@ -37,15 +42,24 @@ def _sendable(name: str, value: str) -> str:
     return value
 
 
-def take_head(
-    response: Response, status: int, lines: Iterable[tuple[str, str]], address: Address, jar: Jar | None
-) -> None:
-    """Makes a hop's status and header lines those of `response`, and gives its cookies to the jar."""
+def take_head(response: Response, status: int, lines: HeaderLines, address: Address, jar: Jar | None) -> list[Cookie]:
+    """Makes a hop's status and header lines those of `response`. Returns the cookies that the jar took from them."""
     values: dict[str, list[str]] = {}
     for name, value in lines:
         values.setdefault(name.lower(), []).append(value.strip(" \t"))
     response.status = status
-    response.headers = {name: ", ".join(repeats) for name, repeats in values.items()}
-    response.set_cookies += values.get("set-cookie", ())
-    if jar:
-        jar.store(address, values.get("set-cookie", []))
+    response.header_values = values
+    response.headers = {name: ", ".join(map(readable, repeats)) for name, repeats in values.items()}
+    set_cookies = values.get("set-cookie", ())
+    response.set_cookies += set_cookies
+    return jar.store(address, set_cookies) if jar and set_cookies else []
+
+
+def readable(wire_text: str) -> str:
+    """HTTP gives a header's bytes no encoding. Latin-1 text is hardly ever valid UTF-8, so that is tried first."""
+    if wire_text.isascii():
+        return wire_text
+    try:
+        return wire_text.encode("latin-1").decode()
+    except UnicodeError:
+        return wire_text

@@ -10,8 +10,9 @@ from pytest_klaus.transport.address import split_url
 from pytest_klaus.transport.base import Answer, Hop
 from pytest_klaus.transport.causes import timed_out, too_large
 from pytest_klaus.transport.client import Client
+from pytest_klaus.transport.cookies import Cookie
 from pytest_klaus.transport.deadline import Deadline, Expired, Stop
-from pytest_klaus.transport.headers import take_head, wire_headers
+from pytest_klaus.transport.headers import readable, take_head, wire_headers
 from pytest_klaus.transport.messages import Request, Response
 from pytest_klaus.values import counted
 
@@ -32,27 +33,30 @@ def opened(client: Client, request: Request, response: Response, deadline: Deadl
     url, method, body, headers = request.url, request.method, request.body, request.headers
     address = split_url(url)
     home = address.origin
+    newer: list[Cookie] = []
     answer = None
     try:
         while True:
             transport = client.transport(address)
-            sent = wire_headers(_DEFAULT_HEADERS, headers, address, request.jar, is_foreign_hop=address.origin != home)
+            sent = wire_headers(
+                _DEFAULT_HEADERS, headers, address, request.jar, newer, is_foreign_hop=address.origin != home
+            )
             answer = transport.send(Hop(method, address, sent, body, deadline, response.tracebacks))
-            take_head(response, answer.status, answer.header_lines, address, request.jar)
+            newer += take_head(response, answer.status, answer.header_lines, address, request.jar)
             if request.max_redirects is None or answer.status not in _REDIRECTS or "location" not in response.headers:
                 break
             redirect, answer = answer, None
             redirect.close()
             if len(response.redirects) >= request.max_redirects:
                 raise StepError(f"gave up after {counted(request.max_redirects, 'redirect')} (http.maxRedirects)")
-            url = _redirect_target(url, response.headers["location"])
+            url = _redirect_target(url, ", ".join(response.header_values["location"]))
             address = split_url(url)
             response.redirects.append(url)
             if method != "HEAD" and (response.status == 303 or (response.status < 303 and method == "POST")):
                 method, body = "GET", None
                 headers = {name: value for name, value in headers.items() if not name.lower().startswith("content-")}
             if address.origin != home:
-                headers = {name: value for name, value in headers.items() if name.lower() in _FOR_ANY_ORIGIN}
+                headers = {name: value for name, value in headers.items() if _may_leave_home(name, value)}
         yield _body(answer, response, request.max_bytes, deadline)
     except Expired:
         raise timed_out(deadline, transport.peer(address), had_headers=answer is not None) from None
@@ -64,13 +68,18 @@ def opened(client: Client, request: Request, response: Response, deadline: Deadl
             answer.close()
 
 
+def _may_leave_home(name: str, value: str) -> bool:
+    """An empty Cookie header holds nothing private, and goes on keeping the jar out."""
+    return name.lower() in _FOR_ANY_ORIGIN or (name.lower() == "cookie" and not value.strip())
+
+
 def _redirect_target(url: str, location: str) -> str:
     # The header's bytes are what the server means, in whatever encoding.
     spelled = "".join(quote(character, encoding="latin-1") if character > "~" else character for character in location)
     try:
         return urljoin(url, spelled)
     except ValueError:
-        raise StepError(f"the redirect's Location is no URL: {location}") from None
+        raise StepError(f"the redirect's Location is no URL: {readable(location)}") from None
 
 
 def _body(answer: Answer, response: Response, max_bytes: int, deadline: Deadline) -> Iterator[bytes]:

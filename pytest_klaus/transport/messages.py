@@ -46,10 +46,12 @@ class Response:
 
     status: int = 0
     headers: dict[str, str] = field(default_factory=dict)
+    # The same headers as a transport gave them: each repeat apart, its bytes as Latin-1 text.
+    header_values: dict[str, list[str]] = field(default_factory=dict)
     content: bytes | None = None
     # Why `content` is still compressed, if it is.
     undecoded: str | None = None
-    # The Set-Cookie lines of every hop.
+    # The Set-Cookie lines of every hop, as a transport gave them.
     set_cookies: list[str] = field(default_factory=list)
     redirects: list[str] = field(default_factory=list)
     # What the server's code raised, if it runs in this process.

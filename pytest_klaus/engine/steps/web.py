@@ -19,6 +19,7 @@ from pytest_klaus.records import MASK, RecordedRequest, RecordedResponse, StepRe
 from pytest_klaus.transport.base import SAFE_METHODS
 from pytest_klaus.transport.cookies import name_and_value
 from pytest_klaus.transport.deadline import Stop
+from pytest_klaus.transport.headers import readable
 from pytest_klaus.transport.messages import Request, Response
 
 
@@ -58,7 +59,8 @@ class WebAction(Action):
             url = with_query(url, render_parameters(written.query, scope))
             body = build_body(written, scope, context.case.project)
             timeout_ms = written.timeout_ms or timeout_ms
-        sent = _with_content_type(headers, body)
+        sent = {name: context.wire_text(headers[name], template) for name, template in by_name.values()}
+        sent = _with_content_type(sent, body)
         self.request = Request(
             method, url, sent, body.data, timeout_ms, context.max_bytes, context.max_redirects, context.jar
         )
@@ -86,7 +88,7 @@ class WebAction(Action):
         if isinstance(auth, Auth):
             value = context.authorizer.header(auth, context.scope, context.client(), self.request.timeout_ms, stop)
             for headers, entry in (
-                (self.request.headers, value),
+                (self.request.headers, context.wire_text(value, auth.bearer.token if auth.bearer else "")),
                 (self.recorded.headers, f"{value.split()[0]} {MASK}"),
             ):
                 headers[next((name for name in headers if name.lower() == "authorization"), "Authorization")] = entry
@@ -104,12 +106,13 @@ class WebAction(Action):
         if source.header:
             if source.header.lower() not in self.response.headers:
                 raise StepError(f"the response has no header {source.header}")
-            return self.response.headers[source.header.lower()]
+            return ", ".join(map(self.context.captured_text, self.response.header_values[source.header.lower()]))
         if source.cookie:
-            cookies = self._jar_values() | dict(map(name_and_value, self.response.set_cookies))
+            pairs = (*self._jar_values().items(), *map(name_and_value, self.response.set_cookies))
+            cookies = {readable(name): value for name, value in pairs}
             if source.cookie not in cookies:
                 raise StepError(f"no cookie {source.cookie} was set")
-            return cookies[source.cookie]
+            return self.context.captured_text(cookies[source.cookie])
         return self.response.status
 
     def describe(self, record: StepRecord) -> None:
@@ -119,8 +122,8 @@ class WebAction(Action):
             record.response = RecordedResponse(self.response.status, headers=self.response.headers)
 
     def cookies(self) -> Iterable[str]:
-        yield from (line.partition(";")[0] for line in self.response.set_cookies)
-        yield from (f"{name}={value}" for name, value in self._jar_values().items())
+        yield from (readable(line.partition(";")[0]) for line in self.response.set_cookies)
+        yield from (readable(f"{name}={value}") for name, value in self._jar_values().items())
 
     def _jar_values(self) -> dict[str, str]:
         return self.context.jar.values() if self.context.jar else {}
@@ -143,7 +146,7 @@ def with_query(url: str, query: Parameters) -> str:
 
 def _with_content_type(headers: dict[str, str], body: Body) -> dict[str, str]:
     if body.implied_type is None:
-        return dict(headers)
+        return headers
     name = next((name for name in headers if name.lower() == "content-type"), "Content-Type")
     content_type = headers.get(name, body.implied_type)
     if body.kind == "multipart":
