@@ -1,31 +1,55 @@
 """JSON values: parsing, writing and comparing them as JSON does, not as Python does."""
 
+import gc
 import json
-import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, Final
 
 import msgspec
 
+from pytest_klaus import digits
+from pytest_klaus.digits import Digits
+
 MAX_JSON_DEPTH: Final = 200
+_LARGE_TEXT: Final = 2**20
 ABSENT: Final[Any] = msgspec.UNSET
 
 _TYPE_NAMES: Final = {dict: "object", list: "array", str: "string", bool: "boolean", type(None): "null"}
 
 
+def _as_written(value: Any) -> msgspec.Raw:
+    if type(value) is not Digits:
+        raise TypeError(f"{type(value).__name__} is not a JSON value")
+    return msgspec.Raw(value.text)
+
+
+_DECODER: Final = msgspec.json.Decoder(float_hook=digits.from_json)
+_ENCODER: Final = msgspec.json.Encoder(enc_hook=_as_written)
+
+
 def parse_json(text: str, max_depth: int = MAX_JSON_DEPTH) -> Any:
     """The value that `text` spells, or ABSENT if it is not JSON or is nested too deep."""
+    # The cycle collector would take most of the time for a large text, and JSON has no cycles to find.
+    if is_paused := len(text) > _LARGE_TEXT and gc.isenabled():
+        gc.disable()
     try:
         value = _decode(text)
     except (ValueError, RecursionError):
         return ABSENT
+    finally:
+        if is_paused:
+            gc.enable()
     could_be_deep = text.count("[") + text.count("{") > max_depth
     return ABSENT if could_be_deep and _is_deeper(value, max_depth) else value
 
 
 def parse_line(line: bytes) -> Any:
     """A line of ours, whose own fields lie around values of the greatest depth. ABSENT if it is not JSON."""
-    return parse_json(line.decode("utf-8-sig", "replace"), MAX_JSON_DEPTH + 10)
+    fields = parse_json(line.decode("utf-8-sig", "replace"), MAX_JSON_DEPTH + 10)
+    if isinstance(fields, dict) and type(fields.get("durationMs")) is Digits:
+        # Another tool may write 12.50, and msgspec converts no subclass to a float field.
+        fields["durationMs"] = float(fields["durationMs"])
+    return fields
 
 
 def parsed_if_json(text: str) -> Any:
@@ -35,28 +59,21 @@ def parsed_if_json(text: str) -> Any:
 
 def _decode(text: str) -> Any:
     try:
-        return msgspec.json.decode(text)
+        return _DECODER.decode(text)
     except ValueError:
         # msgspec refuses lone surrogates, which JSON allows; json takes NaN, which JSON does not.
-        return json.loads(text, parse_constant=_finite, parse_float=_finite)
-
-
-def _finite(text: str) -> float:
-    number = float(text)
-    if not math.isfinite(number):
-        raise ValueError("not a JSON number")
-    return number
+        return json.loads(text, parse_constant=digits.from_text, parse_float=digits.from_json)
 
 
 def _is_deeper(value: Any, limit: int) -> bool:
-    level = [value]
+    containers = {dict, list}
+    level = [value] if type(value) in containers else []
     for _ in range(limit):
         level = [
             child
             for parent in level
-            if isinstance(parent, dict | list)
-            for child in (parent.values() if isinstance(parent, dict) else parent)
-            if isinstance(child, dict | list)
+            for child in (parent.values() if type(parent) is dict else parent)
+            if type(child) in containers
         ]
         if not level:
             return False
@@ -64,52 +81,71 @@ def _is_deeper(value: Any, limit: int) -> bool:
 
 
 def dump_json(value: Any) -> bytes:
-    """Compact UTF-8 JSON. A lone surrogate is written as its escape."""
+    """Compact UTF-8 JSON, in which numbers have their digits. A lone surrogate is written as its escape."""
     try:
-        return msgspec.json.encode(value)
+        return _ENCODER.encode(value)
     except UnicodeEncodeError:
-        text = json.dumps(msgspec.to_builtins(value), ensure_ascii=False, separators=(",", ":"))
-        return text.encode("utf-8", "backslashreplace")
+        value = json_copy(value) if isinstance(value, msgspec.Struct) else value
+    if isinstance(value, str):
+        return json.dumps(value, ensure_ascii=False).encode("utf-8", "backslashreplace")
+    if isinstance(value, dict):
+        return b"{%b}" % b",".join([dump_json(str(key)) + b":" + dump_json(member) for key, member in value.items()])
+    return b"[%b]" % b",".join([dump_json(item) for item in value])
 
 
 def json_copy(value: Any) -> Any:
     """A record or a JSON value as new dicts and lists."""
-    return msgspec.to_builtins(value)
+    return msgspec.to_builtins(value, builtin_types=(Digits,))
 
 
 def for_python(value: Any) -> Any:
     """A copy for users' own code, made of Python's plain types only."""
-    return msgspec.to_builtins(value)
-
-
-def indented(value: Any, *, sort_keys: bool = False) -> str:
-    return json.dumps(value, ensure_ascii=False, indent=2, sort_keys=sort_keys)
+    return msgspec.to_builtins(value, enc_hook=float)
 
 
 def compact(value: Any) -> str:
-    """Compact JSON as JavaScript writes it: `2` for 2.0."""
-    return dump_json(_whole_floats_as_ints(value)).decode()
+    return dump_json(value).decode()
 
 
-def _whole_floats_as_ints(value: Any) -> Any:
-    if isinstance(value, float) and value.is_integer() and abs(value) < 1e21:
-        return int(value)
-    if isinstance(value, dict):
-        return {key: _whole_floats_as_ints(member) for key, member in value.items()}
-    if isinstance(value, list):
-        return [_whole_floats_as_ints(item) for item in value]
-    return value
+def indented(value: Any, *, sort_keys: bool = False) -> str:
+    def written(value: Any, margin: str) -> str:
+        if not (value and isinstance(value, dict | list)):
+            return compact(value)
+        inner = f"{margin}  "
+        if isinstance(value, list):
+            return f"[{inner}{f',{inner}'.join([written(item, inner) for item in value])}{margin}]"
+        members = [f"{compact(key)}: {written(value[key], inner)}" for key in (sorted(value) if sort_keys else value)]
+        return f"{{{inner}{f',{inner}'.join(members)}{margin}}}"
+
+    return written(value, "\n")
 
 
 def as_text(value: Any) -> str:
-    return value if isinstance(value, str) else compact(value)
+    """Text as it is, a number as in `plain_text`, and anything else as the JSON that is sent or stored."""
+    if isinstance(value, str):
+        return value
+    return compact(digits.shortest(value) if isinstance(value, float) else value)
+
+
+def plain_text(value: Any) -> str:
+    """A value as a placeholder, `if`, `contains` and `regex` read it: each number in its fewest digits."""
+    return value if isinstance(value, str) else compact(with_floats(digits.shortest, value))
+
+
+def with_floats(change: Callable[[float], Any], value: Any) -> Any:
+    """A copy in which `change` has been applied to each float, and tuples have become lists."""
+    if isinstance(value, float):
+        return change(value)
+    if isinstance(value, dict):
+        return {key: with_floats(change, member) for key, member in value.items()}
+    return [with_floats(change, item) for item in value] if isinstance(value, (list, tuple)) else value
 
 
 def as_number(value: Any) -> int | float | None:
     """A number, or the number that a text spells."""
     if isinstance(value, str):
         try:
-            return int(value) if value.strip().lstrip("+-").isdigit() else _finite(value)
+            return int(value) if value.strip().lstrip("+-").isdigit() else digits.from_text(value)
         except ValueError:
             return None
     return value if is_number(value) else None
@@ -120,7 +156,7 @@ def is_number(value: Any) -> bool:
 
 
 def type_name(value: Any) -> str:
-    return _TYPE_NAMES.get(type(value), "number")
+    return _TYPE_NAMES.get(type(value)) or ("array" if isinstance(value, list) else "number")
 
 
 def json_equal(left: Any, right: Any) -> bool:

@@ -8,15 +8,20 @@ from typing import Any, TypeVar
 
 from msgspec.structs import replace
 
+from pytest_klaus.digits import Digits, written_out
 from pytest_klaus.engine.secrets import Secrets, Span, merged
 from pytest_klaus.records import CREDENTIAL_HEADERS, MASK, UNMASKED_FIELDS, Recorded, RecordedMessage, StepRecord
-from pytest_klaus.values import ABSENT, compact, dump_json
+from pytest_klaus.values import ABSENT, as_text, dump_json
 
 R = TypeVar("R", bound=Recorded)
 
 _MASKED_FIELDS: dict[type, list[str]] = {}
 _BODY_START_BYTES = 1024
 _MIN_HEADER_PIECE = 8
+# Starts at the letter, which is far quicker to search for than a digit.
+_EXPONENT = re.compile(r"[eE](?<=[0-9][eE])[-+]?[0-9]{1,3}(?![\w-])")
+_MANTISSA = re.compile(r"(?<![\w.])[0-9]+(?:\.[0-9]+)?\Z")
+_MAX_MANTISSA = 100
 _HEADER_PIECE = re.compile(r"^\w+ +(\S+)$|(?:^|[;,] *)(?!(?i:path|domain|expires|max-age|samesite)=)[^=;, ]+=([^;,]+)")
 
 
@@ -100,12 +105,14 @@ def _collect(values: Any, texts: list[str]) -> None:
             _collect(value, texts)
         elif kind is int or kind is float:
             texts.append(_number_text(value))
+        elif kind is Digits:
+            texts += value.text, _number_text(value)
         elif value is not None and isinstance(value, Recorded):
             _collect([getattr(value, name) for name in _masked_fields(value)], texts)
 
 
 def _number_text(number: float) -> str:
-    return str(number) if isinstance(number, int) else compact(number)
+    return str(number) if isinstance(number, int) else as_text(number)
 
 
 def _replacements(texts: list[str], secrets: tuple[Secrets, ...]) -> dict[str, str]:
@@ -114,7 +121,7 @@ def _replacements(texts: list[str], secrets: tuple[Secrets, ...]) -> dict[str, s
         return {}
     texts = list(dict.fromkeys(texts))
     joined = "\0".join(texts)
-    spans = merged(span for known in secrets if known for span in known.spans(joined))
+    spans = merged([*_spans(joined, secrets), *_spans_of_exponents(joined, secrets)])
     if not spans:
         return {}
     starts = [0, *accumulate(len(text) + 1 for text in texts)]
@@ -125,6 +132,23 @@ def _replacements(texts: list[str], secrets: tuple[Secrets, ...]) -> dict[str, s
             if local[0] < local[1]:
                 by_text.setdefault(index, []).append(local)
     return {texts[index]: _blanked(texts[index], local_spans) for index, local_spans in by_text.items()}
+
+
+def _spans(text: str, secrets: tuple[Secrets, ...]) -> list[Span]:
+    return [span for known in secrets if known for span in known.spans(text)]
+
+
+def _spans_of_exponents(text: str, secrets: tuple[Secrets, ...]) -> list[Span]:
+    """The numbers such as 1.2345678E7 that show a secret when they are written out."""
+    places: list[Span] = []
+    for exponent in _EXPONENT.finditer(text):
+        if mantissa := _MANTISSA.search(text, max(exponent.start() - _MAX_MANTISSA, 0), exponent.start()):
+            places.append((mantissa.start(), exponent.end()))
+    if not places:
+        return []
+    numbers = [written_out(text[start:end]) for start, end in places]
+    starts = [0, *accumulate(len(number) + 1 for number in numbers)]
+    return [places[bisect_right(starts, start) - 1] for start, _ in _spans("\0".join(numbers), secrets)]
 
 
 def _blanked(text: str, spans: list[Span]) -> str:
@@ -141,6 +165,8 @@ def _replaced(value: Any, replacement: Callable[[str, Any], Any]) -> Any:
         return [_replaced(item, replacement) for item in value]
     if kind is int or kind is float:
         return replacement(_number_text(value), value)
+    if kind is Digits:
+        return replacement(_number_text(value), None) or replacement(value.text, value)
     if isinstance(value, Recorded):
         return replace(value, **{name: _replaced(getattr(value, name), replacement) for name in _masked_fields(value)})
     if kind is not dict:

@@ -1,5 +1,6 @@
 """The variables of one flow's execution, and templates rendered with them."""
 
+import math
 import os
 import re
 import time
@@ -10,6 +11,8 @@ from typing import Any
 
 import msgspec
 
+from pytest_klaus import digits
+from pytest_klaus.digits import Digits
 from pytest_klaus.engine.secrets import Secrets
 from pytest_klaus.errors import StepError
 from pytest_klaus.flow.cases import Case
@@ -18,8 +21,9 @@ from pytest_klaus.language.template import OS_PREFIX, Placeholder, has_placehold
 from pytest_klaus.paths import from_os
 from pytest_klaus.records import timestamp
 from pytest_klaus.spelling import nearest
-from pytest_klaus.values import ABSENT, as_text
+from pytest_klaus.values import ABSENT, as_number, compact, leaves, plain_text, with_floats
 
+_FRACTION = re.compile(r"[-+]?[0-9]*(?:\.[0-9]+(?:[eE][-+]?[0-9]{1,3})?|[0-9][eE][-+]?[0-9]{1,3})")
 _GENERATORS: dict[str, Callable[[], Any]] = {
     "newUuid": lambda: str(uuid.uuid4()),
     "newDate": lambda: timestamp(datetime.now(UTC)),
@@ -36,7 +40,26 @@ def os_variable(name: str, secrets: Secrets, revealed: Collection[str]) -> str |
         return None
     if variable not in revealed:
         secrets.add(value)
+        for spelling in _other_spellings(value):
+            secrets.add(spelling)
     return value
+
+
+def _declare(value: Any, secrets: Secrets) -> None:
+    secrets.add_named(value)
+    learn = secrets.add if isinstance(value, dict | list) else secrets.add_named
+    for leaf in leaves(value):
+        for spelling in _other_spellings(leaf):
+            learn(spelling)
+
+
+def _other_spellings(secret: Any) -> set[str]:
+    """A server may give 1234.50 back as 1234.5, and 1.2e-5 as 0.000012."""
+    if isinstance(secret, str) and _FRACTION.fullmatch(secret):
+        secret = as_number(secret)
+    if not (isinstance(secret, Digits) or (isinstance(secret, float) and math.isfinite(secret))):
+        return set()
+    return {compact(secret), plain_text(secret), digits.written_out(compact(secret))}
 
 
 class Scope:
@@ -56,7 +79,7 @@ class Scope:
         """Every source's value of each variable that is declared secret, whether or not it is ever used."""
         for name in self._secret_names:
             if name.startswith(OS_PREFIX):
-                self._secrets.add_named(os_variable(name, self._secrets, ()))
+                _declare(os_variable(name, self._secrets, ()), self._secrets)
                 continue
             for layer in self._layers:
                 try:
@@ -70,9 +93,9 @@ class Scope:
             return
         for declared in self._secret_names:
             if declared == name or name.startswith(f"{declared}."):
-                self._secrets.add_named(value)
+                _declare(value, self._secrets)
             elif declared.startswith(f"{name}."):
-                self._secrets.add_named(_reach(value, declared.removeprefix(f"{name}.").split(".")))
+                _declare(_reach(value, declared.removeprefix(f"{name}.").split(".")), self._secrets)
 
     def has(self, name: str) -> bool:
         return any(name in layer for layer in self._layers)
@@ -80,13 +103,15 @@ class Scope:
     def text(self, template: str) -> str:
         if not has_placeholder(template):
             return template
-        return "".join([part if isinstance(part, str) else as_text(self._filtered(part)) for part in parse(template)])
+        return "".join(
+            [part if isinstance(part, str) else plain_text(self._filtered(part)) for part in parse(template)]
+        )
 
     def url(self, template: str) -> str:
         """A secret with `?`, `&` or `#` is taken apart by a URL's syntax, so its pieces become secrets too."""
         pieces = []
         for part in parse(template):
-            pieces.append(part if isinstance(part, str) else as_text(self._filtered(part)))
+            pieces.append(part if isinstance(part, str) else plain_text(self._filtered(part)))
             if not isinstance(part, str) and re.search("[?&#]", pieces[-1]):
                 for start, end in self._secrets.spans(pieces[-1]):
                     for piece in re.split("[?&#=]", pieces[-1][start:end]):
@@ -107,20 +132,20 @@ class Scope:
         found = self._filtered(alone)
         if isinstance(found, str) or (alone.filters and alone.filters[-1].keeps_type):
             return found
-        return Either(as_text(found), found) if lenient else as_text(found)
+        return Either(plain_text(found), found) if lenient else plain_text(found)
 
     def _filtered(self, placeholder: Placeholder) -> Any:
         value = self._lookup(placeholder.name)
         if not placeholder.filters:
             return value
-        is_secret = bool(self._secrets.spans(as_text(value)))
+        is_secret = bool(self._secrets.spans(plain_text(value)))
         try:
             for entry in placeholder.filters:
                 value = entry.apply(value)
         except ValueError as error:
             raise StepError(f'the variable "{placeholder.name}" {error}') from None
         if is_secret and not isinstance(value, dict | list):
-            self._secrets.add(as_text(value))
+            self._secrets.add(plain_text(value))
         return value
 
     def _lookup(self, name: str) -> Any:
@@ -171,13 +196,9 @@ def _as_json(name: str, value: Any) -> Any:
         return str(odd)
 
     try:
-        return _lists(msgspec.to_builtins(value, enc_hook=plain, str_keys=True))
+        return with_floats(
+            digits.from_python, msgspec.to_builtins(value, builtin_types=(Digits,), enc_hook=plain, str_keys=True)
+        )
     except (TypeError, RecursionError):
         kind = type(value).__name__
         raise StepError(f'the variable "{name}" ({kind}) has no form as text; name one of its attributes') from None
-
-
-def _lists(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _lists(member) for key, member in value.items()}
-    return [_lists(item) for item in value] if isinstance(value, list | tuple) else value

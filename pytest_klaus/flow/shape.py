@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from msgspec import inspect as types
 
+from pytest_klaus.digits import Digits
 from pytest_klaus.errors import Problem
 from pytest_klaus.flow.definition import BOOKKEEPING, Definition
 from pytest_klaus.flow.source import Node
@@ -25,6 +26,7 @@ _FITTING: dict[type, tuple[Any, ...]] = {
     bool: (types.BoolType, types.StrType, types.LiteralType),
     int: (types.IntType, types.FloatType, types.StrType, types.LiteralType),
     float: (types.FloatType, types.IntType, types.StrType, types.LiteralType),
+    Digits: (types.FloatType, types.IntType, types.StrType, types.LiteralType),
     type(None): (),
 }
 _WANTED: dict[Any, str] = {
@@ -132,10 +134,16 @@ def _convert(node: Node, shape: _Shape, what: str, problems: list[Problem]) -> A
     if kind is types.LiteralType and value not in info.values:
         return _refuse(node, shape, what, problems, nearest(str(value), info.values))
     if kind in (types.IntType, types.FloatType):
-        if isinstance(value, float) and not (value.is_integer() if kind is types.IntType else math.isfinite(value)):
+        if isinstance(value, float) and not _fits(value, kind):
             return _refuse(node, shape, what, problems)
         return _number(node, info, what, problems)
     return value
+
+
+def _fits(number: float, kind: type) -> bool:
+    if kind is types.IntType:
+        return math.isfinite(number) and number.is_integer()
+    return math.isfinite(number) or isinstance(number, Digits)
 
 
 def _number(node: Node, info: Any, what: str, problems: list[Problem]) -> Any:

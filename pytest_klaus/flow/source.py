@@ -9,6 +9,7 @@ from typing import Any
 import msgspec
 import yaml
 
+from pytest_klaus import digits
 from pytest_klaus.errors import DefinitionError, Place, Problem
 from pytest_klaus.flow.discovery import MAX_FILE_BYTES
 
@@ -79,7 +80,7 @@ class Node(msgspec.Struct, gc=False):
             return {key: child.to_json(problems) for key, child in self.value.items()}
         if isinstance(self.value, list):
             return [child.to_json(problems) for child in self.value]
-        if isinstance(self.value, float) and not math.isfinite(self.value):
+        if type(self.value) is float and not math.isfinite(self.value):
             problems.append(Problem(self.place, f"JSON has no number {self.typed}", "put quotes around it"))
         return self.value
 
@@ -147,7 +148,13 @@ def _resolve(text: str) -> Any:
         return text
     if number.lastgroup in ("int", "based"):
         return int(text, 10 if number.lastgroup == "int" else 0)
-    return float(text.replace(".", "") if number.lastgroup == "special" else text)
+    if number.lastgroup == "special":
+        return float(text.replace(".", ""))
+    try:
+        return digits.from_text(text)
+    except ValueError:
+        # Refused where a value is needed, as .inf is; where text is expected, it stays as typed.
+        return math.inf
 
 
 class _Composer:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 from urllib.parse import quote
 
-from pytest_klaus.values import as_number, as_text
+from pytest_klaus.values import as_number, plain_text
 
 
 class Filter(NamedTuple):
@@ -25,7 +25,7 @@ def _number(value: Any) -> Any:
 
 
 def _bytes(value: Any) -> bytes:
-    return as_text(value).encode("utf-8", "replace")
+    return plain_text(value).encode("utf-8", "replace")
 
 
 _TABLE = (

@@ -3,12 +3,15 @@
 import re
 from typing import Any
 
-from jsonpath_rfc9535 import NOTHING, JSONPathEnvironment, JSONPathError, JSONPathQuery
+from jsonpath_rfc9535 import NOTHING, JSONPathEnvironment, JSONPathError, JSONPathQuery, JSONPathSyntaxError
+from jsonpath_rfc9535.filter_expressions import Expression, FloatLiteral
 from jsonpath_rfc9535.function_extensions import ExpressionType, FilterFunction
+from jsonpath_rfc9535.parse import Parser
+from jsonpath_rfc9535.tokens import TokenStream
 
 from pytest_klaus.language import patterns
 from pytest_klaus.language.jsonpath import NAME, Finder, dotted_member, is_index
-from pytest_klaus.values import ABSENT, MAX_JSON_DEPTH
+from pytest_klaus.values import ABSENT, MAX_JSON_DEPTH, parse_json
 
 _STRING = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
 _HABIT = re.compile(rf"{_STRING}|\d+\.\d+|(?P<dots>\.\.?)(?P<name>{NAME})|(?P<strict>[=!]=)=|(?P<bracket>[\[\]])")
@@ -42,7 +45,21 @@ class _TimedRegex(FilterFunction):
         return is_text and patterns.search(self._frame.format(pattern), text) is not None
 
 
+class _Parser(Parser):
+    """The library reads each number in a filter through float, which rounds a 19-digit id."""
+
+    def parse_float_literal(self, stream: TokenStream) -> Expression:
+        # The library takes -01, so that stays allowed.
+        number = parse_json(re.sub(r"^-0+(?=[0-9])", "-", stream.current.value))
+        if number is ABSENT:
+            raise JSONPathSyntaxError("invalid number", token=stream.current)
+        return FloatLiteral(stream.current, value=number)
+
+    parse_integer_literal = parse_float_literal
+
+
 class _Environment(JSONPathEnvironment):
+    parser_class = _Parser
     max_recursion_depth = MAX_JSON_DEPTH + 2
 
     def setup_function_extensions(self) -> None:

@@ -11,7 +11,7 @@ from pytest_klaus.language import expected, patterns
 from pytest_klaus.language.matching import Expectation, Fault, Matcher, Variables, Verdict, brief, syntax_faults
 from pytest_klaus.language.template import has_placeholder
 from pytest_klaus.records import doc
-from pytest_klaus.values import ABSENT, as_number, as_text, is_number, parsed_if_json, type_name
+from pytest_klaus.values import ABSENT, as_number, is_number, parsed_if_json, plain_text, type_name
 
 _NOT_EMPTY = Meta(min_length=1)
 _Size = Annotated[int, Meta(ge=0)]
@@ -52,7 +52,9 @@ class _OfValue(Matcher):
 
 class _Equals(_OfValue):
     def judge(self, wanted: Any, found: Any, is_text: bool) -> Verdict:
-        return Verdict(as_text(expected.as_json(wanted)) == found if is_text else expected.equals(found, wanted), found)
+        return Verdict(
+            plain_text(expected.as_json(wanted)) == found if is_text else expected.equals(found, wanted), found
+        )
 
     def judge_item(self, wanted: Any, item: str) -> Verdict:
         verdict = self.judge(wanted, item, True)
@@ -100,7 +102,7 @@ class _OfText(Matcher):
 
 class _Contains(_OfText):
     def judge(self, wanted: str, found: Any, is_text: bool) -> Verdict:
-        text = as_text(found)
+        text = plain_text(found)
         return Verdict(wanted in text, text)
 
     def wish(self, wanted: str) -> str:
@@ -112,7 +114,7 @@ class _Regex(_OfText):
         return syntax_faults(patterns.compile_pattern, written)
 
     def judge(self, wanted: str, found: Any, is_text: bool) -> Verdict:
-        text = as_text(found)
+        text = plain_text(found)
         return Verdict(patterns.search(wanted, text) is not None, text)
 
     def wish(self, wanted: str) -> str:
