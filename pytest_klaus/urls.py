@@ -1,12 +1,40 @@
-"""How a URL is spelt on the wire, for the transports and for the curl commands that repeat them."""
+"""How a URL is spelt on the wire, for the transports, for history, and for the curl commands that repeat a step."""
 
 import re
 from urllib.parse import quote
 
-# Given one stray `%`, urllib3 would encode every other `%` of the URL a second time.
+# The scheme, the authority, the path, and the query with its `?`.
+URL = re.compile(r"([A-Za-z][\w+.-]*)://([^/?#\\]*)([^?#]*)([^#]*)")
+
+_SEGMENT = re.compile(r"/[^/]*|[^/]+")
 _NEEDS_QUOTING = re.compile(r"[^A-Za-z0-9._~!$&'()*+,;=:@/?%-]+|%(?![0-9A-Fa-f]{2})")
 
 
 def quote_target(path_and_query: str) -> str:
     """Percent-encodes what cannot stand in a URL, and leaves alone what is already encoded."""
     return _NEEDS_QUOTING.sub(lambda run: quote(run[0], safe="", errors="replace"), path_and_query)
+
+
+def sent_spans(parts: re.Match[str]) -> list[tuple[int, int]]:
+    """The stretches of a URL's path and query that are sent: `.` and `..` are resolved, as in RFC 3986."""
+    kept: list[tuple[int, int]] = []
+    for segment in _SEGMENT.finditer(parts.string, *parts.span(3)):
+        if segment[0] == "/..":
+            del kept[-1:]
+        if segment[0] not in ("/.", "/.."):
+            kept.append(segment.span())
+        elif segment.end() == parts.end(3):
+            kept.append((segment.start(), segment.start() + len("/")))
+    return [*kept, parts.span(4)]
+
+
+def sent_target(parts: re.Match[str]) -> str:
+    """The path and query of a match of URL. Empty if it has neither."""
+    if "/." not in parts[3]:
+        return quote_target(parts[3] + parts[4])
+    return quote_target("".join(parts.string[start:end] for start, end in sent_spans(parts)))
+
+
+def as_sent(url: str) -> str:
+    parts = URL.match(url)
+    return url[: parts.end(2)] + sent_target(parts) if parts else url

@@ -6,9 +6,11 @@ from typing import Any, NoReturn
 from pytest_klaus.engine.auth import Authorizer
 from pytest_klaus.engine.scope import Scope
 from pytest_klaus.engine.secrets import Secrets
+from pytest_klaus.engine.url_secrets import learn_credentials
 from pytest_klaus.errors import StepError
 from pytest_klaus.flow.cases import Case
 from pytest_klaus.flow.model import Auth
+from pytest_klaus.transport.address import Address, split_proxy_url
 from pytest_klaus.transport.client import Client, Transports
 from pytest_klaus.transport.cookies import Jar
 from pytest_klaus.transport.headers import readable
@@ -28,6 +30,7 @@ class Context:
 
         self.case = case
         self.scope = scope
+        self.secrets = shared.secrets
         self.authorizer = shared.authorizer
         self.read_only = read_only
         self.header_layers = [layer.headers for layer in layers]
@@ -64,10 +67,13 @@ class Context:
     def client(self) -> Client:
         """Made at first use, so that a template in the configuration fails as a step's error."""
         if self._client is None:
-            self._client = Client(
-                self._shared.transports, self._connection_settings(), self.case.config.guard.allowed_hosts
-            )
+            allowed_hosts = self.case.config.guard.allowed_hosts
+            self._client = Client(self._shared.transports, self._connection_settings(), allowed_hosts, self._inspect)
         return self._client
+
+    def _inspect(self, address: Address) -> None:
+        """For every hop: the step's own, a redirect or a token request."""
+        learn_credentials(address, self.secrets)
 
     def _connection_settings(self) -> ConnectionSettings:
         config = self.case.config
@@ -76,6 +82,8 @@ class Context:
         tls = config.http.tls
         ca, cert, key = (name and str(config.file(self.scope.text(name))) for name in (tls.ca, tls.cert, tls.key))
         proxy = config.http.proxy and self.scope.text(config.http.proxy)
+        if proxy:
+            learn_credentials(split_proxy_url(proxy), self.secrets)
         return ConnectionSettings(proxy, ca, cert, key, tls.insecure)
 
 
@@ -83,6 +91,7 @@ class Shared:
     """What outlives a flow: connections and OAuth2 tokens, but never a cookie jar."""
 
     def __init__(self, secrets: Secrets) -> None:
+        self.secrets = secrets
         self.authorizer = Authorizer(secrets)
         self.transports = Transports()
         # A flow's captures are lent to the flows that need it, which must send them back in the same bytes.

@@ -5,15 +5,12 @@ import ipaddress
 import re
 from functools import lru_cache
 from typing import NamedTuple
-from urllib.parse import unquote
+from urllib.parse import unquote_to_bytes
 
 from urllib3.util import parse_url
 
 from pytest_klaus.errors import StepError
-from pytest_klaus.urls import quote_target
-
-_URL = re.compile(r"([A-Za-z][\w+.-]*)://([^/?#\\]*)([^#]*)", re.DOTALL)
-_DOT_SEGMENT = re.compile(r"^[^?]*/\.\.?(?:[/?]|$)")
+from pytest_klaus.urls import URL, sent_target
 
 
 class Origin(NamedTuple):
@@ -52,22 +49,32 @@ class Address(NamedTuple):
     authorization: str | None
     # The host and port as the URL spells them, which is how masking knows them.
     label: str
+    # The whole URL and its `user:password`, as typed.
+    url: str
+    userinfo: str
 
 
 def split_url(url: str, scheme: str = "http") -> Address:
-    parts = _URL.match(url.strip())
+    parts = URL.match(url.strip())
     if parts is None or parts[1].lower() not in (scheme, scheme + "s"):
         raise StepError(f"the URL must start with {scheme}:// or {scheme}s://, but is {url}")
     userinfo, _, label = parts[2].rpartition("@")
     origin = _origin(parts[1].lower() != scheme, label)
     if origin is None:
         raise StepError(f"the URL has no valid host and port: {url}")
-    target = quote_target(parts[3] if parts[3].startswith("/") else "/" + parts[3])
-    if "/." in target and _DOT_SEGMENT.match(target):
-        target = parse_url("http://host" + target).request_uri
-    username, _, password = userinfo.partition(":")
-    authorization = basic_authorization(unquote(username), unquote(password)) if userinfo else None
-    return Address(origin, target, authorization, label)
+    target = "/" + sent_target(parts).removeprefix("/")
+    authorization = None
+    if userinfo:
+        username, _, password = userinfo.partition(":")
+        authorization = _basic(unquote_to_bytes(f"{username}:{password}".encode(errors="replace")))
+    return Address(origin, target, authorization, label, parts.string, userinfo)
+
+
+def split_proxy_url(url: str) -> Address:
+    try:
+        return split_url(url if "://" in url else f"http://{url}")
+    except StepError:
+        raise StepError("the proxy must be an http:// or https:// URL with a valid host") from None
 
 
 @lru_cache(maxsize=256)
@@ -82,4 +89,8 @@ def _origin(secure: bool, label: str) -> Origin | None:
 
 
 def basic_authorization(username: str, password: str) -> str:
-    return "Basic " + base64.b64encode(f"{username}:{password}".encode(errors="replace")).decode()
+    return _basic(f"{username}:{password}".encode(errors="replace"))
+
+
+def _basic(credentials: bytes) -> str:
+    return "Basic " + base64.b64encode(credentials).decode()

@@ -1,6 +1,6 @@
 """Where a hop is checked against the host guard, and its transport is chosen."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from pytest_klaus.errors import StepError
 from pytest_klaus.transport.address import Address, Origin
@@ -24,16 +24,22 @@ class Transports:
 
 
 class Client:
-    """One flow's way out."""
+    """One flow's way out. `inspect` sees the address of each hop before it is sent, and may raise StepError."""
 
     def __init__(
-        self, transports: Transports, settings: ConnectionSettings, allowed_hosts: Sequence[str] | None
+        self,
+        transports: Transports,
+        settings: ConnectionSettings,
+        allowed_hosts: Sequence[str] | None,
+        inspect: Callable[[Address], None],
     ) -> None:
         self._network = transports.network(settings)
         self._allowed_hosts = allowed_hosts
+        self._inspect = inspect
 
     def transport(self, address: Address) -> Transport:
         """Asked before every hop. Raises StepError for an address that is not allowed."""
+        self._inspect(address)
         allowed = self._allowed_hosts
         if allowed is not None and not any(_allows(pattern, address.origin) for pattern in allowed):
             raise StepError(f"{address.label} is not in guard.allowedHosts of klaus.config.yaml; nothing was sent")

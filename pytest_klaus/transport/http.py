@@ -14,6 +14,7 @@ from pytest_klaus.transport.cookies import Cookie
 from pytest_klaus.transport.deadline import Deadline, Expired, Stop
 from pytest_klaus.transport.headers import readable, take_head, wire_headers
 from pytest_klaus.transport.messages import Request, Response
+from pytest_klaus.urls import as_sent
 from pytest_klaus.values import counted
 
 _DEFAULT_HEADERS = {"Accept": "*/*", "Accept-Encoding": "gzip, deflate"}
@@ -51,7 +52,8 @@ def opened(client: Client, request: Request, response: Response, deadline: Deadl
                 raise StepError(f"gave up after {counted(request.max_redirects, 'redirect')} (http.maxRedirects)")
             url = _redirect_target(url, ", ".join(response.header_values["location"]))
             address = split_url(url)
-            response.redirects.append(url)
+            # No other field keeps a redirect's fragment, in which a login may deliver its result.
+            response.redirects.append(as_sent(url) + "".join(url.partition("#")[1:]))
             if method != "HEAD" and (response.status == 303 or (response.status < 303 and method == "POST")):
                 method, body = "GET", None
                 headers = {name: value for name, value in headers.items() if not name.lower().startswith("content-")}

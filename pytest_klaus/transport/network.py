@@ -13,7 +13,7 @@ from urllib3.connection import ProxyConfig
 from urllib3.util import create_urllib3_context
 
 from pytest_klaus.errors import StepError
-from pytest_klaus.transport.address import Address, Origin, split_url
+from pytest_klaus.transport.address import Address, Origin, split_proxy_url
 from pytest_klaus.transport.base import SAFE_METHODS, Answer, Channel, Hop
 from pytest_klaus.transport.causes import NETWORK_ERRORS, explained
 from pytest_klaus.transport.connections import Connection, SecureConnection, WireResponse
@@ -143,12 +143,7 @@ class Network:
             import requests
 
             url = requests.utils.select_proxy(origin.http_url, requests.utils.get_environ_proxies(origin.http_url))
-        if not url:
-            return None
-        try:
-            return split_url(url if "://" in url else f"http://{url}")
-        except StepError:
-            raise StepError("the proxy must be an http:// or https:// URL with a valid host") from None
+        return split_proxy_url(url) if url else None
 
     @cached_property
     def _tls(self) -> ssl.SSLContext:

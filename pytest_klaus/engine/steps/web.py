@@ -12,6 +12,7 @@ from pytest_klaus.engine.bodies import NO_BODY, Body, build_body, render_paramet
 from pytest_klaus.engine.context import Context
 from pytest_klaus.engine.results import Result
 from pytest_klaus.engine.steps.base import Action
+from pytest_klaus.engine.url_secrets import url_to_record
 from pytest_klaus.errors import StepError
 from pytest_klaus.flow.assertions import Assertions
 from pytest_klaus.flow.model import Auth, Capture, Parameters, Step
@@ -116,6 +117,8 @@ class WebAction(Action):
         return self.response.status
 
     def describe(self, record: StepRecord) -> None:
+        if self.recorded:
+            self.recorded.url = url_to_record(self.request.url, self.context.secrets)
         record.request = self.recorded
         record.redirects = self.response.redirects or None
         if self.was_answered:
