@@ -10,7 +10,7 @@ from pytest_klaus.engine.scope import Scope
 from pytest_klaus.errors import StepError
 from pytest_klaus.flow.assertion_rules import STATUS_PATTERN
 from pytest_klaus.flow.assertions import Assertions, CountCheck, ItemCheck, ItemMatch, Matchers
-from pytest_klaus.language.jsonpath import deepest_match, find
+from pytest_klaus.language.jsonpath import NO_MATCHES, deepest_match, select
 from pytest_klaus.language.matchers import expectations
 from pytest_klaus.language.matching import Expectation, Verdict, brief
 from pytest_klaus.values import ABSENT, counted, parse_json
@@ -20,6 +20,10 @@ _NAMES_SHOWN = 6
 
 def _says(subject: str, ok: bool, wanted: str, got: str) -> str:
     return f"{subject}: {got}, as expected" if ok else f"{subject}: expected {wanted}, got {got}"
+
+
+def _is_there(found: Any) -> bool:
+    return found is not ABSENT and found is not NO_MATCHES
 
 
 def what_is_there(path: str, document: Any) -> str:
@@ -44,9 +48,9 @@ def on_body(block: Assertions, body: Document, scope: Scope) -> Iterator[Result]
         if body.json is ABSENT:
             yield from _unreadable(check, "body", f"{path}: {body.why_not_json}", expectations(check.given(), scope))
         else:
-            found = find(path, body.json)
+            found = select(path, body.json)
             for outcome in _matched(check, "body", path, found, scope):
-                if found is ABSENT and not outcome.ok:
+                if not outcome.ok and not _is_there(found):
                     outcome.entry.message = f"{outcome.entry.message} ({what_is_there(path, body.json)})"
                 yield outcome
     if block.body_schema is not None:
@@ -140,7 +144,7 @@ class ItemJudge:
             return item, [matcher.judge_item(wanted, item) for matcher, wanted in self.expectations]
         if (document := parse_json(item)) is ABSENT:
             return None
-        found = find(self.path, document)
+        found = select(self.path, document)
         return found, [expectation.judge(found) for expectation in self.expectations]
 
     def matches(self, item: str) -> bool:
@@ -149,7 +153,7 @@ class ItemJudge:
 
     def _instead(self, noun: str, seen: list[str]) -> str:
         found = (judged[0] for item in seen if self.path and (judged := self.judge(item)))
-        values = list(dict.fromkeys(brief(value) for value in found if value is not ABSENT))
+        values = list(dict.fromkeys(brief(value) for value in found if _is_there(value)))
         there = (
             f", with {', '.join(values[:_NAMES_SHOWN])}{', ...' if values[_NAMES_SHOWN:] else ''} there"
             if values
@@ -173,7 +177,7 @@ def _items(check: ItemCheck, noun: str, items: list[str], scope: Scope) -> Itera
     indexes = range(len(items)) if check.index is None else range(check.index, min(check.index + 1, len(items)))
     judged = {index: outcome for index in indexes if (outcome := by.judge(items[index])) is not None}
     if judged:
-        index = max(judged, key=lambda i: (sum(verdict.ok for verdict in judged[i][1]), judged[i][0] is not ABSENT))
+        index = max(judged, key=lambda i: (sum(verdict.ok for verdict in judged[i][1]), _is_there(judged[i][0])))
         found, verdicts = judged[index]
         subject = f"{noun} {index}{at_path}"
         if check.index is None and not all(verdict.ok for verdict in verdicts):

@@ -3,24 +3,30 @@
 import re
 from collections.abc import Callable
 from functools import lru_cache
-from typing import Any
+from typing import Any, Final, NamedTuple
 
 from pytest_klaus.errors import StepError
 from pytest_klaus.values import ABSENT
 
-Finder = Callable[[Any], Any]
+# What a path gives when it walks an empty list or its filter selects nothing. Told from a real [] by identity.
+NO_MATCHES: Final[list[Any]] = []
 
 NAME = r"""(?![@$](?![\w@$]))[^\s.\[\]()'"=!<>&|*?,\\{}]+"""
 _PLAIN_SEGMENT = re.compile(rf"""\.({NAME})|\[(0|-?[1-9][0-9]{{0,14}})\]|\['([^'\\]*)'\]|\["([^"\\]*)"\]""")
 _PLAIN_PATH = re.compile(rf"\$(?:{_PLAIN_SEGMENT.pattern})*+")
 
 
-@lru_cache(maxsize=4096)
-def compile_path(path: str) -> Finder:
-    """A function from a document to the value found, a list if the path is not singular, or ABSENT.
+class CompiledPath(NamedTuple):
+    # From a document to the value found, a list if the path is not singular, NO_MATCHES or ABSENT.
+    select: Callable[[Any], Any]
+    is_singular: bool = True
+    # Whether it has a filter or `..`, with which people look for one thing.
+    is_search: bool = False
 
-    Raises ValueError with the fault in words.
-    """
+
+@lru_cache(maxsize=4096)
+def compile_path(path: str) -> CompiledPath:
+    """Raises ValueError with the fault in words."""
     path = path.strip()
     if not path.startswith("$"):
         path = ("$" if path.startswith(("[", ".")) else "$.") + path
@@ -40,7 +46,7 @@ def compile_path(path: str) -> Finder:
                 value = value.get(single_quoted or double_quoted or "", ABSENT) if isinstance(value, dict) else ABSENT
         return value
 
-    return walk
+    return CompiledPath(walk)
 
 
 def dotted_member(value: Any, name: str) -> Any:
@@ -61,15 +67,22 @@ def _item(value: Any, index: int) -> Any:
 
 def deepest_match(path: str, document: Any) -> tuple[str, Any]:
     """For a path that finds nothing: its longest start that does, and what that finds."""
-    for segment in reversed(list(_PLAIN_SEGMENT.finditer(path))):
+    for segment in reversed(list(re.finditer(r"[.\[]", path))):
         start = path[: segment.start()]
         if _PLAIN_PATH.fullmatch(start) and (found := find(start, document)) is not ABSENT:
             return start, found
     return "$", document
 
 
-def find(path: str, document: Any) -> Any:
+def select(path: str, document: Any) -> Any:
+    """For a check, to which no matches are an empty list."""
     try:
-        return compile_path(path)(document)
+        return compile_path(path).select(document)
     except ValueError as error:
         raise StepError(f"{error}: {path}") from None
+
+
+def find(path: str, document: Any) -> Any:
+    """ABSENT if nothing matches, for whatever reason."""
+    found = select(path, document)
+    return ABSENT if found is NO_MATCHES else found

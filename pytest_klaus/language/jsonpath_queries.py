@@ -7,10 +7,12 @@ from jsonpath_rfc9535 import NOTHING, JSONPathEnvironment, JSONPathError, JSONPa
 from jsonpath_rfc9535.filter_expressions import Expression, FloatLiteral
 from jsonpath_rfc9535.function_extensions import ExpressionType, FilterFunction
 from jsonpath_rfc9535.parse import Parser
+from jsonpath_rfc9535.segments import JSONPathRecursiveDescentSegment, JSONPathSegment
+from jsonpath_rfc9535.selectors import FilterSelector, IndexSelector, NameSelector
 from jsonpath_rfc9535.tokens import TokenStream
 
 from pytest_klaus.language import patterns
-from pytest_klaus.language.jsonpath import NAME, Finder, dotted_member, is_index
+from pytest_klaus.language.jsonpath import NAME, NO_MATCHES, CompiledPath, dotted_member, is_index
 from pytest_klaus.values import ABSENT, MAX_JSON_DEPTH, parse_json
 
 _STRING = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
@@ -72,21 +74,41 @@ class _Environment(JSONPathEnvironment):
 _ENVIRONMENT = _Environment()
 
 
-def compile_query(path: str) -> Finder:
+def compile_query(path: str) -> CompiledPath:
     wants_length = path.endswith(".length") and not path.endswith("..length")
     path = _COMPARED_LENGTH.sub(_length_as_call, path.removesuffix(".length") if wants_length else path)
-    singular = _compile(_rewrite(path, keys_too=False)).singular_query()
+    written = _compile(_rewrite(path, keys_too=False))
     query = _compile(_rewrite(path, keys_too=True))
+    is_singular = written.singular_query()
 
-    def find(document: Any) -> Any:
-        found: list[Any] = query.find(document).values()
+    def select(document: Any) -> Any:
+        found: list[Any] = [node.value for node in query.finditer(document)]
+        if not found:
+            return NO_MATCHES if not is_singular and _runs_out_of_items(query, written, document) else ABSENT
         if wants_length:
             found = [size for value in found if (size := dotted_member(value, "length")) is not ABSENT]
-        if not found:
-            return ABSENT
-        return found[0] if singular else found
+        return ABSENT if not found else found[0] if is_singular else found
 
-    return find
+    return CompiledPath(select, is_singular, any(map(_searches, written.segments)))
+
+
+def _searches(segment: JSONPathSegment) -> bool:
+    has_filter = any(isinstance(selector, FilterSelector) for selector in segment.selectors)
+    return has_filter or isinstance(segment, JSONPathRecursiveDescentSegment)
+
+
+def _runs_out_of_items(query: JSONPathQuery, written: JSONPathQuery, document: Any) -> bool:
+    """Why nothing matched: a list was empty or a filter selected nothing, and not a name that may be misspelt."""
+    nodes = list(_ENVIRONMENT.finditer("$", document))
+    for segment, as_written in zip(query.segments, written.segments, strict=True):
+        reached, nodes = nodes, list(segment.resolve(nodes))
+        if nodes:
+            continue
+        if not all(isinstance(selector, NameSelector | IndexSelector) for selector in segment.selectors):
+            return any(isinstance(node.value, list | dict) for node in reached)
+        takes_many = len(as_written.selectors) > 1 or _searches(segment)
+        return takes_many and all(node.value == [] for node in reached)
+    return False
 
 
 def _length_as_call(token: re.Match[str]) -> str:

@@ -8,6 +8,7 @@ from msgspec import Meta
 
 from pytest_klaus.errors import StepError
 from pytest_klaus.language import expected, patterns
+from pytest_klaus.language.jsonpath import NO_MATCHES
 from pytest_klaus.language.matching import Expectation, Fault, Matcher, Variables, Verdict, brief, syntax_faults
 from pytest_klaus.language.template import has_placeholder
 from pytest_klaus.records import doc
@@ -31,13 +32,16 @@ class _Exists(Matcher):
         return written
 
     def judge(self, wanted: bool, found: Any, is_text: bool) -> Verdict:
-        return Verdict(wanted, True)
+        return self.judge_absent(wanted) if found is NO_MATCHES else Verdict(wanted, True)
 
     def judge_absent(self, wanted: bool) -> Verdict:
         return Verdict(not wanted, False)
 
     def wish(self, wanted: bool) -> str:
         return "a value" if wanted else "no value"
+
+    def finding(self, found: Any, verdict: Verdict) -> str:
+        return brief(found if verdict.actual else ABSENT)
 
 
 class _OfValue(Matcher):

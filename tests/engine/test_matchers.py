@@ -13,6 +13,8 @@ BODY = {
     "big": 12345678901234567891,
     "a-b": 1,
     "日本": 1,
+    "empty": [],
+    "groups": [{"members": []}],
     "items": [{"id": 1, "tags": {"hot": True, "new": False}}, {"id": 2, "x": 0}],
 }
 
@@ -39,6 +41,15 @@ HOLD = [
     body("$.items[?(@.id === 2)].id", equals=[2]),
     body("$.items[?(@.x)].id", equals=[2]),
     body("$..id", equals=[1, 2]),
+    body("$.empty[*].id", length=0, equals=[], type="array", exists=False),
+    body("$.empty[0:2]", length={"max": 1}),
+    body("$.empty..id", equals=[]),
+    body("$.empty[0,1]", equals=[]),
+    body("$.empty[*].id.length", equals=[]),
+    body("$.groups[*].members[*].id", equals=[]),
+    body("$.items[?(@.id == 9)].id", length=0, exists=False),
+    body("$..[?(@.id == 9)]", equals=[]),
+    body("$.empty", exists=True),
     {"status": "2xx"},
     {"status": [200, 204]},
     {"headers": [{"name": "CONTENT-TYPE", "equals": "application/json"}, {"name": "content-length", "gt": 10}]},
@@ -71,6 +82,18 @@ FAIL = [
     body("$.text", includes="tea"),
     body("$.items[?(@.id == 9)]", exists=True),
     body("$.items[?(@.id == 2)].id", equals=2),
+    body("$.empty[*].id", exists=True),
+    body("$.empty[*].id", length={"min": 1}),
+    body("$.empty[*].id", includes=1),
+    body("$.empty[0].id", length=0),
+    body("$.empty.0[*]", length=0),
+    body("$.emty[*].id", length=0),
+    body("$.text[*]", length=0),
+    body("$.items[*].erors", length=0),
+    body("$.items[*].erors[*]", equals=[]),
+    body("$.items[?(@.id == 1)].erors", equals=[]),
+    body("$.items[*].id.length", equals=[]),
+    body("$..erors", length=0),
     {"status": "4xx"},
     {"status": [201, 204]},
     {"headers": [{"name": "x-missing", "regex": ".*"}]},
@@ -108,3 +131,15 @@ def test_holds(statuses, check):
 @pytest.mark.parametrize("check", FAIL + FAIL_ON_EVENTS, ids=ascii)
 def test_fails(statuses, check):
     assert statuses[ascii(check)] == "failed"
+
+
+def test_no_matches_are_an_empty_list_in_a_stream_but_nothing_to_a_capture(flows):
+    empty, entry = '{"items":[]}', {"path": "$.items[*].id", "length": 0}
+    flows.flow(
+        "a",
+        get("/events", "stream", check={"events": [entry]}, request={"query": {"data": empty}}, sse={"until": entry}),
+        get("/reply", "capture", request={"query": {"body": empty}}, capture={"ids": "$.items[*].id"}),
+    )
+    flows.run()
+    assert flows.statuses() == {"stream": "passed", "capture": "error"}
+    assert "nothing in the body matches $.items[*].id ($.items has 0 items)" in flows.errors()["capture"]
