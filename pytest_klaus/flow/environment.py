@@ -55,7 +55,8 @@ def load_environment(path: Path) -> Environment:
     variables = set()
     for key, node in members.items():
         if key.startswith("$"):
-            problems.append(Problem(node.key_place, f'unknown key "{key}"', f'did you mean "{_PROTECTED}"?'))
+            remedy = nearest(key, [_PROTECTED]) or f'the only key that starts with $ is "{_PROTECTED}"'
+            problems.append(Problem(node.key_place, f'unknown key "{key}"', remedy))
         elif node.typed is None:
             problems.append(Problem(node.key_place, f'"{key}" must be text: an environment is a flat map'))
         elif node.value is None:
