@@ -10,12 +10,16 @@ from pytest_klaus.engine.scope import Scope
 from pytest_klaus.errors import StepError
 from pytest_klaus.flow.assertion_rules import STATUS_PATTERN
 from pytest_klaus.flow.assertions import Assertions, CountCheck, ItemCheck, ItemMatch, Matchers
-from pytest_klaus.language.jsonpath import NO_MATCHES, deepest_match, select
+from pytest_klaus.language.jsonpath import NO_MATCHES, compile_path, deepest_match, select
 from pytest_klaus.language.matchers import expectations
 from pytest_klaus.language.matching import Expectation, Verdict, brief
 from pytest_klaus.values import ABSENT, counted, parse_json
 
 _NAMES_SHOWN = 6
+_GIVES_A_LIST = (
+    "this path gives a list, even of one match; use equals with a list, includes or length,"
+    " or compare inside a filter such as [?(@.n > 5)]"
+)
 
 
 def _says(subject: str, ok: bool, wanted: str, got: str) -> str:
@@ -34,6 +38,18 @@ def what_is_there(path: str, document: Any) -> str:
     return f"{start} has {counted(len(found), 'item')}" if isinstance(found, list) else f"{start} is {brief(found)}"
 
 
+def _why_at(path: str, document: Any, expectation: Expectation, found: Any, verdict: Verdict) -> str:
+    """What the path has to do with a failure, if anything."""
+    return _as_list(path, expectation, found, verdict) if _is_there(found) else what_is_there(path, document)
+
+
+def _as_list(path: str, expectation: Expectation, found: Any, verdict: Verdict) -> str:
+    """For a matcher that was meant for the match itself, and got the list of matches."""
+    if compile_path(path).is_singular or not isinstance(found, list):
+        return ""
+    return _GIVES_A_LIST if verdict.misfit or (len(found) == 1 and expectation.judge(found[0]).ok) else ""
+
+
 def on_head(block: Assertions, status: int, headers: dict[str, str], scope: Scope) -> Iterator[Result]:
     if block.status is not None:
         yield _status(block, status, scope)
@@ -49,10 +65,10 @@ def on_body(block: Assertions, body: Document, scope: Scope) -> Iterator[Result]
             yield from _unreadable(check, "body", f"{path}: {body.why_not_json}", expectations(check.given(), scope))
         else:
             found = select(path, body.json)
-            for outcome in _matched(check, "body", path, found, scope):
-                if not outcome.ok and not _is_there(found):
-                    outcome.entry.message = f"{outcome.entry.message} ({what_is_there(path, body.json)})"
-                yield outcome
+            for expectation in expectations(check.given(), scope):
+                verdict = expectation.judge(found)
+                why = "" if verdict.ok else _why_at(path, body.json, expectation, found, verdict)
+                yield _judged(check, "body", path, expectation, found, verdict, why)
     if block.body_schema is not None:
         yield from on_schema(block, body)
     if block.body_text:
@@ -108,10 +124,12 @@ def _matched(
 
 
 def _judged(
-    entry: Matchers, family: str, subject: str, expectation: Expectation, found: Any, verdict: Verdict
+    entry: Matchers, family: str, subject: str, expectation: Expectation, found: Any, verdict: Verdict, why: str = ""
 ) -> Result:
     matcher = expectation.matcher
     message = _says(subject, verdict.ok, "" if verdict.ok else expectation.wish, matcher.finding(found, verdict))
+    if why := why or verdict.misfit:
+        message = f"{message} ({why})"
     kind = f"{family}.{matcher.key}"
     return result(entry, matcher.key, kind, verdict.ok, expectation.shown, verdict.actual, message)
 
@@ -183,7 +201,8 @@ def _items(check: ItemCheck, noun: str, items: list[str], scope: Scope) -> Itera
         if check.index is None and not all(verdict.ok for verdict in verdicts):
             subject = f"none of {counted(len(items), noun)} matches; {subject}"
         for expectation, verdict in zip(by.expectations, verdicts, strict=True):
-            yield _judged(check, noun, subject, expectation, found, verdict)
+            why = _as_list(by.path, expectation, found, verdict) if by.path and not verdict.ok else ""
+            yield _judged(check, noun, subject, expectation, found, verdict, why)
     elif indexes:
         which = f"no {noun} is JSON" if check.index is None else f"{noun} {check.index} is not JSON"
         yield from _unreadable(check, noun, f"{by.path}: {which}", by.expectations)

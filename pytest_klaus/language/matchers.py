@@ -9,7 +9,7 @@ from msgspec import Meta
 from pytest_klaus.errors import StepError
 from pytest_klaus.language import expected, patterns
 from pytest_klaus.language.jsonpath import NO_MATCHES
-from pytest_klaus.language.matching import Expectation, Fault, Matcher, Variables, Verdict, brief, syntax_faults
+from pytest_klaus.language.matching import Expectation, Fault, Matcher, Variables, Verdict, a_kind, brief, syntax_faults
 from pytest_klaus.language.template import has_placeholder
 from pytest_klaus.records import doc
 from pytest_klaus.values import ABSENT, as_number, is_number, parsed_if_json, plain_text, type_name
@@ -85,8 +85,15 @@ class _Includes(_OfValue):
     def judge(self, wanted: Any, found: Any, is_text: bool) -> Verdict:
         if isinstance(found, list):
             return Verdict(any(expected.covers(item, wanted) for item in found), found)
+        if not isinstance(found, dict):
+            remedy = "for a substring, use contains" if isinstance(found, str) else "use equals or oneOf"
+            return Verdict(
+                False, found, f"includes looks into arrays and objects, and this is {a_kind(found)}; {remedy}"
+            )
         members = wanted.value if isinstance(wanted, expected.Either) else wanted
-        return Verdict(isinstance(found, dict) and bool(members) and expected.covers(found, members), found)
+        if not isinstance(members, dict):
+            return Verdict(False, found, "an object includes members, written {name: value}; for a name, use exists")
+        return Verdict(bool(members) and expected.covers(found, members), found)
 
     def judge_item(self, wanted: Any, item: str) -> Verdict:
         return self.judge(wanted, parsed_if_json(item), False)
@@ -148,10 +155,19 @@ class _Comparison(_OfNumber):
 
     def judge(self, wanted: float, found: Any, is_text: bool) -> Verdict:
         number = as_number(found) if is_text else found
-        return Verdict(is_number(number) and self._holds(number, wanted), found)
+        if is_number(number):
+            return Verdict(self._holds(number, wanted), found)
+        return Verdict(False, found, f"{self.key} compares numbers, and this is {a_kind(found)}{_instead(found)}")
 
     def wish(self, wanted: float) -> str:
         return f"{self._words} {brief(wanted)}"
+
+
+def _instead(found: Any) -> str:
+    """What to use on a value that is not a number."""
+    if isinstance(found, str) and as_number(found) is not None:
+        return "; if the API is right to quote it, use equals, oneOf or regex"
+    return "; for its size, use length" if isinstance(found, list | dict | str) else ""
 
 
 class _Length(_OfNumber):
@@ -164,7 +180,8 @@ class _Length(_OfNumber):
 
     def judge(self, wanted: Any, found: Any, is_text: bool) -> Verdict:
         if not isinstance(found, list | str | dict):
-            return Verdict(False, ABSENT)
+            remedy = "; to compare it, use equals, gte or lte" if is_number(found) else ""
+            return Verdict(False, ABSENT, f"{a_kind(found)} has no length{remedy}")
         size = len(found)
         if isinstance(wanted, dict):
             return Verdict(wanted.get("min", 0) <= size <= wanted.get("max", size), size)

@@ -36,6 +36,8 @@ class Verdict(NamedTuple):
     ok: bool
     # For the record.
     actual: Any
+    # If the matcher cannot apply to such a value at all: the cause and a remedy.
+    misfit: str = ""
 
 
 class Matcher(ABC):
@@ -107,6 +109,12 @@ def syntax_faults(compiler: Callable[[str], Any], text: str) -> Iterator[Fault]:
         compiler(with_samples(text))
     except ValueError as error:
         yield Fault(str(error), is_in_value=True)
+
+
+def a_kind(value: Any) -> str:
+    """Such as "an array"."""
+    name = type_name(value)
+    return {"string": "text", "null": "null", "array": "an array", "object": "an object"}.get(name, f"a {name}")
 
 
 def brief(value: Any) -> str:

@@ -143,3 +143,24 @@ def test_no_matches_are_an_empty_list_in_a_stream_but_nothing_to_a_capture(flows
     flows.run()
     assert flows.statuses() == {"stream": "passed", "capture": "error"}
     assert "nothing in the body matches $.items[*].id ($.items has 0 items)" in flows.errors()["capture"]
+
+
+@pytest.mark.parametrize(
+    ("check", "said"),
+    [
+        (body("$.items", lte=5), "(lte compares numbers, and this is an array; for its size, use length)"),
+        (body("$.two", gte=2), 'got "2" (gte compares numbers, and this is text; if the API is right to quote it, use'),
+        (body("$.none", gt=0), "got null (gt compares numbers, and this is null)"),
+        (body("$.n", length=2), "got 2 (a number has no length; to compare it, use equals, gte or lte)"),
+        (body("$.text", includes="tea"), "and this is text; for a substring, use contains)"),
+        (body("$", includes="n"), "(an object includes members, written {name: value}; for a name, use exists)"),
+        (body("$.items[*].id", lte=5), "got [1,2] (this path gives a list, even of one match; use"),
+        (body("$.items[?(@.id == 2)].id", equals=2), "got [2] (this path gives a list, even of one match; use"),
+        ({"headers": [{"name": "content-type", "lt": 99}]}, "(lt compares numbers, and this is text; for its size,"),
+    ],
+    ids=ascii,
+)
+def test_a_matcher_that_cannot_apply_says_why(flows, check, said):
+    flows.flow("a", get("/mirror", check=check, request={"method": "POST", "body": BODY | {"two": "2"}}))
+    assert flows.run() == {"a": "failed"}
+    assert said in flows.lines()[0]["assertions"][0]["message"]
