@@ -8,7 +8,7 @@ from pytest_klaus.engine.scope import Scope
 from pytest_klaus.errors import StepError
 from pytest_klaus.flow.model import Capture
 from pytest_klaus.language import patterns
-from pytest_klaus.language.jsonpath import find
+from pytest_klaus.language.jsonpath import SoleMatch, compile_path, find
 from pytest_klaus.values import ABSENT, parsed_if_json
 
 
@@ -18,7 +18,7 @@ def from_body(source: str | Capture, body: Document, scope: Scope) -> Any:
             raise StepError(body.why_not_json)
         if (found := find(path := scope.text(source), body.json)) is ABSENT:
             raise StepError(f"nothing in the body matches {source} ({what_is_there(path, body.json)})")
-        return found
+        return _marked(path, found)
     assert source.regex is not None
     match = patterns.search(scope.text(source.regex), body.text)
     group = match and match[min(match.re.groups, 1) if source.group is None else source.group]
@@ -29,6 +29,10 @@ def from_body(source: str | Capture, body: Document, scope: Scope) -> Any:
 
 def from_items(source: str | Capture, items: list[str], scope: Scope) -> Any:
     assert isinstance(source, Capture) and source.received is not None
-    if (found := find(scope.text(source.received), [parsed_if_json(item) for item in items])) is ABSENT:
+    if (found := find(path := scope.text(source.received), [parsed_if_json(item) for item in items])) is ABSENT:
         raise StepError(f"nothing received matches {source.received}")
-    return found
+    return _marked(path, found)
+
+
+def _marked(path: str, found: Any) -> Any:
+    return SoleMatch(found) if compile_path(path).is_search and len(found) == 1 else found

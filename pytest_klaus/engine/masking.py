@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from pytest_klaus.digits import Digits, written_out
 from pytest_klaus.engine.secrets import Secrets, Span, merged
+from pytest_klaus.language.jsonpath import SoleMatch
 from pytest_klaus.records import CREDENTIAL_HEADERS, MASK, UNMASKED_FIELDS, Recorded, RecordedMessage, StepRecord
 from pytest_klaus.values import ABSENT, as_text, dump_json
 
@@ -101,7 +102,7 @@ def _collect(values: Any, texts: list[str]) -> None:
         elif kind is dict:
             texts += value
             _collect(value.values(), texts)
-        elif kind is list:
+        elif kind is list or kind is SoleMatch:
             _collect(value, texts)
         elif kind is int or kind is float:
             texts.append(_number_text(value))
@@ -161,7 +162,7 @@ def _replaced(value: Any, replacement: Callable[[str, Any], Any]) -> Any:
     kind = type(value)
     if kind is str:
         return replacement(value, value)
-    if kind is list:
+    if kind is list or kind is SoleMatch:
         return [_replaced(item, replacement) for item in value]
     if kind is int or kind is float:
         return replacement(_number_text(value), value)

@@ -17,6 +17,7 @@ from pytest_klaus.engine.secrets import Secrets
 from pytest_klaus.errors import StepError
 from pytest_klaus.flow.cases import Case
 from pytest_klaus.language.expected import Either
+from pytest_klaus.language.jsonpath import SoleMatch
 from pytest_klaus.language.template import OS_PREFIX, Placeholder, has_placeholder, parse
 from pytest_klaus.paths import from_os
 from pytest_klaus.records import timestamp
@@ -109,8 +110,10 @@ class Scope:
 
     def url(self, template: str) -> str:
         """A secret with `?`, `&` or `#` is taken apart by a URL's syntax, so its pieces become secrets too."""
-        pieces = []
+        pieces: list[str] = []
         for part in parse(template):
+            if not isinstance(part, str) and type(self.captures.get(part.name)) is SoleMatch:
+                _refuse_in_path(part, "".join(pieces))
             pieces.append(part if isinstance(part, str) else plain_text(self._filtered(part)))
             if not isinstance(part, str) and re.search("[?&#]", pieces[-1]):
                 for start, end in self._secrets.spans(pieces[-1]):
@@ -172,6 +175,15 @@ class Scope:
             return self.text(layer[name]) if name in layer else ABSENT
         value = layer[name] if name in layer else _reach(layer, name.split(".")) if "." in name else ABSENT
         return value if value is ABSENT or isinstance(value, str) else _as_json(name, value)
+
+
+def _refuse_in_path(placeholder: Placeholder, url_so_far: str) -> None:
+    if not placeholder.filters and not re.search("[?#]", url_so_far):
+        name = placeholder.name
+        raise StepError(
+            f'"{name}" is a list of one match, as a path with a filter or .. always gives a list;'
+            f" write {{{{{name}.0}}}} for the match, or {{{{{name} | urlencode}}}} to send the list"
+        )
 
 
 def _reach(value: Any, steps: list[str]) -> Any:

@@ -16,6 +16,10 @@ _PLAIN_SEGMENT = re.compile(rf"""\.({NAME})|\[(0|-?[1-9][0-9]{{0,14}})\]|\['([^'
 _PLAIN_PATH = re.compile(rf"\$(?:{_PLAIN_SEGMENT.pattern})*+")
 
 
+class SoleMatch(list[Any]):
+    """The list that a capture took from a search with one match. Its author most likely meant the match itself."""
+
+
 class CompiledPath(NamedTuple):
     # From a document to the value found, a list if the path is not singular, NO_MATCHES or ABSENT.
     select: Callable[[Any], Any]
