@@ -70,7 +70,7 @@ def on_body(block: Assertions, body: Document, scope: Scope) -> Iterator[Result]
                 why = "" if verdict.ok else _why_at(path, body.json, expectation, found, verdict)
                 yield _judged(check, "body", path, expectation, found, verdict, why)
     if block.body_schema is not None:
-        yield from on_schema(block, body)
+        yield from on_schema(block, body, scope)
     if block.body_text:
         yield from _matched(block.body_text, "bodyText", "body text", body.text, scope, is_text=True)
 

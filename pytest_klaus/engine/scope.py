@@ -7,7 +7,7 @@ import time
 import uuid
 from collections.abc import Callable, Collection, Mapping, Sequence
 from datetime import UTC, datetime
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 
@@ -23,6 +23,8 @@ from pytest_klaus.paths import from_os
 from pytest_klaus.records import timestamp
 from pytest_klaus.spelling import nearest
 from pytest_klaus.values import ABSENT, as_number, compact, leaves, plain_text, with_floats
+
+V = TypeVar("V")
 
 _FRACTION = re.compile(r"[-+]?[0-9]*(?:\.[0-9]+(?:[eE][-+]?[0-9]{1,3})?|[0-9][eE][-+]?[0-9]{1,3})")
 _GENERATORS: dict[str, Callable[[], Any]] = {
@@ -69,6 +71,9 @@ class Scope:
         secret_names: Collection[str],
     ) -> None:  # fmt: skip
         self.captures: dict[str, Any] = {}
+        # For the user to read after the run, each once. They hold only text of the flow, but are not masked yet.
+        self.warnings: list[str] = []
+        self._captured = case.flow.captured
         self._environment = case.environment.values
         self._has_environment = case.environment.name is not None
         self._layers: list[Mapping[str, Any]] = [self.captures, case.row, options, *fixtures, self._environment]
@@ -121,13 +126,19 @@ class Scope:
                         self._secrets.add(piece)
         return "".join(pieces)
 
-    def value(self, written: Any, *, lenient: bool = False) -> Any:
-        """`written` with its strings rendered. If `lenient`, a placeholder that stands alone gives an Either."""
+    def value(self, written: Any, *, lenient: bool = False, if_known: bool = False) -> Any:
+        """`written` with its strings and keys filled. If `lenient`, a placeholder that stands alone gives an Either.
+
+        With `if_known`, a string stays as typed unless it names only variables, as a key always does.
+        """
         if isinstance(written, dict):
-            return {key: self.value(member, lenient=lenient) for key, member in written.items()}
+            members = self.keys(written).items()
+            return {key: self.value(member, lenient=lenient, if_known=if_known) for key, member in members}
         if isinstance(written, list):
-            return [self.value(item, lenient=lenient) for item in written]
+            return [self.value(item, lenient=lenient, if_known=if_known) for item in written]
         if not isinstance(written, str) or not has_placeholder(written):
+            return written
+        if if_known and self._stays_as_typed(written, "the schema's text"):
             return written
         parts = parse(written)
         if len(parts) != 1 or isinstance(alone := parts[0], str):
@@ -136,6 +147,46 @@ class Scope:
         if isinstance(found, str) or (alone.filters and alone.filters[-1].keeps_type):
             return found
         return Either(plain_text(found), found) if lenient else plain_text(found)
+
+    def keys(self, written: Mapping[str, V]) -> Mapping[str, V]:
+        """`written` with its keys filled. Some APIs take templates as keys, so one that names no variable is left."""
+        if not has_placeholder("\0".join(written)):
+            return written
+        typed_as: dict[str, str] = {}
+        for typed in written:
+            key = typed if not has_placeholder(typed) or self._stays_as_typed(typed, "the key") else self.text(typed)
+            if key in typed_as:
+                raise StepError(f'the keys "{typed_as[key]}" and "{typed}" came out the same, so one would be lost')
+            typed_as[key] = typed
+        return {key: written[typed] for key, typed in typed_as.items()}
+
+    def _stays_as_typed(self, template: str, what: str) -> bool:
+        """If so, there is a warning."""
+        try:
+            names = [part.name for part in parse(template) if isinstance(part, Placeholder)]
+        except ValueError as error:
+            cause, remedy = str(error), "mend it"
+        else:
+            if (name := next((name for name in names if not self._is_variable(name)), None)) is None:
+                return False
+            cause = f'"{name}" is not a variable'
+            remedy = f"{hint} If not, define it" if (hint := nearest(name, self._known_names())) else "define it"
+        escaped = template.replace("{{", "{{ '{{' }}")
+        warning = f'{what} "{template}" stays as typed: {cause}; {remedy}, or write "{escaped}" to mean the braces'
+        if warning not in self.warnings:
+            self.warnings.append(warning)
+        return True
+
+    def _is_variable(self, name: str) -> bool:
+        """A capture is one even while it has no value, so that using it is then an error."""
+        if name.startswith(OS_PREFIX):
+            return name.removeprefix(OS_PREFIX) in os.environ
+        if name in _GENERATORS or name in self._captured or name.partition(".")[0] in self._captured:
+            return True
+        return any(self._from_layer(layer, name) is not ABSENT for layer in self._layers)
+
+    def _known_names(self) -> list[str]:
+        return sorted({str(key) for layer in self._layers for key in layer})
 
     def _filtered(self, placeholder: Placeholder) -> Any:
         value = self._lookup(placeholder.name)
@@ -163,7 +214,7 @@ class Scope:
             if (value := self._from_layer(layer, name)) is not ABSENT:
                 self.learn(name, value)
                 return value
-        known = sorted({str(key) for layer in self._layers for key in layer})
+        known = self._known_names()
         if (root := name.partition(".")[0]) in known:
             raise StepError(f'the variable "{root}" has no "{name.partition(".")[2]}"')
         listing = f"this flow has: {', '.join(known) or 'none'}"

@@ -19,7 +19,9 @@ from pytest_klaus.flow.project import Project
 from pytest_klaus.flow.references import named_variables
 from pytest_klaus.flow.shape import convert
 from pytest_klaus.flow.source import Node, read_yaml
+from pytest_klaus.flow.templated_schema import TemplatedSchema
 from pytest_klaus.language import template
+from pytest_klaus.language.schema_templates import has_templates
 from pytest_klaus.records import header_value
 
 if TYPE_CHECKING:
@@ -188,11 +190,12 @@ class _FlowReader:
         return step
 
     def _with_schema(self, block: Assertions) -> Assertions:
-        if block.body_schema is not None:
+        if (written := block.body_schema) is not None:
             with self._noting(block.node.value["bodySchema"]):
-                return replace(
-                    block, body_schema=self._loader.schemas.load(block.body_schema, block.place("bodySchema"))
-                )
+                place, loader = block.place("bodySchema"), self._loader.schemas
+                if isinstance(written, dict) and has_templates(written):
+                    return replace(block, body_schema=TemplatedSchema(written, place, loader))
+                return replace(block, body_schema=loader.load(written, place))
         return block
 
     def _check_uploads(self, request: RequestBlock) -> None:

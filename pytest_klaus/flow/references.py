@@ -1,6 +1,7 @@
 """The variables that the templates in a file name."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 
 from pytest_klaus.errors import Problem
 from pytest_klaus.flow.source import Node
@@ -14,8 +15,21 @@ def named_variables(node: Node | None, problems: list[Problem]) -> Iterator[str]
         node = pending.pop()
         if node.typed is None:
             pending += node.children()
+            if type(node.value) is dict and has_placeholder("\0".join(node.value)):
+                yield from _in_keys(node.value)
         elif has_placeholder(node.typed):
             try:
-                yield from (part.name for part in parse(node.typed) if isinstance(part, Placeholder))
+                yield from _names(node.typed)
             except ValueError as error:
                 problems.append(Problem(node.place, str(error)))
+
+
+def _in_keys(keys: Iterable[str]) -> Iterator[str]:
+    """A key that is no template of ours is no problem: it may be one of the API's."""
+    for key in keys:
+        with suppress(ValueError):
+            yield from _names(key)
+
+
+def _names(template: str) -> list[str]:
+    return [part.name for part in parse(template) if isinstance(part, Placeholder)]

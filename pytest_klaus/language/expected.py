@@ -15,11 +15,19 @@ class Either(NamedTuple):
 
 def as_json(wanted: Any) -> Any:
     """`wanted` with the text of each Either in its place."""
+    return _chosen(wanted, "text")
+
+
+def as_own_values(wanted: Any) -> Any:
+    return _chosen(wanted, "value")
+
+
+def _chosen(wanted: Any, side: str) -> Any:
     if isinstance(wanted, Either):
-        return wanted.text
+        return getattr(wanted, side)
     if isinstance(wanted, dict):
-        return {key: as_json(member) for key, member in wanted.items()}
-    return [as_json(item) for item in wanted] if isinstance(wanted, list) else wanted
+        return {key: _chosen(member, side) for key, member in wanted.items()}
+    return [_chosen(item, side) for item in wanted] if isinstance(wanted, list) else wanted
 
 
 def equals(found: Any, wanted: Any, same: Callable[[Any, Any], bool] | None = None) -> bool:

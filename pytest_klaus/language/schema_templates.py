@@ -1,0 +1,91 @@
+"""The templates in a JSON Schema that is written in a flow. Annotations, such as `description`, have none."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, Protocol
+
+from pytest_klaus.language import expected
+from pytest_klaus.language.template import has_placeholder
+from pytest_klaus.values import as_number, compact
+
+_ANNOTATIONS = {"title", "description", "default", "example", "examples", "discriminator", "xml", "externalDocs"}
+_DEFINITIONS = {"$defs", "definitions"}
+_BY_MEMBER_NAME = {"properties", "patternProperties", "dependentSchemas", "dependencies"}
+_TAKE_A_NUMBER = {"multipleOf", "minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum"} | {
+    bound + size for bound in ("min", "max") for size in ("Length", "Items", "Properties", "Contains")
+}
+_TAKE_A_VALUE = _TAKE_A_NUMBER | {
+    *("const", "enum", "pattern", "format", "type", "required", "dependentRequired", "uniqueItems")
+}
+
+
+class Variables(Protocol):
+    """Fills the templates that name variables, and leaves the others as typed."""
+
+    def keys(self, written: Mapping[str, Any]) -> Mapping[str, Any]: ...
+
+    def value(self, written: Any, *, lenient: bool = False, if_known: bool = False) -> Any: ...
+
+
+def has_templates(value: Any) -> bool:
+    """JSON's own syntax never has two opening braces in a row."""
+    return has_placeholder(compact(value))
+
+
+def without_templates(schema: dict[str, Any]) -> Any:
+    """What can be validated at load time. A keyword that waits for a variable gives way to one that always holds."""
+
+    def stand_in(keyword: str, written: Any) -> dict[str, Any]:
+        return {keyword: written} if keyword == "pattern" else {"minProperties": 0}
+
+    return _rewritten(schema, stand_in, lambda members: members)
+
+
+def filled(schema: dict[str, Any], variables: Variables) -> Any:
+    def fill(keyword: str, written: Any) -> dict[str, Any]:
+        value = variables.value(written, lenient=True, if_known=True)
+        if keyword == "const" and len(options := _options([value])) > 1:
+            return {"enum": options}
+        if keyword in ("const", "pattern", "format"):
+            return {keyword: expected.as_json(value)}
+        if isinstance(value, expected.Either):
+            value = value.value
+        if keyword in _TAKE_A_NUMBER and (number := as_number(value)) is not None:
+            return {keyword: number}
+        return {keyword: _options(value) if keyword == "enum" and isinstance(value, list) else expected.as_json(value)}
+
+    return _rewritten(schema, fill, variables.keys)
+
+
+def _options(values: list[Any]) -> list[Any]:
+    """As in `equals`, a placeholder that stands alone matches its text or its own JSON value."""
+    options = (form(value) for value in values for form in (expected.as_json, expected.as_own_values))
+    return list({compact(option): option for option in options}.values())
+
+
+def _rewritten(
+    schema: Any, change: Callable[[str, Any], dict[str, Any]], names: Callable[[Any], Mapping[str, Any]]
+) -> Any:
+    """`change` gives what takes the place of a keyword with templates, and `names` fills the names of members."""
+    if isinstance(schema, list):
+        return [_rewritten(part, change, names) for part in schema]
+    if not isinstance(schema, dict):
+        return schema
+    result: dict[str, Any] = {}
+    beside = []
+    for keyword, written in schema.items():
+        if keyword in _ANNOTATIONS or keyword.startswith("x-") or not has_templates(written):
+            result[keyword] = written
+        elif keyword in _TAKE_A_VALUE:
+            changed = change(keyword, written)
+            if changed.keys() & (schema.keys() - {keyword}):
+                beside.append(changed)
+            else:
+                result |= changed
+        elif keyword in _BY_MEMBER_NAME | _DEFINITIONS and isinstance(written, dict):
+            members = written if keyword in _DEFINITIONS else names(written)
+            result[keyword] = {name: _rewritten(part, change, names) for name, part in members.items()}
+        else:
+            result[keyword] = _rewritten(written, change, names)
+    if beside and isinstance(others := result.get("allOf", []), list):
+        result["allOf"] = others + beside
+    return result
