@@ -8,6 +8,7 @@ import shutil
 import subprocess
 
 import click
+import jsonschema
 import pytest
 import yaml
 
@@ -16,7 +17,6 @@ from pytest_klaus.flow.cases import Catalog, Choices
 from pytest_klaus.flow.config import load_config
 from pytest_klaus.flow.editor_schema import editor_schema
 from pytest_klaus.flow.environment import load_environment
-from pytest_klaus.flow.schema_library import jsonschema
 from tests.support.project import ROOT, get
 from tests.support.wording import steady
 

@@ -7,13 +7,14 @@ from typing import Any
 from urllib.parse import quote, urlsplit
 from urllib.request import url2pathname
 
+import jsonschema
 from referencing import Registry, Resource, Specification
 from referencing.exceptions import Unresolvable
 from referencing.jsonschema import specification_with
 
 from pytest_klaus.errors import DefinitionError, Place, Problem, StepError
 from pytest_klaus.flow.project import Project
-from pytest_klaus.flow.schema_library import jsonschema
+from pytest_klaus.flow.schema_formats import FORMATS
 from pytest_klaus.flow.source import read_text, read_yaml
 from pytest_klaus.language import patterns
 from pytest_klaus.spelling import is_slip_of
@@ -72,8 +73,7 @@ class SchemaLoader:
         if target is True or (isinstance(target, dict) and not target.keys() & draft.VALIDATORS.keys()):
             raise ValueError("the schema has no keyword that checks anything")
         closed: Registry[Any] = Registry().with_resources(resources.items()).crawl()
-        formats = jsonschema.Draft202012Validator.FORMAT_CHECKER
-        validator = _extended(draft, _is_openapi_30(document))(entry, registry=closed, format_checker=formats)
+        validator = _extended(draft, _is_openapi_30(document))(entry, registry=closed, format_checker=FORMATS)
         return BodySchema(written, validator)
 
     def _local_file(self, name: str, folder: Path) -> Path:

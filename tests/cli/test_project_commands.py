@@ -1,7 +1,7 @@
+import jsonschema
 import pytest
 import yaml
 
-from pytest_klaus.flow.schema_library import jsonschema
 from tests.support.project import ROOT, get
 
 

@@ -5,9 +5,9 @@ import stat
 import subprocess
 from datetime import datetime, timedelta
 
+import jsonschema
 import pytest
 
-from pytest_klaus.flow.schema_library import jsonschema
 from tests.support.project import failing, finish, get, posix_only, wait_until
 
 APPENDER = """
