@@ -50,6 +50,10 @@ def test_a_format_is_checked_on_text_only(name):
     assert [FORMATS.conforms(value, name) for value in (good, bad, 1)] == [True, False, True]
 
 
+def test_an_empty_hostname_is_refused():
+    assert not FORMATS.conforms("", "hostname")
+
+
 @pytest.mark.parametrize("name", ["iri", "iri-reference"])
 def test_iris(name):
     assert {text: FORMATS.conforms(text, name) for text in IRIS} == IRIS

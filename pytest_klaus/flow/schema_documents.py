@@ -1,0 +1,143 @@
+"""Documents that hold schemas, and the references between them. Nothing is fetched while a value is checked."""
+
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from typing import Any, NamedTuple
+from urllib.parse import quote, urldefrag, urljoin
+
+from jsonschema import ValidationError
+from referencing import Registry, Resource
+from referencing.exceptions import Unresolvable
+
+from pytest_klaus.errors import DefinitionError, StepError
+from pytest_klaus.flow.schema_dialects import Dialect, dialect_of
+from pytest_klaus.flow.schema_formats import FORMATS
+
+
+class Schema(NamedTuple):
+    validator: Any
+    checks_anything: bool
+
+    def violations(self, value: Any) -> Iterator[ValidationError]:
+        try:
+            yield from self.validator.iter_errors(value)
+        except (RecursionError, ArithmeticError, Unresolvable) as error:
+            raise StepError(f"the schema cannot be applied to this body ({type(error).__name__})") from None
+
+
+class SchemaDocument:
+    """A schema, or a file of them such as an OpenAPI description. Only the parts that are asked for are checked.
+
+    `read` gives the document that a reference names, the same object each time, or raises ValueError or
+    DefinitionError; so do the methods. The references in a bundle are made absolute in place.
+    """
+
+    def __init__(self, contents: Any, uri: str, read: Callable[[str], Any]) -> None:
+        self._uri = uri
+        self._read = read
+        self._dialect = dialect_of(_mapping(contents))
+        self._resources = {uri: _resource(contents, uri, self._dialect)}
+        self._start: Registry[Any] = Registry(retrieve=self._retrieve).with_resources(self._resources.items())  # type: ignore[call-arg]
+        self._registry: Registry[Any] = Registry()
+        self._checked: set[tuple[int, Dialect]] = set()
+
+    def schema(self, pointer: str = "", *, shown: str = "") -> Schema:
+        """The schema at a JSON pointer or an anchor, checked along with all that it refers to."""
+        entry = f"{self._uri}#{quote(pointer, safe='/~%')}"
+        try:
+            target = _look_up(self._start.resolver(), entry, shown or f"#{pointer}")
+            self._check(target)
+            if new := [(uri, resource) for uri, resource in self._resources.items() if uri not in self._registry]:
+                self._registry = self._registry.with_resources(new).crawl()
+        except RecursionError:
+            raise ValueError("invalid schema: it is nested too deep") from None
+        except (AttributeError, TypeError):
+            raise ValueError("invalid schema: another part of its file is no schema") from None
+        validator = self._dialect.validator_class({"$ref": entry}, registry=self._registry, format_checker=FORMATS)
+        keywords = self._dialect.within(target.contents).keywords
+        is_idle = target.contents is True or (
+            isinstance(target.contents, dict) and keywords.isdisjoint(target.contents)
+        )
+        return Schema(validator, not is_idle)
+
+    def _retrieve(self, uri: str) -> Resource[Any]:
+        if uri not in self._resources:
+            self._resources[uri] = _resource(_mapping(self._read(uri)), uri, self._dialect)
+        return self._resources[uri]
+
+    def _check(self, target: Any) -> None:
+        """By a loop, since a large API's schemas form chains of references that are too long for recursion."""
+        checked = set()
+        pending = [(target, self._dialect)]
+        while pending:
+            resolved, outer = pending.pop()
+            dialect = outer.within(resolved.contents)
+            if (key := (id(resolved.contents), dialect)) not in self._checked and key not in checked:
+                checked.add(key)
+                dialect.check_shape(resolved.contents)
+                pending += _referred_to(resolved.contents, resolved.resolver, dialect)
+        self._checked |= checked
+
+
+def _referred_to(schema: Any, resolver: Any, dialect: Dialect) -> Iterator[tuple[Any, Dialect]]:
+    """What the references in `schema` and its parts lead to. Checks their keywords on the way."""
+    if not isinstance(schema, dict):
+        return
+    dialect.check_keywords(schema)
+    if isinstance(reference := schema.get("$ref"), str):
+        yield _look_up(resolver, reference, reference), dialect
+    for part in _parts(schema, dialect):
+        scope = resolver.in_subresource(dialect.specification.create_resource(part))
+        yield from _referred_to(part, scope, dialect.within(part))
+
+
+def _parts(schema: dict[str, Any], dialect: Dialect) -> Iterator[dict[str, Any]]:
+    return (part for part in dialect.specification.subresources_of(schema) if isinstance(part, dict))
+
+
+def _look_up(resolver: Any, reference: str, shown: str) -> Any:
+    try:
+        return resolver.lookup(reference)
+    except Unresolvable as error:
+        cause: BaseException | None = error
+        while cause is not None and not isinstance(cause, ValueError | DefinitionError):
+            cause = cause.__cause__
+        raise cause or ValueError(f'the schema reference "{shown}" leads nowhere') from None
+    except (AttributeError, TypeError):
+        raise ValueError(f'invalid schema at "{shown}"') from None
+
+
+def _mapping(contents: Any) -> dict[str, Any]:
+    if not isinstance(contents, dict):
+        raise ValueError("invalid schema: it must be a mapping")
+    return contents
+
+
+def _resource(contents: dict[str, Any], uri: str, outer: Dialect) -> Resource[Any]:
+    dialect = outer.within(contents)
+    # What is no schema is reported, with its place, when it is checked.
+    with suppress(AttributeError, TypeError):
+        if dialect.specification.id_of(contents):
+            _link_bundle(contents, uri, dialect)
+    return dialect.specification.create_resource(contents)
+
+
+def _link_bundle(root: dict[str, Any], uri: str, dialect: Dialect) -> None:
+    """Makes references absolute: from the root's `$id` if that leads to a part of the same document.
+
+    The others start from the file, so that a schema with the `$id` of a website still finds its neighbours.
+    """
+    addresses: dict[str, str] = {}
+    references = []
+    pending = [(root, uri, uri)]
+    while pending:
+        schema, by_id, by_file = pending.pop()
+        if own := dialect.specification.id_of(schema):
+            by_id, by_file = urljoin(by_id, own).rstrip("#"), uri if schema is root else urljoin(by_file, own)
+            addresses.setdefault(by_id, uri if schema is root else by_id)
+            schema["$id" if schema.get("$id") == own else "id"] = by_id
+        if not (reference := schema.get("$ref", "#")).startswith("#"):
+            references.append((schema, urldefrag(urljoin(by_id, reference)), urljoin(by_file, reference)))
+        pending += [(part, by_id, by_file) for part in _parts(schema, dialect)]
+    for schema, (address, fragment), from_file in references:
+        schema["$ref"] = f"{addresses[address]}#{fragment}" if address in addresses else from_file
