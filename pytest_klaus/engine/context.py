@@ -4,6 +4,7 @@ import re
 from typing import Any, NoReturn
 
 from pytest_klaus.engine.auth import Authorizer
+from pytest_klaus.engine.method_overrides import query_fields, unsafe_override
 from pytest_klaus.engine.scope import Scope
 from pytest_klaus.engine.secrets import Secrets
 from pytest_klaus.engine.url_secrets import learn_credentials
@@ -74,6 +75,8 @@ class Context:
     def _inspect(self, address: Address) -> None:
         """For every hop: the step's own, a redirect or a token request."""
         learn_credentials(address, self.secrets)
+        if self.read_only and (override := unsafe_override(query_fields(address.url))):
+            self.refuse(override)
 
     def _connection_settings(self) -> ConnectionSettings:
         config = self.case.config

@@ -10,6 +10,7 @@ from urllib.parse import quote, unquote_plus, urlencode
 from pytest_klaus.engine import checks
 from pytest_klaus.engine.bodies import NO_BODY, Body, build_body, render_parameters
 from pytest_klaus.engine.context import Context
+from pytest_klaus.engine.method_overrides import body_fields, query_fields, unsafe_override
 from pytest_klaus.engine.results import Result
 from pytest_klaus.engine.steps.base import Action
 from pytest_klaus.engine.url_secrets import url_to_record
@@ -66,8 +67,11 @@ class WebAction(Action):
             method, url, sent, body.data, timeout_ms, context.max_bytes, context.max_redirects, context.jar
         )
         self.recorded = RecordedRequest(method, url, body.kind, headers=headers, body=body.recorded)
-        if context.read_only and method not in SAFE_METHODS:
-            context.refuse(method if written else "a WebSocket")
+        if context.read_only:
+            if method not in SAFE_METHODS:
+                context.refuse(method if written else "a WebSocket")
+            if override := unsafe_override([*headers.items(), *query_fields(url), *body_fields(body.recorded)]):
+                context.refuse(override)
 
     def perform(self, stop: Stop) -> list[Result]:
         self._authorize(stop)
