@@ -5,13 +5,13 @@ import time
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from urllib.parse import quote_plus, urlencode
 
 from pytest_klaus.engine.scope import Scope
 from pytest_klaus.engine.secrets import Secrets
 from pytest_klaus.errors import StepError
-from pytest_klaus.flow.model import Auth, OAuth2
+from pytest_klaus.flow.model import Auth, ClientAuth, OAuth2
 from pytest_klaus.language.matching import brief
 from pytest_klaus.transport.address import basic_authorization, split_url
 from pytest_klaus.transport.base import Transport
@@ -24,6 +24,9 @@ from pytest_klaus.values import as_number, parse_json
 # A token is renewed this long before it expires, or a tenth of its life before if that is less.
 _EXPIRY_MARGIN_SECONDS = 30
 _MAX_TOKEN_BYTES = 2**20
+# RFC 6749 has every server take Basic, but some read the credentials only from the form.
+_DEFAULT_WAYS: tuple[ClientAuth, ...] = ("basic", "form")
+_ERRORS_ABOUT_THE_GRANT = ("invalid_scope", "invalid_target", "invalid_grant", "unsupported_grant_type")
 
 
 class _Grant(NamedTuple):
@@ -32,6 +35,22 @@ class _Grant(NamedTuple):
     client_secret: str
     scope: str
     audience: str
+    client_auth: ClientAuth | None
+
+
+class _Reply(NamedTuple):
+    way: ClientAuth
+    status: int
+    fields: dict[str, Any]
+
+    @property
+    def is_about_the_grant(self) -> bool:
+        return self.fields.get("error") in _ERRORS_ABOUT_THE_GRANT
+
+    @property
+    def words(self) -> str:
+        reasons = (brief(self.fields[key]) for key in ("error", "error_description") if key in self.fields)
+        return ", ".join([f"status {self.status}", *reasons])
 
 
 class Authorizer:
@@ -69,33 +88,53 @@ class Authorizer:
     def _grant(self, written: OAuth2, scope: Scope) -> _Grant:
         secret = self._secret(scope.text(written.client_secret))
         extras = scope.text(written.scope or ""), scope.text(written.audience or "")
-        return _Grant(scope.url(written.token_url), scope.text(written.client_id), secret, *extras)
+        return _Grant(scope.url(written.token_url), scope.text(written.client_id), secret, *extras, written.client_auth)
 
     def _fetch(self, grant: _Grant, client: Client, timeout_ms: int, stop: Stop) -> tuple[str, float]:
         asked_at = time.monotonic()
-        form = {"grant_type": "client_credentials", "scope": grant.scope, "audience": grant.audience}
-        basic = self._basic(quote_plus(grant.client_id), quote_plus(grant.client_secret))
-        in_form = {"client_id": grant.client_id, "client_secret": grant.client_secret}
-        # RFC 6749 has every server take Basic, but some read the credentials only from the form.
-        for headers, fields in (({"Authorization": basic}, form), ({}, form | in_form)):
-            headers |= {"Content-Type": "application/x-www-form-urlencoded", "Accept": "application/json"}
-            body = urlencode({key: value for key, value in fields.items() if value}).encode()
+        replies = []
+        for way in [grant.client_auth] if grant.client_auth else _DEFAULT_WAYS:
             response = Response()
             with _asking(grant):
-                fetch(client, Request("POST", grant.url, headers, body, timeout_ms, _MAX_TOKEN_BYTES), response, stop)
-                answer = parse_json(response.text)
-            if response.status not in (400, 401):
+                fetch(client, self._request(grant, way, timeout_ms), response, stop)
+                fields = parse_json(response.text)
+            replies.append(reply := _Reply(way, response.status, fields if isinstance(fields, dict) else {}))
+            if reply.status not in (400, 401):
                 break
-        answer = answer if isinstance(answer, dict) else {}
-        token = answer.get("access_token")
-        if response.status // 100 != 2:
-            reasons = "".join(f", {brief(answer[key])}" for key in ("error", "error_description") if key in answer)
-            raise StepError(f"the OAuth2 token request to {grant.url} was refused: status {response.status}{reasons}")
+        if reply.status // 100 != 2:
+            raise StepError(f"the OAuth2 token request to {grant.url} was refused: {_refusal(grant, replies)}")
+        token = reply.fields.get("access_token")
         if not (token and isinstance(token, str)):
             raise StepError(f"the answer to the OAuth2 token request to {grant.url} has no access_token")
-        life = as_number(answer.get("expires_in"))
+        life = as_number(reply.fields.get("expires_in"))
         life = 2**31 if life is None else max(min(life, 2**31), 0)
         return self._secret(token), asked_at + life - min(_EXPIRY_MARGIN_SECONDS, life / 10)
+
+    def _request(self, grant: _Grant, way: ClientAuth, timeout_ms: int) -> Request:
+        headers = {"Content-Type": "application/x-www-form-urlencoded", "Accept": "application/json"}
+        form = {"grant_type": "client_credentials", "scope": grant.scope, "audience": grant.audience}
+        if way == "form":
+            form |= {"client_id": grant.client_id, "client_secret": grant.client_secret}
+        elif way == "basic":
+            headers["Authorization"] = self._basic(quote_plus(grant.client_id), quote_plus(grant.client_secret))
+        else:
+            headers["Authorization"] = self._basic(grant.client_id, grant.client_secret)
+        body = urlencode({key: value for key, value in form.items() if value}).encode()
+        return Request("POST", grant.url, headers, body, timeout_ms, _MAX_TOKEN_BYTES)
+
+
+def _refusal(grant: _Grant, replies: list[_Reply]) -> str:
+    """A server that knew the client in one of the tries said there what is wrong. The other try only confuses."""
+    telling = [reply for reply in replies if reply.is_about_the_grant]
+    shown = telling or replies
+    if len({reply.words for reply in shown}) == 1:
+        words = shown[0].words
+    else:
+        words = "; ".join(f"{reply.words} (with clientAuth: {reply.way})" for reply in shown)
+    was_encoded = any(quote_plus(text) != text for text in (grant.client_id, grant.client_secret))
+    if was_encoded and not telling and replies[0].way == "basic" and replies[0].status in (400, 401):
+        return f"{words}; if the server does not percent-decode Basic credentials, set clientAuth: rawBasic"
+    return words
 
 
 @contextmanager

@@ -9,6 +9,7 @@ from pytest_klaus.flow.definition import Count, Definition, Limit, Milliseconds,
 from pytest_klaus.records import doc
 
 StepKind = Literal["http", "sse", "ws"]
+ClientAuth = Literal["basic", "rawBasic", "form"]
 Headers = dict[str, str]
 Parameters = dict[str, str | list[str]]
 
@@ -35,6 +36,10 @@ class OAuth2(Definition, frozen=True, kw_only=True):
     client_secret: Annotated[Name, doc("The client's secret; always masked.")]
     scope: Annotated[str | None, doc("The scopes to ask for, separated by spaces.")] = None
     audience: Annotated[str | None, doc("The API that the token is for.")] = None
+    client_auth: Annotated[
+        ClientAuth | None,
+        doc("How to send the id and secret: basic (percent-encoded), rawBasic or form. Default: basic, then form."),
+    ] = None
 
 
 class Auth(Definition, frozen=True):

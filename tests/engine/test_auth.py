@@ -1,9 +1,13 @@
+import base64
+
+import pytest
+
 from tests.support.project import get
 
 
-def oauth2(path):
+def oauth2(path, **keys):
     grant = {"grant": "client_credentials", "clientId": "client", "clientSecret": "right-secret", "scope": "read"}
-    return {"auth": {"oauth2": grant | {"tokenUrl": "{{base}}" + path}}}
+    return {"auth": {"oauth2": grant | {"tokenUrl": "{{base}}" + path} | keys}}
 
 
 def authorizations(api):
@@ -44,3 +48,41 @@ def test_a_server_that_wants_credentials_in_the_form_gets_them(flows):
     flows.flow("a", get("/echo"), http=oauth2("/token/form-only"))
     assert set(flows.run().values()) == {"passed"}
     assert authorizations(flows.api) == ["Bearer issued-token-1"]
+
+
+def refusal(flows, path, **keys):
+    flows.flow("a", get("/echo", "a"), http=oauth2(path, **keys))
+    assert flows.run() == {"a": "error"}
+    return flows.errors()["a"].partition("was refused: ")[2]
+
+
+@pytest.mark.parametrize("way", ["basic", "form"])
+def test_a_refusal_tells_what_the_try_that_got_furthest_was_told(flows, way):
+    assert refusal(flows, f"/strict?way={way}", scope="raed") == 'status 400, "invalid_scope"'
+    assert refusal(flows, f"/strict?way={way}", clientSecret="wrong") == 'status 401, "invalid_client"'
+
+
+def test_two_refusals_that_differ_are_both_told(flows):
+    assert refusal(flows, "/strict?way=basic&error=no_audience", scope="raed") == (
+        'status 400, "no_audience" (with clientAuth: basic); status 401, "invalid_client" (with clientAuth: form)'
+    )
+
+
+def test_a_secret_can_be_sent_as_it_is(flows):
+    assert refusal(flows, "/strict?way=basic", clientSecret="k+3/x=#y").endswith("set clientAuth: rawBasic")
+    header = base64.b64encode(b"client:k+3/x=#y").decode()
+    flows.api.documents["/document"] = lambda _: header
+    flows.flow("a", get("/document"), http=oauth2("/strict?way=basic", clientSecret="k+3/x=#y", clientAuth="rawBasic"))
+    assert flows.run() == {"a": "passed"}
+    assert flows.lines()[0]["response"]["body"] == "***"
+
+
+@pytest.mark.parametrize(("chosen", "taken"), [("basic", "form"), ("form", "basic")])
+def test_a_chosen_way_is_the_only_one_tried(flows, chosen, taken):
+    assert refusal(flows, f"/strict?way={taken}", clientAuth=chosen) == 'status 401, "invalid_client"'
+    assert len(flows.api.requests) == 1
+
+
+def test_an_unknown_way_is_refused_at_load(flows):
+    flows.flow("a", get("/echo"), http=oauth2("/token", clientAuth="raw"))
+    assert "rawBasic" in flows.problems()

@@ -87,6 +87,17 @@ class Api:
         life = int(request.query.get("life", 3600))
         return web.json_response({"access_token": f"issued-token-{next(self._serial)}", "expires_in": life})
 
+    async def strict(self, request):
+        """A token endpoint that takes credentials in one `way`, and percent-decodes no header."""
+        form = await request.post()
+        header = base64.b64decode(request.headers.get("Authorization", "").removeprefix("Basic ")).decode()
+        given = header if request.query["way"] == "basic" else f"{form.get('client_id')}:{form.get('client_secret')}"
+        if given not in ("client:right-secret", "client:k+3/x=#y"):
+            return web.json_response({"error": "invalid_client"}, status=401)
+        if form.get("scope") != "read":
+            return web.json_response({"error": request.query.get("error", "invalid_scope")}, status=400)
+        return web.json_response({"access_token": "issued-token"})
+
     async def events(self, request):
         """Sends each `data` of the query, or else the cookies it got, and stays open if told to."""
         stream = web.StreamResponse(headers={"Content-Type": "text/event-stream"})
