@@ -3,7 +3,7 @@
 import mimetypes
 from pathlib import Path
 from typing import Any, NamedTuple
-from urllib.parse import urlencode
+from urllib.parse import quote, urlencode
 
 from urllib3 import encode_multipart_formdata
 
@@ -24,6 +24,9 @@ class Body(NamedTuple):
 
 NO_BODY = Body(None, None, ABSENT)
 
+_UNKNOWN_TYPE = "application/octet-stream"
+_COMPRESSED_TYPES = {"gzip": "application/gzip", "bzip2": "application/x-bzip2", "xz": "application/x-xz"}
+
 
 def render_parameters(written: Parameters, scope: Scope) -> Parameters:
     """A list, written or from `{{name | typed}}`, repeats its key."""
@@ -33,7 +36,8 @@ def render_parameters(written: Parameters, scope: Scope) -> Parameters:
     }
 
 
-def build_body(request: RequestBlock, scope: Scope, project: Project) -> Body:
+def build_body(request: RequestBlock, scope: Scope, project: Project, *, declares_encoding: bool) -> Body:
+    """`declares_encoding`: the request has a Content-Encoding header."""
     if request.graphql:
         operation: dict[str, Any] = {"query": scope.text(request.graphql.query)}
         if request.graphql.variables is not None:
@@ -48,7 +52,7 @@ def build_body(request: RequestBlock, scope: Scope, project: Project) -> Body:
     if request.body_file:
         path, data = _read(request, scope.text(request.body_file), project)
         recorded = {"file": from_os(path.name), "size": len(data)}
-        return Body(data, _guessed_type(path.name), recorded, "file")
+        return Body(data, _guessed_type(path.name, declares_encoding=declares_encoding), recorded, "file")
     if request.body is ABSENT:
         return NO_BODY
     value = scope.value(request.body)
@@ -87,5 +91,10 @@ def _read(request: RequestBlock, name: str, project: Project) -> tuple[Path, byt
         raise StepError(f'cannot upload "{name}": {error.strerror}') from None
 
 
-def _guessed_type(filename: str) -> str:
-    return mimetypes.guess_type(filename)[0] or "application/octet-stream"
+def _guessed_type(filename: str, *, declares_encoding: bool = False) -> str:
+    """`rows.csv.gz` is CSV only to a server that is told to decompress it."""
+    # mimetypes reads a name as a URL, in which `#`, `?` and `data:` mean something.
+    content_type, compression = mimetypes.guess_type(quote(filename, errors="replace"))
+    if compression and not declares_encoding:
+        return _COMPRESSED_TYPES.get(compression, _UNKNOWN_TYPE)
+    return content_type or _UNKNOWN_TYPE

@@ -1,5 +1,8 @@
+import gzip
 import hashlib
 import re
+
+import pytest
 
 from tests.support.api import running_api
 from tests.support.project import get
@@ -101,3 +104,23 @@ def test_a_url_is_encoded_once_even_beside_a_stray_percent_sign(project):
     project.flow("a", get("/echo/é%2F?off=50%&tags[]=a b", request={"query": {"q": "c d"}}))
     project.run().expect(0)
     assert project.api.requests[0].raw_path == "/echo/%C3%A9%2F?off=50%25&tags%5B%5D=a%20b&q=c%20d"
+
+
+@pytest.mark.parametrize(
+    ("name", "headers", "content_type"),
+    [
+        ("rows #1.json", {}, "application/json"),
+        ("rows.csv.gz", {}, "application/gzip"),
+        ("rows.tgz", {}, "application/gzip"),
+        ("rows.json.xz", {}, "application/x-xz"),
+        ("rows.json.br", {}, "application/octet-stream"),
+        ("rows.json.gz", {"content-encoding": "gzip"}, "application/json"),
+    ],
+)
+def test_a_compressed_upload_is_not_called_what_it_holds(flows, name, headers, content_type):
+    flows.write(f"flows/{name}", gzip.compress(b"[]"))
+    whole = get("/echo", "whole", request={"method": "PUT", "bodyFile": name, "headers": headers})
+    flows.flow("a", whole, get("/echo", "part", request={"method": "PUT", "multipart": {"a": {"file": name}}}))
+    assert flows.run() == {"a": "passed"}
+    assert flows.api.requests[0].content_type == content_type
+    assert f"Content-Type: {'application/gzip' if headers else content_type}".encode() in flows.api.bodies[1]

@@ -59,7 +59,7 @@ class WebAction(Action):
         if written:
             method = (written.method or "POST").upper()
             url = with_query(url, render_parameters(written.query, scope))
-            body = build_body(written, scope, context.case.project)
+            body = build_body(written, scope, context.case.project, declares_encoding="content-encoding" in by_name)
             timeout_ms = written.timeout_ms or timeout_ms
         sent = {name: context.wire_text(headers[name], template) for name, template in by_name.values()}
         sent = _with_content_type(sent, body)
