@@ -1,10 +1,12 @@
-"""How a URL is spelt on the wire, for the transports, for history, and for the curl commands that repeat a step."""
+"""How a URL is sent and a redirect followed: for the transports, history, and the curl commands that repeat a step."""
 
 import re
 from urllib.parse import quote
 
 # The scheme, the authority, the path, and the query with its `?`.
 URL = re.compile(r"([A-Za-z][\w+.-]*)://([^/?#\\]*)([^?#]*)([^#]*)")
+# The only headers of a step that follow a redirect to another origin.
+HEADERS_FOR_ANY_ORIGIN = frozenset({"accept", "accept-encoding", "accept-language", "content-type", "user-agent"})
 
 _SEGMENT = re.compile(r"/[^/]*|[^/]+")
 _NEEDS_QUOTING = re.compile(r"[^A-Za-z0-9._~!$&'()*+,;=:@/?%-]+|%(?![0-9A-Fa-f]{2})")

@@ -9,10 +9,11 @@ from urllib.parse import quote, urlencode
 from pytest_klaus.records import MASK, JsonObject, RecordedRequest, StepRecord, header_value
 from pytest_klaus.render.exchange import content_type, missing_body
 from pytest_klaus.render.text import with_row
-from pytest_klaus.urls import quote_target
+from pytest_klaus.urls import HEADERS_FOR_ANY_ORIGIN, quote_target
 from pytest_klaus.values import ABSENT, as_text, compact
 
 _TOKEN = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
+_ORIGIN = re.compile(r"(?s)^([^/]*//[^/?#]*).*")
 # A longer body would pass the system's limit on one argument.
 _MAX_ARGUMENT_BYTES = 30_000
 
@@ -49,8 +50,9 @@ def curl_lines(record: StepRecord, *, may_lack_cookies: bool = False) -> list[st
     notes = ["Put the real values in place of ***."] if MASK in compact(request.as_json()) else []
     notes += ["Cookies from the jar of the flow, if it keeps one, are not in history."] if may_lack_cookies else []
     data, body_words = _body(request, notes)
-    words = ["curl", "-sS", *_method_words(method, has_body=bool(body_words))]
-    words += ["-L"] if record.redirects else []
+    method_words = _method_words(method, has_body=bool(body_words))
+    words = ["curl", "-sS", *method_words, *_redirect_words(record, request, notes, names_method="-X" in method_words)]
+    words += ["--path-as-is"] if "%2e" in parts[2].lower() else []
     words += ["-N", "--max-time", str(math.ceil(record.duration_ms / 1000) + 1)] if record.kind == "sse" else []
     origin = quote(parts[1], safe="%/:[]@!$&'()*+,;=", errors="replace")
     words += ["--globoff"] if re.search(r"[\[\]]", origin) else []
@@ -67,6 +69,32 @@ def _method_words(method: str, *, has_body: bool) -> list[str]:
     return [] if method == ("POST" if has_body else "GET") else ["-X", shlex.quote(method)]
 
 
+def _redirect_words(record: StepRecord, request: RecordedRequest, notes: list[str], *, names_method: bool) -> list[str]:
+    """curl follows redirects only where it would send nothing that the flow held back."""
+    if not record.redirects:
+        return []
+    # Two masked origins may differ though they look alike.
+    home, *targets = (_ORIGIN.sub(r"\1", url) for url in (request.url, *record.redirects))
+    leaves_origin = MASK in home or any(target != home for target in targets)
+    has_own_headers = "@" in home or not HEADERS_FOR_ANY_ORIGIN.issuperset(map(str.lower, request.headers))
+    if names_method:
+        reason = f"curl would send {request.method} to every target, even after a 303"
+    elif leaves_origin and has_own_headers:
+        reason = "curl would take headers of the step to another origin"
+    elif record.status == "error":
+        reason = "the flow may have refused the last target"
+    else:
+        notes.append("Unlike a flow with a jar, curl does not send on the cookies that a redirect sets.")
+        if request.method == "POST":
+            notes.append(
+                "If a redirect turns the POST into a GET, curl keeps the Content headers that the flow dropped."
+            )
+        return ["-L"]
+    notes.append(f"This stops at the first redirect, since {reason}.")
+    notes += [f"The flow was sent on to {url}" for url in record.redirects]
+    return []
+
+
 def _header_words(request: RecordedRequest, kind: str, notes: list[str]) -> Iterator[str]:
     headers = {name: as_text(value).strip(" \t\r\n") for name, value in request.headers.items()}
     if kind == "sse" and header_value(headers, "accept") is None:
@@ -74,9 +102,11 @@ def _header_words(request: RecordedRequest, kind: str, notes: list[str]) -> Iter
     for name, value in headers.items():
         if not _TOKEN.fullmatch(name) or re.search(r"[\0\r\n]", value):
             notes.append("A header that cannot be sent is left out.")
-        elif name.lower() != "content-length":
+        elif name.lower() != "content-length" and (value or name.lower() != "cookie"):
             line = f"{name}: {value}" if value else f"{name};"
             data = line.encode("latin-1" if max(line) <= "\xff" else "utf-8", "replace")
+            if "\x80" <= max(line) <= "\xff":
+                notes.append(f"{name} is in Latin-1 here. The flow sent what it captured from a UTF-8 header as UTF-8.")
             yield "-H " + (shlex.quote(line) if line.isascii() and line.isprintable() else f'"$({_printf(data)})"')
     if header_value(headers, "accept-encoding") is not None:
         yield "--compressed"

@@ -14,12 +14,11 @@ from pytest_klaus.transport.cookies import Cookie
 from pytest_klaus.transport.deadline import Deadline, Expired, Stop
 from pytest_klaus.transport.headers import readable, take_head, wire_headers
 from pytest_klaus.transport.messages import Request, Response
-from pytest_klaus.urls import as_sent
+from pytest_klaus.urls import HEADERS_FOR_ANY_ORIGIN, as_sent
 from pytest_klaus.values import counted
 
 _DEFAULT_HEADERS = {"Accept": "*/*", "Accept-Encoding": "gzip, deflate"}
 _REDIRECTS = frozenset({301, 302, 303, 307, 308})
-_FOR_ANY_ORIGIN = frozenset({"accept", "accept-encoding", "accept-language", "content-type", "user-agent"})
 
 
 def fetch(client: Client, request: Request, response: Response, stop: Stop) -> None:
@@ -72,7 +71,7 @@ def opened(client: Client, request: Request, response: Response, deadline: Deadl
 
 def _may_leave_home(name: str, value: str) -> bool:
     """An empty Cookie header holds nothing private, and goes on keeping the jar out."""
-    return name.lower() in _FOR_ANY_ORIGIN or (name.lower() == "cookie" and not value.strip())
+    return name.lower() in HEADERS_FOR_ANY_ORIGIN or (name.lower() == "cookie" and not value.strip())
 
 
 def _redirect_target(url: str, location: str) -> str:

@@ -4,6 +4,7 @@ import subprocess
 
 import pytest
 
+from tests.support.api import running_api
 from tests.support.project import get, posix_only
 from tests.support.stored import line, store
 
@@ -86,6 +87,60 @@ def test_curl_names_what_it_cannot_repeat_and_reads_no_file(project):
         "header that cannot",
     ):
         assert words in script
+
+
+def redirected(name, status, to, **request):
+    return get("/reply", name, request=request | {"query": {"status": status, "Location": to}})
+
+
+def requests_seen(*apis):
+    """Since the last call."""
+    seen = []
+    for api in apis:
+        for request, body in zip(api.requests, api.bodies, strict=True):
+            seen.append((request.method, str(request.url), body, request.headers.get("X-Key"), request.cookies))
+        api.requests.clear(), api.bodies.clear()
+    return seen
+
+
+@posix_only
+@needs_curl
+def test_curl_follows_the_redirects_on_which_it_acts_as_the_flow_did(project):
+    with running_api() as other:
+        project.flow(
+            "a",
+            redirected("own origin", 302, "/echo", headers={"X-Key": "k", "Cookie": ""}),
+            redirected("nothing private", 302, f"{other.url}/echo", headers={"Accept": "a/b"}),
+            redirected("becomes a GET", 303, "/echo", method="POST", body={"a": 1}),
+            redirected("stays a POST", 307, "/echo", method="POST", body="text"),
+            get("/echo/a/../%2e%2e/b;c?sig=%2f"),
+            http={"followRedirects": True},
+        )
+        project.run().expect(0)
+        by_flow = requests_seen(project.api, other)
+        script, _ = run_script(project, "sh")
+        assert requests_seen(project.api, other) == by_flow
+    assert "curl keeps the Content headers" in script and "cookies that a redirect sets" in script
+
+
+@posix_only
+@needs_curl
+def test_curl_stops_and_says_so_where_it_would_send_more_than_the_flow(project):
+    with running_api() as other, running_api() as forbidden:
+        steps = [
+            redirected("delete", 303, "/echo", method="DELETE"),
+            redirected("empty post", 302, "/echo", method="POST"),
+            redirected("private header", 302, f"{other.url}/echo", headers={"X-Key": "k"}),
+            redirected("guarded", 302, f"{forbidden.url}/echo"),
+        ]
+        project.config(guard={"allowedHosts": [f"127.0.0.1:{api.port}" for api in (project.api, other)]})
+        project.flow("a", *steps, http={"followRedirects": True})
+        project.run().expect(3)
+        first_hops = [seen for seen in requests_seen(project.api, other, forbidden) if "/reply" in seen[1]]
+        script, _ = run_script(project, "sh")
+        assert requests_seen(project.api, other, forbidden) == first_hops
+    assert script.count("# This stops at the first redirect") == len(steps)
+    assert f"# The flow was sent on to {other.url}/echo" in script
 
 
 def test_har(project):
