@@ -9,6 +9,8 @@ import ssl
 from collections.abc import Callable, Iterator
 from functools import cached_property
 
+# Not imported lazily: it hides a warning by a global filter, which pytest may reset meanwhile under --klaus-jobs.
+import requests
 from urllib3.connection import ProxyConfig
 from urllib3.util import create_urllib3_context
 
@@ -140,16 +142,12 @@ class Network:
     def _proxy(self, origin: Origin) -> Address | None:
         url = self._settings.proxy
         if url is None and not origin.is_loopback:
-            import requests
-
             url = requests.utils.select_proxy(origin.http_url, requests.utils.get_environ_proxies(origin.http_url))
         return split_proxy_url(url) if url else None
 
     @cached_property
     def _tls(self) -> ssl.SSLContext:
         """One for all connections: loading the authorities takes 20 ms."""
-        import requests
-
         settings = self._settings
         context = create_urllib3_context(cert_reqs=ssl.CERT_NONE if settings.insecure else ssl.CERT_REQUIRED)
         from_environment = os.environ.get("REQUESTS_CA_BUNDLE") or os.environ.get("CURL_CA_BUNDLE")
