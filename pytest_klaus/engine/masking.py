@@ -8,7 +8,8 @@ from typing import Any, TypeVar
 
 from msgspec.structs import replace
 
-from pytest_klaus.digits import Digits, written_out
+from pytest_klaus.digits import Digits
+from pytest_klaus.engine.secret_numbers import behind_exponents
 from pytest_klaus.engine.secrets import Secrets, Span, merged
 from pytest_klaus.language.jsonpath import SoleMatch
 from pytest_klaus.records import CREDENTIAL_HEADERS, MASK, UNMASKED_FIELDS, Recorded, RecordedMessage, StepRecord
@@ -19,10 +20,6 @@ R = TypeVar("R", bound=Recorded)
 _MASKED_FIELDS: dict[type, list[str]] = {}
 _BODY_START_BYTES = 1024
 _MIN_HEADER_PIECE = 8
-# Starts at the letter, which is far quicker to search for than a digit.
-_EXPONENT = re.compile(r"[eE](?<=[0-9][eE])[-+]?[0-9]{1,3}(?![\w-])")
-_MANTISSA = re.compile(r"(?<![\w.])[0-9]+(?:\.[0-9]+)?\Z")
-_MAX_MANTISSA = 100
 _HEADER_PIECE = re.compile(r"^\w+ +(\S+)$|(?:^|[;,] *)(?!(?i:path|domain|expires|max-age|samesite)=)[^=;, ]+=([^;,]+)")
 
 
@@ -122,7 +119,11 @@ def _replacements(texts: list[str], secrets: tuple[Secrets, ...]) -> dict[str, s
         return {}
     texts = list(dict.fromkeys(texts))
     joined = "\0".join(texts)
-    spans = merged([*_spans(joined, secrets), *_spans_of_exponents(joined, secrets)])
+
+    def find_secrets(text: str) -> list[Span]:
+        return [span for known in secrets if known for span in known.spans(text)]
+
+    spans = merged(find_secrets(joined) + behind_exponents(joined, find_secrets))
     if not spans:
         return {}
     starts = [0, *accumulate(len(text) + 1 for text in texts)]
@@ -133,23 +134,6 @@ def _replacements(texts: list[str], secrets: tuple[Secrets, ...]) -> dict[str, s
             if local[0] < local[1]:
                 by_text.setdefault(index, []).append(local)
     return {texts[index]: _blanked(texts[index], local_spans) for index, local_spans in by_text.items()}
-
-
-def _spans(text: str, secrets: tuple[Secrets, ...]) -> list[Span]:
-    return [span for known in secrets if known for span in known.spans(text)]
-
-
-def _spans_of_exponents(text: str, secrets: tuple[Secrets, ...]) -> list[Span]:
-    """The numbers such as 1.2345678E7 that show a secret when they are written out."""
-    places: list[Span] = []
-    for exponent in _EXPONENT.finditer(text):
-        if mantissa := _MANTISSA.search(text, max(exponent.start() - _MAX_MANTISSA, 0), exponent.start()):
-            places.append((mantissa.start(), exponent.end()))
-    if not places:
-        return []
-    numbers = [written_out(text[start:end]) for start, end in places]
-    starts = [0, *accumulate(len(number) + 1 for number in numbers)]
-    return [places[bisect_right(starts, start) - 1] for start, _ in _spans("\0".join(numbers), secrets)]
 
 
 def _blanked(text: str, spans: list[Span]) -> str:

@@ -1,6 +1,5 @@
 """The variables of one flow's execution, and templates rendered with them."""
 
-import math
 import os
 import re
 import time
@@ -13,6 +12,7 @@ import msgspec
 
 from pytest_klaus import digits
 from pytest_klaus.digits import Digits
+from pytest_klaus.engine.secret_numbers import other_spellings
 from pytest_klaus.engine.secrets import Secrets
 from pytest_klaus.errors import StepError
 from pytest_klaus.flow.cases import Case
@@ -22,11 +22,10 @@ from pytest_klaus.language.template import OS_PREFIX, Placeholder, has_placehold
 from pytest_klaus.paths import from_os
 from pytest_klaus.records import timestamp
 from pytest_klaus.spelling import nearest
-from pytest_klaus.values import ABSENT, as_number, compact, leaves, plain_text, with_floats
+from pytest_klaus.values import ABSENT, leaves, plain_text, with_floats
 
 V = TypeVar("V")
 
-_FRACTION = re.compile(r"[-+]?[0-9]*(?:\.[0-9]+(?:[eE][-+]?[0-9]{1,3})?|[0-9][eE][-+]?[0-9]{1,3})")
 _GENERATORS: dict[str, Callable[[], Any]] = {
     "newUuid": lambda: str(uuid.uuid4()),
     "newDate": lambda: timestamp(datetime.now(UTC)),
@@ -43,7 +42,7 @@ def os_variable(name: str, secrets: Secrets, revealed: Collection[str]) -> str |
         return None
     if variable not in revealed:
         secrets.add(value)
-        for spelling in _other_spellings(value):
+        for spelling in other_spellings(value):
             secrets.add(spelling)
     return value
 
@@ -52,17 +51,8 @@ def _declare(value: Any, secrets: Secrets) -> None:
     secrets.add_named(value)
     learn = secrets.add if isinstance(value, dict | list) else secrets.add_named
     for leaf in leaves(value):
-        for spelling in _other_spellings(leaf):
+        for spelling in other_spellings(leaf):
             learn(spelling)
-
-
-def _other_spellings(secret: Any) -> set[str]:
-    """A server may give 1234.50 back as 1234.5, and 1.2e-5 as 0.000012."""
-    if isinstance(secret, str) and _FRACTION.fullmatch(secret):
-        secret = as_number(secret)
-    if not (isinstance(secret, Digits) or (isinstance(secret, float) and math.isfinite(secret))):
-        return set()
-    return {compact(secret), plain_text(secret), digits.written_out(compact(secret))}
 
 
 class Scope:

@@ -161,6 +161,25 @@ def test_a_secret_number_is_masked_in_any_spelling(flows, source, secret):
     assert "8765" not in json.dumps([[line["response"]["body"], line["assertions"]] for line in flows.lines()])
 
 
+@pytest.mark.parametrize(
+    ("secret", "echo"),
+    [
+        ("87654321", "8.7654321E7"),
+        ("-87654321", "-8.7654321e+7"),
+        ("0.00008765", "8.765e-05"),
+        ("8.765e-9", "0.000000008765"),
+        ("8765.0000000000000000010", "8.765000000000000000001e3"),
+        ("87650000000000000000000000", "8.765e25"),
+    ],
+)
+def test_an_exponent_hides_no_secret(flows, secret, echo):
+    body = f'[{echo},"it is {echo}."]'.encode().hex()
+    flows.flow("a", get(f"/reply?hex={body}", check={"body": [{"path": "$[0]", "gt": 1e99}]}), secrets=["pin"])
+    flows.run(variables={"pin": secret})
+    (line,) = flows.lines()
+    assert "765" not in compact([line["response"]["body"], line["assertions"]])
+
+
 def test_digits_survive_copies_layout_and_a_lone_surrogate():
     text = r'{"b":[45.00,{},"\ud800"],"\udc00":1E5}'
     value = parse_json(text)
