@@ -1,0 +1,3 @@
+run: {env: local}
+secrets: [token]
+history: {maxBodyBytes: 2000}
