@@ -20,12 +20,18 @@ class Problem(NamedTuple):
     remedy: str = ""
 
 
+def _in_one_line(problem: Problem) -> str:
+    """With its place: VS Code shows an exception's own text, and nothing that pytest adds."""
+    place, message, remedy = problem
+    return f"{place.file}{f':{place.line}' if place.line else ''}: {message}{f'; {remedy}' if remedy else ''}"
+
+
 class DefinitionError(Exception):
     """A flow, environment, configuration or data file is bad. Holds all its problems."""
 
     def __init__(self, problems: Iterable[Problem]) -> None:
         self.problems = sorted(set(problems))
-        super().__init__("; ".join(problem.message for problem in self.problems))
+        super().__init__("\n".join(map(_in_one_line, self.problems)))
 
     @classmethod
     def at(cls, place: Place, message: str, remedy: str = "") -> "DefinitionError":
