@@ -1,27 +1,16 @@
-"""What is kept of a run once its records are written: enough for summaries and reports. All of it is masked."""
+"""What is kept of a run while it goes: its records, and the words for summaries and reports. All of it is masked."""
 
-from collections import Counter
-from collections.abc import Iterable
-from dataclasses import dataclass, field
-from typing import Any
+from datetime import UTC, datetime
+from typing import NamedTuple
 
-from pytest_klaus.errors import Place
-from pytest_klaus.records import JsonObject, Status, StepRecord, worst
+from msgspec import Struct
 
-UNFINISHED = "the flow did not finish"
-
-
-@dataclass(frozen=True, slots=True)
-class Evidence:
-    """Why a step did not pass, fit for a CI log: credential headers are hidden as well as secrets."""
-
-    record: StepRecord
-    step_place: Place
-    assertion_places: list[Place]
+from pytest_klaus.records import VERSION, JsonObject, Status
+from pytest_klaus.run_records import FlowRecord, PartEnd, PartStart, RunProblem
+from pytest_klaus.runs import Part, Run
 
 
-@dataclass(slots=True)
-class StepOutcome:
+class StepOutcome(Struct):
     name: str
     status: Status
     duration_ms: float
@@ -29,7 +18,7 @@ class StepOutcome:
     headline: str = ""
     text: str = ""
     # The other fields of its record, kept only for the JSON of `klaus run`.
-    record: JsonObject | None = None
+    details: JsonObject | None = None
     skipped_by_condition: bool = False
 
     @property
@@ -37,55 +26,28 @@ class StepOutcome:
         return self.status in ("failed", "error")
 
 
-@dataclass(slots=True)
-class FlowOutcome:
-    """`problem` is what went wrong outside the steps: a fixture, a needed flow, a protected environment."""
-
-    key: str
-    name: str
-    file: str
-    status: Status
-    iteration: int | None = None
-    duration_ms: float = 0
-    steps: list[StepOutcome] = field(default_factory=list)
-    problem: str = ""
-    expected_to_fail: bool = False
-
-    @classmethod
-    def from_dict(cls, fields: dict[str, Any]) -> "FlowOutcome":
-        flow = cls(**fields)
-        flow.steps = [StepOutcome(**step) for step in fields["steps"]]
-        return flow
+class FlowOutcome(Struct):
+    record: FlowRecord
+    steps: list[StepOutcome] = []
+    # Its test's place in pytest's order.
+    position: int = 0
+    # The values of its data row, if it went wrong.
+    row: JsonObject | None = None
 
     @property
-    def is_pending(self) -> bool:
-        return self.problem == UNFINISHED
-
-    @property
-    def title(self) -> str:
-        return self.name if self.iteration is None else f"{self.name} #{self.iteration}"
-
-    @property
-    def went_wrong(self) -> bool:
-        return self.status in ("failed", "error")
-
-    @property
-    def verdict(self) -> Status:
-        """The status as it counts for the run."""
-        return "skipped" if self.expected_to_fail else self.status
+    def remark(self) -> str:
+        """What there is to say beside the steps."""
+        return self.record.problem or self.record.reason or ""
 
 
-@dataclass(slots=True)
-class RunOutcome:
-    run_id: str
-    started_at: str
-    duration_ms: float
+class RunOutcome(NamedTuple):
+    run: Run
+    # The outcome of each of `run.flows`, in pytest's order.
     flows: list[FlowOutcome]
 
-    @property
-    def status(self) -> Status:
-        return worst({flow.verdict for flow in self.flows})
 
-
-def step_counts(flows: Iterable[FlowOutcome]) -> Counter[Status]:
-    return Counter(step.status for flow in flows for step in flow.steps)
+def never_ran(messages: list[str]) -> RunOutcome:
+    """For the reports of a command that ended before pytest could start, so that no older report stands for it."""
+    now, problems = datetime.now(UTC), [RunProblem(None, None, message) for message in messages]
+    part = Part("0", now, PartStart(VERSION, "", "0", now), end=PartEnd(VERSION, "", "0", now, "error", 0, 0, problems))
+    return RunOutcome(Run.of_part("", part), [])

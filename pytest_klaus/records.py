@@ -19,6 +19,10 @@ CREDENTIAL_HEADERS: Final = frozenset({"authorization", "proxy-authorization", "
 UNMASKED_FIELDS: Final = frozenset(
     {"v", "run_id", "flow", "step", "file", "env", "git", "started_at", "duration_ms", "status", "iteration", "loop"}
     | {"kind", "body_kind", "method", "ok", "attempts", "close_code", "binary", "body_size"}
+    # Masked once, as the flow starts: a secret that is learnt later must not change who the flow is.
+    | {"param"}
+    # The run log's own ids and counts.
+    | {"part", "key", "worker", "execution", "steps", "outcomes"}
 )
 
 
@@ -130,6 +134,8 @@ class StepRecord(Recorded):
     env: Annotated[str | None, doc("The environment's name.")] = None
     git: Annotated[Git | None, doc("The commit that was checked out.")] = None
     iteration: Annotated[int | None, doc("The data row, from 1.")] = None
+    param: Annotated[str | None, doc("The id of the fixture parameters that the flow ran with.")] = None
+    loop: Annotated[int | None, doc("The pass of a loop, from 1.")] = None
     kind: Annotated[str, doc("The kind of step: http, sse or ws.")] = ""
 
     def __post_init__(self) -> None:

@@ -37,4 +37,4 @@ def test_failing(project, case):
 def test_invalid(project, case):
     assert_as_stored(run(project, case).expect(2).err, case.with_suffix(".out"))
     assert project.api.requests == []
-    assert not (project.folder / ".klaus").exists()
+    assert (project.lines(), project.lines("runs")[-1]["status"]) == ([], "error")

@@ -9,6 +9,7 @@ import subprocess
 
 import click
 import jsonschema
+import msgspec
 import pytest
 import yaml
 
@@ -17,6 +18,7 @@ from pytest_klaus.flow.cases import Catalog, Choices
 from pytest_klaus.flow.config import load_config
 from pytest_klaus.flow.editor_schema import editor_schema
 from pytest_klaus.flow.environment import load_environment
+from pytest_klaus.run_records import RunProblem
 from tests.support.project import ROOT, get
 from tests.support.wording import steady
 
@@ -75,7 +77,8 @@ def test_every_key_is_in_the_manual():
 
 
 def test_json():
-    settings, line = map(json.loads, blocks("json"))
+    settings, line, problem = map(json.loads, blocks("json"))
+    assert msgspec.convert(problem, RunProblem).flow
     assert settings["python.testing.pytestEnabled"]
     jsonschema.validate(line, editor_schema("history"))
 

@@ -31,22 +31,24 @@ def diff(
     as_json: bool,
 ) -> int:
     """Show what changed from run A (previous) to run B (latest), without the noise."""
+    from pytest_klaus.differences import ignoring
     from pytest_klaus.history.comparison import compare_runs
-    from pytest_klaus.history.differences import ignoring
-    from pytest_klaus.history.runs import find_run, summary_of
+    from pytest_klaus.history.runs import find_run
     from pytest_klaus.render.listings import comparison_json
 
     with reading(store(folder)) as reader:
         runs = find_run(reader, a), find_run(reader, b)
-        before, after = (list(Filter(flow).select(entries)) for entries in runs)
+        before, after = (list(Filter(flow).select(stored.last_tries)) for stored in runs)
+        for stored in runs:
+            common.say_how_it_ended(stored.run)
         if not (before or after):
-            raise UsageError(f'neither run has a flow "{flow}"')
+            raise UsageError("neither run has any steps" if flow is None else f'neither run has a flow "{flow}"')
         steps = compare_runs(reader, before, after, ignored=ignoring(paths, headers), show_noise=show_noise)
-    old, new = map(summary_of, runs)
+    old, new = (stored.run for stored in runs)
     if as_json:
         print_json({"a": old.run_id, "b": new.run_id, "steps": [comparison_json(step) for step in steps]})
     else:
-        from pytest_klaus.render.findings_view import comparison_parts
+        from pytest_klaus.render.diff_view import comparison_parts
 
         print_text(comparison_parts(old, new, steps))
     return Exit.FINDINGS if any(step.state != "same" for step in steps) else Exit.OK

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
@@ -12,21 +13,37 @@ from pytest_klaus.history.entries import Entry
 from pytest_klaus.history.reader import Reader
 from pytest_klaus.render.text import inert_json
 
+if TYPE_CHECKING:
+    from pytest_klaus.history.stored_run import StoredFlow, StoredRun
+
+_FORMATS_BY_SUFFIX = {".har": "har", ".json": "har", ".html": "html", ".htm": "html"}
+
 
 @click.command()
 @click.argument("run", default="latest")
-@click.option("--format", "kind", type=click.Choice(["curl", "har", "html"]), default="curl", show_default=True)
+@click.option(
+    "--format",
+    "kind",
+    type=click.Choice(["curl", "har", "html"]),
+    help="Default: by the suffix of --output, else curl.",
+)
 @common.flow_option
 @common.step_option
 @click.option("-o", "--output", type=click.Path(path_type=Path), metavar="PATH", help="Write to this file.")
 @common.dir_option
-def export(run: str, kind: str, flow: str | None, step: str | None, output: Path | None, folder: Path | None) -> None:
+def export(
+    run: str, kind: str | None, flow: str | None, step: str | None, output: Path | None, folder: Path | None
+) -> None:
     """Write RUN as a script of curl commands, a HAR file or one HTML page."""
-    from pytest_klaus.history.runs import find_run, select_steps
+    from pytest_klaus.history.runs import find_run
 
+    kind = kind or _FORMATS_BY_SUFFIX.get(output.suffix.lower() if output else "", "curl")
     with reading(store(folder)) as reader:
-        whole = find_run(reader, run)
-        pieces = _pieces(kind, reader, whole, select_steps(whole, flow, step))
+        stored = find_run(reader, run)
+        chosen = stored.select(flow, step)
+        pieces = _pieces(kind, reader, stored, chosen, stored.narrowed(chosen, flow, step))
+    if kind != "html":
+        common.say_how_it_ended(stored.run)
     if output is None:
         print_bytes(pieces)
     else:
@@ -35,12 +52,15 @@ def export(run: str, kind: str, flow: str | None, step: str | None, output: Path
             file.writelines(pieces)
 
 
-def _pieces(kind: str, reader: Reader, whole: list[Entry], chosen: list[Entry]) -> Iterable[bytes]:
+def _pieces(
+    kind: str, reader: Reader, stored: "StoredRun", chosen: list[Entry], flows: "list[StoredFlow]"
+) -> Iterable[bytes]:
     if kind == "curl":
         from pytest_klaus.render.curl import curl_script
 
         wanted = set(map(id, chosen))
-        return (text.encode() for text in curl_script((entry.record(), id(entry) in wanted) for entry in whole))
+        script = curl_script((entry.record(), id(entry) in wanted) for entry in stored.entries)
+        return (text.encode() for text in script)
     if kind == "har":
         from importlib.metadata import version
 
@@ -52,4 +72,4 @@ def _pieces(kind: str, reader: Reader, whole: list[Entry], chosen: list[Entry]) 
     require_extra("--format html", "jinja2")
     from pytest_klaus.ui.export import run_page
 
-    return (text.encode() for text in run_page(reader, whole, chosen))
+    return (text.encode() for text in run_page(reader, stored, flows))

@@ -9,9 +9,10 @@ import click
 from pytest_klaus.cli import reading as common
 from pytest_klaus.cli.export import export
 from pytest_klaus.cli.insights import audit, stats
+from pytest_klaus.cli.merge import merge
 from pytest_klaus.cli.output import json_or_text, print_json_list, print_text, say
+from pytest_klaus.cli.prune import prune
 from pytest_klaus.cli.reading import reading, store
-from pytest_klaus.cli.upkeep import merge, prune
 from pytest_klaus.errors import UsageError
 from pytest_klaus.history.listing import Filter, latest_steps
 from pytest_klaus.records import STATUSES, StepRecord
@@ -80,7 +81,7 @@ def history(
         from pytest_klaus.render.tables import steps_table
 
         print_text([steps_table(names, rows)])
-    elif reader.files:
+    elif reader.all_files:
         say("no step matches")
     _say_left_out(left_out)
 
@@ -97,20 +98,19 @@ def show(run: str, flow: str | None, step: str | None, with_errors: bool, folder
 
     RUN is a run's id, the start of one, latest or previous. With --step, the step is shown in full.
     """
-    from pytest_klaus.history.runs import find_run, select_steps, summary_of
+    from pytest_klaus.history.runs import find_run
 
     with reading(store(folder)) as reader:
-        whole = find_run(reader, run)
-    matching = select_steps(whole, flow, step)
+        stored = find_run(reader, run)
+    matching = stored.select(flow, step)
     entries = [entry for entry in matching if with_errors or not entry.in_error_log]
     if as_json:
         print_json_list(entry.stored() for entry in entries)
+        common.say_how_it_ended(stored.run)
     else:
         from pytest_klaus.render.run_view import stored_run_parts
 
-        by_flow: dict[object, int] = {}
-        entries.sort(key=lambda entry: by_flow.setdefault(entry.flow_key, len(by_flow)))
-        print_text(stored_run_parts(summary_of(whole), (entry.record() for entry in entries), in_full=step is not None))
+        print_text(stored_run_parts(stored.run, stored.narrowed(entries, flow, step), in_full=step is not None))
     left_out = [] if with_errors else [entry for entry in matching if entry.in_error_log]
     _say_left_out(
         len(left_out), "".join(f' ("{e.step}": {clipped(as_text(e.record().error), 200)})' for e in left_out[:1])
@@ -119,7 +119,7 @@ def show(run: str, flow: str | None, step: str | None, with_errors: bool, folder
 
 @history.command()
 @common.last_option
-@click.option("--failed", is_flag=True, help="Only runs with a failure or an error.")
+@click.option("--failed", is_flag=True, help="Only runs that failed, ended in an error or are incomplete.")
 @common.since_option
 @common.dir_option
 @json_or_text
@@ -127,15 +127,16 @@ def runs(last: int, failed: bool, since: datetime | None, folder: Path | None, a
     """List the latest runs, newest first."""
     from pytest_klaus.history.runs import newest_runs
     from pytest_klaus.render.listings import run_summary_json
+    from pytest_klaus.runs import NOT_GREEN
 
     with reading(store(folder), expects_history=True) as reader:
         recent = takewhile(lambda run: since is None or run.started_at >= since, newest_runs(reader))
-        found = list(islice((run for run in recent if not failed or run.status in ("failed", "error")), last))
+        found = list(islice((run for run in recent if not failed or run.status in NOT_GREEN), last))
     if as_json:
         print_json_list(map(run_summary_json, found))
     elif found:
         from pytest_klaus.render.tables import runs_table
 
         print_text([runs_table(found)])
-    elif reader.files:
+    elif reader.all_files:
         say("no run matches")

@@ -37,7 +37,7 @@ def stats(
         from pytest_klaus.render.tables import stats_table
 
         print_text([stats_table(found)])
-    elif reader.files:
+    elif reader.all_files:
         say("no step matches")
 
 
@@ -54,7 +54,7 @@ def audit(folder: Path | None, as_json: bool) -> int:
     if as_json:
         print_json_list(starmap(exposure_json, exposures.items()))
     else:
-        from pytest_klaus.render.findings_view import audit_parts
+        from pytest_klaus.render.audit_view import audit_parts
 
         print_text(audit_parts(exposures, [shown_path(file.absolute(), Path.cwd()) for file in files]))
     return Exit.FINDINGS if exposures else Exit.OK

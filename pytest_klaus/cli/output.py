@@ -23,6 +23,7 @@ class Exit(IntEnum):
     RUNTIME_ERROR = 3
     FINDINGS = 4
     INTERRUPTED = 130
+    TERMINATED = 143
 
 
 def say(message: str) -> None:
@@ -57,6 +58,10 @@ def print_bytes(pieces: Iterable[bytes]) -> None:
     with _until_pipe_closes():
         sys.stdout.flush()
         sys.stdout.buffer.writelines(pieces)
+
+
+def print_line(line: str) -> None:
+    print_bytes([printable(line).encode(), b"\n"])
 
 
 def print_json(value: Any) -> None:

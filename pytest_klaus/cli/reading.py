@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
@@ -14,6 +15,9 @@ from pytest_klaus.cli.output import say
 from pytest_klaus.history.reader import Reader
 from pytest_klaus.history.store import named_store, nearest_store
 from pytest_klaus.paths import from_os
+
+if TYPE_CHECKING:
+    from pytest_klaus.runs import Run
 
 _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 _QUIET_SECONDS = 1
@@ -54,6 +58,16 @@ def store(folder: Path | None) -> Path:
     return named_store(folder) if folder else nearest_store(Path.cwd())
 
 
+def say_how_it_ended(run: "Run") -> None:
+    """Beside output that holds only steps."""
+    from pytest_klaus.render.summary import problem_lines
+
+    if run.problems or run.status == "running":
+        say(f"the status of the run {run.run_id[:8]} is {run.status}")
+    for line in problem_lines(run):
+        say(line)
+
+
 class _Progress:
     def __init__(self) -> None:
         self._bytes = 0
@@ -83,5 +97,5 @@ def reading(root: Path, *, expects_history: bool = False) -> Iterator[Reader]:
         progress.clear()
         if damage := reader.damage():
             say(damage)
-    if expects_history and not reader.files:
+    if expects_history and not reader.all_files:
         say(reader.absence())

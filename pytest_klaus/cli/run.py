@@ -18,6 +18,13 @@ if TYPE_CHECKING:
     from pytest_klaus.cli.watcher import Watcher
 
 _DEFAULT_REPORT_FILES = {"junit": "klaus-report.xml", "tap": "klaus-report.tap"}
+_EXIT_CODES = {
+    "passed": Exit.OK,
+    "skipped": Exit.OK,
+    "failed": Exit.FINDINGS,
+    "error": Exit.RUNTIME_ERROR,
+    "incomplete": Exit.RUNTIME_ERROR,
+}
 _PASSED_ON = ("env", "env_file", "data", "jobs")
 
 
@@ -48,9 +55,14 @@ def run(paths: tuple[str, ...], pytest_arguments: list[str], as_json: bool, **op
 
     from pytest_klaus.cli.watcher import Watcher
 
-    files = _existing(paths)
+    files = [Path(path.partition("::")[0]).absolute() for path in paths]
     reports = _reports(files, options["formats"], options["files"])
-    arguments = [*_plugin_arguments(options, keeps_records=as_json), *map(os.path.abspath, paths)]
+    arguments = [*_plugin_arguments(options, reports, keeps_records=as_json), *map(os.path.abspath, paths)]
+    if problems := _missing(files):
+        from pytest_klaus.render.problems import problem_line
+
+        _replace_reports(reports, [problem_line(problem, Path.cwd()) for problem in problems])
+        raise DefinitionError(problems)
     watcher = Watcher(shows_progress=not as_json)
     # pytest's own output matters only if it cannot start, or to someone who passes it options.
     pytest_output = sys.stderr if pytest_arguments else io.StringIO()
@@ -61,17 +73,22 @@ def run(paths: tuple[str, ...], pytest_arguments: list[str], as_json: bool, **op
     return _conclude(watcher, code, reports, as_json)
 
 
-def _existing(paths: tuple[str, ...]) -> list[Path]:
-    files = [Path(path.partition("::")[0]).absolute() for path in paths]
+def _missing(files: list[Path]) -> list[Problem]:
     problems = [Problem(Place(file), "there is no such file or folder") for file in files if not file.exists()]
     problems += [
         Problem(Place(file), "this is not a flow", "a flow is a .yaml or .yml file")
         for file in files
         if file.is_file() and file.suffix not in SUFFIXES
     ]
-    if problems:
-        raise DefinitionError(problems)
-    return files
+    return problems
+
+
+def _replace_reports(reports: dict[str, Path], messages: list[str]) -> None:
+    from pytest_klaus.outcomes import never_ran
+    from pytest_klaus.render.reports import write_reports
+
+    for failure in write_reports(never_ran(messages), reports.items()):
+        say(failure)
 
 
 def _reports(paths: list[Path], formats: tuple[str, ...], files: tuple[str, ...]) -> dict[str, Path]:
@@ -79,16 +96,17 @@ def _reports(paths: list[Path], formats: tuple[str, ...], files: tuple[str, ...]
     from pytest_klaus.flow.outside_pytest import catalog_for
 
     first = paths[0].resolve() if paths else Path.cwd()
-    config = catalog_for(paths).config(first if first.is_dir() else first.parent)
-    names = list(dict.fromkeys(listed(list(formats) or config.run.report)))
+    settings = catalog_for(paths).run_settings(first if first.is_dir() else first.parent)
+    # An unknown format in the configuration is reported with its place, when the flows are loaded.
+    names = list(dict.fromkeys(listed(list(formats)) or filter(_DEFAULT_REPORT_FILES.get, listed(settings.report))))
     for name in names:
         if name not in _DEFAULT_REPORT_FILES:
             raise UsageError(f'unknown report format "{name}"; known: {", ".join(_DEFAULT_REPORT_FILES)}')
     if files and len(files) != len(names):
         raise UsageError("give --report-file once for each format of --report, in the same order")
-    written = config.run.report_file
+    written = settings.report_file
     configured = dict(
-        zip(listed(config.run.report) or names, [written] if isinstance(written, str) else written, strict=False)
+        zip(listed(settings.report) or names, [written] if isinstance(written, str) else written, strict=False)
     )
     chosen = files or [configured.get(name, _DEFAULT_REPORT_FILES[name]) for name in names]
     reports = {name: Path(file).absolute() for name, file in zip(names, chosen, strict=True)}
@@ -97,7 +115,7 @@ def _reports(paths: list[Path], formats: tuple[str, ...], files: tuple[str, ...]
     return reports
 
 
-def _plugin_arguments(options: dict[str, Any], *, keeps_records: bool) -> list[str]:
+def _plugin_arguments(options: dict[str, Any], reports: dict[str, Path], *, keeps_records: bool) -> list[str]:
     from pytest_klaus.flow.config import listed
     from pytest_klaus.plugin.run_command import RunCommand
 
@@ -106,7 +124,8 @@ def _plugin_arguments(options: dict[str, Any], *, keeps_records: bool) -> list[s
     if not all(variable.partition("=")[0].strip() and "=" in variable for variable in options["variables"]):
         raise UsageError("write --var as NAME=VALUE")
     tags, excluded = (listed([from_os(text) for text in options[name]]) for name in ("tags", "exclude_tags"))
-    arguments = ["-p", "klaus", RunCommand(tags, excluded, keeps_records).as_argument()]
+    command = RunCommand(tags, excluded, keeps_records, {name: str(path) for name, path in reports.items()})
+    arguments = ["-p", "klaus", command.as_argument()]
     arguments += [
         f"--klaus-{name.replace('_', '-')}={options[name]}" for name in _PASSED_ON if options[name] is not None
     ]
@@ -115,40 +134,41 @@ def _plugin_arguments(options: dict[str, Any], *, keeps_records: bool) -> list[s
 
 
 def _conclude(watcher: "Watcher", code: int, reports: dict[str, Path], as_json: bool) -> int:
-    from pytest import ExitCode
-
     from pytest_klaus.render.reports import run_json
     from pytest_klaus.render.run_view import failure_parts
 
     reporter = watcher.reporter
-    outcome = reporter.outcome() if reporter else None
     for text in watcher.collection_errors:
         print(text, file=sys.stderr)
-    if not (reporter and outcome and outcome.flows):
-        if watcher.collection_errors:
-            say("nothing was run")
-            return Exit.BAD_DEFINITION
-        if code == ExitCode.NO_TESTS_COLLECTED:
-            raise UsageError("no flow was selected: check the paths and tags")
-        codes: dict[int, Exit] = {
-            ExitCode.OK: Exit.OK,
-            ExitCode.USAGE_ERROR: Exit.BAD_ARGUMENTS,
-            ExitCode.INTERRUPTED: Exit.INTERRUPTED,
-        }
-        return codes.get(code, Exit.RUNTIME_ERROR)
-    said = set(reporter.troubles)
-    for name, path in reports.items():
-        reporter.write_report(name, path)
+    if not (reporter and reporter.outcome) and code:
+        _replace_reports(reports, [f"pytest ended with the exit code {int(code)} before any flow ran"])
+    if not (reporter and reporter.outcome and reporter.is_a_run):
+        return _without_a_run(watcher, code)
+    outcome = reporter.outcome
     if as_json:
         print_json(run_json(outcome))
-    else:
+        for note in reporter.notes:
+            say(note)
+    elif outcome.flows or not watcher.collection_errors:
         print_text([*watcher.unshown_lines(), *failure_parts(outcome), "", *reporter.summary_lines()])
-    for key in reporter.troubles.keys() - said:
-        say(reporter.troubles[key])
-    if watcher.was_interrupted:
-        return Exit.INTERRUPTED
+    if watcher.collection_errors and not outcome.flows:
+        say(f"nothing was run; status {outcome.run.status}")
+    if reporter.was_interrupted:
+        return Exit.TERMINATED if code == Exit.TERMINATED else Exit.INTERRUPTED
+    return Exit.BAD_DEFINITION if watcher.collection_errors else _EXIT_CODES[outcome.run.status]
+
+
+def _without_a_run(watcher: "Watcher", code: int) -> int:
+    from pytest import ExitCode
+
     if watcher.collection_errors:
+        say("nothing was run")
         return Exit.BAD_DEFINITION
-    if outcome.status == "failed" and not reporter.troubles:
-        return Exit.FINDINGS
-    return Exit.RUNTIME_ERROR if outcome.status == "error" or reporter.troubles or code != ExitCode.OK else Exit.OK
+    if code == ExitCode.NO_TESTS_COLLECTED:
+        raise UsageError("no flow was selected: check the paths and tags")
+    codes: dict[int, Exit] = {
+        ExitCode.OK: Exit.OK,
+        ExitCode.USAGE_ERROR: Exit.BAD_ARGUMENTS,
+        ExitCode.INTERRUPTED: Exit.INTERRUPTED,
+    }
+    return codes.get(code, Exit.RUNTIME_ERROR)

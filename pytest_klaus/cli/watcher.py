@@ -18,7 +18,8 @@ if TYPE_CHECKING:
 class Watcher:
     def __init__(self, *, shows_progress: bool) -> None:
         self.collection_errors: list[str] = []
-        self.was_interrupted = False
+        self._shown = 0
+        self._outcomes: set[object] = set()
         self._shows_progress = shows_progress
         self._stdout = sys.stdout
         self._stash = pytest.Stash()
@@ -27,11 +28,17 @@ class Watcher:
     def reporter(self) -> Reporter | None:
         return self._stash.get(REPORTER, None)
 
-    def unshown_lines(self, *, only_finished: bool = False) -> Iterator["Text"]:
-        """A line for each flow that has not had one for its present outcome."""
+    def unshown_lines(self) -> Iterator["Text"]:
+        """A line for each new outcome. A needed flow's own test adds none, unless it ended otherwise."""
         from pytest_klaus.render.run_view import flow_line
 
-        return map(flow_line, self.reporter.take_news(only_finished=only_finished) if self.reporter else ())
+        for flow in self.reporter.flows_so_far[self._shown :] if self.reporter else ():
+            self._shown += 1
+            record = flow.record
+            outcome = record.worker, record.execution, record.verdict
+            if outcome not in self._outcomes and record.status != "incomplete":
+                self._outcomes.add(outcome)
+                yield flow_line(flow)
 
     def pytest_configure(self, config: pytest.Config) -> None:
         self._stash = config.stash
@@ -40,11 +47,7 @@ class Watcher:
         if report.failed and not report.longreprtext.startswith(SAID_ABOVE):
             self.collection_errors.append(report.longreprtext)
 
-    def pytest_keyboard_interrupt(self, excinfo: pytest.ExceptionInfo[BaseException]) -> None:
-        # pytest and xdist raise subclasses of it to stop for reasons of their own.
-        self.was_interrupted = excinfo.type is KeyboardInterrupt
-
     def pytest_runtest_logfinish(self) -> None:
         if self._shows_progress:
             with redirect_stdout(self._stdout):
-                print_text(self.unshown_lines(only_finished=True))
+                print_text(self.unshown_lines())

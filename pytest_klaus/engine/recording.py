@@ -7,14 +7,15 @@ from msgspec.structs import replace
 from pytest_klaus.engine import masking
 from pytest_klaus.engine.attempt import Attempt
 from pytest_klaus.engine.context import Context
+from pytest_klaus.engine.execution import Evidence
 from pytest_klaus.engine.secrets import Secrets
 from pytest_klaus.errors import Place
-from pytest_klaus.outcomes import Evidence
 from pytest_klaus.records import CREDENTIAL_HEADERS, MASK, VERSION, Git, StepRecord, timestamp
 
 
 class Recorder:
-    def __init__(self, context: Context, run_id: str, git: Git | None, secrets: Secrets) -> None:
+    def __init__(self, context: Context, run_id: str, git: Git | None, param: str | None, secrets: Secrets) -> None:
+        self._param = param
         self._context = context
         self._run_id = run_id
         self._git = git
@@ -27,9 +28,11 @@ class Recorder:
         if self._hidden_headers:
             self._learn(raw, attempt, self._hidden_headers, self._secrets)
         record = self._masked(raw, attempt, self._hidden_headers, self._secrets)
-        if (limit := self._context.case.config.history.max_body_bytes) is not None:
-            record = masking.with_bodies_limited(record, limit)
-        return record, self._evidence(raw, attempt) if raw.went_wrong else None
+        return self._limited(record), self._evidence(raw, attempt) if raw.went_wrong else None
+
+    def _limited(self, masked: StepRecord) -> StepRecord:
+        limit = self._context.case.config.history.max_body_bytes
+        return masked if limit is None else masking.with_bodies_limited(masked, limit)
 
     def _unmasked(self, attempt: Attempt) -> StepRecord:
         case, step = self._context.case, attempt.step
@@ -49,6 +52,7 @@ class Recorder:
             env=case.environment.name,
             git=self._git,
             iteration=case.iteration,
+            param=self._param,
             kind=step.kind,
         )
         attempt.action.describe(record)
@@ -74,7 +78,7 @@ class Recorder:
 
         places = [shown(result.owner.place(result.key)) for result in attempt.results if not result.ok]
         record = self._masked(raw, attempt, CREDENTIAL_HEADERS | self._hidden_headers, self._secrets, credentials)
-        return Evidence(record, shown(attempt.step.place("name")), places)
+        return Evidence(self._limited(record), shown(attempt.step.place("name")), places)
 
 
 def _without_header_results(raw: StepRecord, attempt: Attempt, headers: Set[str]) -> StepRecord:

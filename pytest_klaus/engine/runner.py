@@ -3,33 +3,37 @@
 import time
 from collections.abc import Callable
 from datetime import UTC, datetime
+from typing import Any
 
 from pytest_klaus.engine.attempt import Attempt
 from pytest_klaus.engine.context import Context
+from pytest_klaus.engine.execution import StepResult
 from pytest_klaus.engine.interrupts import CtrlC, Stops
 from pytest_klaus.engine.recording import Recorder
 from pytest_klaus.flow.cases import Case
 from pytest_klaus.flow.model import Step
+from pytest_klaus.identity import step_id
 from pytest_klaus.language.condition import parse_condition
-from pytest_klaus.outcomes import Evidence, StepOutcome
 from pytest_klaus.records import Status, StepRecord, timestamp
 from pytest_klaus.transport.deadline import Stopped
 from pytest_klaus.values import as_text
 
-# Takes each masked record as its step ends, and returns the little that is kept of it.
-Publish = Callable[[Case, Step, StepRecord, Evidence | None], StepOutcome]
+# Takes each masked record as its step ends.
+Emit = Callable[[Case, StepRecord], None]
 
-CONDITION_IS_FALSE = "the condition is false"
+_CONDITION_IS_FALSE = "the condition is false"
 
 
 class Runner:
-    def __init__(self, context: Context, recorder: Recorder, publish: Publish, stops: Stops) -> None:
-        self.outcomes: list[StepOutcome] = []
+    def __init__(self, context: Context, recorder: Recorder, emit: Emit, stops: Stops) -> None:
+        self.results: list[StepResult] = []
+        # Those of its own steps, without what needed flows lent it.
+        self.captures: dict[str, Any] = {}
         # What was raised into the flow from outside: Ctrl-C, or a test timeout. Its caller raises it again.
         self.interruption: BaseException | None = None
         self._context = context
         self._recorder = recorder
-        self._publish = publish
+        self._emit = emit
         self._stops = stops
         self._statuses: dict[str, Status] = {}
         self._halted: str | None = None
@@ -47,15 +51,32 @@ class Runner:
         attempt = self._attempt(step)
         status = self._statuses[step.name] = attempt.status
         self._context.scope.captures.update(attempt.captures)
+        self.captures.update(attempt.captures)
         if status in ("failed", "error") and not step.continue_on_error and self._halted is None:
             self._halted = f'step "{step.name}" {"failed" if status == "failed" else "ended in an error"}'
         try:
             with ctrl_c.deferred():
-                self.outcomes.append(self._publish(self._context.case, step, *self._recorder.record(attempt)))
+                self._record(attempt)
         except BaseException as error:
             self._interrupt(error)
         if status == "error":
             _let_clock_pass(attempt.started_at)
+
+    def _record(self, attempt: Attempt) -> None:
+        record, evidence = self._recorder.record(attempt)
+        self._emit(self._context.case, record)
+        self.results.append(
+            StepResult(
+                step_id(record),
+                attempt.step.line("name"),
+                record.status,
+                attempt.started_at,
+                record.duration_ms,
+                skipped=record if record.status == "skipped" else None,
+                evidence=evidence,
+                skipped_by_condition=(attempt.skip_reason or "").startswith(_CONDITION_IS_FALSE),
+            )
+        )
 
     def _attempt(self, step: Step) -> Attempt:
         """The step's last attempt."""
@@ -83,7 +104,7 @@ class Runner:
         except Exception as error:
             attempt.error = f"unexpected {type(error).__name__}: {error}"
         except BaseException as error:
-            attempt.error = f"interrupted: {'Ctrl-C' if isinstance(error, KeyboardInterrupt) else error}"
+            attempt.error = f"interrupted: {str(error) or 'Ctrl-C'}"
             self._halted = self._halted or "the run was interrupted"
             self._interrupt(error)
         return attempt
@@ -117,7 +138,7 @@ class Runner:
             return False
         value = self._statuses[condition.step] if condition.step else scope.captures[condition.capture or ""]
         if (as_text(value) == condition.literal) == condition.negated:
-            attempt.skip_reason = f"{CONDITION_IS_FALSE}: {step.condition}"
+            attempt.skip_reason = f"{_CONDITION_IS_FALSE}: {step.condition}"
         return attempt.skip_reason is None
 
 

@@ -1,17 +1,20 @@
 """A case is one test: a flow with its environment, its configuration and, if it has data, one row."""
 
 import os
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 
 from pytest_klaus.errors import DefinitionError, Place, Problem
-from pytest_klaus.flow.config import Config, find_config, load_config
+from pytest_klaus.flow.config import Config, RunSettings, find_config, load_config
 from pytest_klaus.flow.data import Row
 from pytest_klaus.flow.discovery import is_fragment
 from pytest_klaus.flow.environment import FOLDER, Environment, find_environment, load_environment
 from pytest_klaus.flow.loader import Flow, Loader
 from pytest_klaus.flow.project import Project
+from pytest_klaus.flow.shape import convert
+from pytest_klaus.flow.source import read_yaml
 from pytest_klaus.paths import repository_root, shown_path
 
 
@@ -36,8 +39,9 @@ class Case:
     iteration: int | None = None
 
     @property
-    def key(self) -> str:
-        return f"{self.file}|{self.environment.name or ''}|{self.iteration or ''}"
+    def fixture_names(self) -> list[str]:
+        """Those that it and the flows it needs ask for."""
+        return list(dict.fromkeys(name for member in self.with_needs() for name in member.flow.written.fixtures))
 
     def with_needs(self) -> list["Case"]:
         """All that this case needs, each once and in the order to run them, then the case itself."""
@@ -74,6 +78,17 @@ class Catalog:
 
     def _config(self, folder: Path) -> Config:
         return self._load_config(find_config(self.project(folder), folder))
+
+    def run_settings(self, folder: Path) -> RunSettings:
+        """As far as they can be read: a run with a bad configuration still writes its reports where it is told."""
+        try:
+            return self.config(folder).run
+        except DefinitionError:
+            with suppress(DefinitionError):
+                path = find_config(self.project(folder), folder)
+                if path and (config := convert(read_yaml(path, []), Config, "", [])):
+                    return config.run
+            return RunSettings()
 
     def flow(self, path: Path) -> Flow:
         path = Path(os.path.realpath(path))

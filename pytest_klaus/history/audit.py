@@ -4,11 +4,13 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from pytest_klaus.findings import Exposure
 from pytest_klaus.history.reader import Reader
+from pytest_klaus.history.run_log import run_log_lines
+from pytest_klaus.history.store import DayFile
 from pytest_klaus.records import CREDENTIAL_HEADERS, MASK, JsonObject
+from pytest_klaus.run_records import FlowRecord
 from pytest_klaus.values import as_text, is_number, member_path, parse_json
 
 # A place, the kind of credential, and the header or else the variable to mask.
@@ -28,16 +30,50 @@ _COOKIE_VALUE = re.compile(r"(?:^|[;,] *)(?!(?i:path|domain|expires|max-age|same
 _PLAIN_NAME = re.compile(r"[\w.-]{1,40}")
 
 
+class Exposure(NamedTuple):
+    """A place where history holds a credential in the clear."""
+
+    flow: str
+    step: str
+    place: str
+    kind: str
+    # The header or the variable that a setting must name to mask it.
+    header: str = ""
+    variable: str = ""
+
+    @property
+    def setting(self) -> str:
+        if self.header:
+            return f"mask.headers: [{self.header}]"
+        return f"secrets: [{self.variable}]" if self.variable else "auth.basic, in place of user:password@"
+
+
 def audit(reader: Reader) -> tuple[Counter[Exposure], list[Path]]:
     """Each exposure with the number of lines that have it, and the files that those are in."""
     exposures: Counter[Exposure] = Counter()
     files: set[Path] = set()
-    for file in reader.files:
-        for entry in reader.entries(file):
-            for found in dict.fromkeys(_in(entry.record().as_json())):
-                exposures[Exposure(entry.flow, entry.step, *found)] += 1
-                files.add(file.path)
+    for file in reader.all_files:
+        for exposure in _in_run_log(reader, file) if file.is_run_log else _in_steps(reader, file):
+            exposures[exposure] += 1
+            files.add(file.path)
     return exposures, sorted(files)
+
+
+def _in_steps(reader: Reader, file: DayFile) -> Iterator[Exposure]:
+    for entry in reader.entries(file):
+        for found in dict.fromkeys(_in(entry.record().as_json())):
+            yield Exposure(entry.flow, entry.step, *found)
+
+
+def _in_run_log(reader: Reader, file: DayFile) -> Iterator[Exposure]:
+    for _, line in run_log_lines(reader, file):
+        if isinstance(line, FlowRecord):
+            texts = {"problem": line.problem, "reason": line.reason, "param": line.param}
+            for found in dict.fromkeys(_in_value("run", "", texts)):
+                yield Exposure(line.flow, "(flow)", *found)
+        elif line:
+            for found in dict.fromkeys(_in_value("run.problems", "", [problem.message for problem in line.problems])):
+                yield Exposure("(run)", "(run)", *found)
 
 
 def _in(record: JsonObject) -> Iterator[_Find]:

@@ -3,11 +3,13 @@
 import threading
 from collections.abc import Callable
 from datetime import datetime
+from typing import NamedTuple
 
-from pytest_klaus.findings import LastPass
-from pytest_klaus.history.differences import differences, noisy_places, with_noise_marked
-from pytest_klaus.history.entries import Entry, StepKey
+from pytest_klaus.differences import Difference, differences, noisy_places, with_noise_marked
+from pytest_klaus.history.entries import Entry
+from pytest_klaus.history.moves import Moves
 from pytest_klaus.history.reader import Reader
+from pytest_klaus.identity import StepId, step_fields, step_id
 from pytest_klaus.records import StepRecord
 
 PASSES = 10
@@ -16,45 +18,73 @@ MAX_DAYS = 60
 MAX_BYTES = 256 * 2**20
 
 
+class LastPass(NamedTuple):
+    """A step's last passing execution, and how a later response differs from it."""
+
+    record: StepRecord
+    started_at: datetime
+    differences: list[Difference]
+    hidden: int
+
+
+class _Series(NamedTuple):
+    until: datetime | None
+    passes: list[Entry]
+
+
 class RecentPasses:
     """Reads each file at most once, newest first, and only when the files before it had too few passes."""
 
     def __init__(
-        self, reader: Reader, newest: datetime, until: Callable[[StepKey], datetime | None], *, bounded: bool
+        self, reader: Reader, newest: datetime, until: Callable[[StepId], datetime | None], *, bounded: bool
     ) -> None:
-        """`until` gives a step's latest pass of interest, or None if the step is of none; `newest` bounds them all."""
+        """`until` gives, for a step without its file, its latest pass of interest if any; `newest` bounds them all."""
         files = [file for file in reader.files if not file.is_error_log and file.earliest <= newest]
+        self.moves = Moves(reader.root)
         self._reader = reader
         self._until = until
         self._unread = (files[:MAX_DAYS] if bounded else files)[::-1]
         self._bytes_left = MAX_BYTES if bounded else 2**63
-        self._passes: dict[StepKey, list[Entry]] = {}
+        self._series: dict[object, _Series] = {}
+        self._by_file: dict[StepId, dict[str | None, list[Entry]]] = {}
         self._lock = threading.Lock()
 
     @classmethod
     def before(cls, reader: Reader, moment: datetime) -> "RecentPasses":
-        return cls(reader, moment, lambda key: moment, bounded=True)
+        return cls(reader, moment, lambda step: moment, bounded=True)
 
-    def of(self, key: StepKey) -> list[Entry]:
-        """Oldest first."""
+    def of(self, step: StepId) -> list[Entry]:
+        """Oldest first, with those from before its file moved."""
+        name = step.flow.name
         with self._lock:
             while True:
-                passes = _trimmed(self._passes.setdefault(key, []))
+                file = self.moves.present_file(name, step.flow.file)
+                by_file = self._by_file.get(step.in_flow(file=None), {})
+                same = (found for old, found in by_file.items() if self.moves.present_file(name, old) == file)
+                passes = _trimmed([entry for found in same for entry in found])
                 if not self._unread or self._bytes_left <= 0:
-                    return list(passes)
+                    return passes
                 if len(passes) == PASSES and passes[0].started_at > self._unread[-1].latest:
-                    return list(passes)
+                    return passes
                 self._read_next()
 
     def _read_next(self) -> None:
         file = self._unread.pop()
         self._bytes_left -= file.version()[0]
         for entry in self._reader.entries(file, start=max(-self._bytes_left, 0)):
-            if entry.status == "passed" and (until := self._until(entry.key)) and entry.started_at <= until:
-                passes = self._passes.setdefault(entry.key, [])
-                passes.append(entry)
-                if len(passes) > 2 * PASSES:
-                    _trimmed(passes)
+            self.moves.see(entry.flow, entry.file, entry.started_at, entry.run_id)
+            if entry.status == "passed":
+                until, passes = self._series.get(step_fields(entry)) or self._new_series(entry)
+                if until and entry.started_at <= until:
+                    passes.append(entry)
+                    if len(passes) > 2 * PASSES:
+                        _trimmed(passes)
+
+    def _new_series(self, entry: Entry) -> _Series:
+        anywhere = step_id(entry).in_flow(file=None)
+        series = self._series[step_fields(entry)] = _Series(self._until(anywhere), [])
+        self._by_file.setdefault(anywhere, {})[entry.file] = series.passes
+        return series
 
 
 def _trimmed(passes: list[Entry]) -> list[Entry]:
@@ -67,7 +97,8 @@ def since_last_pass(
     passes: RecentPasses, record: StepRecord, fit_to_show: Callable[[StepRecord], StepRecord] = lambda record: record
 ) -> LastPass | None:
     """None if the step has not passed within reach."""
-    entries = passes.of((record.flow, record.step, record.iteration, record.env))
+    passes.moves.see(record.flow, record.file, datetime.fromisoformat(record.started_at).astimezone(), record.run_id)
+    entries = passes.of(step_id(record))
     if not entries:
         return None
     last = fit_to_show(entries[-1].record())

@@ -9,9 +9,6 @@ from pytest_klaus.history.store import DayFile
 from pytest_klaus.records import VERSION, Git, JsonObject, Status, StepRecord
 from pytest_klaus.values import parse_line
 
-# A flow's name, a step's name, the data row and the environment.
-StepKey = tuple[str, str, int | None, str | None]
-
 _REQUIRED = ("v", "runId", "flow", "step", "startedAt")
 
 
@@ -27,18 +24,12 @@ class Entry(msgspec.Struct, rename="camel", gc=False):
     env: str | None = None
     git: Git | None = None
     iteration: int | None = None
+    param: str | None = None
+    loop: int | None = None
     attempts: int | None = None
     # Where the line lies. The reader sets these.
     source: Any = msgspec.field(default=None, name=" source")
     offset: int = msgspec.field(default=0, name=" offset")
-
-    @property
-    def key(self) -> StepKey:
-        return self.flow, self.step, self.iteration, self.env
-
-    @property
-    def flow_key(self) -> tuple[str, str | None, int | None]:
-        return self.flow, self.file, self.iteration
 
     @property
     def in_error_log(self) -> bool:

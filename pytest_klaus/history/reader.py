@@ -1,4 +1,4 @@
-"""The one reader of history and error log. It holds a megabyte or one line at a time."""
+"""The one reader of a `.klaus` folder. It holds a megabyte or one line at a time."""
 
 import codecs
 from collections.abc import Callable, Iterator
@@ -24,9 +24,14 @@ class Reader:
         self._in_utf16: set[Path] = set()
 
     @cached_property
-    def files(self) -> list[DayFile]:
+    def all_files(self) -> list[DayFile]:
         """Newest first."""
         return day_files(self.root)
+
+    @cached_property
+    def files(self) -> list[DayFile]:
+        """Those that hold steps."""
+        return [file for file in self.all_files if not file.is_run_log]
 
     def lines(self, file: DayFile, start: int = 0) -> Iterator[tuple[bytes, Entry | None]]:
         """Each sound line from the offset `start` on. One of an unknown version comes without an entry."""
@@ -38,18 +43,27 @@ class Reader:
                 try:
                     entry = decode(line)
                 except (ValueError, RecursionError):
-                    entry = decode_with_care(line) if line.removeprefix(codecs.BOM_UTF8).strip() else "blank"
+                    entry = decode_with_care(line)
                 if not isinstance(entry, str) and 1970 < entry.started_at.year < 9999:
                     entry.source = file
                     entry.offset = offset
                     yield line, entry
                 elif entry == "unknown version":
                     yield line, None
-                elif entry != "blank":
-                    self._damage[file.path] += 1
-                    if line.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-                        self._in_utf16.add(file.path)
+                else:
+                    self.note_damage(file, line)
                 offset += len(line)
+
+    def raw_lines(self, file: DayFile) -> Iterator[bytes]:
+        self._damage[file.path] = 0
+        return (line for _, block in self._blocks(file, 0) for line in block)
+
+    def note_damage(self, file: DayFile, line: bytes) -> None:
+        """A blank line is no damage."""
+        if line.removeprefix(codecs.BOM_UTF8).strip():
+            self._damage[file.path] += 1
+        if line.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+            self._in_utf16.add(file.path)
 
     def entries(self, file: DayFile, start: int = 0) -> Iterator[Entry]:
         return (entry for _, entry in self.lines(file, start) if entry is not None)
@@ -64,8 +78,9 @@ class Reader:
                         return True
                     buffer[: len(needle)] = buffer[size : size + len(needle)]
                     self._on_progress(size)
-        except FileNotFoundError:
-            pass
+        except OSError:
+            # Whoever reads the file is told why it cannot be read.
+            return True
         return False
 
     def absence(self) -> str:

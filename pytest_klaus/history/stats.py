@@ -2,16 +2,20 @@
 
 import math
 from array import array
+from collections import Counter
+from dataclasses import dataclass
 from datetime import datetime
-from itertools import pairwise
+from itertools import pairwise, takewhile
 from operator import attrgetter
 from statistics import median
+from typing import NamedTuple
 
-from pytest_klaus.findings import Sample, StepStats
-from pytest_klaus.history.entries import Entry, StepKey
+from pytest_klaus.history.entries import Entry
 from pytest_klaus.history.listing import Filter
+from pytest_klaus.history.moves import Moves
 from pytest_klaus.history.reader import Reader
-from pytest_klaus.records import STATUSES
+from pytest_klaus.identity import FlowId, StepId, step_fields, step_id
+from pytest_klaus.records import STATUSES, Status
 
 _FLAKY_WINDOW = 20
 _FLAKY_SWITCHES = 3
@@ -24,12 +28,34 @@ TREND_LENGTH = 40
 _BY_TIME = attrgetter("started_at", "offset")
 
 
+class Sample(NamedTuple):
+    started_at: datetime
+    status: Status
+    duration_ms: float
+    run_id: str
+
+
+@dataclass(slots=True)
+class StepStats:
+    # Without a data row, a parameter or a pass: those are judged apart, but counted together.
+    id: StepId
+    counts: dict[Status, int]
+    retried: int
+    p50_ms: float | None
+    p95_ms: float | None
+    flaky: bool
+    slower: bool
+    # The latest executions, oldest first.
+    trend: list[Sample]
+
+
 class _Series:
     """One step with one data row: rows differ from each other without the step being flaky."""
 
-    __slots__ = ("counts", "durations", "latest", "of_use_from", "retried")
+    __slots__ = ("counts", "durations", "id", "latest", "of_use_from", "retried")
 
-    def __init__(self) -> None:
+    def __init__(self, step: StepId) -> None:
+        self.id = step
         self.counts = dict.fromkeys(STATUSES, 0)
         self.retried = 0
         self.durations = array("d")
@@ -45,6 +71,12 @@ class _Series:
         if len(self.latest) >= TREND_LENGTH and lacking <= len(earlier_passes):
             self.of_use_from = self.latest[0].started_at
 
+    def absorb(self, other: "_Series") -> None:
+        self.counts = {status: count + other.counts[status] for status, count in self.counts.items()}
+        self.retried += other.retried
+        self.durations += other.durations
+        self.latest += other.latest
+
     def is_flaky(self) -> bool:
         passing = (entry.status == "passed" for entry in self.latest[-_FLAKY_WINDOW:])
         return sum(before != after for before, after in pairwise(passing)) >= _FLAKY_SWITCHES
@@ -59,14 +91,13 @@ class _Series:
 
 
 def step_stats(reader: Reader, wanted: Filter) -> list[StepStats]:
-    by_key: dict[StepKey, _Series] = {}
+    by_key: dict[object, _Series] = {}
     for file in reader.files:
         if wanted.since and file.latest < wanted.since:
             break
         for entry in wanted.select(reader.entries(file)):
-            key = entry.flow, entry.step, entry.iteration, entry.env
-            if (series := by_key.get(key)) is None:
-                series = by_key[key] = _Series()
+            if (series := by_key.get(key := step_fields(entry))) is None:
+                series = by_key[key] = _Series(step_id(entry))
             status = entry.status
             series.counts[status] += 1
             if status == "skipped":
@@ -80,12 +111,30 @@ def step_stats(reader: Reader, wanted: Filter) -> list[StepStats]:
                 series.latest.append(entry)
                 if len(series.latest) > 2 * TREND_LENGTH:
                     series.trim()
-    by_step: dict[tuple[str, str, str | None], list[_Series]] = {}
-    for (flow, step, _, env), series in by_key.items():
+    by_step: dict[StepId, list[_Series]] = {}
+    for step, series in _following_moves(reader, list(by_key.values()), wanted).items():
         series.trim()
-        by_step.setdefault((flow, step, env), []).append(series)
-    found = [_combined(*key, rows) for key, rows in by_step.items()]
-    return sorted(found, key=lambda stats: (stats.flow, stats.env or ""))
+        whole = StepId(FlowId(step.flow.name, step.flow.file, env=step.flow.env), step.step)
+        by_step.setdefault(whole, []).append(series)
+    found = [_combined(step, rows) for step, rows in by_step.items()]
+    return sorted(found, key=lambda stats: (stats.id.flow.name, stats.id.flow.file or "", stats.id.flow.env or ""))
+
+
+def _following_moves(reader: Reader, every: list[_Series], wanted: Filter) -> dict[StepId, _Series]:
+    """History is read a second time only if some name belongs to several files."""
+    files = Counter(name for name, _ in {(series.id.flow.name, series.id.flow.file) for series in every})
+    if not (namesakes := {name for name, count in files.items() if count > 1}):
+        return {series.id: series for series in every}
+    moves = Moves(reader.root)
+    for file in takewhile(lambda file: not wanted.since or file.latest >= wanted.since, reader.files):
+        for entry in reader.entries(file):
+            if entry.flow in namesakes:
+                moves.see(entry.flow, entry.file, entry.started_at, entry.run_id)
+    joined: dict[StepId, _Series] = {}
+    for series in every:
+        if (known := joined.setdefault(moves.present(series.id), series)) is not series:
+            known.absorb(series)
+    return joined
 
 
 def _slim(entry: Entry) -> None:
@@ -94,13 +143,11 @@ def _slim(entry: Entry) -> None:
     entry.file = entry.env = entry.git = None
 
 
-def _combined(flow: str, step: str, env: str | None, rows: list[_Series]) -> StepStats:
+def _combined(step: StepId, rows: list[_Series]) -> StepStats:
     durations = sorted(duration for row in rows for duration in row.durations)
     latest = sorted((entry for row in rows for entry in row.latest), key=_BY_TIME)[-TREND_LENGTH:]
     return StepStats(
-        flow,
         step,
-        env,
         counts={status: sum(row.counts[status] for row in rows) for status in STATUSES},
         retried=sum(row.retried for row in rows),
         p50_ms=_percentile(durations, 50),

@@ -11,6 +11,7 @@ from pytest_klaus.paths import upward
 FOLDER = ".klaus"
 HISTORY = "history"
 ERRORS = "errors"
+RUNS = "runs"
 
 _DISTANT_PAST = datetime.min.replace(tzinfo=UTC)
 _DISTANT_FUTURE = datetime.max.replace(tzinfo=UTC)
@@ -25,6 +26,10 @@ class DayFile(NamedTuple):
     @property
     def is_error_log(self) -> bool:
         return self.path.parent.name == ERRORS
+
+    @property
+    def is_run_log(self) -> bool:
+        return self.path.parent.name == RUNS
 
     def version(self) -> tuple[int, int]:
         """Its size and the time of its last change; zeros once it is gone."""
@@ -45,10 +50,11 @@ class DayFile(NamedTuple):
 
 
 def day_files(root: Path) -> list[DayFile]:
-    """History and error log together, newest first."""
+    """The files of all three logs, newest first."""
     files = []
-    for folder in (root / HISTORY, root / ERRORS):
-        if folder.is_dir():
+    for folder in (root / RUNS, root / HISTORY, root / ERRORS):
+        # Steps can be read without the run log.
+        if folder.is_dir() and (folder.name != RUNS or os.access(folder, os.R_OK | os.X_OK)):
             names = (entry.name for entry in os.scandir(folder) if entry.name.endswith(".jsonl") and entry.is_file())
             files += [DayFile(folder / name, _day(name)) for name in sorted(names)]
     return sorted(files, key=lambda file: file.day or date.max, reverse=True)

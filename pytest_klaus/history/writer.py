@@ -1,51 +1,18 @@
 """Appends lines so that concurrent processes never interleave them and a torn line harms no other."""
 
 import os
-import sys
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
 from datetime import datetime
 from pathlib import Path
 
+from pytest_klaus.history.locks import locked
 from pytest_klaus.history.store import ERRORS, HISTORY
 from pytest_klaus.records import StepRecord
 from pytest_klaus.values import dump_json
 
 _FLAGS = os.O_RDWR | os.O_APPEND | os.O_CREAT | getattr(os, "O_BINARY", 0)
 
-if sys.platform == "win32":
-    import msvcrt
 
-    # Windows locks keep readers out too, so the byte to lock lies where no file reaches.
-    _LOCKED_BYTE = 2**40
-
-    @contextmanager
-    def _locked(descriptor: int) -> Iterator[None]:
-        os.lseek(descriptor, _LOCKED_BYTE, os.SEEK_SET)
-        msvcrt.locking(descriptor, msvcrt.LK_LOCK, 1)
-        try:
-            yield
-        finally:
-            os.lseek(descriptor, _LOCKED_BYTE, os.SEEK_SET)
-            msvcrt.locking(descriptor, msvcrt.LK_UNLCK, 1)
-
-else:
-    import fcntl
-
-    @contextmanager
-    def _locked(descriptor: int) -> Iterator[None]:
-        # Some network file systems have no locks. There, appending alone has to do.
-        with suppress(OSError):
-            fcntl.flock(descriptor, fcntl.LOCK_EX)
-        try:
-            yield
-        finally:
-            # Closing would not release it if another thread had just forked.
-            with suppress(OSError):
-                fcntl.flock(descriptor, fcntl.LOCK_UN)
-
-
-def write_record(root: Path, record: StepRecord) -> None:
+def write_step(root: Path, record: StepRecord) -> None:
     """Raises OSError."""
     day = datetime.fromisoformat(record.started_at).astimezone().date()
     folder = ERRORS if record.status == "error" else HISTORY
@@ -55,9 +22,9 @@ def write_record(root: Path, record: StepRecord) -> None:
 def append_line(path: str | Path, line: bytes) -> None:
     was_pruned = True
     while was_pruned:
-        descriptor = _open(path)
+        descriptor = open_private(path)
         try:
-            with _locked(descriptor):
+            with locked(descriptor):
                 unwritten = memoryview(b"%b%b\n" % (b"\n" if _ends_torn(descriptor) else b"", line))
                 while unwritten:
                     unwritten = unwritten[os.write(descriptor, unwritten) :]
@@ -70,7 +37,7 @@ def _is_same_file(descriptor: int, path: str | Path) -> bool:
     return os.path.exists(path) and os.path.samestat(os.fstat(descriptor), os.stat(path))
 
 
-def _open(path: str | Path) -> int:
+def open_private(path: str | Path) -> int:
     try:
         return os.open(path, _FLAGS, 0o600)
     except FileNotFoundError:

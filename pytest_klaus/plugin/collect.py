@@ -2,25 +2,23 @@
 
 import re
 import sys
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from types import ModuleType
-from typing import TYPE_CHECKING, Any
+from typing import Any, cast
 
 import pytest
 
-from pytest_klaus.engine.run import Fixtures
 from pytest_klaus.errors import DefinitionError
 from pytest_klaus.flow.cases import Case
-from pytest_klaus.outcomes import FlowOutcome
+from pytest_klaus.identity import FlowId
 from pytest_klaus.paths import from_os, shown_path
 from pytest_klaus.plugin import subtests
-from pytest_klaus.plugin.run_command import TAGS
+from pytest_klaus.plugin.failure_reports import FlowFailed, representation
+from pytest_klaus.plugin.flow_test import FLOW_TEST, FlowTest
+from pytest_klaus.plugin.session import FlowSession
 from pytest_klaus.render.failure import flow_headline, flow_text
-from pytest_klaus.render.text import printable, with_row
-
-if TYPE_CHECKING:
-    from pytest_klaus.plugin.session import FlowSession
+from pytest_klaus.render.text import clipped, printable
 
 _MARKER_NAME = re.compile(r"[^\W_][\w.+/-]*")
 # As markers these would change how the test runs. A tag only labels.
@@ -30,12 +28,8 @@ _ACTIVE_MARKERS = frozenset(
 )
 
 
-class FlowFailed(AssertionError):
-    """Its text is the flow's headline."""
-
-
 class FlowFile(pytest.Module):
-    def __init__(self, *, flow_session: "FlowSession", **arguments: Any) -> None:
+    def __init__(self, *, flow_session: FlowSession, **arguments: Any) -> None:
         path = arguments["path"]
         if from_os(str(path)) != str(path):
             # The locale could not decode its name, and pytest's cache and xdist crash on what is left in its place.
@@ -47,28 +41,40 @@ class FlowFile(pytest.Module):
 
     def collect(self) -> Iterator["FlowItem"]:
         for case in self.flow_session.cases(self.path):
-            requested = list(
-                dict.fromkeys(name for member in case.with_needs() for name in member.flow.written.fixtures)
-            )
-            yield FlowItem.from_parent(
-                self,
-                name=_item_name(case),
-                callobj=_function_using([*requested, "klaus_vars"]),
-                case=case,
-                requested=requested,
-                flow_session=self.flow_session,
-            )
+            name, requested = _item_name(case), case.fixture_names
+            function = _function_using([*requested, "klaus_vars"])
+            items = self._one_per_parameter(name, function) if requested else []
+            for number, item in enumerate(items, 1):
+                yield item.for_flow(FlowTest(case, requested, (item.callspec.id, number)))
+            if not items:
+                yield FlowItem.from_parent(self, name=name, callobj=function).for_flow(FlowTest(case, requested))
+
+    def _one_per_parameter(self, name: str, function: Callable[..., None]) -> list["FlowItem"]:
+        """Empty if the flow has no parameters. pytest applies them only to functions that it collects itself."""
+        vars(function)["__test__"] = True
+        setattr(self.obj, name, function)
+        try:
+            made = self.ihook.pytest_pycollect_makeitem(collector=self, name=name, obj=function)
+        except (Exception, pytest.fail.Exception, pytest.skip.Exception) as error:
+            why = f"{type(error).__name__}: {clipped(str(error), 200)}"
+            self.flow_session.warn(f"pytest_generate_tests cannot parametrize flows ({why}); each stays one test")
+            return []
+        items = [item for item in made if hasattr(item, "callspec")] if isinstance(made, list) else []
+        for item in items:
+            # There is no public way to have pytest make its items of another class.
+            item.__class__ = FlowItem
+        return cast(list[FlowItem], items)
 
     def repr_failure(self, excinfo: pytest.ExceptionInfo[BaseException]) -> Any:  # type: ignore[override]
         if isinstance(excinfo.value, DefinitionError):
-            return _briefly(excinfo, *self.flow_session.explain(excinfo.value))
+            return representation(excinfo, *self.flow_session.explain(excinfo.value))
         return super().repr_failure(excinfo)
 
 
 def _item_name(case: Case) -> str:
     """pytest reads `[` and `::` in an id as its own syntax."""
     name = re.sub(":{2,}", ":", printable(case.flow.name).replace("[", "(").replace("]", ")")).removeprefix(":")
-    return with_row(_encodable(name) or "flow", case.iteration)
+    return FlowId(_encodable(name) or "flow", iteration=case.iteration).title
 
 
 def _encodable(part_of_id: str) -> str:
@@ -84,68 +90,50 @@ def _function_using(fixtures: list[str]) -> Callable[..., None]:
     return flow
 
 
-def _briefly(excinfo: pytest.ExceptionInfo[BaseException], text: str, headline: str) -> Any:
-    """Not a plain string, which pytest would print once more in its short summary on a CI machine."""
-    shown = pytest.ExceptionInfo.from_exception(FlowFailed(text).with_traceback(excinfo.tb))
-    representation = shown.getrepr(style="value", chain=False)
-    if representation.reprcrash:
-        representation.reprcrash.message = headline
-    return representation
-
-
 class FlowItem(pytest.Function):
-    def __init__(self, *, case: Case, requested: list[str], flow_session: "FlowSession", **arguments: Any) -> None:
-        super().__init__(**arguments)
-        self.case = case
-        self.requested = requested
-        self.outcome: FlowOutcome | None = None
-        # Why the flows that it needs went wrong.
-        self.causes: list[str] = []
-        self._flow_session = flow_session
-        self.stash[TAGS] = case.flow.written.tags
-        self.add_marker("klaus")
-        for tag in case.flow.written.tags:
-            self.extra_keyword_matches.add(tag)
-            if _MARKER_NAME.fullmatch(tag) and tag not in _ACTIVE_MARKERS:
-                flow_session.register_marker(tag)
-                self.add_marker(tag)
+    @property
+    def _test(self) -> FlowTest:
+        return self.stash[FLOW_TEST]
 
     @property
-    def line(self) -> int:
-        return self.case.flow.written.line("name")
+    def _flow_session(self) -> FlowSession:
+        return cast(FlowFile, self.parent).flow_session
+
+    def for_flow(self, test: FlowTest) -> "FlowItem":
+        self.stash[FLOW_TEST] = test
+        self.add_marker("klaus")
+        for tag in test.case.flow.written.tags:
+            self.extra_keyword_matches.add(tag)
+            if _MARKER_NAME.fullmatch(tag) and tag not in _ACTIVE_MARKERS:
+                self.add_marker(self._flow_session.marker(tag))
+        return self
 
     def reportinfo(self) -> tuple[Path, int, str]:
-        return self.path, self.line - 1, self.name
+        return self.path, self._test.line - 1, self.name
 
     def setup(self) -> None:
-        self.outcome, self.causes = None, []
-        self._flow_session.before_setup(self)
+        self._flow_session.begin(self._test)
         super().setup()
-
-    def fixture_variables(self, values: Mapping[str, Any]) -> Fixtures:
-        if not isinstance(values["klaus_vars"], Mapping):
-            kind = type(values["klaus_vars"]).__name__
-            pytest.fail(f"the fixture klaus_vars must give a dict of variables, not {kind}", pytrace=False)
-        return {name: values[name] for name in self.requested}, values["klaus_vars"]
 
     def runtest(self) -> None:
         # This frame is printed by --full-trace and --showlocals, so it holds nothing unmasked.
-        self.outcome, interruption = self._flow_session.execute(self)
-        if self.outcome.steps and self._flow_session.wants_subtests(self):
-            subtests.report_steps(self, self.outcome.steps)
+        outcome, interruption = self._flow_session.execute(self, self._test)
+        if outcome.steps and self._flow_session.wants_subtests(self):
+            subtests.report_steps(self, outcome.steps)
         if interruption:
             raise interruption
-        if self.outcome.went_wrong:
-            raise FlowFailed(flow_headline(self.outcome))
-        if self.outcome.status == "skipped":
+        if outcome.record.went_wrong:
+            raise FlowFailed(flow_headline(outcome))
+        if outcome.record.status == "skipped":
             pytest.skip("every step was skipped")
 
     def repr_failure(self, excinfo: pytest.ExceptionInfo[BaseException]) -> Any:  # type: ignore[override]
-        if self.outcome is None or not self.outcome.went_wrong:
+        outcome = self._test.outcome
+        if outcome is None or not outcome.record.went_wrong:
             return super().repr_failure(excinfo)
         raised = [] if isinstance(excinfo.value, FlowFailed) else [printable(excinfo.exconly())]
-        text = "\n\n".join([*raised, flow_text(self.outcome), *self.causes])
-        representation = _briefly(excinfo, text, flow_headline(self.outcome))
-        line = next((step.line for step in self.outcome.steps if step.went_wrong), self.line)
-        representation.reprcrash.path, representation.reprcrash.lineno = str(self.path), line
-        return representation
+        text = "\n\n".join([*raised, flow_text(outcome), *self._test.causes])
+        shown = representation(excinfo, text, flow_headline(outcome))
+        line = next((step.line for step in outcome.steps if step.went_wrong), self._test.line)
+        shown.reprcrash.path, shown.reprcrash.lineno = str(self.path), line
+        return shown

@@ -7,7 +7,7 @@ from typing import Any
 
 import pytest
 
-from pytest_klaus.plugin.collect import FlowItem
+from pytest_klaus.plugin.flow_test import FLOW_TEST
 
 
 class Eligibility:
@@ -31,7 +31,7 @@ class Eligibility:
         if fixturedef.scope == "session":
             self._session_values.clear()
 
-    def cause_to_run_alone(self, item: FlowItem) -> str | None:
+    def cause_to_run_alone(self, item: pytest.Function) -> str | None:
         """For the flow whose turn it is, once it is set up."""
         values = {name: value for name, value in item.funcargs.items() if name != "request"}
         narrow = [name for name in values if self._narrow_and_alive.get(name)]
@@ -39,15 +39,16 @@ class Eligibility:
         known.update((name, value) for name, value in values.items() if name not in narrow)
         return f"the fixture {narrow[0]}" if narrow else self._undecided(item)
 
-    def values_ahead(self, item: FlowItem) -> dict[str, Any] | None:
+    def values_ahead(self, item: pytest.Function) -> dict[str, Any] | None:
         """The fixture values of a later flow, if it can start now."""
         known = self._session_values.get(self._conftests(item.path.parent), {})
-        is_ready = (
-            all(name in known or name == "request" for name in item.fixturenames) and "request" not in item.requested
-        )
+        is_known = all(name in known or name == "request" for name in item.fixturenames)
+        is_ready = is_known and "request" not in item.stash[FLOW_TEST].requested
         return known if is_ready and not self._undecided(item) else None
 
-    def _undecided(self, item: FlowItem) -> str | None:
+    def _undecided(self, item: pytest.Item) -> str | None:
+        if item.stash[FLOW_TEST].param:
+            return "a fixture's parameter"
         for name in ("xfail", "timeout"):
             if item.get_closest_marker(name):
                 return f"the mark {name}"
@@ -61,7 +62,7 @@ class Eligibility:
             self._setup_hooks[item.path.parent] = self._own_setup_hook(item)
         return self._setup_hooks[item.path.parent]
 
-    def _own_setup_hook(self, item: FlowItem) -> str | None:
+    def _own_setup_hook(self, item: pytest.Item) -> str | None:
         """A project's own pytest_runtest_setup is where it skips tests."""
         installed = [plugin for plugin, _ in self._config.pluginmanager.list_plugin_distinfo()]
         packages = {"_pytest", *(_package(plugin) for plugin in installed)}

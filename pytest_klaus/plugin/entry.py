@@ -22,8 +22,18 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 
 @pytest.hookimpl(wrapper=True)
-def pytest_load_initial_conftests(parser: pytest.Parser) -> Generator[None, object, object]:
-    result = yield
+def pytest_load_initial_conftests(
+    early_config: pytest.Config, parser: pytest.Parser
+) -> Generator[None, object, object]:
+    try:
+        result = yield
+    except Exception:
+        if path := early_config.known_args_namespace.klaus_junit:
+            from pytest_klaus.outcomes import never_ran
+            from pytest_klaus.render.reports import write_reports
+
+            write_reports(never_ran(["pytest could not load a conftest.py"]), [("junit", Path(path))])
+        raise
     options.add_short_option(parser)
     return result
 
@@ -37,6 +47,11 @@ def pytest_configure(config: pytest.Config) -> None:
         from pytest_klaus.plugin import workers
 
         config.stash[_RUN_ID] = workers.join(config) or run_id(config)
+    elif config.option.klaus_run_command or config.option.klaus_junit:
+        from pytest_klaus.plugin.reporter import Reporter
+
+        # Even if no flow is found, a report of an earlier run must not be left standing.
+        Reporter.of(config, run_id(config))
     if config.option.klaus_run_command:
         from pytest_klaus.plugin.run_command import RunCommand
 
@@ -95,6 +110,19 @@ def _collector(path: Path, parent: pytest.Collector) -> pytest.Collector | None:
     from pytest_klaus.plugin.session import FlowSession
 
     return FlowFile.from_parent(parent, path=path, flow_session=FlowSession.of(parent.session, run_id(parent.config)))
+
+
+def pytest_exception_interact(node: pytest.Item | pytest.Collector, call: pytest.CallInfo[Any]) -> None:
+    """When a folder's conftest.py cannot be imported, its flows are left out."""
+    if isinstance(node, pytest.Directory) and call.excinfo:
+        from pytest_klaus.flow.discovery import search
+
+        if search(node.path).flows:
+            from pytest_klaus.plugin.session import FlowSession
+
+            error = call.excinfo.value.__cause__ or call.excinfo.value
+            why = f"pytest cannot collect this folder: {type(error).__name__}: {error}"
+            FlowSession.of(node.session, run_id(node.config)).could_not_load(node.path, why)
 
 
 def run_id(config: pytest.Config) -> str:

@@ -1,6 +1,5 @@
 """--klaus-jobs: flows run ahead on threads, while pytest goes through its tests in order and collects each result."""
 
-import math
 from collections import Counter
 from collections.abc import Mapping
 from concurrent.futures import Future, ThreadPoolExecutor, wait
@@ -8,10 +7,11 @@ from typing import NamedTuple
 
 import pytest
 
+from pytest_klaus.engine.engine import Engine, Fixtures
+from pytest_klaus.engine.execution import FlowResult
 from pytest_klaus.engine.interrupts import Stops
-from pytest_klaus.engine.run import Execution, Fixtures, Run
-from pytest_klaus.plugin.collect import FlowItem
 from pytest_klaus.plugin.eligibility import Eligibility, will_be_skipped
+from pytest_klaus.plugin.flow_test import FLOW_TEST, FlowTest
 
 # A request that is under way may have made something that only its answer lets the cleanup find.
 _GRACE_SECONDS = 1
@@ -20,50 +20,47 @@ _WAIT_SECONDS = 0.1
 
 
 class _Job(NamedTuple):
-    future: "Future[Execution | None]"
+    future: "Future[FlowResult | None]"
     stops: Stops
 
 
 class Jobs:
-    def __init__(self, session: pytest.Session, run: Run, count: int) -> None:
+    def __init__(self, session: pytest.Session, engine: Engine, count: int) -> None:
         self.ran_alone: Counter[str] = Counter()
         self._session = session
-        self._run = run
+        self._engine = engine
         self._eligibility = Eligibility(session.config)
         self._threads = ThreadPoolExecutor(count, "klaus-job")
-        self._jobs: dict[pytest.Item, _Job] = {}
-        self._seen: set[pytest.Item] = set()
+        self._jobs: dict[FlowTest, _Job] = {}
         self._next_to_start = 0
         self._failed_positions: list[int] = []
         session.config.pluginmanager.register(self._eligibility, "klaus-eligibility")
 
-    def execute(self, item: FlowItem, position: int) -> Execution | None:
+    def execute(self, item: pytest.Function, test: FlowTest) -> FlowResult | None:
         """None if the flow is to run on the main thread instead."""
-        is_rerun = item in self._seen
-        self._seen.add(item)
         if cause := self._eligibility.cause_to_run_alone(item):
-            if item not in self._jobs:
-                self.ran_alone[cause] += not is_rerun
+            if test not in self._jobs:
+                self.ran_alone[cause] += not test.has_run
                 return None
-        elif not is_rerun:
-            if item not in self._jobs:
-                self._start(item, position, item.fixture_variables(item.funcargs))
-            self._start_those_after(position)
-        return self._result(item) if item in self._jobs else None
+        elif not test.has_run:
+            if test not in self._jobs:
+                self._start(test, test.variables(item.funcargs))
+            self._start_those_after(test.position)
+        return self._result(test) if test in self._jobs else None
 
-    def stop(self) -> int:
-        """Ends the flows that ran ahead, cleanup included, and returns how many had started."""
-        jobs, self._jobs = list(self._jobs.values()), {}
-        started = [job for job in jobs if not job.future.cancel()]
+    def stop(self) -> dict[FlowTest, FlowResult]:
+        """Ends the flows that ran ahead, cleanup included, and returns those that had started."""
+        jobs, self._jobs = self._jobs, {}
+        started = {test: job for test, job in jobs.items() if not job.future.cancel()}
         if started:
-            self._wind_down(started)
-        return sum(job.future.done() and job.future.result() is not None for job in started)
+            self._wind_down(list(started.values()))
+        return {test: result for test, job in started.items() if (result := job.future.result())}
 
     def close(self) -> None:
         self._threads.shutdown()
 
     def _wind_down(self, jobs: list[_Job]) -> None:
-        every = [self._run.stops, *(job.stops for job in jobs)]
+        every = [self._engine.stops, *(job.stops for job in jobs)]
         for stops in every:
             stops.steps.request(_GRACE_SECONDS)
         try:
@@ -74,18 +71,18 @@ class Jobs:
                 stops.cleanup.request()
             _wait_for([job.future for job in jobs])
 
-    def _result(self, item: FlowItem) -> Execution | None:
-        job = self._jobs[item]
+    def _result(self, test: FlowTest) -> FlowResult | None:
+        job = self._jobs[test]
         try:
             _wait_for([job.future])
         except KeyboardInterrupt as interruption:
             for other in self._jobs.values():
                 other.future.cancel()
             self._wind_down([other for other in self._jobs.values() if not other.future.cancelled()])
-            if job.future.cancelled() or (execution := job.future.result()) is None:
+            if job.future.cancelled() or (result := job.future.result()) is None:
                 raise
-            execution.interruption = interruption.with_traceback(None)
-        del self._jobs[item]
+            result.interruption = interruption.with_traceback(None)
+        del self._jobs[test]
         return job.future.result()
 
     def _start_those_after(self, position: int) -> None:
@@ -95,28 +92,29 @@ class Jobs:
         while self._next_to_start < len(items):
             item = items[self._next_to_start]
             if not will_be_skipped(item):
-                values = self._eligibility.values_ahead(item) if isinstance(item, FlowItem) else None
-                if values is None or not isinstance(item, FlowItem) or not isinstance(values["klaus_vars"], Mapping):
+                if not (isinstance(item, pytest.Function) and FLOW_TEST in item.stash):
                     return
-                self._start(item, self._next_to_start, item.fixture_variables(values))
+                values = self._eligibility.values_ahead(item)
+                if values is None or not isinstance(values["klaus_vars"], Mapping):
+                    return
+                self._start(item.stash[FLOW_TEST], item.stash[FLOW_TEST].variables(values))
             self._next_to_start += 1
 
-    def _start(self, item: FlowItem, position: int, fixtures: Fixtures) -> None:
+    def _start(self, test: FlowTest, fixtures: Fixtures) -> None:
         stops = Stops()
-        self._jobs[item] = _Job(self._threads.submit(self._work, item, position, fixtures, stops), stops)
+        self._jobs[test] = _Job(self._threads.submit(self._work, test, fixtures, stops), stops)
 
-    def _work(self, item: FlowItem, position: int, fixtures: Fixtures, stops: Stops) -> Execution | None:
+    def _work(self, test: FlowTest, fixtures: Fixtures, stops: Stops) -> FlowResult | None:
         """With -x or --maxfail, a flow does not start once it is clear that pytest will stop before it."""
-        if sum(failed < position for failed in self._failed_positions) >= (
-            self._session.config.option.maxfail or math.inf
-        ):
+        maxfail = self._session.config.option.maxfail
+        if maxfail and sum(failed < test.position for failed in self._failed_positions) >= maxfail:
             return None
-        execution = self._run.execute(item.case, fixtures, stops)
-        if execution.outcome.went_wrong and self._session.config.option.maxfail:
-            self._failed_positions.append(position)
-        return execution
+        result = self._engine.execute(test.case, fixtures, stops)
+        if result.own.went_wrong and maxfail:
+            self._failed_positions.append(test.position)
+        return result
 
 
-def _wait_for(futures: "list[Future[Execution | None]]") -> None:
+def _wait_for(futures: "list[Future[FlowResult | None]]") -> None:
     while wait(futures, _WAIT_SECONDS).not_done:
         pass

@@ -49,3 +49,9 @@ def add_short_option(parser: pytest.Parser) -> None:
         parser.getgroup("klaus").addoption(
             "--no-history", dest="klaus_no_history", action="store_true", help=argparse.SUPPRESS
         )
+
+
+def is_only_looking(config: pytest.Config) -> bool:
+    """Whether pytest will collect tests without running them."""
+    names = ("collectonly", "setuponly", "showfixtures", "show_fixtures_per_test")
+    return any(getattr(config.option, name, False) for name in names)

@@ -1,50 +1,54 @@
-"""The controller's side of a run: the reporter hook, history, the summary and --klaus-junit.
+"""The controller's side of a run: history, the hook, the summary, reports and the exit code.
 
 An xdist controller makes one before it knows of any flow, so its imports wait until they are needed.
 """
 
 import sys
 import threading
-import time
 import traceback
-from collections.abc import Iterable
+from collections.abc import Generator
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import pytest
 
+from pytest_klaus.plugin import signals
+from pytest_klaus.plugin.options import is_only_looking
 from pytest_klaus.plugin.step_reports import StepReports
 
 if TYPE_CHECKING:
     from pytest_klaus.outcomes import FlowOutcome, RunOutcome
+    from pytest_klaus.plugin.events import Event
+    from pytest_klaus.plugin.live_run import LiveRun
     from pytest_klaus.records import StepRecord
 
 REPORTER = pytest.StashKey["Reporter"]()
 
-
-def _in_order(placed: Iterable[tuple[int, "FlowOutcome"]]) -> list["FlowOutcome"]:
-    """By position. The flows that one test needs share a position, and stay in the order they ran."""
-    return [flow for _, flow in sorted(placed, key=lambda pair: pair[0])]
+_HOOK = "hook"
+_INTERRUPTION = "interruption"
 
 
 class Reporter:
     def __init__(self, config: pytest.Config, run_id: str) -> None:
-        from pytest_klaus.history.store import FOLDER
-
-        # What went wrong outside the flows and must not leave the run green.
-        self.troubles: dict[str, str] = {}
-        self.notes: list[str] = []
+        # Set when the session has ended, unless it had nothing to do with flows.
+        self.outcome: RunOutcome | None = None
+        self._reports: list[tuple[str, Path]] = []
+        self.was_interrupted = False
         self._config = config
         self._run_id = run_id
         self._started_at = datetime.now(UTC)
-        self._started = time.perf_counter()
-        self._root = config.invocation_params.dir / FOLDER
-        self._lock = threading.Lock()
-        self._flows: dict[str, tuple[int, FlowOutcome]] = {}
-        self._news: dict[str, tuple[int, FlowOutcome]] = {}
-        self._statuses_written: set[str] = set()
-        self._history_warning = ""
+        self._lock = threading.RLock()
+        self._live_run: LiveRun | None = None
+        self.notes: dict[str, None] = {}
+        self._warnings: dict[str, None] = {}
+        self._errors: dict[str, str] = {}
+        if config.option.klaus_junit:
+            self._reports.append(("junit", config.invocation_params.dir / config.option.klaus_junit))
+        if config.option.klaus_run_command:
+            from pytest_klaus.plugin.run_command import RunCommand
+
+            self._reports += ((name, Path(path)) for name, path in RunCommand.of(config).reports.items())
 
     @classmethod
     def of(cls, config: pytest.Config, run_id: str) -> "Reporter":
@@ -54,89 +58,169 @@ class Reporter:
             StepReports.install(config)
         return config.stash[REPORTER]
 
-    def step_ended(self, record: "StepRecord", *, keep: bool) -> None:
-        from pytest_klaus.values import for_python
+    @property
+    def _live(self) -> "LiveRun":
+        if self._live_run is None:
+            from pytest_klaus.history.store import FOLDER
+            from pytest_klaus.plugin.live_run import LiveRun
 
-        hook = self._config.hook.pytest_klaus_step
+            root = None if self._config.option.klaus_no_history else self._config.invocation_params.dir / FOLDER
+            self._live_run = LiveRun(self._run_id, root, self._started_at)
+        return self._live_run
+
+    @property
+    def is_a_run(self) -> bool:
+        return self._live_run is not None and self._live_run.has_started
+
+    @property
+    def has_flows(self) -> bool:
+        return self._live_run is not None and self._live_run.has_flows
+
+    @property
+    def flows_so_far(self) -> list["FlowOutcome"]:
+        return self._live_run.outcomes if self._live_run else []
+
+    @property
+    def busy_workers(self) -> set[str | None]:
         with self._lock:
-            if keep and not self._config.option.klaus_no_history:
-                self._write(record)
-            try:
-                if hook.get_hookimpls():
-                    hook(record=for_python(record))
-            except (Exception, pytest.fail.Exception, pytest.skip.Exception) as error:
-                frames = "".join(traceback.format_tb(error.__traceback__)[-1:])
-                self.troubles.setdefault("hook", f"a pytest_klaus_step hook raised {error!r}\n{frames.rstrip()}")
+            return set(self._live_run.under_way) if self._live_run else set()
 
-    def flow_ended(self, outcome: "FlowOutcome", *, position: int) -> None:
-        """A flow's later outcome replaces its earlier one, unless it ran for another flow and was then skipped."""
+    def receive(self, event: "Event", worker: str | None = None) -> str | None:
+        """Returns what a pytest_klaus_step hook raised, once. Only the sender knows the secrets to mask it with."""
+        from pytest_klaus.plugin import events
+
         with self._lock:
-            position, earlier = self._flows.get(outcome.key, (position, outcome))
-            if outcome.steps or outcome.status != "skipped" or not earlier.steps:
-                self._flows[outcome.key] = self._news[outcome.key] = position, outcome
-
-    def take_news(self, *, only_finished: bool) -> list["FlowOutcome"]:
-        """The outcomes that no earlier call has given, in collection order."""
-        with self._lock:
-            news = [flow for flow in _in_order(self._news.values()) if not (only_finished and flow.is_pending)]
-            for flow in news:
-                del self._news[flow.key]
-            return news
-
-    def flows(self) -> list["FlowOutcome"]:
-        with self._lock:
-            return _in_order(self._flows.values())
-
-    def outcome(self) -> "RunOutcome":
-        from pytest_klaus.outcomes import RunOutcome
-        from pytest_klaus.records import timestamp
-
-        took = round((time.perf_counter() - self._started) * 1000, 2)
-        return RunOutcome(self._run_id, timestamp(self._started_at), took, self.flows())
+            match event:
+                case events.StepEnded():
+                    self._live.step_ended(event)
+                    return self._call_hook(event.record)
+                case events.FlowBegan():
+                    self._live.under_way[worker] = event.unfinished
+                case events.FlowEnded():
+                    self._live.flow_ended(event.outcome, worker)
+                case events.Collected():
+                    self._live.start(event)
+                case events.HookRaised():
+                    self._fail(_HOOK, event.text)
+                case events.Interrupted():
+                    self._interrupted(event.cause)
+                case events.Remark():
+                    (self._warnings if event.is_warning else self.notes)[event.text] = None
+        return None
 
     def summary_lines(self) -> list[str]:
-        from pytest_klaus.render.summary import totals_line
-        from pytest_klaus.render.text import printable
+        from pytest_klaus.render.summary import summary_lines
 
-        errors = " --errors" if "error" in self._statuses_written else ""
-        command = f"; see klaus history show {self._run_id}{errors}" if self._statuses_written else ""
-        return [totals_line(self.outcome()) + command, *map(printable, self.notes)]
+        assert self.outcome is not None
+        errors = " --errors" if "error" in self._live.statuses_written else ""
+        command = f"klaus history show {self._run_id}{errors}" if self._live.is_on_record else ""
+        return summary_lines(self.outcome.run, command, self.notes)
 
-    def write_report(self, report_format: str, path: Path) -> None:
-        from pytest_klaus.render.reports import REPORTS
-
-        try:
-            path.parent.mkdir(parents=True, exist_ok=True)
-            path.write_bytes(REPORTS[report_format](self.outcome()))
-        except OSError as error:
-            self.troubles[str(path)] = f"cannot write the report {path}: {error.strerror}"
-
-    def _write(self, record: "StepRecord") -> None:
-        from pytest_klaus.history.writer import write_record
+    def _call_hook(self, record: "StepRecord") -> str | None:
+        hook = self._config.hook.pytest_klaus_step
+        if not hook.get_hookimpls():
+            return None
+        from pytest_klaus.values import for_python
 
         try:
-            write_record(self._root, record)
-            self._statuses_written.add(record.status)
-        except OSError as error:
-            self._history_warning = f"cannot write history in {self._root}: {error.strerror}"
+            hook(record=for_python(record))
+        except (Exception, pytest.fail.Exception, pytest.skip.Exception) as error:
+            if _HOOK not in self._errors:
+                self._fail(_HOOK, f"a pytest_klaus_step hook raised {type(error).__name__}")
+                frames = "".join(traceback.format_tb(error.__traceback__)[-1:])
+                return f"a pytest_klaus_step hook raised {error!r}\n{frames.rstrip()}"
+        return None
 
-    @pytest.hookimpl(trylast=True)
-    def pytest_sessionfinish(self, session: pytest.Session) -> None:
-        if self._config.option.klaus_junit and not self._config.option.collectonly:
-            self.write_report("junit", self._config.invocation_params.dir / self._config.option.klaus_junit)
-        if self.troubles and session.exitstatus == pytest.ExitCode.OK:
+    def _fail(self, cause: str, message: str) -> None:
+        """For a problem that pytest will not show."""
+        self._errors[cause] = self._live.problems[cause] = message
+
+    def _interrupted(self, cause: str) -> None:
+        self.was_interrupted = True
+        self._live.problems.setdefault(_INTERRUPTION, f"the run was interrupted by {cause}")
+
+    def pytest_keyboard_interrupt(self, excinfo: pytest.ExceptionInfo[BaseException]) -> None:
+        if cause := signals.cause_of(excinfo, self._config):
+            self.was_interrupted = True
+            if self.is_a_run:
+                self._interrupted(cause)
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_xdist_node_collection_finished(self) -> None:
+        """A signal's handler can only be set on the main thread, and events come on another."""
+        if self.has_flows:
+            signals.Signals.of(self._config).take_sigterm()
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_testnodedown(self, node: Any, error: object) -> None:
+        if error and self._live_run:
+            with self._lock:
+                self._live.cut_off(node.gateway.id, f"the flow did not finish: the worker {node.gateway.id} crashed")
+
+    @pytest.hookimpl(wrapper=True, trylast=True)
+    def pytest_sessionfinish(self, session: pytest.Session) -> Generator[None, object, object]:
+        """Ends the run after the last fixtures and workers have stopped, and before the summary."""
+        try:
+            return (yield)
+        except KeyboardInterrupt as interruption:
+            self.pytest_keyboard_interrupt(pytest.ExceptionInfo.from_exception(interruption))
+            session.exitstatus = pytest.ExitCode.INTERRUPTED
+            return None
+        except BaseException as error:
+            if self.is_a_run:
+                self._live.problems["finish"] = f"{type(error).__name__} was raised as pytest's session ended"
+            raise
+        finally:
+            if self.is_a_run or (self._reports and not is_only_looking(self._config)):
+                with self._lock:
+                    self._end(session)
+
+    def _end(self, session: pytest.Session) -> None:
+        from pytest_klaus.render.reports import write_reports
+        from pytest_klaus.runs import NOT_GREEN
+
+        live, code = self._live, session.exitstatus
+        for worker in list(live.under_way):
+            live.cut_off(worker, "the flow did not finish")
+        if code == pytest.ExitCode.INTERNAL_ERROR:
+            live.problems["pytest"] = "pytest ended with an internal error, such as a hook that raised"
+        self.outcome = live.conclude()
+        if self.outcome.run.status not in NOT_GREEN and (why := self._other_failure(code)):
+            live.problems["pytest"] = why
+            self.outcome = live.conclude()
+        if failures := write_reports(self.outcome, self._reports):
+            for message in failures:
+                self._fail(message, message)
+            self.outcome = live.conclude()
+            write_reports(self.outcome, self._reports)
+        live.close()
+        if signals.Signals.of(self._config).was_terminated:
+            session.exitstatus = signals.EXIT_CODE
+        elif self.outcome.run.status in NOT_GREEN and code == pytest.ExitCode.OK:
             session.exitstatus = pytest.ExitCode.TESTS_FAILED
 
+    def _other_failure(self, code: int) -> str | None:
+        """A failing Python test is none of the run's business, but `klaus run` has no such tests."""
+        if self._config.option.klaus_run_command:
+            is_failure = code != pytest.ExitCode.OK
+        else:
+            is_failure = not self.is_a_run and code in (pytest.ExitCode.INTERRUPTED, pytest.ExitCode.USAGE_ERROR)
+        if not is_failure:
+            return None
+        if code == pytest.ExitCode.NO_TESTS_COLLECTED:
+            return "no flow was selected"
+        return f"pytest ended with the exit code {int(code)}{'' if self.is_a_run else ' before any flow ran'}"
+
     def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
-        if self._flows and not self._config.option.klaus_run_command:
+        if self.outcome and self.is_a_run and not self._config.option.klaus_run_command:
             gap = "\n" if terminalreporter.stats.get("failed") else ""
             terminalreporter.write_line(gap + "\n".join(f"klaus: {line}" for line in self.summary_lines()))
 
     def pytest_unconfigure(self) -> None:
-        # Not a Python warning, which -W error would turn into a failure.
-        if self._history_warning:
-            print(f"klaus: warning: {self._history_warning}", file=sys.stderr)
-        for trouble in self.troubles.values():
-            from pytest_klaus.render.text import printable_lines
+        # Not Python warnings, which -W error would turn into failures.
+        warnings = [*self._warnings, *filter(None, [self._live_run.write_error if self._live_run else ""])]
+        for kind, texts in (("warning", warnings), ("error", self._errors.values())):
+            for text in texts:
+                from pytest_klaus.render.text import printable_lines
 
-            print(f"klaus: error: {printable_lines(trouble)}", file=sys.stderr)
+                print(f"klaus: {kind}: {printable_lines(text)}", file=sys.stderr)

@@ -1,4 +1,4 @@
-"""How a run started by `klaus run` differs: it takes flows only, and picks them by tag."""
+"""How a run started by `klaus run` differs: it takes flows only, picks them by tag, and writes its reports."""
 
 import json
 from dataclasses import asdict, dataclass, field
@@ -7,8 +7,7 @@ from pathlib import Path
 import pytest
 
 from pytest_klaus.flow.discovery import SUFFIXES
-
-TAGS = pytest.StashKey[list[str]]()
+from pytest_klaus.plugin.flow_test import FLOW_TEST
 
 
 @dataclass(eq=False)
@@ -16,6 +15,8 @@ class RunCommand:
     tags: list[str] = field(default_factory=list)
     excluded_tags: list[str] = field(default_factory=list)
     keeps_records: bool = False
+    # The path of each report, by format.
+    reports: dict[str, str] = field(default_factory=dict)
 
     @classmethod
     def of(cls, config: pytest.Config) -> "RunCommand":
@@ -32,7 +33,7 @@ class RunCommand:
         items[:] = filter(self._wants, items)
 
     def _wants(self, item: pytest.Item) -> bool:
-        if TAGS not in item.stash:
+        if FLOW_TEST not in item.stash:
             return False
-        tags = set(item.stash[TAGS])
+        tags = set(item.stash[FLOW_TEST].case.flow.written.tags)
         return tags.isdisjoint(self.excluded_tags) and not (self.tags and tags.isdisjoint(self.tags))

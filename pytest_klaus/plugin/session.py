@@ -1,33 +1,40 @@
 """The side of a run that collects and executes flows: the only process, or an xdist worker."""
 
 import os
-from collections.abc import Generator
-from dataclasses import replace
+from collections.abc import Callable, Generator, Mapping
+from datetime import UTC, datetime
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, cast
 
 import pytest
+from msgspec.structs import replace
 
+from pytest_klaus.engine.engine import Engine
+from pytest_klaus.engine.execution import Execution, FlowResult
 from pytest_klaus.engine.interrupts import Stops
-from pytest_klaus.engine.masking import mask_text
-from pytest_klaus.engine.run import Run, pending_outcome
-from pytest_klaus.engine.secrets import Secrets
+from pytest_klaus.engine.masking import mask_record, mask_text
 from pytest_klaus.errors import DefinitionError, Problem
 from pytest_klaus.flow.cases import Case, Catalog, Choices
 from pytest_klaus.outcomes import FlowOutcome
-from pytest_klaus.paths import from_os
-from pytest_klaus.plugin import subtests
-from pytest_klaus.plugin.collect import FlowItem
-from pytest_klaus.plugin.publisher import Publisher
-from pytest_klaus.plugin.reporter import Reporter
+from pytest_klaus.paths import from_os, shown_path
+from pytest_klaus.plugin import events, report_masking, subtests, verdicts
+from pytest_klaus.plugin.flow_test import FLOW_TEST, FlowTest, flow_tests
+from pytest_klaus.plugin.keys import Keys
+from pytest_klaus.plugin.markers import tag_marker
+from pytest_klaus.plugin.near_misses import NEAR_MISSES, near_miss_lines
+from pytest_klaus.plugin.options import is_only_looking
 from pytest_klaus.plugin.run_command import RunCommand
+from pytest_klaus.plugin.signals import Signals, cause_of
 from pytest_klaus.plugin.step_reports import StepReports
-from pytest_klaus.plugin.workers import reporter_for
+from pytest_klaus.plugin.wording import Wording
+from pytest_klaus.plugin.workers import listener_for
+from pytest_klaus.records import StepRecord
 from pytest_klaus.render.failure import needed_flow_text
-from pytest_klaus.render.problems import SAID_ABOVE, location, problems_text
+from pytest_klaus.render.problems import SAID_ABOVE, location, problem_line, problems_text
 from pytest_klaus.render.summary import ran_alone_line
-from pytest_klaus.render.text import clipped, printable_lines
+from pytest_klaus.render.text import clipped
+from pytest_klaus.run_records import RunProblem, SelectedFlow
 from pytest_klaus.values import counted
 
 if TYPE_CHECKING:
@@ -39,30 +46,31 @@ _FLOW_SESSION = pytest.StashKey["FlowSession"]()
 class FlowSession:
     def __init__(self, session: pytest.Session, run_id: str) -> None:
         config, options = session.config, session.config.option
-        self._session = session
         self._config = config
+        self._run_id = run_id
         self._folder = Path(os.path.realpath(config.invocation_params.dir))
         env_file, data_file = (name and Path(name) for name in (options.klaus_env_file, options.klaus_data))
         choices = Choices(options.klaus_env and from_os(options.klaus_env), env_file, data_file)
         self._catalog = Catalog(self._folder, config.rootpath, choices)
-        self._reporter = reporter_for(config, run_id)
-        self._secrets = Secrets()
-        publisher = Publisher(
-            self._reporter, self._folder, self._secrets, keeps_records=RunCommand.of(config).keeps_records
-        )
-        self._run = Run(
+        self._engine = Engine(
             run_id,
             self._folder,
             dict(options.klaus_var),
-            self._secrets,
-            publisher.publish,
+            self._step_ended,
             allow_protected=options.klaus_allow_protected,
         )
+        self._secrets = self._engine.secrets
+        self._tell = listener_for(config, run_id, lambda text: mask_text(text, self._secrets))
+        self._wording = Wording(run_id, self._folder, self._secrets, keeps_records=RunCommand.of(config).keeps_records)
+        self.marker: Callable[[str], pytest.MarkDecorator] = tag_marker(config)
         self._jobs: Jobs | None = None
-        self._markers: set[str] = set()
+        self._not_loaded: dict[Path, str] = {}
         self._explained: set[Problem] = set()
-        self._tried: set[pytest.Item] = set()
-        self._prerequisites_told: dict[str, FlowOutcome] = {}
+        self._selected: set[Case] = set()
+        self._shared: dict[Execution, FlowOutcome] = {}
+        # The test whose turn it is, and its outcome with pytest's verdicts so far.
+        self._current: tuple[FlowTest, FlowOutcome] | None = None
+        self._folders_checked: set[Path] = set()
 
     @classmethod
     def of(cls, session: pytest.Session, run_id: str) -> "FlowSession":
@@ -73,10 +81,17 @@ class FlowSession:
         return session.stash[_FLOW_SESSION]
 
     def cases(self, path: Path) -> list[Case]:
-        cases = self._catalog.cases(path)
+        try:
+            cases = self._catalog.cases(path)
+        except DefinitionError as error:
+            self.could_not_load(path, "\n".join(problem_line(problem, self._folder) for problem in error.problems))
+            raise
         for case in cases:
-            self._run.admit(case)
+            self._engine.admit(case)
         return cases
+
+    def could_not_load(self, path: Path, why: str) -> None:
+        self._not_loaded.setdefault(Path(os.path.realpath(path)), why)
 
     def explain(self, error: DefinitionError) -> tuple[str, str]:
         """The text and the headline. A problem that many flows share, in an environment say, is shown once."""
@@ -86,33 +101,68 @@ class FlowSession:
         headline = f"{location(first.place, self._folder)}: {clipped(first.message, 200)}"
         return (problems_text(new, self._folder) if new else f"{SAID_ABOVE} {headline}"), headline
 
-    def register_marker(self, tag: str) -> None:
-        if tag not in self._markers:
-            self._markers.add(tag)
-            self._config.addinivalue_line("markers", f"{tag}: a tag of klaus flows")
+    def warn(self, text: str) -> None:
+        self._tell(events.Remark(mask_text(text, self._secrets), is_warning=True))
 
-    def before_setup(self, item: FlowItem) -> None:
-        self._run.get_ready()
-        self._tell(item, pending_outcome(item.case))
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_collection_finish(self, session: pytest.Session) -> None:
+        tests = flow_tests(session.items)
+        if is_only_looking(self._config) or not (tests or self._not_loaded):
+            return
+        self._engine.learn_secrets()
+        options = self._config.option
+        keys = Keys(self._run_id, dict(options.klaus_var), options.klaus_data, self._secrets)
+        for position, item in enumerate(session.items):
+            if test := item.stash.get(FLOW_TEST, None):
+                test.position, test.key = position, keys.of(item.nodeid, test.case)
+        cases = [test.case for _, test in tests]
+        self._selected = set(cases)
+        selected = [SelectedFlow(t.key, t.case.flow.name, t.case.file, t.case.iteration) for _, t in tests]
+        problems = [RunProblem(shown_path(path, self._folder), None, why) for path, why in self._not_loaded.items()]
+        settings = [case.config.run for case in cases]
+        settings += (self._catalog.run_settings(path if path.is_dir() else path.parent) for path in self._not_loaded)
+        masked = [mask_record(problem, self._secrets) for problem in problems]
+        self._tell(events.Collected(selected, masked, self._engine.git, any(run.history for run in settings)))
+        for line in near_miss_lines(self._config.stash.get(NEAR_MISSES, {})):
+            self._tell(events.Remark(line))
+        if tests:
+            Signals.of(self._config).take_sigterm()
+        count = options.klaus_jobs or min((case.config.run.jobs for case in cases), default=1)
+        # An xdist worker does not know its next tests, so nothing runs ahead there.
+        if count > 1 and not hasattr(self._config, "workerinput"):
+            from pytest_klaus.plugin.jobs import Jobs
 
-    def execute(self, item: FlowItem) -> tuple[FlowOutcome, BaseException | None]:
-        if item in self._tried:
-            self._run.forget_failures(item.case)
-        self._tried.add(item)
-        execution = self._jobs.execute(item, self._positions[item]) if self._jobs else None
-        execution = execution or self._run.execute(item.case, item.fixture_variables(item.funcargs), Stops())
-        for prerequisite in execution.needed:
-            if is_news := self._prerequisites_told.get(prerequisite.key) is not prerequisite:
-                self._prerequisites_told[prerequisite.key] = prerequisite
-                self._reporter.flow_ended(prerequisite, position=self._positions.get(item, 0) - 1)
-            if any(step.went_wrong for step in prerequisite.steps):
-                item.causes.append(
-                    needed_flow_text(prerequisite, in_full=is_news and prerequisite.key not in self._selected)
-                )
-        self._tell(item, execution.outcome)
-        return execution.outcome, execution.interruption
+            self._jobs = Jobs(session, self._engine, count)
 
-    def wants_subtests(self, item: FlowItem) -> bool:
+    def begin(self, test: FlowTest) -> FlowOutcome:
+        """The test's outcome so far. A mark can end a test before its setup begins."""
+        if self._current is None or self._current[0] is not test:
+            self._end_turn()
+            self._engine.learn_secrets()
+            test.outcome, test.needed, test.causes = None, [], []
+            never_ended = Execution(test.case, self._param(test), datetime.now(UTC), "error")
+            unfinished = self._wording.outcome(never_ended, test)
+            unfinished.record = replace(unfinished.record, unfinished=True, problem="the flow did not finish")
+            self._current = test, unfinished
+            self._tell(events.FlowBegan(unfinished))
+        return self._current[1]
+
+    def execute(self, item: pytest.Function, test: FlowTest) -> tuple[FlowOutcome, BaseException | None]:
+        self._check_run_id(item)
+        if test.has_run:
+            self._engine.forget_failures(test.case)
+        result = self._jobs.execute(item, test) if self._jobs else None
+        test.has_run = True
+        if result is None:
+            fixtures = test.variables(item.funcargs)
+            if test.param:
+                self._engine.learn_fixtures(test.case, fixtures)
+            result = self._engine.execute(test.case, fixtures, Stops(), self._param(test))
+        test.outcome = self._take(result, test)
+        self._current = test, test.outcome
+        return test.outcome, result.interruption
+
+    def wants_subtests(self, item: pytest.Item) -> bool:
         choice = self._config.option.klaus_subtests
         if choice == "off" or not self._config.pluginmanager.has_plugin("subtests"):
             return False
@@ -122,26 +172,72 @@ class FlowSession:
     def _tool_misreads_subtests(self) -> bool:
         return subtests.misread_by_a_tool(self._config)
 
-    @cached_property
-    def _positions(self) -> dict[pytest.Item, int]:
-        return {item: position for position, item in enumerate(self._session.items)}
+    def _step_ended(self, case: Case, record: StepRecord) -> None:
+        self._tell(events.StepEnded(record, case.config.run.history))
 
-    @cached_property
-    def _selected(self) -> set[str]:
-        return {item.case.key for item in self._session.items if isinstance(item, FlowItem)}
+    def _param(self, test: FlowTest) -> str | None:
+        """Parameters that are secrets are told apart by their order."""
+        if test.param is None:
+            return None
+        text, number = test.param
+        masked = mask_text(text, self._secrets)
+        return text if masked == text else f"{masked} ({number})"
 
-    def _tell(self, item: FlowItem, outcome: FlowOutcome) -> None:
-        self._reporter.flow_ended(outcome, position=self._positions.get(item, 0))
+    def _take(self, result: FlowResult, test: FlowTest) -> FlowOutcome:
+        """The flow's own outcome. An execution that several tests share is worded and told once."""
+        for execution in result.needed:
+            if is_new := execution not in self._shared:
+                self._shared[execution] = self._wording.outcome(execution, test)
+                test.needed.append(self._shared[execution])
+            if any(step.went_wrong for step in self._shared[execution].steps):
+                in_full = is_new and execution.case not in self._selected
+                test.causes.append(needed_flow_text(self._shared[execution], in_full=in_full))
+        for execution in (*result.needed, result.own):
+            for warning in execution.warnings:
+                self.warn(f"{execution.case.file}: {warning}")
+        if known := self._shared.get(result.own):
+            return replace(known, record=replace(known.record, key=test.key, needed=False, expected_to_fail=False))
+        outcome = self._wording.outcome(result.own, test)
+        if self._engine.is_needed(test.case):
+            self._shared[result.own] = outcome
+        return outcome
 
-    @pytest.hookimpl(trylast=True)
-    def pytest_collection_finish(self, session: pytest.Session) -> None:
-        """An xdist worker does not know its next tests, so nothing runs ahead there."""
-        configured = (item.case.config.run.jobs for item in session.items if isinstance(item, FlowItem))
-        count = self._config.option.klaus_jobs or min(configured, default=1)
-        if count > 1 and not hasattr(self._config, "workerinput"):
-            from pytest_klaus.plugin.jobs import Jobs
+    def _end_turn(self) -> None:
+        if self._current:
+            (test, outcome), self._current = self._current, None
+            self._report(test, outcome)
 
-            self._jobs = Jobs(session, self._run, count)
+    def _report(self, test: FlowTest, outcome: FlowOutcome) -> None:
+        for needed in test.needed:
+            is_excused = outcome.record.expected_to_fail and needed.record.went_wrong
+            status = "incomplete" if outcome.record.status == "incomplete" else needed.record.status
+            record = replace(needed.record, status=status, expected_to_fail=is_excused)
+            self._tell(events.FlowEnded(replace(needed, record=mask_record(record, self._secrets))))
+        self._tell(events.FlowEnded(replace(outcome, record=mask_record(outcome.record, self._secrets))))
+
+    def _check_run_id(self, item: pytest.Function) -> None:
+        if item.path.parent not in self._folders_checked:
+            self._folders_checked.add(item.path.parent)
+            request: Any = item.funcargs["request"]
+            try:
+                is_overridden = request.getfixturevalue("klaus_run_id") != self._run_id
+            except (Exception, pytest.fail.Exception, pytest.skip.Exception):
+                is_overridden = True
+            if is_overridden:
+                self.warn(
+                    "overriding the fixture klaus_run_id does not set the run's id; use --klaus-run-id or KLAUS_RUN_ID"
+                )
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_fixture_setup(self, fixturedef: pytest.FixtureDef[Any]) -> Generator[None, object, object]:
+        """Notes the values that flows may call secret, in case a later fixture prints one and raises."""
+        value = yield
+        if self._current and fixturedef.argname in ("klaus_vars", *self._current[0].requested):
+            test = self._current[0]
+            is_variables = fixturedef.argname == "klaus_vars" and isinstance(value, Mapping)
+            for case in test.case.with_needs():
+                self._engine.learn_fixtures(case, [cast(Any, value) if is_variables else {fixturedef.argname: value}])
+        return value
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_makereport(
@@ -150,52 +246,40 @@ class FlowSession:
         report = yield
         if subtests.CURRENT_STEP in item.stash:
             subtests.describe(report, item)
-        elif isinstance(item, FlowItem):
-            if call.excinfo and isinstance(call.excinfo.value, pytest.FixtureLookupError):
-                report.longrepr = self._missing_fixture(item, call.excinfo.value.argname) or report.longrepr
-            if report.skipped and call.when == "call" and isinstance(report.longrepr, tuple):
-                report.longrepr = (str(item.path), item.line, report.longrepr[2])
-            self._mask(report, item)
+        elif (test := item.stash.get(FLOW_TEST, None)) and test.key and not isinstance(report, pytest.SubtestReport):
+            outcome = self.begin(test)
             if not report.passed:
-                self._amend_outcome(item, report)
+                self._reword(report, call, item, test)
+                record = verdicts.amended(outcome.record, report, has_run=test.outcome is not None)
+                self._current = test, replace(outcome, record=record)
+            report_masking.mask_output(report, self._secrets)
+            if call.when == "teardown":
+                self._end_turn()
         return report
 
-    def _missing_fixture(self, item: FlowItem, name: str | None) -> str | None:
-        asker = next((case.flow.written for case in item.case.with_needs() if name in case.flow.written.fixtures), None)
+    def _reword(
+        self, report: pytest.TestReport, call: pytest.CallInfo[None], item: pytest.Item, test: FlowTest
+    ) -> None:
+        if call.when == "call" and test.outcome and test.outcome.record.went_wrong:
+            return
+        if call.excinfo and isinstance(call.excinfo.value, pytest.FixtureLookupError):
+            report.longrepr = self._missing_fixture(test, call.excinfo.value.argname) or report.longrepr
+        elif "has no parameter defined for test" in report.longreprtext[:200]:
+            report.longrepr = f'a fixture of this flow has params: name it under "fixtures"\n\n{report.longreprtext}'
+        if report.skipped and call.when == "call" and isinstance(report.longrepr, tuple):
+            report.longrepr = (str(item.path), test.line, report.longrepr[2])
+        values = getattr(item, "funcargs", None) or {}
+        given = values.get("klaus_vars")
+        for case in test.case.with_needs():
+            self._engine.learn_fixtures(case, [values, given if isinstance(given, Mapping) else {}])
+        report_masking.mask_failure(report, call, self._secrets)
+
+    def _missing_fixture(self, test: FlowTest, name: str | None) -> str | None:
+        asker = next((case.flow.written for case in test.case.with_needs() if name in case.flow.written.fixtures), None)
         if asker is None:
             return None
         problem = Problem(asker.place("fixtures"), f'there is no fixture "{name}"', "pytest --fixtures lists them")
         return problems_text([problem], self._folder)
-
-    def _mask(self, report: pytest.TestReport, item: FlowItem) -> None:
-        """A fixture's traceback, output or log may hold what the flows know as secrets."""
-        report.sections = [(title, mask_text(content, self._secrets)) for title, content in report.sections]
-        if isinstance(report.longrepr, tuple):
-            report.longrepr = (*report.longrepr[:2], mask_text(report.longrepr[2], self._secrets))
-        elif report.longrepr and not (report.when == "call" and item.outcome and item.outcome.went_wrong):
-            text = str(report.longrepr)
-            if (masked := mask_text(text, self._secrets)) != text:
-                report.longrepr = masked
-
-    def _amend_outcome(self, item: FlowItem, report: pytest.TestReport) -> None:
-        """Where pytest's verdict is not the flow's own: a mark, or a fixture that skipped or raised."""
-        outcome = item.outcome or pending_outcome(item.case)
-        if hasattr(report, "wasxfail"):
-            amended = replace(outcome, expected_to_fail=True, problem=outcome.problem if item.outcome else "xfail")
-        elif report.skipped and isinstance(report.longrepr, tuple):
-            if item.outcome:
-                return
-            amended = replace(outcome, status="skipped", problem=report.longrepr[2].removeprefix("Skipped: "))
-        elif item.outcome and item.outcome.went_wrong and report.when == "call":
-            return
-        else:
-            crash = getattr(getattr(report.longrepr, "reprcrash", None), "message", report.longreprtext)
-            what = "the test" if report.when == "call" else f"its {report.when}"
-            problem = printable_lines(f"{what} failed: {crash}")
-            amended = replace(
-                outcome, status="failed" if report.when == "call" and item.outcome else "error", problem=problem
-            )
-        self._tell(item, amended)
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_teardown(self, nextitem: pytest.Item | None) -> None:
@@ -203,15 +287,28 @@ class FlowSession:
         if nextitem is None:
             self._stop_jobs()
 
+    def pytest_keyboard_interrupt(self, excinfo: pytest.ExceptionInfo[BaseException]) -> None:
+        if self._selected and (cause := cause_of(excinfo, self._config)):
+            self._tell(events.Interrupted(cause))
+
     @pytest.hookimpl(tryfirst=True)
     def pytest_sessionfinish(self) -> None:
+        self._end_turn()
         self._stop_jobs()
         if self._jobs:
             self._jobs.close()
-            if self._jobs.ran_alone and isinstance(self._reporter, Reporter):
-                self._reporter.notes.append(ran_alone_line(self._jobs.ran_alone))
-        self._run.close()
+            if self._jobs.ran_alone:
+                self._tell(events.Remark(ran_alone_line(self._jobs.ran_alone)))
+        self._engine.close()
 
     def _stop_jobs(self) -> None:
-        if self._jobs and (count := self._jobs.stop()) and isinstance(self._reporter, Reporter):
-            self._reporter.notes.append(f"stopped with {counted(count, 'more flow')} begun; history has their steps")
+        begun = self._jobs.stop() if self._jobs else {}
+        for test, result in begun.items():
+            outcome = self._take(result, test)
+            reason = "it had begun, ahead of its turn, when the run stopped"
+            record = replace(outcome.record, status="incomplete", problem=None, reason=reason)
+            # An execution that an earlier test shared keeps its outcome.
+            if result.own not in self._shared or self._shared[result.own] is outcome:
+                self._report(test, replace(outcome, record=record))
+        if begun:
+            self._tell(events.Remark(f"stopped with {counted(len(begun), 'more flow')} begun; history has their steps"))

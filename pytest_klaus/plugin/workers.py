@@ -1,29 +1,82 @@
-"""pytest-xdist: each worker has an execnet channel of its own to the controller's reporter.
+"""Carries events to the reporter. Under pytest-xdist, each worker has an execnet channel of its own for that.
 
-Records do not ride on test reports, which every other plugin would count and which wait for a flow's end.
+Events do not ride on test reports, which every other plugin would count and which wait for a flow's end.
 """
 
-from dataclasses import asdict
+import _thread
+import signal
+import time
+from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import pytest
 
 from pytest_klaus.plugin.reporter import Reporter
+from pytest_klaus.plugin.signals import Signals
 
 if TYPE_CHECKING:
-    from pytest_klaus.outcomes import FlowOutcome
-    from pytest_klaus.records import StepRecord
+    from pytest_klaus.plugin.events import Event
 
 _CHANNEL = pytest.StashKey[Any]()
 _INPUT = "klaus"
+_PLUGIN = "klaus-workers"
+# A terminal sends Ctrl-C to the workers as well. They get this long to notice it before they are told.
+_NOTICE_SECONDS = 0.3
+_CLEANUP_SECONDS = 120
+
+
+class _Workers:
+    """The controller's ends of the channels."""
+
+    def __init__(self, reporter: Reporter) -> None:
+        self._reporter = reporter
+        self._channels: dict[str | None, Any] = {}
+
+    def open_channel(self, gateway: Any) -> Any:
+        channel = self._channels[gateway.id] = gateway.newchannel()
+        channel.setcallback(partial(self._receive, gateway.id), endmarker=None)
+        return channel
+
+    def _receive(self, worker: str, message: bytes | None) -> None:
+        if message is None:
+            self._channels.pop(worker, None)
+            return
+        from msgspec import convert
+
+        from pytest_klaus.plugin.events import Event
+        from pytest_klaus.values import parse_line
+
+        if raised := self._reporter.receive(convert(parse_line(message), Event), worker):
+            self._send(worker, raised.encode("utf-8", "backslashreplace"))
+
+    def _send(self, worker: str | None, message: bytes | None) -> None:
+        with suppress(KeyError, OSError):
+            self._channels[worker].send(message)
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_sessionfinish(self) -> None:
+        """xdist is about to cut the workers off. After an interruption, their flows get to clean up first."""
+        if self._reporter.was_interrupted:
+            with suppress(KeyboardInterrupt):
+                self._wait(_NOTICE_SECONDS)
+                for worker in self._reporter.busy_workers:
+                    self._send(worker, None)
+                self._wait(_CLEANUP_SECONDS)
+
+    def _wait(self, seconds: float) -> None:
+        give_up_at = time.monotonic() + seconds
+        while self._reporter.busy_workers & set(self._channels) and time.monotonic() < give_up_at:
+            time.sleep(0.02)
 
 
 def enlist(node: Any, run_id: str) -> None:
     """On the controller, for each worker."""
-    channel = node.gateway.newchannel()
-    channel.setcallback(partial(_receive, Reporter.of(node.config, run_id), node.gateway.id))
-    node.workerinput[_INPUT] = run_id, channel
+    plugins = node.config.pluginmanager
+    if not plugins.has_plugin(_PLUGIN):
+        plugins.register(_Workers(Reporter.of(node.config, run_id)), _PLUGIN)
+    node.workerinput[_INPUT] = run_id, plugins.get_plugin(_PLUGIN).open_channel(node.gateway)
 
 
 def join(config: Any) -> str | None:
@@ -32,38 +85,33 @@ def join(config: Any) -> str | None:
     return None if run_id is None else str(run_id)
 
 
-def _receive(reporter: Reporter, worker: str, message: bytes) -> None:
-    from msgspec import convert
+def listener_for(config: pytest.Config, run_id: str, mask: Callable[[str], str]) -> "Callable[[Event], None]":
+    """The function that takes this process's events."""
+    from pytest_klaus.plugin.events import HookRaised
+    from pytest_klaus.values import dump_json
 
-    from pytest_klaus.outcomes import FlowOutcome
-    from pytest_klaus.records import StepRecord
-    from pytest_klaus.values import parse_line
+    if (channel := config.stash.get(_CHANNEL, None)) is None:
+        reporter = Reporter.of(config, run_id)
 
-    kind, content, detail = parse_line(message)
-    if kind == "step":
-        reporter.step_ended(convert(content, StepRecord), keep=detail)
-    else:
-        reporter.flow_ended(FlowOutcome.from_dict(content | {"key": f"{worker}|{content['key']}"}), position=detail)
+        def tell(event: "Event") -> None:
+            if raised := reporter.receive(event):
+                reporter.receive(HookRaised(mask(raised)))
 
+        return tell
 
-class Relay:
-    """Stands in for the reporter on a worker. It sends bytes, since execnet cannot carry a lone surrogate."""
+    def send(event: "Event") -> None:
+        """As bytes, since execnet cannot carry a lone surrogate."""
+        with suppress(OSError):
+            channel.send(dump_json(event))
 
-    def __init__(self, channel: Any) -> None:
-        self._channel = channel
+    def answer(message: bytes | None) -> None:
+        """The controller sends what a hook raised, to be masked, or None when it was interrupted."""
+        if message is not None:
+            send(HookRaised(mask(message.decode())))
+        elif not signals.was_interrupted:
+            _thread.interrupt_main(signal.SIGTERM)
 
-    def step_ended(self, record: "StepRecord", *, keep: bool) -> None:
-        self._send("step", record, keep)
-
-    def flow_ended(self, outcome: "FlowOutcome", *, position: int) -> None:
-        self._send("flow", asdict(outcome), position)
-
-    def _send(self, *message: object) -> None:
-        from pytest_klaus.values import dump_json
-
-        self._channel.send(dump_json(message))
-
-
-def reporter_for(config: pytest.Config, run_id: str) -> Reporter | Relay:
-    channel = config.stash.get(_CHANNEL, None)
-    return Reporter.of(config, run_id) if channel is None else Relay(channel)
+    signals = Signals.of(config)
+    signals.notice_ctrl_c()
+    channel.setcallback(answer)
+    return send

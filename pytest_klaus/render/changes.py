@@ -1,10 +1,14 @@
 """Differences between executions, as text."""
 
 import os
+from typing import TYPE_CHECKING
 
-from pytest_klaus.findings import Difference, LastPass
+from pytest_klaus.differences import Difference
 from pytest_klaus.render.text import clipped, local_time, short_commit, short_id, shown_value
 from pytest_klaus.values import counted, type_name
+
+if TYPE_CHECKING:
+    from pytest_klaus.history.baselines import LastPass
 
 STILL_LEARNING = "Ids and timestamps are told from real changes once a step has passed twice before the later run."
 
@@ -41,7 +45,7 @@ def noise_note(hidden: int) -> str:
     return f"{counted(hidden, 'noisy value')} hidden"
 
 
-def last_pass_lines(last: LastPass, *, has_response: bool) -> list[str]:
+def last_pass_lines(last: "LastPass", *, has_response: bool) -> list[str]:
     commit = short_commit(last.record.git)
     when = f"{local_time(last.started_at)}{f', commit {commit}' if commit else ''}, run {short_id(last.record.run_id)}"
     # The status first, then what vanished or took another type: an assertion rarely trips over an addition.

@@ -6,9 +6,9 @@ import shlex
 from collections.abc import Iterable, Iterator
 from urllib.parse import quote, urlencode
 
+from pytest_klaus.identity import flow_id
 from pytest_klaus.records import MASK, JsonObject, RecordedRequest, StepRecord, header_value
 from pytest_klaus.render.exchange import content_type, missing_body
-from pytest_klaus.render.text import with_row
 from pytest_klaus.urls import HEADERS_FOR_ANY_ORIGIN, quote_target
 from pytest_klaus.values import ABSENT, as_text, compact
 
@@ -23,7 +23,7 @@ def curl_script(run: Iterable[tuple[StepRecord, bool]]) -> Iterator[str]:
     yield "#!/bin/sh\n"
     given_cookies = set()
     for record, is_wanted in run:
-        flow = with_row(record.flow, record.iteration)
+        flow = flow_id(record).title
         if is_wanted and record.request:
             lines = curl_lines(record, may_lack_cookies=flow in given_cookies)
             yield "\n".join(["", _comment(f"{flow} / {record.step}"), *lines, ""])

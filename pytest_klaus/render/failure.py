@@ -3,11 +3,11 @@
 import difflib
 from itertools import groupby
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from pytest_klaus.errors import Place
-from pytest_klaus.findings import LastPass
-from pytest_klaus.outcomes import Evidence, FlowOutcome
+from pytest_klaus.identity import step_id
+from pytest_klaus.outcomes import FlowOutcome
 from pytest_klaus.records import RecordedAssertion, StepRecord
 from pytest_klaus.render.changes import from_first_difference, last_pass_lines
 from pytest_klaus.render.curl import curl_lines
@@ -15,6 +15,9 @@ from pytest_klaus.render.exchange import Room, labelled, request_lines, response
 from pytest_klaus.render.problems import location, source_lines
 from pytest_klaus.render.text import clipped, printable, printable_lines, shown_value
 from pytest_klaus.values import as_text, compact, counted, indented
+
+if TYPE_CHECKING:
+    from pytest_klaus.history.baselines import LastPass
 
 _ROOM = Room(headers=5, body_lines=8, items=6, width=110)
 _ASSERTIONS = 6
@@ -42,14 +45,15 @@ def _is_consequence(result: RecordedAssertion) -> bool:
     return result.kind not in ("expect", "until", "abortIf")
 
 
-def step_text(evidence: Evidence, base: Path, last_pass: LastPass | None) -> str:
-    record = evidence.record
+def step_text(
+    record: StepRecord, step_place: Place, assertion_places: list[Place], base: Path, last_pass: "LastPass | None"
+) -> str:
     verb = "failed" if record.status == "failed" else "ended in an error"
-    lines = [f'step "{clipped(record.step, 200)}" {verb} at {location(evidence.step_place, base)}', ""]
+    lines = [f'step "{clipped(step_id(record).title, 200)}" {verb} at {location(step_place, base)}', ""]
     if record.error is not None:
-        lines += [f"  {clipped(record.error, 1000)}", *source_lines(evidence.step_place, with_caret=False)]
+        lines += [f"  {clipped(record.error, 1000)}", *source_lines(step_place, with_caret=False)]
     failed = [result for result in record.assertions if not result.ok]
-    shown = sorted(zip(failed, evidence.assertion_places, strict=True), key=lambda pair: _is_consequence(pair[0]))
+    shown = sorted(zip(failed, assertion_places, strict=True), key=lambda pair: _is_consequence(pair[0]))
     for place, at_place in groupby(shown[:_ASSERTIONS], key=lambda pair: pair[1]):
         lines += _assertion_lines([result for result, _ in at_place], place, base)
     if len(failed) > _ASSERTIONS:
@@ -97,22 +101,23 @@ def _exchange_lines(record: StepRecord) -> list[str]:
 def flow_headline(flow: FlowOutcome) -> str:
     first = next((step for step in flow.steps if step.went_wrong), None)
     return (
-        f'step "{clipped(first.name, 100)}": {first.headline}' if first else printable(flow.problem.partition("\n")[0])
+        f'step "{clipped(first.name, 100)}": {first.headline}' if first else printable(flow.remark.partition("\n")[0])
     )
 
 
 def needed_flow_text(flow: FlowOutcome, *, in_full: bool) -> str:
-    return f'in the flow "{printable(flow.name)}", {flow_text(flow) if in_full else flow_headline(flow)}'
+    return f'in the flow "{printable(flow.record.flow)}", {flow_text(flow) if in_full else flow_headline(flow)}'
 
 
 def flow_text(flow: FlowOutcome) -> str:
     wrong = [step for step in flow.steps if step.went_wrong]
-    blocks = [printable_lines(flow.problem)] if flow.problem else []
+    blocks = [printable_lines(flow.remark)] if flow.remark else []
+    blocks += [f"row {flow.record.iteration}: {shown_value(flow.row, 500)}"] if flow.row else []
     blocks += [step.text for step in wrong[:_STEPS_IN_FULL]]
     if others := wrong[_STEPS_IN_FULL:]:
         blocks.append(
             "\n".join(
-                f'step "{clipped(step.name, 100)}" ({printable(flow.file)}:{step.line}): {step.headline}'
+                f'step "{clipped(step.name, 100)}" ({printable(flow.record.file or "")}:{step.line}): {step.headline}'
                 for step in others
             )
         )

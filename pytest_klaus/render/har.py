@@ -5,9 +5,9 @@ from http import HTTPStatus
 from typing import Any
 from urllib.parse import parse_qsl, urlencode
 
+from pytest_klaus.identity import flow_id
 from pytest_klaus.records import JsonObject, RecordedEvent, RecordedRequest, RecordedResponse, StepRecord, header_value
 from pytest_klaus.render.exchange import content_type, missing_body
-from pytest_klaus.render.text import with_row
 from pytest_klaus.values import ABSENT, as_text
 
 _PHRASES = {status.value: status.phrase for status in HTTPStatus}
@@ -27,7 +27,7 @@ def _entry(record: StepRecord, request: RecordedRequest) -> JsonObject:
         "response": _response(record),
         "cache": {},
         "timings": {"send": 0, "wait": record.duration_ms, "receive": 0},
-        "comment": f"{with_row(record.flow, record.iteration)} / {record.step}: {record.status}",
+        "comment": f"{flow_id(record).title} / {record.step}: {record.status}",
     }
     if record.kind == "ws":
         entry["_webSocketMessages"] = [

@@ -1,35 +1,45 @@
 """What history queries print as JSON."""
 
-from pytest_klaus.findings import Difference, Exposure, RunSummary, StepComparison, StepStats
+from typing import TYPE_CHECKING
+
+from pytest_klaus.differences import Difference
 from pytest_klaus.records import STATUSES, JsonObject, timestamp
+from pytest_klaus.runs import Run
 from pytest_klaus.values import ABSENT
 
+if TYPE_CHECKING:
+    from pytest_klaus.history.audit import Exposure
+    from pytest_klaus.history.comparison import StepComparison
+    from pytest_klaus.history.stats import StepStats
 
-def run_summary_json(run: RunSummary) -> JsonObject:
-    fields = {"runId": run.run_id, "startedAt": timestamp(run.started_at), "durationMs": run.duration_ms}
-    fields |= {"status": run.status, "flows": len(run.flows)} | {status: run.counts[status] for status in STATUSES}
-    return fields | {key: value for key, value in (("env", run.env), ("git", run.git)) if value}
+
+def _given(**fields: object) -> JsonObject:
+    return {key: value for key, value in fields.items() if value}
 
 
-def stats_json(stats: StepStats) -> JsonObject:
-    fields: JsonObject = {"flow": stats.flow, "step": stats.step} | ({"env": stats.env} if stats.env else {})
+def run_summary_json(run: Run) -> JsonObject:
+    fields: JsonObject = {"runId": run.run_id, "startedAt": timestamp(run.started_at), "durationMs": run.duration_ms}
+    fields |= {"status": run.status, "flows": run.flow_count} | {status: run.counts[status] for status in STATUSES}
+    return fields | _given(env=run.env, git=run.git) | {"problems": run.problems}
+
+
+def stats_json(stats: "StepStats") -> JsonObject:
+    flow = stats.id.flow
+    fields = {"flow": flow.name, "step": stats.id.step} | _given(file=flow.file, env=flow.env)
     fields |= {str(status): count for status, count in stats.counts.items()} | {"retried": stats.retried}
     return fields | {"p50Ms": stats.p50_ms, "p95Ms": stats.p95_ms, "flaky": stats.flaky, "slower": stats.slower}
 
 
-def exposure_json(exposure: Exposure, lines: int) -> JsonObject:
+def exposure_json(exposure: "Exposure", lines: int) -> JsonObject:
     return {name: getattr(exposure, name) for name in ("flow", "step", "place", "kind", "setting")} | {"lines": lines}
 
 
-def comparison_json(step: StepComparison) -> JsonObject:
-    fields: JsonObject = {"flow": step.flow, "step": step.step} | (
-        {"iteration": step.iteration} if step.iteration else {}
-    )
-    return fields | {
-        "state": step.state,
-        "differences": [*map(_difference_json, step.differences)],
-        "hidden": step.hidden,
-    }
+def comparison_json(step: "StepComparison") -> JsonObject:
+    flow = step.id.flow
+    fields = {"flow": flow.name, "step": step.id.step}
+    fields |= _given(file=flow.file, iteration=flow.iteration, param=flow.param, loop=step.id.loop)
+    differences = [*map(_difference_json, step.differences)]
+    return fields | {"state": step.state, "differences": differences, "hidden": step.hidden}
 
 
 def _difference_json(difference: Difference) -> JsonObject:

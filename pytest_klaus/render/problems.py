@@ -44,6 +44,12 @@ def problems_text(problems: Iterable[Problem], base: Path) -> str:
     return "\n".join(blocks)
 
 
+def problem_line(problem: Problem, base: Path) -> str:
+    """Without the source line, which is not masked."""
+    remedy = f"; {clipped(problem.remedy, 400)}" if problem.remedy else ""
+    return f"{location(problem.place, base)}: {clipped(problem.message, 400)}{remedy}"
+
+
 def problem_json(problem: Problem, base: Path) -> JsonObject:
     place = problem.place
     fields = {"file": shown_path(place.file, base), "line": place.line, "column": place.column}

@@ -4,14 +4,16 @@ from collections.abc import Iterable, Iterator
 
 from rich.text import Text
 
-from pytest_klaus.findings import RunSummary
+from pytest_klaus.history.stored_run import StoredFlow
+from pytest_klaus.identity import distinct_titles, flow_id, step_id
 from pytest_klaus.outcomes import FlowOutcome, RunOutcome
-from pytest_klaus.records import StepRecord
+from pytest_klaus.records import StepRecord, worst
 from pytest_klaus.render.exchange import Room, labelled, request_lines, response_lines
 from pytest_klaus.render.failure import flow_text
-from pytest_klaus.render.summary import counts_text
+from pytest_klaus.render.summary import counts_text, problem_lines
 from pytest_klaus.render.tables import STYLES, status_text
-from pytest_klaus.render.text import clipped, duration, local_time, printable, short_commit, with_row
+from pytest_klaus.render.text import clipped, duration, local_time, printable, short_commit
+from pytest_klaus.runs import Run
 from pytest_klaus.values import as_text, counted
 
 _BRIEF = Room(headers=0, body_lines=6, items=4, width=100)
@@ -21,37 +23,50 @@ _BRIEF_ASSERTIONS = 10
 
 
 def flow_line(flow: FlowOutcome) -> Text:
-    detail = f"{counted(len(flow.steps), 'step')}, {duration(flow.duration_ms)}" if flow.steps else flow.problem
-    detail = "expected to fail" if flow.expected_to_fail else clipped(detail.partition("\n")[0], 100)
-    return Text.assemble(
-        status_text(flow.verdict, 8), printable(flow.title), (f"  {printable(flow.file)}, {detail}", "dim")
-    )
+    record = flow.record
+    detail = f"{counted(len(flow.steps), 'step')}, {duration(record.duration_ms)}" if flow.steps else flow.remark
+    detail = "expected to fail" if record.expected_to_fail else clipped(detail.partition("\n")[0], 100)
+    title = printable(flow_id(record).title)
+    return Text.assemble(status_text(record.verdict, 8), title, (f"  {printable(record.file or '')}, {detail}", "dim"))
 
 
-def failure_parts(run: RunOutcome) -> Iterator[Text]:
-    for flow in run.flows:
-        if flow.went_wrong and not flow.expected_to_fail:
-            yield Text(f"\n--- {printable(flow.title)} ---", STYLES[flow.status])
+def failure_parts(outcome: RunOutcome) -> Iterator[Text]:
+    titles = distinct_titles(flow_id(flow.record) for flow in outcome.flows)
+    for flow in outcome.flows:
+        if flow.record.went_wrong and not flow.record.expected_to_fail:
+            yield Text(f"\n--- {printable(titles[flow_id(flow.record)])} ---", STYLES[flow.record.status])
             yield Text(flow_text(flow))
 
 
-def run_heading(run: RunSummary) -> Text:
+def run_heading(run: Run) -> Text:
     facts = [local_time(run.started_at), *([f"env {clipped(run.env, 80)}"] if run.env else [])]
     facts += [f"commit {short_commit(run.git)}"] if run.git else []
     return Text.assemble(status_text(run.status), f"  {', '.join(facts)}")
 
 
-def stored_run_parts(run: RunSummary, records: Iterable[StepRecord], *, in_full: bool) -> Iterator[Text]:
+def stored_run_parts(run: Run, flows: Iterable[StoredFlow], *, in_full: bool) -> Iterator[Text]:
     yield Text.assemble((f"run {clipped(run.run_id, 80)}", "bold"), "\n", run_heading(run))
-    steps = f"{counted(run.counts.total(), 'step')} ({counts_text(run.counts)})"
-    yield Text(f"{counted(len(run.flows), 'flow')}, {steps} in {duration(run.duration_ms)}")
-    heading = None
-    for record in records:
-        if heading != (heading := (with_row(record.flow, record.iteration), record.file or "")):
-            yield Text.assemble("\n", (printable(heading[0]), "bold"), (f"  {printable(heading[1])}".rstrip(), "dim"))
-        yield _step_line(record)
-        if in_full or record.went_wrong:
-            yield from _details(record, in_full=in_full)
+    steps = counted(run.counts.total(), "step") + (f" ({counts_text(run.counts)})" if run.counts else "")
+    yield Text(f"{counted(run.flow_count, 'flow')}, {steps} in {duration(run.duration_ms)}")
+    if run.problems:
+        yield Text("\nproblems", "bold")
+        yield from (Text(f"  {line}", STYLES["error"]) for line in problem_lines(run))
+    for flow in flows:
+        yield _flow_heading(flow)
+        for record in (entry.record() for entry in flow.steps):
+            yield _step_line(record)
+            if in_full or record.went_wrong:
+                yield from _details(record, in_full=in_full)
+
+
+def _flow_heading(flow: StoredFlow) -> Text:
+    """With the flow's status where its steps do not tell it."""
+    counts, facts = flow.execution.counts, ", ".join(filter(None, [flow.file_note, flow.try_note]))
+    heading = Text.assemble("\n", (printable(flow.title), "bold"), (f"  {printable(facts)}".rstrip(), "dim"))
+    if not counts or flow.status != worst(set(counts)):
+        remark = f": {clipped(flow.remark, 300)}" if flow.remark else ""
+        heading += Text.assemble("  ", status_text(flow.status), (remark, "dim"))
+    return heading
 
 
 def _step_line(record: StepRecord) -> Text:
@@ -59,7 +74,7 @@ def _step_line(record: StepRecord) -> Text:
     if request := record.request:
         answer = record.response.status if record.response else "---"
         detail = f"{duration(record.duration_ms):>7}  {answer}  {request.method} {request.url}"
-    name = Text(clipped(record.step, 80))
+    name = Text(clipped(step_id(record).title, 80))
     name.pad_right(max(_NAME_WIDTH - name.cell_len, 0) if detail else 0)
     return Text.assemble("  ", status_text(record.status, 8), name, (f" {clipped(detail, 160)}".rstrip(), "dim"))
 

@@ -1,21 +1,45 @@
 """The closing lines of a run."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from typing import Any
 
-from pytest_klaus.outcomes import RunOutcome, step_counts
-from pytest_klaus.records import STATUSES, Status
+from pytest_klaus.records import STATUSES
+from pytest_klaus.render.text import clipped, printable
+from pytest_klaus.run_records import RunProblem
+from pytest_klaus.runs import Run
 from pytest_klaus.values import counted
 
+_PROBLEMS = 20
 
-def counts_text(counts: Mapping[Status, int]) -> str:
+
+def counts_text(counts: Mapping[Any, int]) -> str:
     parts = (counted(counts[s], "error") if s == "error" else f"{counts[s]:,} {s}" for s in STATUSES if counts.get(s))
     return ", ".join(parts)
 
 
-def totals_line(run: RunOutcome) -> str:
-    tallies = (("flow", Counter(flow.verdict for flow in run.flows)), ("step", step_counts(run.flows)))
-    return ", ".join(f"{counted(c.total(), noun)}{f' ({counts_text(c)})' if c else ''}" for noun, c in tallies)
+def summary_lines(run: Run, command: str, notes: Iterable[str]) -> list[str]:
+    """`command` shows the run in history, if it is there."""
+    tallies = (("flow", Counter(flow.status for flow in run.flows)), ("step", run.counts))
+    totals = ", ".join(f"{counted(c.total(), noun)}{f' ({counts_text(c)})' if c else ''}" for noun, c in tallies)
+    unloaded = sum(problem.file is not None for problem in run.problems_outside_flows)
+    lines = [f"{totals}; status {run.status}" + (f"; see {command}" if command else "")]
+    lines += [f"{counted(unloaded, 'file')} did not load"] if unloaded else []
+    lines += [clipped(p.message.partition("\n")[0], 300) for p in run.problems_outside_flows if p.file is None]
+    return [*lines, *map(printable, notes)]
+
+
+def problem_text(problem: RunProblem) -> str:
+    """A load problem starts with its own place, which may be in another file than the flow's."""
+    is_said = problem.file is None or problem.message.startswith(f"{problem.file}:")
+    where = f"{problem.flow} ({problem.file})" if problem.flow else problem.file
+    return problem.message if is_said else f"{where}: {problem.message}"
+
+
+def problem_lines(run: Run) -> list[str]:
+    lines = [clipped(line, 500) for problem in run.problems for line in problem_text(problem).split("\n")]
+    more = [f"... {counted(len(lines) - _PROBLEMS, 'more line')}; klaus history runs --json has them"]
+    return lines if len(lines) <= _PROBLEMS else lines[:_PROBLEMS] + more
 
 
 def ran_alone_line(causes: Counter[str]) -> str:

@@ -8,13 +8,16 @@ from typing import Any
 from rich.table import Column, Table
 from rich.text import Text
 
-from pytest_klaus.findings import RunSummary, Sample, StepStats
+from pytest_klaus.history.stats import Sample, StepStats
+from pytest_klaus.identity import distinct_titles
 from pytest_klaus.records import JsonObject
 from pytest_klaus.render.summary import counts_text
 from pytest_klaus.render.text import clipped, duration, local_time, short_commit, short_id
+from pytest_klaus.runs import Run
 from pytest_klaus.values import as_text, is_number
 
 STYLES = {"passed": "green", "failed": "bold red", "error": "bold magenta", "skipped": "yellow"}
+STYLES |= {"incomplete": "bold yellow", "running": "cyan"}
 
 _TREND_LENGTH = 12
 _UNBROKEN = ("startedAt", "runId", "status", "durationMs")
@@ -55,14 +58,14 @@ def _cell(field: str, value: Any) -> Text:
     return Text(short_id(value) if field == "runId" else clipped(as_text(value), 300))
 
 
-def runs_table(runs: list[RunSummary]) -> Table:
+def runs_table(runs: list[Run]) -> Table:
     columns = [_whole("run"), _whole("started"), _whole("status"), _whole("flows", is_number=True), _name("steps")]
     columns += [_whole("took", is_number=True)]
     optional = {"env": [clipped(run.env, 40) for run in runs], "commit": [short_commit(run.git) for run in runs]}
     optional = {header: cells for header, cells in optional.items() if any(cells)}
     table = _table(*columns, *map(_name, optional))
     for index, run in enumerate(runs):
-        cells = [str(len(run.flows)), counts_text(run.counts), duration(run.duration_ms)]
+        cells = [str(run.flow_count), counts_text(run.counts), duration(run.duration_ms)]
         cells += [column[index] for column in optional.values()]
         table.add_row(
             Text(short_id(run.run_id)), local_time(run.started_at), status_text(run.status), *map(Text, cells)
@@ -76,18 +79,18 @@ def stats_table(steps: list[StepStats]) -> Table:
     counts = {header: key for header, key in counts.items() if key == "passed" or any(row[key] for row in numbers)}
     right = (_whole(header, is_number=True) for header in (*counts, "p50", "p95"))
     table = _table(_name("step"), *right, _whole("trend"), _whole(""))
+    titles = distinct_titles(step.id.flow._replace(env=None) for step in steps)
     heading = None
     for step, row in zip(steps, numbers, strict=True):
-        if heading != (heading := (step.flow, step.env)):
-            table.add_row(
-                Text.assemble(
-                    (clipped(step.flow, 80), "bold"), (f" ({clipped(step.env, 40)})" if step.env else "", "dim")
-                )
-            )
+        if heading != (heading := step.id.flow):
+            title, env = clipped(titles[heading._replace(env=None)], 160), clipped(heading.env or "", 40)
+            table.add_row(Text.assemble((title, "bold"), (f" ({env})" if env else "", "dim")))
         tallies = (Text(f"{row[key]:,}", STYLES.get(key, "") if row[key] else "dim") for key in counts.values())
         times = ("" if value is None else duration(value) for value in (step.p50_ms, step.p95_ms))
         marks = Text(" ".join(mark for mark in ("flaky", "slower") if getattr(step, mark)), "bold yellow")
-        table.add_row(Text(f"  {clipped(step.step, 80)}"), *tallies, *times, _trend(step.trend[-_TREND_LENGTH:]), marks)
+        table.add_row(
+            Text(f"  {clipped(step.id.step, 80)}"), *tallies, *times, _trend(step.trend[-_TREND_LENGTH:]), marks
+        )
     return table
 
 

@@ -63,7 +63,3 @@ def short_id(run_id: str) -> str:
 
 def short_commit(git: Git | None) -> str:
     return printable(git.commit[:7]) + ("+dirty" if git.dirty else "") if git and git.commit else ""
-
-
-def with_row(flow: str, iteration: int | None) -> str:
-    return flow if iteration is None else f"{flow} #{iteration}"

@@ -7,6 +7,7 @@ from flask import Flask, Response, g
 from werkzeug.exceptions import HTTPException
 
 from pytest_klaus.errors import UsageError
+from pytest_klaus.history.run_log import lock_files
 from pytest_klaus.history.store import day_files
 from pytest_klaus.ui.flow_pages import FlowPages
 from pytest_klaus.ui.guard import Guard
@@ -33,7 +34,7 @@ def create_app(store: Path, guard: Guard) -> Flask:
     @app.before_request
     def note_state() -> None:
         """A text that differs whenever a live page would. Taken first, so that a page misses no change."""
-        state = [(file.path, file.version()) for file in day_files(store)], launcher.states()
+        state = [(file.path, file.version()) for file in day_files(store)], lock_files(store), launcher.states()
         g.state = hashlib.sha256(ascii(state).encode()).hexdigest()
 
     @app.get("/changes")

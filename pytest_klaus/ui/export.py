@@ -7,19 +7,19 @@ from importlib.resources import files
 
 from markupsafe import Markup
 
-from pytest_klaus.history.entries import Entry
 from pytest_klaus.history.reader import Reader
-from pytest_klaus.ui.run_model import RunModel
+from pytest_klaus.history.stored_run import StoredFlow, StoredRun
+from pytest_klaus.ui.run_page import RunPage
 from pytest_klaus.ui.templating import TEMPLATES
 
 
-def run_page(reader: Reader, whole: list[Entry], shown: list[Entry]) -> Iterator[str]:
+def run_page(reader: Reader, stored: StoredRun, shown: list[StoredFlow]) -> Iterator[str]:
     style, script = (
         (files("pytest_klaus.ui") / "static" / name).read_text(encoding="utf-8") for name in ("app.css", "app.js")
     )
     policy = f"default-src 'none'; style-src {_hash(style)}; script-src {_hash(script)}"
     inlined = {"style": Markup(style), "script": Markup(script), "policy": policy}
-    return TEMPLATES.get_template("run.html").generate(run=RunModel(reader, whole, shown), inlined=inlined)
+    return TEMPLATES.get_template("run.html").generate(run=RunPage(reader, stored, shown), inlined=inlined)
 
 
 def _hash(text: str) -> str:

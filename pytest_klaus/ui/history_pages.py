@@ -7,17 +7,18 @@ from pathlib import Path
 from flask import Response, abort, request
 
 from pytest_klaus.errors import UsageError
-from pytest_klaus.findings import RunSummary
 from pytest_klaus.history.comparison import compare_runs
 from pytest_klaus.history.entries import Entry
 from pytest_klaus.history.listing import Filter
 from pytest_klaus.history.reader import Reader
-from pytest_klaus.history.runs import SummaryCache, find_run, newest_runs, run_order, summary_of
+from pytest_klaus.history.runs import SummaryCache, find_run, newest_runs, run_order
 from pytest_klaus.history.stats import step_stats
+from pytest_klaus.identity import distinct_titles
 from pytest_klaus.render.text import inert_json
+from pytest_klaus.runs import NOT_GREEN, Run
 from pytest_klaus.ui.launcher import Launcher
 from pytest_klaus.ui.page import render
-from pytest_klaus.ui.run_model import RunModel, locator_of
+from pytest_klaus.ui.run_page import RunPage, locator_of
 
 _RUNS_PER_PAGE = 50
 _TRENDS_PER_PAGE = 60
@@ -37,7 +38,7 @@ class HistoryPages:
             # A position among runs, not a page number: runs that arrive meanwhile shift nothing.
             position = _position(before)
             found = dropwhile(lambda run: run_order(run) >= position, found)
-        statuses = ("failed", "error") if status == "failed" else (status,)
+        statuses = NOT_GREEN if status == "failed" else (status,)
         found = (
             run for run in found if (not status or run.status in statuses) and (not flow or flow in run.flow_names)
         )
@@ -51,7 +52,6 @@ class HistoryPages:
             chosen={"flow": flow, "status": status},
             before=before,
             reader=reader,
-            launches=self._launcher.launches,
         )
 
     def run(self, name: str) -> str:
@@ -59,7 +59,7 @@ class HistoryPages:
         # Read before the lines are: a run that is said to have ended must be shown whole.
         exit_code = launch.exit_code if launch else None
         try:
-            model = RunModel(reader, find_run(reader, name))
+            model = RunPage(reader, find_run(reader, name, self._summaries))
         except UsageError:
             if launch is None:
                 raise
@@ -91,38 +91,38 @@ class HistoryPages:
             return render("compare.html", steps=None)
         names = (request.args.get(key) or recent[index].run_id for key, index in (("a", 1), ("b", 0)))
         a, b = (find_run(reader, name) for name in names)
-        ends = summary_of(a), summary_of(b)
+        ends = a.run, b.run
         choices = sorted({run.run_id: run for run in (*recent, *ends)}.values(), key=run_order, reverse=True)
-        steps = compare_runs(reader, a, b, show_noise=show_noise)
-        return render(
-            "compare.html", a=ends[0], b=ends[1], steps=steps, choices=choices, show_noise=show_noise, reader=reader
-        )
+        steps = compare_runs(reader, a.last_tries, b.last_tries, show_noise=show_noise)
+        shown = {"steps": steps, "titles": distinct_titles(step.id.flow for step in steps), "show_noise": show_noise}
+        return render("compare.html", a=a.run, b=b.run, choices=choices, reader=reader, **shown)
 
     def trends(self) -> str:
         reader = Reader(self._store)
         flow, page = request.args.get("flow", ""), max(request.args.get("page", 1, type=int), 1)
         every = step_stats(reader, Filter())
-        steps = sorted((s for s in every if flow in ("", s.flow)), key=lambda s: (not s.flaky, not s.slower))
+        steps = sorted((s for s in every if flow in ("", s.id.flow.name)), key=lambda s: (not s.flaky, not s.slower))
         return render(
             "trends.html",
             steps=steps[(page - 1) * _TRENDS_PER_PAGE : page * _TRENDS_PER_PAGE],
             has_more=len(steps) > page * _TRENDS_PER_PAGE,
-            flow_names=sorted({stats.flow for stats in every}),
+            flow_names=sorted({stats.id.flow.name for stats in every}),
+            titles=distinct_titles(stats.id.flow._replace(env=None) for stats in every),
             flow=flow,
             page=page,
             reader=reader,
         )
 
-    def _recent(self, reader: Reader) -> list[RunSummary]:
+    def _recent(self, reader: Reader) -> list[Run]:
         return list(islice(newest_runs(reader, self._summaries), _RUNS_PER_PAGE))
 
-    def _located(self, name: str, locator: str) -> tuple[RunModel, Entry]:
+    def _located(self, name: str, locator: str) -> tuple[RunPage, Entry]:
         reader = Reader(self._store)
-        entries = find_run(reader, name)
-        entry = next((entry for entry in entries if locator_of(entry) == locator), None)
+        stored = find_run(reader, name)
+        entry = next((entry for entry in stored.entries if locator_of(entry) == locator), None)
         if entry is None:
             raise UsageError("the run has no such step")
-        return RunModel(reader, entries), entry
+        return RunPage(reader, stored), entry
 
 
 def _position(cursor: str) -> tuple[datetime, str]:

@@ -20,13 +20,6 @@ class Launch:
     exit_code: int | None = None
     output: str = ""
 
-    @staticmethod
-    def status(of_its_lines: str, exit_code: int | None) -> str:
-        """A fixture can fail a run without leaving a line in history."""
-        if exit_code is None:
-            return "running"
-        return "error" if exit_code and of_its_lines != "failed" else of_its_lines
-
 
 class Launcher:
     def __init__(self, store: Path) -> None:

@@ -6,12 +6,13 @@ from urllib.parse import quote, urlencode
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
+from pytest_klaus.identity import step_id
 from pytest_klaus.render import text
 from pytest_klaus.render.changes import STILL_LEARNING, from_first_difference, noise_note
 from pytest_klaus.render.exchange import missing_body, shown_body
-from pytest_klaus.render.summary import counts_text
+from pytest_klaus.render.summary import counts_text, problem_text
 from pytest_klaus.ui.json_tree import body_markup
-from pytest_klaus.ui.run_model import locator_of
+from pytest_klaus.ui.run_page import locator_of
 from pytest_klaus.values import ABSENT, as_text, counted
 
 
@@ -50,8 +51,18 @@ TEMPLATES.filters |= {
             text.short_commit,
             text.short_id,
             text.shown_value,
-            text.with_row,
         ),
-        *(as_text, body_markup, counted, counts_text, locator_of, missing_body, noise_note, shown_body),
+        *(
+            as_text,
+            body_markup,
+            counted,
+            counts_text,
+            locator_of,
+            missing_body,
+            noise_note,
+            problem_text,
+            shown_body,
+            step_id,
+        ),
     )
 }

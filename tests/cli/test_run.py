@@ -12,7 +12,7 @@ def test_the_json_of_a_run(project):
     project.write("flows/test_python.py", "raise SystemExit('only flows are collected')")
     outcome = project.run().expect(4).json
     fine, bad, after = outcome["flows"][0].pop("steps")
-    assert list(outcome) == ["version", "runId", "startedAt", "durationMs", "status", "summary", "flows"]
+    assert list(outcome) == ["version", "runId", "startedAt", "durationMs", "status", "summary", "flows", "problems"]
     assert (outcome["version"], outcome["status"], outcome["runId"]) == (2, "failed", project.lines()[0]["runId"])
     assert outcome["summary"] == {"flows": 1, "steps": 3, "passed": 1, "failed": 1, "error": 0, "skipped": 1}
     assert outcome["flows"][0] | {"durationMs": 0} == {
@@ -62,7 +62,8 @@ def test_exit_codes(project, arguments, code):
         project.flow(name, step)
     result = project.klaus("run", *arguments.split()).expect(code)
     if code in (1, 2):
-        assert (result.out, project.api.requests, bool(result.err)) == ("", [], True)
+        assert (project.api.requests, bool(result.err)) == ([], True)
+        assert result.out == "" or (result.json["status"], bool(result.json["problems"])) == ("error", True)
 
 
 def test_tags(project):

@@ -9,7 +9,7 @@ from pytest_klaus.history.audit import audit
 from pytest_klaus.history.comparison import compare_runs
 from pytest_klaus.history.listing import Filter
 from pytest_klaus.history.reader import Reader
-from pytest_klaus.history.runs import newest_runs, summary_of
+from pytest_klaus.history.runs import find_run, newest_runs
 from pytest_klaus.history.stats import step_stats
 from pytest_klaus.render.curl import curl_script
 from pytest_klaus.render.har import har
@@ -99,6 +99,7 @@ def test_a_run_with_an_error_never_looks_green(project):
         "skipped": 0,
         "env": "live",
         "git": {"commit": "abc", "dirty": False},
+        "problems": [],
     }
     assert len(project.klaus("history", "runs", "--failed").json) == 2
     assert "\nerror " in project.klaus("history", "show", "previous", "--text").out
@@ -214,5 +215,6 @@ def test_any_line_is_read_or_counted_but_breaks_no_query(tmp_path, edits, junk):
     records = [entry.record() for entry in entries]
     assert list(newest_runs(reader)) and step_stats(reader, Filter()) and audit(reader)
     assert compare_runs(reader, entries[:1], entries[-1:]) and har(records, "1")
-    texts = [*curl_script((found, True) for found in records), *run_page(reader, entries, entries)]
-    assert "".join([*texts, *map(str, stored_run_parts(summary_of(entries), records, in_full=True))]).encode()
+    stored = find_run(reader, entries[-1].run_id or run_id(0))
+    texts = [*curl_script((found, True) for found in records), *run_page(reader, stored, stored.flows)]
+    assert "".join([*texts, *map(str, stored_run_parts(stored.run, stored.flows, in_full=True))]).encode()

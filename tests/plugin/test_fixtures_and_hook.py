@@ -72,6 +72,8 @@ def test_trouble_in_a_fixture_is_never_green(project):
     for flow, words in zip(flows[1:], ("no database", "still locked", 'there is no fixture "unknown"'), strict=True):
         assert words in flow["error"]
     assert project.read("klaus-report.tap").count("not ok") == 3
+    (run,) = project.klaus("history", "runs").json
+    assert (run["status"], [problem["flow"] for problem in run["problems"]]) == ("error", ["early", "late", "unknown"])
 
 
 def test_the_hook_gets_each_line_as_its_step_ends(project):

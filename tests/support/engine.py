@@ -4,12 +4,10 @@ import os
 from pathlib import Path
 from unittest.mock import patch
 
+from pytest_klaus.engine.engine import Engine
 from pytest_klaus.engine.interrupts import Stops
-from pytest_klaus.engine.run import Run
-from pytest_klaus.engine.secrets import Secrets
 from pytest_klaus.errors import DefinitionError
 from pytest_klaus.flow.cases import Catalog, Choices
-from pytest_klaus.outcomes import StepOutcome
 from pytest_klaus.render.problems import problems_text
 from pytest_klaus.values import dump_json, parse_json
 from tests.support.project import Folder
@@ -37,20 +35,19 @@ class Flows(Folder):
     def run(self, *, variables=None, fixtures=None, env=None, os_variables=None, allow_protected=False):
         """The status of each flow, by name. `variables` are as from --var, and `fixtures` as from klaus_vars."""
         given = {"base": self.api.url, "ws": self.api.ws_url} | (variables or {})
-        run = Run("run", self.folder, given, Secrets(), self._keep, allow_protected=allow_protected)
+        engine = Engine("run", self.folder, given, self._keep, allow_protected=allow_protected)
         with patch.dict(os.environ, os_variables or {}):
             cases = self.cases(env)
             for case in cases:
-                run.admit(case)
-            run.get_ready()
+                engine.admit(case)
+            engine.learn_secrets()
             try:
-                return {case.flow.name: run.execute(case, [fixtures or {}], Stops()).outcome.status for case in cases}
+                return {case.flow.name: engine.execute(case, [fixtures or {}], Stops()).own.status for case in cases}
             finally:
-                run.close()
+                engine.close()
 
-    def _keep(self, case, step, record, evidence):
+    def _keep(self, case, record):
         self.stored.append(dump_json(record).decode())
-        return StepOutcome(step.name, record.status, record.duration_ms, 0)
 
     def lines(self, folder="history"):
         lines = map(parse_json, self.stored)

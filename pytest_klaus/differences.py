@@ -4,11 +4,10 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from itertools import pairwise
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
 from msgspec.structs import replace
 
-from pytest_klaus.findings import Difference
 from pytest_klaus.records import JsonObject, RecordedResponse, StepRecord
 from pytest_klaus.values import ABSENT, member_path, parse_json, type_name
 
@@ -18,6 +17,14 @@ _NOISY_HEADER = re.compile(
     r"|sec-websocket-accept|x-runtime|x-(?:response|process)-time|x-envoy-upstream-service-time|(?:x-)?rate-?limit-(?:remaining|reset)"
     r"|.*(?:request|correlation|trace|span)-?id"
 )
+
+
+class Difference(NamedTuple):
+    path: str
+    kind: Literal["changed", "type", "added", "removed"]
+    before: Any
+    after: Any
+    is_noise: bool = False
 
 
 def differences(before: StepRecord, after: StepRecord) -> Iterator[Difference]:

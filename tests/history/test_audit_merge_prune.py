@@ -75,3 +75,10 @@ def test_neither_loses_a_line_of_a_running_test(project):
         project.klaus("history", "prune", "--keep-days", "1").expect(0)
     finish(running).expect(0)
     assert len(project.lines()) == 3300
+
+
+def test_merges_at_the_same_time_add_each_line_once(project):
+    store(project, [line(1, str(number)) for number in range(5000)], root="shard")
+    for process in [project.start("-m", "pytest_klaus", "history", "merge", "shard") for _ in range(3)]:
+        finish(process).expect(0)
+    assert len(project.lines()) == 5000

@@ -1,21 +1,16 @@
-"""klaus history merge and klaus history prune."""
+"""klaus history merge."""
 
 from pathlib import Path
 
 import click
 
 from pytest_klaus.cli import reading as common
-from pytest_klaus.cli.output import print_bytes
+from pytest_klaus.cli.output import print_line
 from pytest_klaus.cli.reading import reading, store
 from pytest_klaus.errors import UsageError
 from pytest_klaus.history.reader import Reader
 from pytest_klaus.history.store import FOLDER, day_files, named_store
-from pytest_klaus.render.text import printable
 from pytest_klaus.values import counted
-
-
-def _report(line: str) -> None:
-    print_bytes([printable(line).encode(), b"\n"])
 
 
 @click.command()
@@ -23,7 +18,7 @@ def _report(line: str) -> None:
 @common.dir_option
 def merge(sources: tuple[Path, ...], folder: Path | None) -> None:
     """Take in the lines of other .klaus folders. Doing it twice adds nothing."""
-    from pytest_klaus.history import upkeep
+    from pytest_klaus.history import merging
 
     roots = [named_store(source) for source in sources]
     for source, root in zip(sources, roots, strict=True):
@@ -34,24 +29,5 @@ def merge(sources: tuple[Path, ...], folder: Path | None) -> None:
     target = store(folder)
     for source, root in zip(sources, roots, strict=True):
         with reading(root) as reader:
-            added = upkeep.merge(reader, Reader(target))
-        _report(f"{counted(added, 'line')} added from {source}")
-
-
-@click.command()
-@click.option(
-    "--keep-days", type=click.IntRange(0), metavar="N", required=True, help="Keep today and the N days before."
-)
-@click.option("--dry-run", is_flag=True, help="Only say what would be removed.")
-@common.dir_option
-def prune(keep_days: int, dry_run: bool, folder: Path | None) -> None:
-    """Remove the files of older days."""
-    from pytest_klaus.history import upkeep
-
-    expired = upkeep.expired_files(store(folder), keep_days)
-    for path in expired:
-        if not dry_run:
-            path.unlink(missing_ok=True)
-        _report(f"{'would remove' if dry_run else 'removed'} {path.parent.name}/{path.name}")
-    if not expired:
-        _report("nothing to remove")
+            added = merging.merge(reader, Reader(target))
+        print_line(f"{counted(added, 'line')} added from {source}")

@@ -1,0 +1,192 @@
+"""Executes the flows of one process. It holds what they share: secrets, connections and needed flows."""
+
+import os
+import time
+from collections import defaultdict
+from collections.abc import Hashable, Mapping, Sequence
+from datetime import UTC, datetime
+from functools import cache, cached_property, partial
+from pathlib import Path
+from typing import Any
+
+from pytest_klaus.engine import masking
+from pytest_klaus.engine.context import Context, Shared
+from pytest_klaus.engine.execution import Execution, FlowResult
+from pytest_klaus.engine.git import git_state
+from pytest_klaus.engine.interrupts import Stops
+from pytest_klaus.engine.prerequisites import Prerequisites
+from pytest_klaus.engine.recording import Recorder
+from pytest_klaus.engine.runner import Emit, Runner
+from pytest_klaus.engine.scope import Scope, os_variable
+from pytest_klaus.engine.secrets import Secrets
+from pytest_klaus.errors import StepError
+from pytest_klaus.flow.cases import Case
+from pytest_klaus.flow.loader import credential_variables
+from pytest_klaus.flow.references import named_variables
+from pytest_klaus.language import template
+from pytest_klaus.language.condition import parse_condition
+from pytest_klaus.records import Git, worst
+from pytest_klaus.values import compact
+
+Fixtures = Sequence[Mapping[str, Any]]
+
+
+class Engine:
+    def __init__(
+        self, run_id: str, folder: Path, variables: Mapping[str, str], emit: Emit, *, allow_protected: bool = False
+    ) -> None:
+        self.secrets = Secrets()
+        # Flows that others need are shared, so they stop with the run and not with whichever flow started them.
+        self.stops = Stops()
+        self._run_id = run_id
+        self._folder = folder
+        self._variables = variables
+        self._emit = emit
+        self._allow_protected = allow_protected
+        self._shared = Shared(self.secrets)
+        self._unread: list[Case] = []
+        self._secret_names: defaultdict[Case, set[str]] = defaultdict(set)
+        self._prerequisites = Prerequisites()
+        self._names = cache(_template_names)
+
+    @cached_property
+    def git(self) -> Git | None:
+        return git_state(self._folder)
+
+    def admit(self, case: Case) -> None:
+        """Called for each collected case before any runs. What a flow calls secret is so in the flows it needs."""
+        family = case.with_needs()
+        names = {name for member in family for name in member.flow.secret_names}
+        for member in family:
+            if member not in self._secret_names:
+                self._unread.append(member)
+            self._secret_names[member].update(names, member.config.secrets, credential_variables(member.config.http))
+        for needed in family[:-1]:
+            self._prerequisites.add(needed)
+
+    def learn_secrets(self) -> None:
+        """From all admitted cases. Called on the main thread, before the first request."""
+        unread, self._unread = self._unread, []
+        for case in unread:
+            for name in case.environment.variables | _template_names(case):
+                if name.startswith(template.OS_PREFIX):
+                    os_variable(name, self.secrets, case.config.mask.reveal)
+            self._scope(case, ()).learn_secrets()
+
+    def learn_fixtures(self, case: Case, fixtures: Fixtures) -> None:
+        """The secrets among fixture values, for a flow that may never get to run."""
+        self._scope(case, fixtures).learn_secrets()
+
+    def is_needed(self, case: Case) -> bool:
+        return case in self._prerequisites
+
+    def forget_failures(self, case: Case) -> None:
+        """Before a rerun: the flows that it needs and that went wrong get another try as well."""
+        for member in case.with_needs():
+            self._prerequisites.forget_failures(member)
+
+    def execute(self, case: Case, fixtures: Fixtures, stops: Stops, param: str | None = None) -> FlowResult:
+        """`param` is the masked id of the test's fixture parameters."""
+        if self._protection(case) is True:
+            return FlowResult([], self._refused(case, param))
+        interruptions: list[BaseException] = []
+        done: dict[Case, Execution] = {}
+        lent: dict[Case, dict[str, Any]] = {}
+        for member in case.with_needs():
+            scope = self._scope(member, fixtures)
+            for needed in member.needs:
+                scope.captures.update(lent[needed])
+            borrowed = dict(scope.captures)
+            broken = next((done[needed] for needed in member.needs if done[needed].went_wrong), None)
+            own_param = param if member is case or member.fixture_names else None
+            execute = partial(self._execute, member, own_param, scope, broken, interruptions)
+            if member in self._prerequisites:
+                inputs = self._inputs(member, scope, fixtures), broken
+                done[member] = self._prerequisites.shared(member, inputs, partial(execute, self.stops))
+            if member not in done or (member is case and done[member].param != param):
+                done[member] = execute(stops)
+            lent[member] = borrowed | done[member].captures
+        own = done.pop(case)
+        return FlowResult(list(done.values()), own, interruptions[-1] if interruptions else None)
+
+    def close(self) -> None:
+        self._shared.close()
+
+    def _scope(self, case: Case, fixtures: Fixtures) -> Scope:
+        return Scope(case, self._variables, fixtures, self.secrets, self._secret_names[case])
+
+    def _inputs(self, case: Case, scope: Scope, fixtures: Fixtures) -> Hashable:
+        """The values that the flow would read. Its environment is its own, but may read OS variables."""
+        given = {*scope.captures, *self._variables, *(name for layer in fixtures for name in layer)}
+        values: list[Hashable] = []
+        for name in sorted(self._names(case)):
+            if name.startswith(template.OS_PREFIX):
+                values.append(os_variable(name, self.secrets, case.config.mask.reveal))
+            elif name not in template.GENERATED and not given.isdisjoint((name, name.partition(".")[0])):
+                values.append((name, _spelling(name, scope)))
+            else:
+                values += (
+                    os.environ.get(variable) for variable in _os_variables(case.environment.values.get(name, ""))
+                )
+        return tuple(values)
+
+    def _protection(self, case: Case) -> bool | str:
+        return False if self._allow_protected else case.environment.protected
+
+    def _refused(self, case: Case, param: str | None) -> Execution:
+        problem = f'the environment "{case.environment.name}" is protected: nothing is sent without --allow-protected'
+        return Execution(case, param, datetime.now(UTC), "error", problem=problem)
+
+    def _execute(
+        self,
+        case: Case,
+        param: str | None,
+        scope: Scope,
+        broken: Execution | None,
+        interruptions: list[BaseException],
+        stops: Stops,
+    ) -> Execution:
+        """`broken` is a flow that it needs and that went wrong. `interruptions` is added to."""
+        if self._protection(case) is True:
+            return self._refused(case, param)
+        execution = Execution(case, param, datetime.now(UTC), "error")
+        started = time.perf_counter()
+        scope.learn_secrets()
+        context = Context(case, scope, self._shared, read_only=bool(self._protection(case)))
+        runner = Runner(context, Recorder(context, self._run_id, self.git, param, self.secrets), self._emit, stops)
+        if broken:
+            execution.reason = f'it needs the flow "{broken.case.flow.name}" ({broken.case.file}), which did not pass'
+            runner.skip_all(execution.reason)
+        runner.interruption = interruptions[-1] if interruptions else None
+        runner.run()
+        execution.steps = runner.results
+        execution.status = broken.status if broken else worst({step.status for step in runner.results})
+        if runner.interruption:
+            interruptions.append(runner.interruption)
+            if not execution.went_wrong:
+                execution.status, execution.problem = "error", "the flow was interrupted"
+        execution.captures = runner.captures
+        execution.warnings = [masking.mask_text(warning, self.secrets) for warning in scope.warnings]
+        execution.duration_ms = round((time.perf_counter() - started) * 1000, 2)
+        return execution
+
+
+def _template_names(case: Case) -> frozenset[str]:
+    """The variables that the flow's steps, conditions and settings name."""
+    settings = (settings.node for settings in (case.config.http, case.flow.written.http) if settings)
+    conditions = (parse_condition(step.condition).capture for step in case.flow.steps if step.condition)
+    return frozenset(filter(None, conditions)).union(
+        *case.flow.step_variables.values(), *(named_variables(node, []) for node in settings)
+    )
+
+
+def _spelling(name: str, scope: Scope) -> str | None:
+    try:
+        return compact(scope.value(f"{{{{{name} | typed}}}}"))
+    except StepError:
+        return None
+
+
+def _os_variables(text: str) -> list[str]:
+    names = (part.name for part in template.parse(text) if not isinstance(part, str))
+    return [name.removeprefix(template.OS_PREFIX) for name in names if name.startswith(template.OS_PREFIX)]

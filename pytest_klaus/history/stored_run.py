@@ -1,0 +1,120 @@
+"""A run from history, with each step line under the execution that it belongs to."""
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from datetime import datetime, timedelta
+from functools import cached_property
+
+from pytest_klaus.errors import UsageError
+from pytest_klaus.history.entries import Entry
+from pytest_klaus.identity import FlowId, distinct_titles, flow_id
+from pytest_klaus.runs import FlowTry, Run
+
+
+@dataclass(eq=False)
+class StoredFlow:
+    execution: FlowTry
+    steps: list[Entry] = field(default_factory=list)
+    # Tells it from the other flows of its run.
+    title: str = ""
+    # Which try it is and how many there were, if it was tried again.
+    try_note: str = ""
+
+    @property
+    def started_at(self) -> datetime:
+        return self.execution.record.started_at if self.execution.record else self.steps[0].started_at
+
+    @property
+    def status(self) -> str:
+        return self.execution.status
+
+    @property
+    def went_wrong(self) -> bool:
+        return self.status in ("failed", "error")
+
+    @property
+    def file_note(self) -> str:
+        """Its file, unless the title names it."""
+        file = self.execution.id.file or ""
+        return "" if f"({file})" in self.title else file
+
+    @property
+    def remark(self) -> str:
+        """What there is to say beside its steps and the run's problems."""
+        if (record := self.execution.record) is None:
+            return ""
+        if record.expected_to_fail:
+            return "expected to fail"
+        return (record.problem if self.execution.is_replaced else None) or record.reason or ""
+
+
+@dataclass(eq=False)
+class StoredRun:
+    run: Run
+    # All its step lines, errors included, oldest first.
+    entries: list[Entry]
+
+    @cached_property
+    def flows(self) -> list[StoredFlow]:
+        """In the order in which they started."""
+        flows = [StoredFlow(execution) for execution in self.run.tries]
+        self._hand_out_steps(flows)
+        flows = sorted((flow for flow in flows if flow.steps or flow.execution.record), key=lambda f: f.started_at)
+        titles = distinct_titles(flow.execution.id for flow in flows)
+        replaced = Counter(flow.execution.id for flow in flows if flow.execution.is_replaced)
+        numbers: Counter[FlowId] = Counter()
+        for flow in flows:
+            identity = flow.execution.id
+            flow.title = titles[identity]
+            if replaced[identity]:
+                numbers[identity] += flow.execution.is_replaced
+                number = numbers[identity] if flow.execution.is_replaced else replaced[identity] + 1
+                flow.try_note = f"try {number} of {replaced[identity] + 1}"
+        return flows
+
+    @property
+    def last_tries(self) -> list[Entry]:
+        earlier = {id(entry) for flow in self.flows if flow.execution.is_replaced for entry in flow.steps}
+        return [entry for entry in self.entries if id(entry) not in earlier]
+
+    def select(self, flow: str | None, step: str | None) -> list[Entry]:
+        """Raises UsageError for a name that the run does not have."""
+        of_flow = [entry for entry in self.entries if flow in (None, entry.flow)]
+        if flow is not None and flow not in self.run.flow_names:
+            raise _no_such("flow", flow, (found.execution.id.name for found in self.flows))
+        entries = [entry for entry in of_flow if step in (None, entry.step)]
+        if step is not None and not entries:
+            raise _no_such("step", step, (entry.step for entry in of_flow))
+        return entries
+
+    def narrowed(self, entries: list[Entry], flow: str | None = None, step: str | None = None) -> list[StoredFlow]:
+        """The flows with only these of their steps. One that has none is kept unless a name rules it out."""
+        wanted = set(map(id, entries))
+        flows = (replace(found, steps=[e for e in found.steps if id(e) in wanted]) for found in self.flows)
+        return [f for f in flows if f.steps or (step is None and flow in (None, f.execution.id.name))]
+
+    def _hand_out_steps(self, flows: list[StoredFlow]) -> None:
+        named: dict[tuple[FlowId, datetime, str], list[StoredFlow]] = {}
+        takes_the_rest: dict[FlowId, StoredFlow] = {}
+        for flow in flows:
+            record = flow.execution.record
+            if record is None or record.unfinished:
+                takes_the_rest[flow.execution.id] = flow
+                continue
+            for status, offsets in record.steps.items():
+                for offset in offsets:
+                    started_at = record.started_at + timedelta(milliseconds=offset)
+                    named.setdefault((flow.execution.id, started_at, status), []).append(flow)
+        last = {flow.execution.id: flow for flow in flows}
+        for entry in self.entries:
+            identity = flow_id(entry)
+            owners = named.get((identity, entry.started_at, entry.status))
+            owner = owners.pop(0) if owners else takes_the_rest.get(identity) or last[identity]
+            owner.steps.append(entry)
+
+
+def _no_such(noun: str, name: str, known: Iterable[str]) -> UsageError:
+    names = list(dict.fromkeys(known))
+    listing = ", ".join(names[:8]) + (", ..." if names[8:] else "")
+    return UsageError(f'the run has no {noun} "{name}"; it has: {listing or "none"}')

@@ -1,0 +1,53 @@
+"""What a process that executes flows tells the reporter. Events go one way, and all of them are masked."""
+
+from msgspec import Struct
+
+from pytest_klaus.outcomes import FlowOutcome
+from pytest_klaus.records import Git, StepRecord
+from pytest_klaus.run_records import RunProblem, SelectedFlow
+
+
+class _Event(Struct, tag=True):
+    pass
+
+
+class Collected(_Event):
+    """Every xdist worker says this, and the first counts."""
+
+    flows: list[SelectedFlow]
+    problems: list[RunProblem]
+    git: Git | None
+    keeps_history: bool
+
+
+class FlowBegan(_Event):
+    """`unfinished` stands if the flow never gets another outcome."""
+
+    unfinished: FlowOutcome
+
+
+class StepEnded(_Event):
+    record: StepRecord
+    keeps_history: bool
+
+
+class FlowEnded(_Event):
+    outcome: FlowOutcome
+
+
+class HookRaised(_Event):
+    text: str
+
+
+class Interrupted(_Event):
+    cause: str
+
+
+class Remark(_Event):
+    """A line for the summary or, if it is a warning, for stderr. Each is shown once."""
+
+    text: str
+    is_warning: bool = False
+
+
+Event = Collected | FlowBegan | StepEnded | FlowEnded | HookRaised | Interrupted | Remark

@@ -1,0 +1,48 @@
+"""What the plugin knows about one collected flow. It lies in the stash of the flow's item."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+import pytest
+
+if TYPE_CHECKING:
+    from pytest_klaus.engine.engine import Fixtures
+    from pytest_klaus.flow.cases import Case
+    from pytest_klaus.outcomes import FlowOutcome
+
+
+@dataclass(eq=False, repr=False)
+class FlowTest:
+    case: "Case"
+    # The fixtures that the flow and those it needs ask for.
+    requested: list[str]
+    # The id of its fixture parameters, not masked, and which of the flow's tests this is.
+    param: tuple[str, int] | None = None
+    # Set once the session's tests are chosen.
+    key: str = ""
+    position: int = 0
+    # Of the present try. `outcome` is the flow's own; pytest's verdict may yet amend it.
+    outcome: "FlowOutcome | None" = None
+    needed: "list[FlowOutcome]" = field(default_factory=list)
+    # Why the flows that it needs went wrong.
+    causes: list[str] = field(default_factory=list)
+    has_run: bool = False
+
+    @property
+    def line(self) -> int:
+        return self.case.flow.written.line("name")
+
+    def variables(self, fixture_values: Mapping[str, Any]) -> "Fixtures":
+        if not isinstance(given := fixture_values["klaus_vars"], Mapping):
+            pytest.fail(
+                f"the fixture klaus_vars must give a dict of variables, not {type(given).__name__}", pytrace=False
+            )
+        return {name: fixture_values[name] for name in self.requested}, given
+
+
+FLOW_TEST = pytest.StashKey[FlowTest]()
+
+
+def flow_tests(items: list[pytest.Item]) -> list[tuple[pytest.Item, FlowTest]]:
+    return [(item, item.stash[FLOW_TEST]) for item in items if FLOW_TEST in item.stash]

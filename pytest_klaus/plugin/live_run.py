@@ -1,0 +1,116 @@
+"""One process's part of a run, as it happens: it takes the events, and writes the three logs."""
+
+import os
+from datetime import UTC, datetime
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from pytest_klaus.history.run_log import PartWriter
+from pytest_klaus.history.writer import write_step
+from pytest_klaus.outcomes import FlowOutcome, RunOutcome
+from pytest_klaus.plugin import events
+from pytest_klaus.records import VERSION, Status
+from pytest_klaus.run_records import AnyRunLogLine, PartEnd, PartStart, RunProblem
+from pytest_klaus.runs import Part, Run
+
+
+class LiveRun:
+    """`root` is None if nothing is to be written. Calls must come one at a time."""
+
+    def __init__(self, run_id: str, root: Path | None, started_at: datetime) -> None:
+        self.run_id = run_id
+        # What went wrong outside the flows, by cause.
+        self.problems: dict[str, str] = {}
+        self.statuses_written: set[Status] = set()
+        self.write_error = ""
+        # In the order in which they came.
+        self.outcomes: list[FlowOutcome] = []
+        # By worker: the outcome of its present flow, should that never end.
+        self.under_way: dict[str | None, FlowOutcome] = {}
+        self._root = root
+        self._part = Part(os.urandom(8).hex(), started_at.replace(microsecond=started_at.microsecond // 1000 * 1000))
+        self._writer: PartWriter | None = None
+        self.is_on_record = False
+
+    @property
+    def has_started(self) -> bool:
+        """A pytest run in which no flow was selected or failed to load is no run."""
+        return self._part.start is not None
+
+    @property
+    def has_flows(self) -> bool:
+        return bool(self._part.start and self._part.start.flows)
+
+    def start(self, collected: events.Collected) -> None:
+        if self.has_started:
+            return
+        part = self._part
+        if self._root and collected.keeps_history:
+            try:
+                self._writer = PartWriter(self._root, part.id, part.started_at)
+            except OSError as error:
+                self._cannot_write(error)
+        self._add(
+            PartStart(
+                VERSION, self.run_id, part.id, part.started_at, collected.flows, collected.problems, collected.git
+            )
+        )
+        self.is_on_record = self._writer is not None and not self.write_error
+
+    def step_ended(self, step: events.StepEnded) -> None:
+        if self._root and step.keeps_history:
+            try:
+                write_step(self._root, step.record)
+                self.statuses_written.add(step.record.status)
+                self.is_on_record = True
+            except OSError as error:
+                self._cannot_write(error)
+
+    def flow_ended(self, outcome: FlowOutcome, worker: str | None) -> None:
+        record = replace(outcome.record, part=self._part.id, worker=worker)
+        if not record.needed and (current := self.under_way.get(worker)) and current.record.key == record.key:
+            del self.under_way[worker]
+        self.outcomes.append(replace(outcome, record=record))
+        self._add(record)
+
+    def cut_off(self, worker: str | None, why: str) -> None:
+        """Ends the flow that `worker` was running, if any."""
+        if outcome := self.under_way.get(worker):
+            self.flow_ended(replace(outcome, record=replace(outcome.record, problem=why)), worker)
+
+    def conclude(self) -> RunOutcome:
+        """The run, if it ended now."""
+        part = self._part
+        took = round((datetime.now(UTC) - part.started_at).total_seconds() * 1000, 2)
+        problems = [RunProblem(None, None, message) for message in self.problems.values()]
+        part.end = PartEnd(
+            VERSION, self.run_id, part.id, part.started_at, "skipped", len(part.flows), max(took, 0), problems
+        )
+        run = Run.of_part(self.run_id, part)
+        part.end.status = run.status
+        by_record = {id(outcome.record): outcome for outcome in self.outcomes}
+        flows = [by_record[id(flow.record)] for flow in run.flows]
+        return RunOutcome(run, sorted(flows, key=lambda flow: flow.position))
+
+    def close(self) -> None:
+        """After `conclude`."""
+        if self._part.end:
+            self._write(self._part.end)
+        if self._writer:
+            self._writer.close()
+            self._writer = None
+
+    def _add(self, line: AnyRunLogLine) -> None:
+        self._part.add(line)
+        self._write(line)
+
+    def _write(self, line: AnyRunLogLine) -> None:
+        if self._writer:
+            try:
+                self._writer.write(line)
+            except OSError as error:
+                self._cannot_write(error)
+
+    def _cannot_write(self, error: OSError) -> None:
+        self.write_error = self.write_error or f"cannot write history in {self._root}: {error.strerror}"

@@ -1,0 +1,21 @@
+"""A marker for each tag of a flow."""
+
+from collections.abc import Callable
+from functools import cache
+
+import pytest
+
+
+def tag_marker(config: pytest.Config) -> Callable[[str], pytest.MarkDecorator]:
+    @cache
+    def marker(tag: str) -> pytest.MarkDecorator:
+        # For each name that it has not met, pytest parses every registered line again. So it is shown just this one.
+        registered: list[str] = config.getini("markers")
+        others, registered[:] = registered[:], [f"{tag}: a tag of klaus flows"]
+        try:
+            found: pytest.MarkDecorator = getattr(pytest.mark, tag)
+            return found
+        finally:
+            registered[:0] = others
+
+    return marker

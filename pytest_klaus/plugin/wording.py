@@ -1,0 +1,106 @@
+"""Turns what the engine returns into outcomes: the lines of the run log, and failures in words."""
+
+import itertools
+from datetime import UTC, datetime, timedelta
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, cast
+
+from pytest_klaus.engine import masking
+from pytest_klaus.engine.execution import Execution, StepResult
+from pytest_klaus.engine.secrets import Secrets
+from pytest_klaus.flow.cases import Case
+from pytest_klaus.history.store import FOLDER
+from pytest_klaus.outcomes import FlowOutcome, StepOutcome
+from pytest_klaus.plugin.flow_test import FlowTest
+from pytest_klaus.records import MASK, VERSION, StepRecord
+from pytest_klaus.render.failure import headline, step_text
+from pytest_klaus.run_records import FlowRecord
+from pytest_klaus.values import as_text
+
+if TYPE_CHECKING:
+    from pytest_klaus.history.baselines import LastPass, RecentPasses
+
+_SAID_BY_THE_OUTCOME = ("v", "runId", "flow", "step", "status", "durationMs", "kind")
+_MILLISECOND = timedelta(milliseconds=1)
+
+
+class Wording:
+    def __init__(self, run_id: str, folder: Path, secrets: Secrets, *, keeps_records: bool) -> None:
+        self._run_id = run_id
+        self._folder = folder
+        self._secrets = secrets
+        self._keeps_records = keeps_records
+        self._started_at = datetime.now(UTC)
+        self._numbers = itertools.count(1)
+
+    def outcome(self, execution: Execution, test: FlowTest) -> FlowOutcome:
+        """`execution` is that of the test's flow, or of one that it needs."""
+        case = execution.case
+        started_at = execution.started_at.replace(microsecond=execution.started_at.microsecond // 1000 * 1000)
+        record = FlowRecord(
+            v=VERSION,
+            run_id=self._run_id,
+            # The reporter knows the part.
+            part="0",
+            started_at=started_at,
+            flow=case.flow.name,
+            status=execution.status,
+            key=test.key,
+            execution=next(self._numbers),
+            duration_ms=execution.duration_ms,
+            file=case.file,
+            env=case.environment.name,
+            iteration=case.iteration,
+            param=execution.param,
+            problem=execution.problem,
+            reason=execution.reason,
+            needed=case is not test.case,
+        )
+        for step in execution.steps:
+            record.steps.setdefault(step.status, []).append((step.started_at - started_at) // _MILLISECOND)
+        steps = [self._step(case, step) for step in execution.steps]
+        row = (
+            masking.mask_record(cast(Any, case.row), self._secrets)
+            if case.row and execution.went_wrong and steps
+            else None
+        )
+        return FlowOutcome(record, steps, test.position, row)
+
+    def _step(self, case: Case, result: StepResult) -> StepOutcome:
+        outcome = StepOutcome(result.id.title, result.status, result.duration_ms, result.line)
+        if shown := result.evidence.record if result.evidence else result.skipped:
+            outcome.headline = headline(shown)
+            outcome.skipped_by_condition = result.skipped_by_condition
+            if result.evidence:
+                outcome.text = step_text(*result.evidence, self._folder, self._last_pass(case, shown))
+            if self._keeps_records:
+                outcome.details = {key: v for key, v in shown.as_json().items() if key not in _SAID_BY_THE_OUTCOME}
+        return outcome
+
+    @cached_property
+    def _passes(self) -> "RecentPasses":
+        from pytest_klaus.history.baselines import RecentPasses
+        from pytest_klaus.history.reader import Reader
+
+        return RecentPasses.before(Reader(self._folder / FOLDER), self._started_at)
+
+    def _last_pass(self, case: Case, record: StepRecord) -> "LastPass | None":
+        from pytest_klaus.history.baselines import since_last_pass
+
+        try:
+            last = since_last_pass(
+                self._passes, record, lambda old: masking.for_logs(old, self._secrets, case.config.mask.headers)
+            )
+        except Exception:
+            # Whatever state history is in, it cannot change a run.
+            return None
+        if last is None:
+            return None
+        # What is masked now may have been stored in the clear, before it was declared a secret.
+        changes = [
+            d
+            for d in last.differences
+            if d.kind != "changed" or MASK not in as_text(d.after) or MASK in as_text(d.before)
+        ]
+        return last._replace(differences=changes)

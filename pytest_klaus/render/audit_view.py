@@ -1,0 +1,31 @@
+"""An audit on a terminal."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from rich.text import Text
+
+from pytest_klaus.history.audit import Exposure
+from pytest_klaus.render.text import clipped
+from pytest_klaus.values import counted
+
+
+def audit_parts(exposures: Counter[Exposure], files: list[str]) -> Iterator[Text]:
+    if not exposures:
+        yield Text("Nothing that looks like a credential is in the clear.")
+        return
+    heading = None
+    for exposure in sorted(exposures):
+        if heading != (heading := exposure[:2]):
+            yield Text(f"{clipped(exposure.flow, 80)} > {clipped(exposure.step, 80)}", "bold")
+        yield Text(f"  {clipped(exposure.place, 160)}: {exposure.kind}, in {counted(exposures[exposure], 'line')}")
+        yield Text(f"    {clipped(exposure.setting, 160)}", "dim")
+    yield Text(f"\n{counted(len(exposures), 'place')} in the clear. To mask them from now on, in klaus.config.yaml:\n")
+    headers, secrets = (sorted({getattr(e, kind) for e in exposures} - {""}) for kind in ("header", "variable"))
+    if headers:
+        yield Text(f"mask:\n  headers: [{', '.join(headers)}]")
+    if secrets:
+        yield Text(
+            f"secrets: [{', '.join(secrets)}]  # variables of these names, so capture or send the values by them"
+        )
+    yield Text(f"\nWhat is stored stays as it is. Before you share history, delete: {clipped(', '.join(files), 1000)}")
