@@ -86,12 +86,10 @@ def from_json(text: str) -> float:
 @lru_cache(maxsize=2**14)
 def _digits(text: str) -> Digits:
     """Cached, so that the many prices of a large body share few objects."""
-    number = Digits(text)
-    if not math.isfinite(number):
-        raise ValueError("the number is out of range")
     if "e" in text or "E" in text:
+        # Refuses an exponent that is too large to compare.
         _decimal(text)
-    return number
+    return Digits(text)
 
 
 def from_text(text: str) -> float:

@@ -35,6 +35,7 @@ def as_spelt(line):
 
 @given(NUMBERS)
 @example("1e-400")
+@example("-1.5E+400")
 @example("-0.0")
 @example("9007199254740993.0")
 @example("1e23")
@@ -86,6 +87,7 @@ def test_numbers_compare_by_their_digits(one, other, tail):
         (CLOSE, f"path: $, equals: {CLOSE}0, gt: 1000, lt: '1000.00000000000002', contains: {CLOSE}", "passed"),
         ("1e23", "path: $, equals: 100000000000000000000000, type: integer", "passed"),
         ('{"a":12.50}', """path: $, equals: {a: 12.5}, contains: '"a":12.5}'""", "passed"),
+        ("1e400", "path: $, equals: 10e399, gt: 1e399, lt: 1e401, type: integer", "passed"),
         ("2.00", "path: $, regex: ^2$, type: integer", "passed"),
     ],
 )
@@ -126,6 +128,18 @@ def test_data_rows(flows, name, content):
     flows.flow("a", post(["{{a | number}}", "{{b | number}}"]), data=name)
     flows.run()
     assert flows.api.bodies == [f"[45.00,{CLOSE}]".encode()]
+
+
+def test_a_message_has_its_digits_and_a_parameter_is_text(flows):
+    flows.flow(
+        "a",
+        reply("45.00", capture={"n": "$"}),
+        {"name": "ws", "ws": {"url": "{{ws}}/socket", "send": ["{{n | typed}}", ["{{n | typed}}"]], "maxMessages": 2}},
+        get("/", request={"query": {"n": "{{n | typed}}"}}),
+    )
+    flows.run()
+    assert flows.steps()["ws"]["response"]["body"] == ["45.00", "[45.00]"]
+    assert flows.api.paths[-1] == "/?n=45"
 
 
 def test_a_fixtures_float_is_the_number_that_python_prints(flows):

@@ -36,7 +36,7 @@ CASES = {
     "binary": ("http", answer(bytes(range(256)), "image/png"), *NOT_JSON),
     "deep": ("http", answer(b"[" * 100_000 + b"]" * 100_000), *NOT_JSON),
     "huge-integer": ("http", answer(b'{"a":' + b"9" * 100_000 + b"}"), *NOT_JSON),
-    "huge-float": ("http", answer(b'{"a":1e999}'), *NOT_JSON),
+    "huge-float": ("http", answer(b'{"a":1e' + b"9" * 30 + b"}"), *NOT_JSON),
     "nan": ("http", answer(b'{"a":NaN}'), *NOT_JSON),
     "surrogate": ("http", answer(rb'{"a":"\ud800","\udc00":1}'), "failed", r"\\ud800"),
     "escapes": (

@@ -16,7 +16,7 @@ from pytest_klaus.records import StepRecord
 from pytest_klaus.transport.base import Close
 from pytest_klaus.transport.deadline import Stop
 from pytest_klaus.transport.websocket import Conversation, connected
-from pytest_klaus.values import ABSENT, as_text
+from pytest_klaus.values import ABSENT, compact
 
 _NORMAL_CLOSE_CODES = (None, 1000, 1001)
 
@@ -80,7 +80,7 @@ class WebSocketAction(WebAction):
                 if matched is None:
                     break
             else:
-                conversation.send(as_text(move))
+                conversation.send(move if isinstance(move, str) else compact(move))
                 self._sent.append(move)
         return results
 
