@@ -84,13 +84,19 @@ class Response:
     def json(self) -> Any:
         return parse_json(self.text) if self.claims_json else ABSENT
 
-    @property
+    @cached_property
     def why_not_json(self) -> str:
         if not self.text:
             return "the body is empty, not JSON"
         if self.claims_json:
             return f"the body is not JSON, or passes the limit of {MAX_JSON_DEPTH} levels or the range of numbers"
-        return f"the body is not JSON: its type is {self.headers.get('content-type', 'not given')}"
+        content_type = self.headers.get("content-type", "not given")
+        if parse_json(self.text) is ABSENT:
+            return f"the body is not JSON: its type is {content_type}"
+        return (
+            f"the body looks like JSON, but its type is {content_type}, so it is read as text;"
+            " have the server send application/json, or use bodyText and a capture by regex"
+        )
 
     @property
     def is_binary(self) -> bool:

@@ -164,3 +164,16 @@ def test_a_matcher_that_cannot_apply_says_why(flows, check, said):
     flows.flow("a", get("/mirror", check=check, request={"method": "POST", "body": BODY | {"two": "2"}}))
     assert flows.run() == {"a": "failed"}
     assert said in flows.lines()[0]["assertions"][0]["message"]
+
+
+def test_json_that_is_served_as_text_says_so(flows):
+    request = {"query": {"body": '{"a":1}', "Content-Type": "text/plain"}}
+    flows.flow(
+        "a",
+        get("/reply", "check", check=body("$.a", equals=1) | {"bodySchema": {"type": "object"}}, request=request),
+        get("/reply", "capture", capture={"a": "$.a"}, request=request, always=True),
+    )
+    flows.run()
+    said = [result["message"] for result in flows.steps()["check"]["assertions"]] + [flows.errors()["capture"]]
+    cause = "looks like JSON, but its type is text/plain, so it is read as text; have the server send application/json"
+    assert [cause in text for text in said] == [True] * 3
