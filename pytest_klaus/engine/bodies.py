@@ -12,7 +12,7 @@ from pytest_klaus.errors import StepError
 from pytest_klaus.flow.model import Parameters, RequestBlock, Upload
 from pytest_klaus.flow.project import Project
 from pytest_klaus.paths import from_os
-from pytest_klaus.values import ABSENT, as_text, compact
+from pytest_klaus.values import ABSENT, compact, plain_text
 
 
 class Body(NamedTuple):
@@ -30,9 +30,10 @@ _COMPRESSED_TYPES = {"gzip": "application/gzip", "bzip2": "application/x-bzip2",
 
 def render_parameters(written: Parameters, scope: Scope) -> Parameters:
     """A list, written or from `{{name | typed}}`, repeats its key."""
-    values = {key: scope.value(value) for key, value in written.items()}
+    values = scope.value(written)
     return {
-        key: list(map(as_text, value)) if isinstance(value, list) else as_text(value) for key, value in values.items()
+        key: list(map(plain_text, value)) if isinstance(value, list) else plain_text(value)
+        for key, value in values.items()
     }
 
 
@@ -66,7 +67,7 @@ def _json(value: Any) -> Body:
 def _multipart(request: RequestBlock, scope: Scope, project: Project) -> Body:
     fields: dict[str, Any] = {}
     recorded: dict[str, Any] = {}
-    for name, part in (request.multipart or {}).items():
+    for name, part in scope.keys(request.multipart or {}).items():
         if isinstance(part, Upload):
             path, data = _read(request, scope.text(part.file), project)
             filename = from_os(path.name) if part.filename is None else scope.text(part.filename)

@@ -11,7 +11,7 @@ from pytest_klaus.flow.source import Node
 from pytest_klaus.language.condition import parse_condition
 from pytest_klaus.language.jsonpath import compile_path
 from pytest_klaus.language.patterns import compile_pattern
-from pytest_klaus.language.template import GENERATED, OS_PREFIX, with_samples
+from pytest_klaus.language.template import GENERATED, OS_PREFIX, parse, with_samples
 from pytest_klaus.records import STATUSES
 from pytest_klaus.spelling import nearest
 
@@ -97,10 +97,21 @@ def _header_problems(owner: HttpDefaults | RequestBlock | WebSocket) -> Iterator
     for name in owner.headers:
         node = owner.node.value["headers"].value[name]
         if not HTTP_TOKEN.fullmatch(name):
-            yield Problem(node.key_place, f'"{name}" is not a valid header name')
+            yield from _header_template_problems(name, node)
         elif name.lower() in seen:
             yield Problem(node.key_place, f'the header "{name}" is given twice')
         seen.add(name.lower())
+
+
+def _header_template_problems(name: str, node: Node) -> Iterator[Problem]:
+    """No header's name can hold braces, so here a template cannot be the API's own."""
+    try:
+        parse(name)
+    except ValueError as error:
+        yield Problem(node.key_place, str(error))
+        return
+    if not HTTP_TOKEN.fullmatch(with_samples(name)):
+        yield Problem(node.key_place, f'"{name}" is not a valid header name')
 
 
 def _url_problems(owner: RequestBlock | WebSocket, *schemes: str) -> Iterator[Problem]:

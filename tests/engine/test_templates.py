@@ -140,3 +140,48 @@ def test_a_schemas_annotations_stay_and_each_row_has_its_own_values(flows):
 def test_a_schema_with_templates_is_still_validated_at_load_time(flows):
     flows.flow("a", get("/", check={"bodySchema": {"const": "{{n}}", "requierd": ["{{n}}"]}}))
     assert 'did you mean "required"?' in flows.problems()
+
+
+def test_the_names_of_parameters_parts_and_headers_are_filled(flows):
+    fields = {"{{k}}": "1", "{{other}}": "2"}
+    form = {"method": "POST", "query": fields, "form": fields, "headers": {"X-{{k}}": "own", "{{h}}": "mine"}}
+    flows.flow(
+        "a",
+        get("/?tea=0", "form", request=form),
+        get("/", "multipart", request={"method": "POST", "multipart": fields}),
+        http={"headers": {"x-tea": "default", "Y-{{k}}": "default"}, "auth": {"bearer": {"token": "flow-token"}}},
+    )
+    assert flows.run(variables={"k": "tea", "h": "Authorization"}) == {"a": "passed"}
+    first = flows.api.requests[0]
+    assert dict(first.query) == {"tea": "1", "{{other}}": "2"}
+    assert flows.api.bodies[0] == b"tea=1&%7B%7Bother%7D%7D=2"
+    assert [first.headers.getall(name) for name in ("x-tea", "y-tea", "authorization")] == [
+        ["own"],
+        ["default"],
+        ["mine"],
+    ]
+    assert b'name="tea"' in flows.api.bodies[1] and b'name="{{other}}"' in flows.api.bodies[1]
+
+
+@pytest.mark.parametrize(
+    ("name", "said"),
+    [("{{other}}", "unknown variable"), ("{{bad}}", "not a valid one"), ("{{k}}", 'the header "tea" is given twice')],
+)
+def test_a_header_name_that_cannot_be_sent_is_an_error(flows, name, said):
+    flows.flow("a", get("/", request={"headers": {"Tea": "1", name: "2"}}))
+    flows.run(variables={"k": "tea", "bad": "a: b\r\nc"})
+    assert said in flows.errors()["/"] and flows.api.requests == []
+
+
+@pytest.mark.parametrize(("name", "said"), [("X {{k}}", "not a valid header name"), ("{{k | nope}}", "unknown filter")])
+def test_a_bad_template_in_a_header_name_is_a_load_error(flows, name, said):
+    flows.flow("a", get("/", request={"headers": {name: "1"}}))
+    assert said in flows.problems()
+
+
+def test_a_filled_key_cannot_get_past_a_read_only_environment(flows):
+    flows.yaml("environments/live.yaml", {"$protected": "readonly", "h": "X-HTTP-Method", "q": "_method"})
+    header, query = {"headers": {"{{h}}": "DELETE"}}, {"query": {"{{q}}": "DELETE"}}
+    flows.flow("a", get("/", "header", request=header, continueOnError=True), get("/", "query", request=query))
+    flows.run(env="live")
+    assert flows.statuses() == {"header": "error", "query": "error"} and flows.api.requests == []

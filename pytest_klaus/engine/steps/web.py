@@ -12,12 +12,14 @@ from pytest_klaus.engine.bodies import NO_BODY, Body, build_body, render_paramet
 from pytest_klaus.engine.context import Context
 from pytest_klaus.engine.method_overrides import body_fields, query_fields, unsafe_override
 from pytest_klaus.engine.results import Result
+from pytest_klaus.engine.scope import Scope
 from pytest_klaus.engine.steps.base import Action
 from pytest_klaus.engine.url_secrets import url_to_record
 from pytest_klaus.errors import StepError
 from pytest_klaus.flow.assertions import Assertions
-from pytest_klaus.flow.model import Auth, Capture, Parameters, Step
-from pytest_klaus.records import MASK, RecordedRequest, RecordedResponse, StepRecord, header_value
+from pytest_klaus.flow.definition import HTTP_TOKEN
+from pytest_klaus.flow.model import Auth, Capture, Headers, Parameters, Step
+from pytest_klaus.records import MASK, RecordedRequest, RecordedResponse, StepRecord
 from pytest_klaus.transport.base import SAFE_METHODS
 from pytest_klaus.transport.cookies import name_and_value
 from pytest_klaus.transport.deadline import Stop
@@ -37,6 +39,7 @@ class WebAction(Action):
         written = step.ws or step.request
         assert written is not None
         self._written = written
+        self._has_own_authorization = False
 
     @abstractmethod
     def exchange(self, stop: Stop) -> list[Result]:
@@ -48,11 +51,11 @@ class WebAction(Action):
 
     def prepare(self) -> None:
         context, scope, written = self.context, self.context.scope, self.step.request
+        own = _by_name(self._written.headers, scope)
+        self._has_own_authorization = "authorization" in own
         by_name = {
-            name.lower(): (name, value)
-            for layer in (*context.header_layers, self._written.headers)
-            for name, value in layer.items()
-        }
+            key: header for layer in context.header_layers for key, header in _by_name(layer, scope).items()
+        } | own
         headers = {name: scope.text(value) for name, value in by_name.values()}
         url = scope.url(self._written.url).strip()
         method, body, timeout_ms = "WS", NO_BODY, context.timeout_ms
@@ -88,7 +91,7 @@ class WebAction(Action):
         assert self.recorded is not None
         context = self.context
         auth: Auth | str | None = self.step.request.auth if self.step.request else None
-        if auth is None and context.auth and header_value(self._written.headers, "authorization") is None:
+        if auth is None and context.auth and not self._has_own_authorization:
             auth = context.auth
         if isinstance(auth, Auth):
             value = context.authorizer.header(auth, context.scope, context.client(), self.request.timeout_ms, stop)
@@ -134,6 +137,19 @@ class WebAction(Action):
 
     def _jar_values(self) -> dict[str, str]:
         return self.context.jar.values() if self.context.jar else {}
+
+
+def _by_name(headers: Headers, scope: Scope) -> dict[str, tuple[str, str]]:
+    """Each header's name, filled, and the template of its value, by its name in lower case."""
+    by_name = {}
+    for typed, value in headers.items():
+        name = scope.text(typed)
+        if name != typed and not HTTP_TOKEN.fullmatch(name):
+            raise StepError(f'the header name "{typed}" came out as "{name}", which is not a valid one')
+        if name.lower() in by_name:
+            raise StepError(f'with its templates filled, the header "{name}" is given twice')
+        by_name[name.lower()] = name, value
+    return by_name
 
 
 def with_query(url: str, query: Parameters) -> str:
