@@ -10,7 +10,7 @@ from referencing.jsonschema import specification_with
 
 from pytest_klaus.flow.schema_keywords import EXCLUSIVE_BOUNDS, our_keywords
 from pytest_klaus.language import patterns
-from pytest_klaus.spelling import is_slip_of
+from pytest_klaus.spelling import is_slip_of, nearest
 
 
 class Dialect:
@@ -21,7 +21,7 @@ class Dialect:
         self.uri: str = draft.ID_OF(draft.META_SCHEMA)
         self.specification = specification_with(self.uri)
         self.keywords = frozenset(draft.VALIDATORS)
-        self._meant_by = cache(self._keyword_near)
+        self._meant_by = cache(self._keywords_near)
 
     @cached_property
     def validator_class(self) -> Any:
@@ -49,13 +49,14 @@ class Dialect:
     def check_keywords(self, schema: dict[str, Any]) -> None:
         """JSON Schema ignores a keyword that it does not know, so a misspelt one would check nothing."""
         for key in sorted(schema.keys() - self.keywords - {"id", "name"}):
-            if keyword := self._meant_by(key):
-                raise ValueError(f'invalid schema: unknown keyword "{key}"; did you mean "{keyword}"?')
+            if near := self._meant_by(key):
+                remedy = nearest(key, near) or "JSON Schema would ignore it"
+                raise ValueError(f'invalid schema: unknown keyword "{key}"; {remedy}')
         for pattern in filter(None, [schema.get("pattern"), *schema.get("patternProperties", ())]):
             patterns.compile_pattern(pattern)
 
-    def _keyword_near(self, key: str) -> str | None:
-        return next((known for known in self._draft.VALIDATORS if len(known) > 3 and is_slip_of(key, known)), None)
+    def _keywords_near(self, key: str) -> list[str]:
+        return [known for known in self._draft.VALIDATORS if len(known) > 3 and is_slip_of(key, known)]
 
 
 def _is_flag(fault: jsonschema.ValidationError, schema: Any) -> bool:

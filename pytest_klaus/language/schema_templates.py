@@ -32,9 +32,11 @@ def has_templates(value: Any) -> bool:
 
 
 def without_templates(schema: dict[str, Any]) -> Any:
-    """What can be validated at load time. A keyword that waits for a variable gives way to one that always holds."""
+    """What can be validated at load time. A keyword that waits for a variable gets a stand-in that is valid."""
 
     def stand_in(keyword: str, written: Any) -> dict[str, Any]:
+        if keyword in _TAKE_A_NUMBER:
+            return {keyword: 1}
         return {keyword: written} if keyword == "pattern" else {"minProperties": 0}
 
     return _rewritten(schema, stand_in, lambda members: members)

@@ -105,6 +105,28 @@ def test_checks(flows, body, entry, status):
     assert flows.run() == {"a": status}
 
 
+@pytest.mark.parametrize("suffix", ["json", "yml"])
+@pytest.mark.parametrize(
+    ("body", "schema", "status"),
+    [
+        (CLOSE, '{"const": 1000.00000000000002}', "failed"),
+        (CLOSE, '{"enum": [1000, 1000.0]}', "failed"),
+        (CLOSE, '{"maximum": 1000}', "failed"),
+        (CLOSE, '{"type": "integer"}', "failed"),
+        (CLOSE, '{"multipleOf": 0.01}', "failed"),
+        (CLOSE, '{"type": "number", "exclusiveMinimum": 1000.0, "exclusiveMaximum": 1000.00000000000002}', "passed"),
+        (f"[{CLOSE}, 1000.0]", '{"uniqueItems": true}', "passed"),
+        ("[12.50, 12.5]", '{"uniqueItems": true}', "failed"),
+        ("45.00", '{"type": "integer", "const": 45, "multipleOf": 0.50}', "passed"),
+        ("9007199254740993", '{"maximum": 9007199254740993.0, "minimum": 9.007199254740993e15}', "passed"),
+    ],
+)
+def test_schemas(flows, body, schema, status, suffix):
+    flows.write(f"flows/schema.{suffix}", schema)
+    flows.flow("a", reply(body, check={"bodySchema": f"schema.{suffix}"}))
+    assert flows.run() == {"a": status}
+
+
 def test_what_yaml_spells_is_sent_as_json_spells_it(flows):
     body = "[45.00, 45.0, 1E5, .50, +1.10, 01.10, 1., 0x10, 0.1000000000000000000001]"
     flows.write(

@@ -107,6 +107,7 @@ def test_a_key_does_not_go_out_in_place_of_a_capture_that_missed(flows, keys, st
         ('"7"', {"const": "{{id | typed}}"}, "failed"),
         ('{"tea":7}', {"enum": [{"{{k}}": "{{id}}"}]}, "passed"),
         ("7", {"enum": "{{ids}}", "minimum": "{{id}}", "maximum": "{{limit}}", "minProperties": 1}, "passed"),
+        ("7", {"minimum": "{{id}}", "exclusiveMinimum": True}, "failed"),
         ("6", {"minimum": "{{id | typed}}"}, "failed"),
         ('"teapot"', {"pattern": "^{{k}}"}, "passed"),
         ('{"tea":1}', {"properties": {"{{k}}": {"type": "string"}}}, "failed"),

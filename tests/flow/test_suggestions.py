@@ -49,3 +49,9 @@ def test_a_lost_doubled_or_swapped_letter_is_still_mended():
 def test_a_negated_matcher_gets_the_list_of_matchers(flows):
     flows.flow("a", get("/", check={"body": [{"path": "$", "notEquals": 1}]}))
     assert "known here: exists, equals" in flows.problems() and "did you mean" not in flows.problems()
+
+
+@pytest.mark.parametrize("keyword", ["noneOf", "mixItems"])
+def test_a_schema_keyword_is_refused_without_its_opposite(flows, keyword):
+    flows.flow("a", get("/", check={"bodySchema": {"type": "array", keyword: 1}}))
+    assert f'unknown keyword "{keyword}"; JSON Schema would ignore it' in flows.problems()
