@@ -11,7 +11,7 @@ from urllib.parse import quote_plus, urlencode
 from pytest_klaus.engine.scope import Scope
 from pytest_klaus.engine.secrets import Secrets
 from pytest_klaus.errors import StepError
-from pytest_klaus.flow.model import Auth, ClientAuth, OAuth2
+from pytest_klaus.flow.requests import Auth, ClientAuth, OAuth2
 from pytest_klaus.language.matching import brief
 from pytest_klaus.transport.address import basic_authorization, split_url
 from pytest_klaus.transport.base import Transport

@@ -9,8 +9,8 @@ from urllib3 import encode_multipart_formdata
 
 from pytest_klaus.engine.scope import Scope
 from pytest_klaus.errors import StepError
-from pytest_klaus.flow.model import Parameters, RequestBlock, Upload
 from pytest_klaus.flow.project import Project
+from pytest_klaus.flow.requests import Parameters, RequestBlock, Upload
 from pytest_klaus.paths import from_os
 from pytest_klaus.values import ABSENT, compact, plain_text
 

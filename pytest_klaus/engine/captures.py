@@ -6,33 +6,38 @@ from pytest_klaus.engine.checks import what_is_there
 from pytest_klaus.engine.results import Document
 from pytest_klaus.engine.scope import Scope
 from pytest_klaus.errors import StepError
-from pytest_klaus.flow.model import Capture
+from pytest_klaus.flow.requests import Capture
 from pytest_klaus.language import patterns
-from pytest_klaus.language.jsonpath import SoleMatch, compile_path, find
+from pytest_klaus.language.jsonpath import SoleMatch, compile_path, find, select
 from pytest_klaus.values import ABSENT, parsed_if_json
 
 
-def from_body(source: str | Capture, body: Document, scope: Scope) -> Any:
+def from_body(source: str | Capture, body: Document, scope: Scope, as_list: bool) -> Any:
     if isinstance(source, str):
         if body.json is ABSENT:
             raise StepError(body.why_not_json)
-        if (found := find(path := scope.text(source), body.json)) is ABSENT:
+        if (found := _at_path(path := scope.text(source), body.json, as_list)) is ABSENT:
             raise StepError(f"nothing in the body matches {source} ({what_is_there(path, body.json)})")
-        return _marked(path, found)
+        return found
     assert source.regex is not None
     match = patterns.search(scope.text(source.regex), body.text)
     group = match and match[min(match.re.groups, 1) if source.group is None else source.group]
     if group is None:
         raise StepError(f"nothing in the body matches {source.regex}")
-    return group
+    return [group] if as_list else group
 
 
-def from_items(source: str | Capture, items: list[str], scope: Scope) -> Any:
+def from_items(source: str | Capture, items: list[str], scope: Scope, as_list: bool) -> Any:
     assert isinstance(source, Capture) and source.received is not None
-    if (found := find(path := scope.text(source.received), [parsed_if_json(item) for item in items])) is ABSENT:
+    if (found := _at_path(scope.text(source.received), [*map(parsed_if_json, items)], as_list)) is ABSENT:
         raise StepError(f"nothing received matches {source.received}")
-    return _marked(path, found)
+    return found
 
 
-def _marked(path: str, found: Any) -> Any:
+def _at_path(path: str, document: Any, as_list: bool) -> Any:
+    """A last page with no items has no matches to collect, which is no miss."""
+    if (found := (select if as_list else find)(path, document)) is ABSENT:
+        return ABSENT
+    if as_list:
+        return [found] if compile_path(path).is_singular else list(found)
     return SoleMatch(found) if compile_path(path).is_search and len(found) == 1 else found

@@ -1,6 +1,8 @@
 """What the steps of one flow's execution share."""
 
+import copy
 import re
+from collections.abc import Sequence
 from typing import Any, NoReturn
 
 from pytest_klaus.engine.auth import Authorizer
@@ -10,7 +12,7 @@ from pytest_klaus.engine.secrets import Secrets
 from pytest_klaus.engine.url_secrets import learn_credentials
 from pytest_klaus.errors import StepError
 from pytest_klaus.flow.cases import Case
-from pytest_klaus.flow.model import Auth
+from pytest_klaus.flow.requests import Auth, HttpDefaults
 from pytest_klaus.transport.address import Address, split_proxy_url
 from pytest_klaus.transport.client import Client, Transports
 from pytest_klaus.transport.cookies import Jar
@@ -23,8 +25,12 @@ _DEFAULT_MAX_REDIRECTS = 10
 class Context:
     """The flow's `http` overrides the configuration's key by key."""
 
-    def __init__(self, case: Case, scope: Scope, shared: "Shared", *, read_only: bool) -> None:
-        layers = [settings for settings in (case.config.http, case.flow.written.http) if settings]
+    def __init__(
+        self, case: Case, scope: Scope, shared: "Shared", *, read_only: bool, inner: Sequence[HttpDefaults | None] = ()
+    ) -> None:
+        """`inner` has the settings of the flows that run as steps, outermost first."""
+        layers = [settings for settings in (case.config.http, case.flow.written.http, *inner) if settings]
+        self._inner = inner
 
         def setting(name: str, default: Any) -> Any:
             return next((value for layer in reversed(layers) if (value := getattr(layer, name)) is not None), default)
@@ -43,6 +49,17 @@ class Context:
         self.max_redirects: int | None = setting("max_redirects", _DEFAULT_MAX_REDIRECTS) if follows else None
         self._shared = shared
         self._client: Client | None = None
+
+    def with_scope(self, scope: Scope) -> "Context":
+        """For a step that has variables of its own."""
+        context = copy.copy(self)
+        context.scope = scope
+        return context
+
+    def for_inner_flow(self, settings: HttpDefaults | None, scope: Scope) -> "Context":
+        context = Context(self.case, scope, self._shared, read_only=self.read_only, inner=[*self._inner, settings])
+        context.jar = context.jar and (self.jar or context.jar)
+        return context
 
     def refuse(self, what: str) -> NoReturn:
         """For what a read-only environment does not allow."""

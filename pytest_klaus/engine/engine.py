@@ -21,8 +21,8 @@ from pytest_klaus.engine.scope import Scope, os_variable
 from pytest_klaus.engine.secrets import Secrets
 from pytest_klaus.errors import StepError
 from pytest_klaus.flow.cases import Case
-from pytest_klaus.flow.loader import credential_variables
 from pytest_klaus.flow.references import named_variables
+from pytest_klaus.flow.request_rules import credential_variables
 from pytest_klaus.language import template
 from pytest_klaus.language.condition import parse_condition
 from pytest_klaus.records import Git, worst

@@ -1,12 +1,13 @@
 """The variables of one flow's execution, and templates rendered with them."""
 
+import copy
 import os
 import re
 import time
 import uuid
 from collections.abc import Callable, Collection, Mapping, Sequence
 from datetime import UTC, datetime
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import msgspec
 
@@ -22,7 +23,7 @@ from pytest_klaus.language.template import OS_PREFIX, Placeholder, has_placehold
 from pytest_klaus.paths import from_os
 from pytest_klaus.records import timestamp
 from pytest_klaus.spelling import nearest
-from pytest_klaus.values import ABSENT, leaves, plain_text, with_floats
+from pytest_klaus.values import ABSENT, leaves, plain_text, type_name, with_floats
 
 V = TypeVar("V")
 
@@ -55,6 +56,12 @@ def _declare(value: Any, secrets: Secrets) -> None:
             learn(spelling)
 
 
+class Judgement(NamedTuple):
+    holds: bool
+    # For a failure's message: the value of each side of its comparisons, by the side's text.
+    sides: dict[str, Any]
+
+
 class Scope:
     def __init__(
         self, case: Case, options: Mapping[str, str], fixtures: Sequence[Mapping[str, Any]], secrets: Secrets,
@@ -66,10 +73,46 @@ class Scope:
         self._captured = case.flow.captured
         self._environment = case.environment.values
         self._has_environment = case.environment.name is not None
-        self._layers: list[Mapping[str, Any]] = [self.captures, case.row, options, *fixtures, self._environment]
+        # The flow's `vars`.
+        self.defaults: dict[str, Any] = {}
+        # The first that has a name wins.
+        self._layers: list[Mapping[str, Any]] = [self.captures, case.row, options, *fixtures]
+        self._layers += [self.defaults, self._environment]
         self._revealed = case.config.mask.reveal
         self._secrets = secrets
         self._secret_names = secret_names
+
+    def with_variables(self, variables: Mapping[str, Any]) -> "Scope":
+        """For one step or one pass of it. `variables` beat everything, and may still be added to."""
+        scope = copy.copy(self)
+        scope._layers = [variables, *self._layers]
+        return scope
+
+    def for_inner_flow(self, given: Mapping[str, Any], captured: frozenset[str]) -> "Scope":
+        """It sees these variables, but has captures and `vars` of its own. `given` beats everything."""
+        scope = copy.copy(self)
+        scope.captures, scope.defaults, scope._captured = {}, {}, self._captured | captured
+        scope._layers = [given, scope.captures, *self._layers[:-1], scope.defaults, self._environment]
+        return scope
+
+    def is_given(self, name: str) -> bool:
+        """Whether something that beats the flow's `vars` has this name."""
+        return any(name in layer for layer in self._layers[:-2])
+
+    def typed(self, written: Any) -> Any:
+        """As `value`, but a name that stands alone keeps its JSON type: for `vars`, `with` and `forEach`."""
+        if isinstance(written, dict):
+            return {key: self.typed(member) for key, member in self.keys(written).items()}
+        if isinstance(written, list):
+            return [self.typed(item) for item in written]
+        found = self.value(written, lenient=True)
+        return found.value if isinstance(found, Either) else found
+
+    def judge(self, condition: str) -> Judgement:
+        """Of a condition that `template.check_condition` has passed."""
+        if not isinstance(value := self.typed(condition.strip()), bool):
+            raise StepError(f"a condition must give true or false, but {condition} gave {type_name(value)}")
+        return Judgement(value, {})
 
     def learn_secrets(self) -> None:
         """Every source's value of each variable that is declared secret, whether or not it is ever used."""

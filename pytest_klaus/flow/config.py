@@ -9,10 +9,10 @@ from msgspec import Meta
 
 from pytest_klaus.errors import DefinitionError, Problem
 from pytest_klaus.flow.definition import Count, Definition, Limit, Name
-from pytest_klaus.flow.model import HttpDefaults
 from pytest_klaus.flow.project import Project
 from pytest_klaus.flow.references import named_variables
-from pytest_klaus.flow.rules import http_problems
+from pytest_klaus.flow.request_rules import http_problems
+from pytest_klaus.flow.requests import HttpDefaults
 from pytest_klaus.flow.shape import convert
 from pytest_klaus.flow.source import read_yaml
 from pytest_klaus.language import template

@@ -1,11 +1,12 @@
 """The base of everything that users write in YAML."""
 
 import re
+from collections.abc import Iterator
 from typing import Annotated, Any
 
 from msgspec import Meta, Struct
 
-from pytest_klaus.errors import Place
+from pytest_klaus.errors import Place, Problem
 from pytest_klaus.flow.source import Node
 
 Name = Annotated[str, Meta(min_length=1)]
@@ -39,3 +40,11 @@ class Definition(Struct, frozen=True, kw_only=True, rename="camel", forbid_unkno
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__}>"
+
+
+def one_of(owner: Definition, keys: tuple[str, ...], what: str, *, optional: bool = False) -> Iterator[Problem]:
+    given = [key for key in owner.node.value if key in keys]
+    if len(given) > 1:
+        yield Problem(owner.place(given[1]), f'{what} cannot have both "{given[0]}" and "{given[1]}"')
+    elif not (given or optional or owner.flawed):
+        yield Problem(owner.place(), f"{what} needs one of {', '.join(keys)}")

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache, cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from msgspec.structs import fields, replace
 
@@ -14,15 +14,15 @@ from pytest_klaus.flow import rules
 from pytest_klaus.flow.assertions import Assertions
 from pytest_klaus.flow.data import Row, load_rows, rows_of
 from pytest_klaus.flow.definition import BOOKKEEPING
-from pytest_klaus.flow.model import Auth, FlowDefinition, HttpDefaults, RequestBlock, Sse, Step, Upload
+from pytest_klaus.flow.model import FlowDefinition, Step
 from pytest_klaus.flow.project import Project
 from pytest_klaus.flow.references import named_variables
+from pytest_klaus.flow.request_rules import credential_variables, http_problems, misplaced, uploads, with_implied_stream
+from pytest_klaus.flow.requests import HttpDefaults, RequestBlock
 from pytest_klaus.flow.shape import convert
 from pytest_klaus.flow.source import Node, read_yaml
 from pytest_klaus.flow.templated_schema import TemplatedSchema
-from pytest_klaus.language import template
 from pytest_klaus.language.schema_templates import has_templates
-from pytest_klaus.records import header_value
 
 if TYPE_CHECKING:
     from pytest_klaus.flow.schemas import SchemaLoader
@@ -48,13 +48,6 @@ class Flow:
     @property
     def name(self) -> str:
         return self.written.name
-
-
-def credential_variables(settings: HttpDefaults | RequestBlock | None) -> Iterator[str]:
-    """The variables that the credentials of an `auth` are made of."""
-    if settings and isinstance(auth := settings.auth, Auth):
-        for scheme, key in ((auth.basic, "password"), (auth.bearer, "token"), (auth.oauth2, "clientSecret")):
-            yield from named_variables(scheme.written(key) if scheme else None, [])
 
 
 class Loader:
@@ -109,7 +102,7 @@ class _FlowReader:
         if written is None:
             raise DefinitionError(self._problems)
         if written.http:
-            self._problems += rules.http_problems(written.http)
+            self._problems += http_problems(written.http)
             list(named_variables(written.http.node, self._problems))
         self._secret_names.update(written.secrets, credential_variables(written.http))
         needs = self._needs(written)
@@ -173,11 +166,7 @@ class _FlowReader:
         if step.request:
             self._check_uploads(step.request)
             self._secret_names.update(credential_variables(step.request))
-            accept = header_value(step.request.headers, "accept") or header_value(
-                defaults.headers if defaults else {}, "accept"
-            )
-            if step.sse is None and "text/event-stream" in (accept or "").lower():
-                step = replace(step, sse=Sse())
+            step = with_implied_stream(step, defaults)
         elif step.use:
             with self._noting(step.node.value["use"]):
                 used = self._loader.load_named(step.use, "use")
@@ -185,7 +174,7 @@ class _FlowReader:
                 variables.update(*used.step_variables.values())
                 self._secret_names |= used.secret_names
         if (step.request or step.ws) and not (written.flawed and step.kind == "http"):
-            self._problems += rules.misplaced(written, step.kind)
+            self._problems += misplaced(written, step.kind)
         self._step_variables[step.name] = frozenset(variables)
         return step
 
@@ -199,14 +188,9 @@ class _FlowReader:
         return block
 
     def _check_uploads(self, request: RequestBlock) -> None:
-        uploads: list[tuple[Any, str, str]] = [(request, "bodyFile", request.body_file or "")]
-        uploads += [
-            (part, "file", part.file) for part in (request.multipart or {}).values() if isinstance(part, Upload)
-        ]
-        for owner, key, name in uploads:
-            if name and not template.has_placeholder(name):
-                with self._noting(owner.written(key)):
-                    self._loader.project.upload(name, self._path)
+        for node, name in uploads(request):
+            with self._noting(node):
+                self._loader.project.upload(name, self._path)
 
     def _with_used(self, step: Step, used: Flow) -> Step:
         if len(used.steps) != 1 or used.steps[0].request is None:

@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from pytest_klaus.errors import Problem
 from pytest_klaus.flow.source import Node
-from pytest_klaus.language.template import Placeholder, has_placeholder, parse
+from pytest_klaus.language.template import has_placeholder, names
 
 
 def named_variables(node: Node | None, problems: list[Problem]) -> Iterator[str]:
@@ -19,7 +19,7 @@ def named_variables(node: Node | None, problems: list[Problem]) -> Iterator[str]
                 yield from _in_keys(node.value)
         elif has_placeholder(node.typed):
             try:
-                yield from _names(node.typed)
+                yield from names(node.typed)
             except ValueError as error:
                 problems.append(Problem(node.place, str(error)))
 
@@ -28,8 +28,4 @@ def _in_keys(keys: Iterable[str]) -> Iterator[str]:
     """A key that is no template of ours is no problem: it may be one of the API's."""
     for key in keys:
         with suppress(ValueError):
-            yield from _names(key)
-
-
-def _names(template: str) -> list[str]:
-    return [part.name for part in parse(template) if isinstance(part, Placeholder)]
+            yield from names(key)

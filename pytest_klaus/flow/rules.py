@@ -3,60 +3,25 @@
 from collections.abc import Iterator
 
 from pytest_klaus.errors import Problem
-from pytest_klaus.flow.assertion_rules import assertion_problems, matcher_problems, syntax_problems
-from pytest_klaus.flow.assertions import Assertions
-from pytest_klaus.flow.definition import HTTP_TOKEN, Definition
-from pytest_klaus.flow.model import Auth, Capture, HttpDefaults, RequestBlock, Step, StepKind, WebSocket
-from pytest_klaus.flow.source import Node
+from pytest_klaus.flow.assertion_rules import assertion_problems
+from pytest_klaus.flow.definition import one_of
+from pytest_klaus.flow.model import Step
+from pytest_klaus.flow.request_rules import assertion_blocks, capture_problems, request_problems
 from pytest_klaus.language.condition import parse_condition
-from pytest_klaus.language.jsonpath import compile_path
-from pytest_klaus.language.patterns import compile_pattern
-from pytest_klaus.language.template import GENERATED, OS_PREFIX, parse, with_samples
 from pytest_klaus.records import STATUSES
 from pytest_klaus.spelling import nearest
-
-_KIND_NAMES = {"http": "an HTTP step", "sse": "an SSE step", "ws": "a WebSocket step"}
-_ONLY_FOR = {
-    **dict.fromkeys(("body", "bodySchema", "bodyText"), "http"),
-    **dict.fromkeys(("eventCount", "events"), "sse"),
-    **dict.fromkeys(("messageCount", "messages", "closeCode"), "ws"),
-}
-_INSTEAD = {"http": '"body" or "bodyText"', "sse": '"events" or "eventCount"', "ws": '"messages" or "messageCount"'}
 
 
 def step_problems(step: Step) -> Iterator[Problem]:
     """The problems of a step as written, before `use` is resolved."""
-    yield from _one_of(step, ("request", "ws", "use"), "a step")
+    yield from one_of(step, ("request", "ws", "use"), "a step")
     if step.sse and step.request is None and (step.ws or step.use):
         yield Problem(step.place("sse"), '"sse" needs a "request" beside it')
-    if step.request:
-        yield from _request_problems(step.request)
-    if step.sse and step.sse.until:
-        yield from matcher_problems(step.sse.until)
-    if step.ws:
-        yield from _websocket_problems(step.ws)
+    yield from request_problems(step)
     for block in assertion_blocks(step):
         yield from assertion_problems(block)
     for name, capture in step.capture.items():
-        yield from _capture_problems(name, capture, step.node.value["capture"].value[name])
-
-
-def assertion_blocks(step: Step) -> list[Assertions]:
-    return [block for block in (step.checks, step.retry and step.retry.abort_if) if block]
-
-
-def misplaced(step: Step, kind: StepKind) -> Iterator[Problem]:
-    """Assertions and captures that cannot apply to a step of this kind."""
-    for block in assertion_blocks(step):
-        for key in block.node.value:
-            if _ONLY_FOR.get(key, kind) != kind:
-                yield Problem(block.place(key), f'"{key}" cannot apply to {_KIND_NAMES[kind]}', f"use {_INSTEAD[kind]}")
-    for name, capture in step.capture.items():
-        reads_body = isinstance(capture, str) or capture.regex
-        if reads_body if kind != "http" else isinstance(capture, Capture) and capture.received:
-            remedy = "use a JSONPath" if kind == "http" else 'use {received: "$[0].id"}'
-            place = step.node.value["capture"].value[name].key_place
-            yield Problem(place, f"this capture cannot apply to {_KIND_NAMES[kind]}", remedy)
+        yield from capture_problems(name, capture, step.node.value["capture"].value[name])
 
 
 def condition_problems(step: Step, earlier_steps: set[str], captured: set[str]) -> Iterator[Problem]:
@@ -76,91 +41,3 @@ def condition_problems(step: Step, earlier_steps: set[str], captured: set[str]) 
     if condition.step is not None and condition.literal not in STATUSES:
         remedy = f"a status is one of {', '.join(STATUSES)}"
         yield Problem(step.place("if"), f'no step ever has the status "{condition.literal}"', remedy)
-
-
-def http_problems(settings: HttpDefaults | RequestBlock) -> Iterator[Problem]:
-    yield from _header_problems(settings)
-    if isinstance(settings.auth, Auth):
-        yield from _one_of(settings.auth, ("basic", "bearer", "oauth2"), '"auth"')
-
-
-def _one_of(owner: Definition, keys: tuple[str, ...], what: str, *, optional: bool = False) -> Iterator[Problem]:
-    given = [key for key in owner.node.value if key in keys]
-    if len(given) > 1:
-        yield Problem(owner.place(given[1]), f'{what} cannot have both "{given[0]}" and "{given[1]}"')
-    elif not (given or optional or owner.flawed):
-        yield Problem(owner.place(), f"{what} needs one of {', '.join(keys)}")
-
-
-def _header_problems(owner: HttpDefaults | RequestBlock | WebSocket) -> Iterator[Problem]:
-    seen = set()
-    for name in owner.headers:
-        node = owner.node.value["headers"].value[name]
-        if not HTTP_TOKEN.fullmatch(name):
-            yield from _header_template_problems(name, node)
-        elif name.lower() in seen:
-            yield Problem(node.key_place, f'the header "{name}" is given twice')
-        seen.add(name.lower())
-
-
-def _header_template_problems(name: str, node: Node) -> Iterator[Problem]:
-    """No header's name can hold braces, so here a template cannot be the API's own."""
-    try:
-        parse(name)
-    except ValueError as error:
-        yield Problem(node.key_place, str(error))
-        return
-    if not HTTP_TOKEN.fullmatch(with_samples(name)):
-        yield Problem(node.key_place, f'"{name}" is not a valid header name')
-
-
-def _url_problems(owner: RequestBlock | WebSocket, *schemes: str) -> Iterator[Problem]:
-    known_start = owner.url.partition("{{")[0].strip().lower()
-    prefixes = [f"{scheme}://" for scheme in schemes]
-    if not any(known_start.startswith(prefix) or prefix.startswith(known_start) for prefix in prefixes):
-        remedy = "or with a variable that does, written like {{baseUrl}}"
-        yield Problem(owner.place("url"), f"the URL must start with {' or '.join(prefixes)}", remedy)
-
-
-def _request_problems(request: RequestBlock) -> Iterator[Problem]:
-    yield from _one_of(request, ("body", "graphql", "form", "multipart", "bodyFile"), "a request", optional=True)
-    yield from http_problems(request)
-    yield from _url_problems(request, "http", "https")
-    if request.method is None and request.graphql is None and not request.flawed:
-        yield Problem(request.place(), '"request" lacks "method"')
-    if request.method and not HTTP_TOKEN.fullmatch(request.method):
-        yield Problem(request.place("method"), f'"{request.method}" is not an HTTP method')
-
-
-def _websocket_problems(ws: WebSocket) -> Iterator[Problem]:
-    yield from _one_of(ws, ("send", "script"), '"ws"', optional=True)
-    yield from _header_problems(ws)
-    yield from _url_problems(ws, "ws", "wss")
-    for name in (name for name in ws.subprotocols if not HTTP_TOKEN.fullmatch(name)):
-        yield Problem(ws.place("subprotocols"), f'"{name}" is not a valid subprotocol name')
-    for line in ws.script:
-        yield from _one_of(line, ("send", "expect"), "a line of a script")
-    for match in filter(None, [ws.until, *(line.expect for line in ws.script)]):
-        yield from matcher_problems(match)
-
-
-def _capture_problems(name: str, capture: str | Capture, node: Node) -> Iterator[Problem]:
-    if name in GENERATED or name.startswith(OS_PREFIX):
-        yield Problem(node.key_place, f'"{name}" is a built-in name and cannot be captured')
-    if isinstance(capture, str):
-        yield from syntax_problems(compile_path, capture, node)
-        return
-    yield from _one_of(capture, ("header", "cookie", "regex", "status", "received"), "a capture")
-    if capture.status is False:
-        yield Problem(capture.place("status"), '"status" must be true')
-    if capture.received:
-        yield from syntax_problems(compile_path, capture.received, node.value["received"])
-    if capture.regex:
-        faults = list(syntax_problems(compile_pattern, capture.regex, node.value["regex"]))
-        yield from faults
-        if capture.group is not None and not faults:
-            compiled = compile_pattern(with_samples(capture.regex))
-            if capture.group not in (*range(compiled.groups + 1), *compiled.groupindex):
-                yield Problem(capture.place("group"), f'the regex has no group "{capture.group}"')
-    elif capture.group is not None and not capture.flawed:
-        yield Problem(capture.place("group"), '"group" needs a "regex" beside it')

@@ -52,6 +52,18 @@ def _placeholder(inside: str) -> Placeholder:
     return Placeholder(name, tuple(FILTERS[key] for key in filters))
 
 
+def check_condition(text: str) -> None:
+    """Raises ValueError unless `text` is one placeholder and nothing else."""
+    parts = parse(text.strip())
+    if len(parts) != 1 or isinstance(parts[0], str):
+        raise ValueError('a condition is one expression in braces, such as "{{ count > 0 }}"')
+
+
+def names(text: str) -> list[str]:
+    """The variables that a template names, each with its dotted members. Raises ValueError as `parse` does."""
+    return [part.name for part in parse(text) if isinstance(part, Placeholder)]
+
+
 def has_placeholder(text: str) -> bool:
     return "{{" in text
 

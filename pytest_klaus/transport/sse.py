@@ -27,6 +27,7 @@ def listen(
     *,
     max_duration_ms: int,
     timeout_covers_stream: bool,
+    on_open: Callable[[], None],
     take: Callable[[Event], bool],
 ) -> None:
     """Gives each event to `take` until that returns False, the stream ends, or `max_duration_ms` is up."""
@@ -39,6 +40,7 @@ def listen(
             raise StepError(response.undecoded)
         if not timeout_covers_stream:
             deadline.limit_ms = max_duration_ms
+        on_open()
         try:
             for event in parse_events(chunks):
                 if not take(event):

@@ -1,13 +1,14 @@
 """What the engine asks of every kind of step."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from pytest_klaus.engine.context import Context
 from pytest_klaus.engine.results import Result
 from pytest_klaus.flow.assertions import Assertions
-from pytest_klaus.flow.model import Capture, Step
+from pytest_klaus.flow.model import Step
+from pytest_klaus.flow.requests import Capture
 from pytest_klaus.records import StepRecord
 from pytest_klaus.transport.deadline import Stop
 
@@ -19,6 +20,8 @@ class Action(ABC):
         self.step = step
         self.context = context
         self.duration_ms: float = 0
+        # A stream calls this once it is open, with whether it has nothing more to send.
+        self.on_listening: Callable[[bool], None] = lambda has_sent_all: None
 
     @abstractmethod
     def prepare(self) -> None:
@@ -37,8 +40,12 @@ class Action(ABC):
     def check(self, block: Assertions) -> Iterator[Result]: ...
 
     @abstractmethod
-    def capture(self, source: str | Capture) -> Any:
-        """Raises StepError, with the reason, if there is no such value."""
+    def capture(self, source: str | Capture, *, as_list: bool = False) -> Any:
+        """Raises StepError, with the reason, if there is no such value. `as_list`: each match, for `collect`."""
+
+    @abstractmethod
+    def response_variable(self) -> dict[str, Any]:
+        """`response`, as `assert.that` sees it."""
 
     @abstractmethod
     def describe(self, record: StepRecord) -> None:

@@ -7,7 +7,7 @@ from pytest_klaus.engine import captures, checks
 from pytest_klaus.engine.results import Result
 from pytest_klaus.engine.steps.web import WebAction
 from pytest_klaus.flow.assertions import Assertions
-from pytest_klaus.flow.model import Capture
+from pytest_klaus.flow.requests import Capture
 from pytest_klaus.records import StepRecord
 from pytest_klaus.transport.deadline import Stop
 from pytest_klaus.transport.http import fetch
@@ -24,8 +24,8 @@ class HttpAction(WebAction):
         yield from checks.on_body(block, self.response, self.context.scope)
         yield from checks.on_duration(block, self.duration_ms)
 
-    def capture_content(self, source: str | Capture) -> Any:
-        return captures.from_body(source, self.response, self.context.scope)
+    def capture_content(self, source: str | Capture, as_list: bool) -> Any:
+        return captures.from_body(source, self.response, self.context.scope, as_list)
 
     def describe(self, record: StepRecord) -> None:
         super().describe(record)

@@ -9,10 +9,12 @@ from pytest_klaus.engine.context import Context
 from pytest_klaus.engine.results import Result
 from pytest_klaus.engine.steps.web import WebAction
 from pytest_klaus.flow.assertions import Assertions
-from pytest_klaus.flow.model import Capture, Step
+from pytest_klaus.flow.model import Step
+from pytest_klaus.flow.requests import Capture
 from pytest_klaus.records import RecordedEvent, StepRecord, header_value
 from pytest_klaus.transport import sse
 from pytest_klaus.transport.deadline import Stop
+from pytest_klaus.values import parsed_if_json
 
 
 class SseAction(WebAction):
@@ -49,6 +51,7 @@ class SseAction(WebAction):
             stop,
             max_duration_ms=limits.max_duration_ms,
             timeout_covers_stream=self.step.request.timeout_ms is not None,
+            on_open=lambda: self.on_listening(True),
             take=take,
         )
         return [until.outcome("until", "event", matched, self._received)] if until else []
@@ -58,8 +61,12 @@ class SseAction(WebAction):
         yield from checks.on_duration(block, self.duration_ms)
         yield from checks.on_items(block.event_count, block.events, "event", self._received, self.context.scope)
 
-    def capture_content(self, source: str | Capture) -> Any:
-        return captures.from_items(source, self._received, self.context.scope)
+    def capture_content(self, source: str | Capture, as_list: bool) -> Any:
+        return captures.from_items(source, self._received, self.context.scope, as_list)
+
+    def response_variable(self) -> dict[str, Any]:
+        events = [event.as_json() | {"data": parsed_if_json(event.data)} for event in self._events]
+        return super().response_variable() | {"events": events}
 
     def describe(self, record: StepRecord) -> None:
         super().describe(record)

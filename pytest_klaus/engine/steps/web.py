@@ -18,13 +18,15 @@ from pytest_klaus.engine.url_secrets import url_to_record
 from pytest_klaus.errors import StepError
 from pytest_klaus.flow.assertions import Assertions
 from pytest_klaus.flow.definition import HTTP_TOKEN
-from pytest_klaus.flow.model import Auth, Capture, Headers, Parameters, Step
+from pytest_klaus.flow.model import Step
+from pytest_klaus.flow.requests import Auth, Capture, Headers, Parameters
 from pytest_klaus.records import MASK, RecordedRequest, RecordedResponse, StepRecord
 from pytest_klaus.transport.base import SAFE_METHODS
 from pytest_klaus.transport.cookies import name_and_value
 from pytest_klaus.transport.deadline import Stop
 from pytest_klaus.transport.headers import readable
 from pytest_klaus.transport.messages import Request, Response
+from pytest_klaus.values import ABSENT
 
 
 class WebAction(Action):
@@ -46,7 +48,7 @@ class WebAction(Action):
         """Sends `request` and fills in `response`."""
 
     @abstractmethod
-    def capture_content(self, source: str | Capture) -> Any:
+    def capture_content(self, source: str | Capture, as_list: bool) -> Any:
         """A capture from anything but the status, a header or a cookie."""
 
     def prepare(self) -> None:
@@ -108,9 +110,13 @@ class WebAction(Action):
     def check_head(self, block: Assertions) -> Iterator[Result]:
         return checks.on_head(block, self.response.status, self.response.headers, self.context.scope)
 
-    def capture(self, source: str | Capture) -> Any:
+    def capture(self, source: str | Capture, *, as_list: bool = False) -> Any:
         if isinstance(source, str) or not (source.status or source.header or source.cookie):
-            return self.capture_content(source)
+            return self.capture_content(source, as_list)
+        found = self._capture_from_head(source)
+        return [found] if as_list else found
+
+    def _capture_from_head(self, source: Capture) -> Any:
         if source.header:
             if source.header.lower() not in self.response.headers:
                 raise StepError(f"the response has no header {source.header}")
@@ -122,6 +128,14 @@ class WebAction(Action):
                 raise StepError(f"no cookie {source.cookie} was set")
             return self.context.captured_text(cookies[source.cookie])
         return self.response.status
+
+    def response_variable(self) -> dict[str, Any]:
+        response = self.response
+        fields = {"status": response.status, "headers": response.headers}
+        if response.content is None:
+            return fields
+        binary, body = response.fingerprint(), response.text if response.json is ABSENT else response.json
+        return fields | {"body": body, "text": response.text, "size": binary.size, "sha256": binary.sha256}
 
     def describe(self, record: StepRecord) -> None:
         if self.recorded:

@@ -11,12 +11,13 @@ from pytest_klaus.engine.results import Result
 from pytest_klaus.engine.steps.web import WebAction
 from pytest_klaus.errors import StepError
 from pytest_klaus.flow.assertions import Assertions
-from pytest_klaus.flow.model import Capture, Step
+from pytest_klaus.flow.model import Step
+from pytest_klaus.flow.requests import Capture
 from pytest_klaus.records import StepRecord
 from pytest_klaus.transport.base import Close
 from pytest_klaus.transport.deadline import Stop
 from pytest_klaus.transport.websocket import Conversation, connected
-from pytest_klaus.values import ABSENT, compact
+from pytest_klaus.values import ABSENT, compact, parsed_if_json
 
 _NORMAL_CLOSE_CODES = (None, 1000, 1001)
 
@@ -48,6 +49,7 @@ class WebSocketAction(WebAction):
             client, self.request, self.response, stop, max_duration_ms=ws.max_duration_ms, subprotocols=ws.subprotocols
         ) as self._conversation:
             results = self._play(self._conversation, moves)
+            self.on_listening(True)
             ends_on_a_match = bool(moves) and isinstance(moves[-1], _Wait)
             if all(result.ok for result in results) and (asserts_close or not ends_on_a_match):
                 for _ in self._incoming(self._conversation):
@@ -72,8 +74,10 @@ class WebSocketAction(WebAction):
     def _play(self, conversation: Conversation, moves: list[Any]) -> list[Result]:
         """As far as the first wait that is in vain."""
         results = []
+        unsent = sum(not isinstance(move, _Wait) for move in moves)
         for move in moves:
             if isinstance(move, _Wait):
+                self.on_listening(len(self._sent) == unsent)
                 before = len(self._received)
                 matched = next(filter(move.judge.matches, self._incoming(conversation)), None)
                 results.append(move.judge.outcome(move.kind, "message", matched, self._received[before:]))
@@ -95,8 +99,11 @@ class WebSocketAction(WebAction):
         yield from checks.on_items(block.message_count, block.messages, "message", self._received, self.context.scope)
         yield from checks.on_close_code(block, self._close.code)
 
-    def capture_content(self, source: str | Capture) -> Any:
-        return captures.from_items(source, self._received, self.context.scope)
+    def capture_content(self, source: str | Capture, as_list: bool) -> Any:
+        return captures.from_items(source, self._received, self.context.scope, as_list)
+
+    def response_variable(self) -> dict[str, Any]:
+        return super().response_variable() | {"messages": [parsed_if_json(message) for message in self._received]}
 
     def describe(self, record: StepRecord) -> None:
         super().describe(record)
