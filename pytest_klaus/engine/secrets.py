@@ -6,16 +6,12 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from pytest_klaus.engine import secret_forms
+from pytest_klaus.engine.needles import Needles, Words
 from pytest_klaus.engine.secret_forms import MIN_LENGTH
 from pytest_klaus.values import as_text, is_number, leaves
 
 Span = tuple[int, int]
 
-# With more needles than this, an index picks the few worth a search. Else every token that a run captures
-# would slow every later step. A needle of _GRAM + _STRIDE - 1 characters covers a gram that starts on a stride.
-_FEW_NEEDLES = 48
-_GRAM = 5
-_STRIDE = 4
 _BASE64_TAIL = re.compile(r"[A-Za-z0-9+/_-]{0,3}={1,2}|[A-Za-z0-9+/_-]?")
 
 
@@ -25,9 +21,9 @@ class Secrets:
         self._known: set[str] = set()
         # For a base64 form: whether the character before it is partly the secret's. None for any other.
         self._needles: dict[str, bool | None] = {}
-        self._by_gram: dict[str, list[str]] = {}
-        self._unindexed: list[str] = []
-        self._short: list[re.Pattern[str]] = []
+        self._long = Needles(gram=5, stride=4)
+        self._short = Needles(gram=MIN_LENGTH, stride=1)
+        self._words = Words(MIN_LENGTH - 1)
 
     def __bool__(self) -> bool:
         return bool(self._known)
@@ -39,13 +35,10 @@ class Secrets:
         needles: dict[str, bool | None] = dict(secret_forms.base64_forms(secret))
         needles |= dict.fromkeys(secret_forms.plain_forms(secret))
         with self._lock:
-            for needle in needles.keys() - self._needles.keys():
-                if len(needle) < _GRAM + _STRIDE - 1:
-                    self._unindexed.append(needle)
-                else:
-                    for end in range(len(needle) - _STRIDE + 1, len(needle) + 1):
-                        self._by_gram.setdefault(needle[end - _GRAM : end], []).append(needle)
+            # A search on another thread needs a needle's entry here as soon as it can find the needle.
             self._needles |= needles
+            for needle in needles:
+                (self._long if len(needle) >= self._long.min_length else self._short).add(needle)
             self._known.add(secret)
 
     def add_named(self, value: Any) -> None:
@@ -57,7 +50,7 @@ class Secrets:
         elif isinstance(value, str) or is_number(value):
             text = as_text(value)
             if text.strip() and len(text) < MIN_LENGTH and text not in self._known:
-                self._short = [*self._short, re.compile(rf"(?<![^\W_]){re.escape(text)}(?![^\W_])")]
+                self._words.add(text)
                 self._known.add(text)
             self.add(text)
 
@@ -74,31 +67,16 @@ class Secrets:
         return found
 
     def _occurrences(self, text: str) -> Iterator[Span]:
-        for word in self._short:
-            yield from (match.span() for match in word.finditer(text))
+        yield from self._words.find(text)
         haystack = secret_forms.comparable(text)
-        for needle in self._candidates(haystack):
-            size = len(needle)
-            start = haystack.find(needle)
-            while start >= 0:
-                last = start
-                while (overlapping := haystack.rfind(needle, last + 1, last + 2 * size - 1)) >= 0:
-                    last = overlapping
+        for needles in (self._long, self._short):
+            for needle, start, end in needles.find(haystack):
                 shares_start = self._needles[needle]
                 if shares_start is None:
-                    yield start, last + size
+                    yield start, end
                 else:
-                    tail = _BASE64_TAIL.match(text, last + size)
-                    yield max(start - shares_start, 0), tail.end() if tail else last + size
-                start = haystack.find(needle, last + size)
-
-    def _candidates(self, text: str) -> Iterable[str]:
-        with self._lock:
-            if len(self._needles) <= _FEW_NEEDLES:
-                return list(self._needles)
-            grams = (text[start : start + _GRAM] for start in range(0, len(text), _STRIDE))
-            present = set(filter(self._by_gram.__contains__, grams))
-            return {needle for gram in present for needle in self._by_gram[gram]}.union(self._unindexed)
+                    tail = _BASE64_TAIL.match(text, end)
+                    yield max(start - shares_start, 0), tail.end() if tail else end
 
 
 def merged(spans: Iterable[Span]) -> list[Span]:
