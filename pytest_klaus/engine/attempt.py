@@ -1,13 +1,20 @@
 """One attempt at a step of any kind: act, capture, check. All on real values."""
 
+import operator
+from collections.abc import Callable, Iterator, Mapping
 from datetime import UTC, datetime
+from functools import partial
 from typing import Any
 
 from pytest_klaus.engine.context import Context
 from pytest_klaus.engine.results import Result, result
-from pytest_klaus.engine.steps import action_for
+from pytest_klaus.engine.steps.base import Action
+from pytest_klaus.engine.steps.check import CheckAction
+from pytest_klaus.engine.that import named_in, on_conditions
 from pytest_klaus.errors import StepError
+from pytest_klaus.flow.assertions import Assertions
 from pytest_klaus.flow.model import Retry, Step
+from pytest_klaus.flow.requests import Capture
 from pytest_klaus.records import Status
 from pytest_klaus.transport.deadline import Stop
 from pytest_klaus.values import ABSENT
@@ -16,18 +23,22 @@ from pytest_klaus.values import ABSENT
 class Attempt:
     """Filled in as it goes, so that whatever ends it leaves what it had by then."""
 
-    def __init__(self, step: Step, context: Context, number: int = 1) -> None:
+    def __init__(self, step: Step, context: Context, loop: int | None = None, number: int = 1) -> None:
         self.step = step
+        self.loop = loop
         self.number = number
         self.started_at = datetime.now(UTC)
-        self.action = action_for(step, context)
+        self.action: Action = CheckAction(step, context)
         self.results: list[Result] = []
         self.captures: dict[str, Any] = {}
+        # What this pass adds to each list of `collect`.
+        self.collected: dict[str, list[Any]] = {}
         self.error: str | None = None
         self.skip_reason: str | None = None
+        # Whether the flow chose to skip it, rather than an earlier failure.
+        self.is_by_choice = False
         # Whether another attempt would be pointless.
         self.is_final = True
-        self._scope = context.scope
 
     @property
     def status(self) -> Status:
@@ -37,44 +48,81 @@ class Attempt:
             return "skipped"
         return "passed" if all(result.ok for result in self.results) else "failed"
 
-    def run(self, stop: Stop) -> None:
+    def skip(self, reason: str, *, is_by_choice: bool = True) -> None:
+        self.skip_reason, self.is_by_choice, self.is_final = reason, is_by_choice, True
+
+    def prepare(self, action: Action) -> None:
+        """Raises StepError."""
+        self.action = action
+        action.prepare()
+        self.is_final = False
+
+    def run(self, action: Action, stop: Stop) -> None:
+        self.prepare(action)
+        self.conclude(partial(action.perform, stop))
+
+    def conclude(self, perform: Callable[[], list[Result]]) -> None:
+        """`perform` carries the action out, or waits for the thread that does."""
         try:
-            self.action.prepare()
-            self.is_final = False
-            self._judge(self.action.perform(stop))
+            self._judge(perform())
         except StepError as error:
             self.error = str(error)
         finally:
-            if self.action.was_answered and not self.captures:
+            if self.action.was_answered and not (self.captures or self.collected):
                 # An exchange that broke off may still have delivered a secret, which must be known before masking.
-                self._capture()
+                self._take(self.step.capture, "capture"), self._take(self.step.collect, "collect")
 
-    def _capture(self) -> tuple[dict[str, Any], list[str]]:
+    def _take(self, sources: Mapping[str, str | Capture], verb: str) -> tuple[dict[str, Any], list[str]]:
         """The values found, and the reason for each that was not. Those that are secrets are known as such from now."""
         values, misses = {}, []
-        for name, source in self.step.capture.items():
+        for name, source in sources.items():
             try:
-                values[name] = self.action.capture(source)
-                self._scope.learn(name, values[name])
+                values[name] = self.action.capture(source, as_list=verb == "collect")
+                self.action.context.scope.learn(name, values[name])
             except StepError as error:
-                misses.append(f'cannot capture "{name}": {error}')
+                misses.append(f'cannot {verb} "{name}": {error}')
         return values, misses
 
     def _judge(self, waits: list[Result]) -> None:
-        self.captures, misses = self._capture()
-        if self.step.checks:
+        step = self.step
+        if self.action.skip_reason and not (step.checks or step.capture or step.collect):
+            self.skip(self.action.skip_reason)
+            return
+        self.captures, misses = self._take(step.capture, "capture")
+        if step.collect:
+            self.collected, not_collected = self._take(step.collect, "collect")
+            misses += not_collected
+        if step.checks and not self.action.is_cut_short:
             # One by one, so that an error in a later assertion leaves the results before it.
-            for checked in self.action.check(self.step.checks):
+            for checked in self._check(step.checks):
                 self.results.append(checked)
         self.results += waits
-        if self.step.retry:
-            self._abort_if_told(self.step.retry)
+        if step.retry:
+            self._abort_if_told(step.retry)
         if misses and self.status == "passed":
             raise StepError("; ".join(misses))
 
+    def _check(self, block: Assertions) -> Iterator[Result]:
+        yield from self.action.check(block)
+        if block.that and not self._reads_a_miss(block):
+            scope = self.action.context.scope
+            own: dict[str, Callable[[], Any]] = {"response": self.action.response_variable}
+            if isinstance(self.action, CheckAction) and scope.has("response"):
+                del own["response"]
+            own |= {name: partial(self.captures.get, name) for name in self.captures.keys() - self.step.own_names}
+            own |= {name: partial(operator.add, scope.captures[name], new) for name, new in self.collected.items()}
+            yield from on_conditions(block, scope, own)
+
+    def _reads_a_miss(self, block: Assertions) -> bool:
+        """If so, its conditions would see the value that an earlier step or pass left. The miss is reported instead."""
+        missed = {*self.step.capture, *self.step.collect} - {*self.captures, *self.collected}
+        return not missed.isdisjoint(named_in(block))
+
     def _abort_if_told(self, retry: Retry) -> None:
-        signs = [sign.entry for sign in self.action.check(retry.abort_if)] if retry.abort_if else []
-        if signs and all(sign.ok for sign in signs):
+        if retry.abort_if is None or self._reads_a_miss(retry.abort_if):
+            return
+        signs = [sign.entry for sign in self._check(retry.abort_if)]
+        if all(sign.ok for sign in signs):
             seen = "; ".join((sign.message or "").removesuffix(", as expected") for sign in signs)
             expected = [sign.expected for sign in signs]
             actual = [None if sign.actual is ABSENT else sign.actual for sign in signs]

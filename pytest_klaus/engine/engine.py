@@ -3,7 +3,7 @@
 import os
 import time
 from collections import defaultdict
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from datetime import UTC, datetime
 from functools import cache, cached_property, partial
 from pathlib import Path
@@ -13,21 +13,25 @@ from pytest_klaus.engine import masking
 from pytest_klaus.engine.context import Context, Shared
 from pytest_klaus.engine.execution import Execution, FlowResult
 from pytest_klaus.engine.git import git_state
-from pytest_klaus.engine.interrupts import Stops
+from pytest_klaus.engine.interrupts import CtrlC, Stops
+from pytest_klaus.engine.journal import Journal
 from pytest_klaus.engine.prerequisites import Prerequisites
 from pytest_klaus.engine.recording import Recorder
-from pytest_klaus.engine.runner import Emit, Runner
+from pytest_klaus.engine.runner import Runner
 from pytest_klaus.engine.scope import Scope, os_variable
 from pytest_klaus.engine.secrets import Secrets
 from pytest_klaus.errors import StepError
 from pytest_klaus.flow.cases import Case
+from pytest_klaus.flow.loader import Flow
 from pytest_klaus.flow.references import named_variables
 from pytest_klaus.flow.request_rules import credential_variables
 from pytest_klaus.language import template
 from pytest_klaus.language.condition import parse_condition
-from pytest_klaus.records import Git, worst
+from pytest_klaus.records import Git, StepRecord, worst
 from pytest_klaus.values import compact
 
+# Takes each masked record as its step ends.
+Emit = Callable[[Case, StepRecord], None]
 Fixtures = Sequence[Mapping[str, Any]]
 
 
@@ -94,14 +98,14 @@ class Engine:
         lent: dict[Case, dict[str, Any]] = {}
         for member in case.with_needs():
             scope = self._scope(member, fixtures)
-            for needed in member.needs:
-                scope.captures.update(lent[needed])
-            borrowed = dict(scope.captures)
-            broken = next((done[needed] for needed in member.needs if done[needed].went_wrong), None)
+            borrowed = _merged(lent[needed] for needed in member.needs)
+            scope.captures.update(borrowed)
+            for_inner = {flow: _merged(map(lent.__getitem__, needs)) for flow, needs in member.inner_needs.items()}
+            broken = next((done[needed] for needed in member.all_needs if done[needed].went_wrong), None)
             own_param = param if member is case or member.fixture_names else None
-            execute = partial(self._execute, member, own_param, scope, broken, interruptions)
+            execute = partial(self._execute, member, own_param, scope, for_inner, broken, interruptions)
             if member in self._prerequisites:
-                inputs = self._inputs(member, scope, fixtures), broken
+                inputs = self._inputs(member, scope, fixtures), compact(list(for_inner.values())), broken
                 done[member] = self._prerequisites.shared(member, inputs, partial(execute, self.stops))
             if member not in done or (member is case and done[member].param != param):
                 done[member] = execute(stops)
@@ -142,6 +146,7 @@ class Engine:
         case: Case,
         param: str | None,
         scope: Scope,
+        lent: Mapping[Flow, dict[str, Any]],
         broken: Execution | None,
         interruptions: list[BaseException],
         stops: Stops,
@@ -153,16 +158,24 @@ class Engine:
         started = time.perf_counter()
         scope.learn_secrets()
         context = Context(case, scope, self._shared, read_only=bool(self._protection(case)))
-        runner = Runner(context, Recorder(context, self._run_id, self.git, param, self.secrets), self._emit, stops)
-        if broken:
-            execution.reason = f'it needs the flow "{broken.case.flow.name}" ({broken.case.file}), which did not pass'
-            runner.skip_all(execution.reason)
-        runner.interruption = interruptions[-1] if interruptions else None
-        runner.run()
-        execution.steps = runner.results
-        execution.status = broken.status if broken else worst({step.status for step in runner.results})
-        if runner.interruption:
-            interruptions.append(runner.interruption)
+        recorder = Recorder(context, self._run_id, self.git, param, self.secrets)
+        with CtrlC() as ctrl_c:
+            journal = Journal(recorder, partial(self._emit, case), ctrl_c)
+            journal.interruption = interruptions[-1] if interruptions else None
+            runner = Runner(case.flow, context, journal, stops, lent)
+            if broken:
+                execution.reason = (
+                    f'it needs the flow "{broken.case.flow.name}" ({broken.case.file}), which did not pass'
+                )
+            elif case.flow.written.vars:
+                execution.problem = self._set_variables(runner, case)
+            journal.abandoned = execution.reason or (execution.problem and "the flow's vars could not be set")
+            runner.run()
+        execution.steps = journal.results
+        if not execution.problem:
+            execution.status = broken.status if broken else worst({step.status for step in journal.results})
+        if journal.interruption:
+            interruptions.append(journal.interruption)
             if not execution.went_wrong:
                 execution.status, execution.problem = "error", "the flow was interrupted"
         execution.captures = runner.captures
@@ -170,14 +183,24 @@ class Engine:
         execution.duration_ms = round((time.perf_counter() - started) * 1000, 2)
         return execution
 
+    def _set_variables(self, runner: Runner, case: Case) -> str | None:
+        """Returns what went wrong."""
+        try:
+            runner.set_variables()
+        except StepError as error:
+            return masking.mask_text(f"{case.file}:{case.flow.written.line('vars')}: {error}", self.secrets)
+        return None
+
 
 def _template_names(case: Case) -> frozenset[str]:
     """The variables that the flow's steps, conditions and settings name."""
-    settings = (settings.node for settings in (case.config.http, case.flow.written.http) if settings)
-    conditions = (parse_condition(step.condition).capture for step in case.flow.steps if step.condition)
-    return frozenset(filter(None, conditions)).union(
-        *case.flow.step_variables.values(), *(named_variables(node, []) for node in settings)
-    )
+    conditions = (step.condition for step in case.flow.steps if not step.has_expression_as_condition)
+    compared = (parse_condition(condition).capture for condition in conditions if condition)
+    return case.flow.variables.union(filter(None, compared), named_variables(case.config.written("http"), []))
+
+
+def _merged(mappings: Iterable[Mapping[str, Any]]) -> dict[str, Any]:
+    return {name: value for mapping in mappings for name, value in mapping.items()}
 
 
 def _spelling(name: str, scope: Scope) -> str | None:

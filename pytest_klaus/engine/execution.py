@@ -28,6 +28,8 @@ class StepResult(NamedTuple):
     skipped: StepRecord | None = None
     evidence: Evidence | None = None
     skipped_by_condition: bool = False
+    # For a step of an inner flow that went wrong: the steps that called it, outermost first.
+    callers: tuple[Place, ...] = ()
 
 
 @dataclass(eq=False, repr=False)

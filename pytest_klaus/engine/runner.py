@@ -1,148 +1,217 @@
-"""Runs the steps of one flow in order: conditions, retries, skipping and cleanup."""
+"""Runs the steps of one flow in order: conditions, loops, retries, background steps and cleanup."""
 
-import time
-from collections.abc import Callable
-from datetime import UTC, datetime
+from collections.abc import Mapping
+from contextlib import nullcontext
+from functools import partial
 from typing import Any
 
+from pytest_klaus.engine import skipping
 from pytest_klaus.engine.attempt import Attempt
+from pytest_klaus.engine.background import Background
 from pytest_klaus.engine.context import Context
-from pytest_klaus.engine.execution import StepResult
-from pytest_klaus.engine.interrupts import CtrlC, Stops
-from pytest_klaus.engine.recording import Recorder
-from pytest_klaus.flow.cases import Case
-from pytest_klaus.flow.model import Step
-from pytest_klaus.identity import step_id
-from pytest_klaus.language.condition import parse_condition
-from pytest_klaus.records import Status, StepRecord, timestamp
-from pytest_klaus.transport.deadline import Stopped
-from pytest_klaus.values import as_text
-
-# Takes each masked record as its step ends.
-Emit = Callable[[Case, StepRecord], None]
-
-_CONDITION_IS_FALSE = "the condition is false"
+from pytest_klaus.engine.interrupts import Stops
+from pytest_klaus.engine.journal import Caller, Held, Journal
+from pytest_klaus.engine.loops import Passes, evaluate, reads_own_names
+from pytest_klaus.engine.steps import action_for
+from pytest_klaus.engine.steps.flow import FlowAction, InnerOutcome
+from pytest_klaus.errors import StepError
+from pytest_klaus.flow.loader import Flow
+from pytest_klaus.flow.model import Step, cleanup_start
+from pytest_klaus.records import Status, worst
+from pytest_klaus.transport.deadline import Stop, Stopped
 
 
 class Runner:
-    def __init__(self, context: Context, recorder: Recorder, emit: Emit, stops: Stops) -> None:
-        self.results: list[StepResult] = []
+    def __init__(
+        self,
+        flow: Flow,
+        context: Context,
+        journal: Journal,
+        stops: Stops,
+        lent: Mapping[Flow, dict[str, Any]],
+    ) -> None:
+        """`lent` has the captures for each inner flow from the flows it needs."""
         # Those of its own steps, without what needed flows lent it.
         self.captures: dict[str, Any] = {}
-        # What was raised into the flow from outside: Ctrl-C, or a test timeout. Its caller raises it again.
-        self.interruption: BaseException | None = None
+        self._flow = flow
         self._context = context
-        self._recorder = recorder
-        self._emit = emit
+        self._scope = context.scope
+        self._journal = journal
         self._stops = stops
+        self._lent = lent
+        self._callers: tuple[Caller, ...] = ()
+        self._capturable = flow.captured
+        # Whether an `always` step called it.
+        self._is_cleanup = False
         self._statuses: dict[str, Status] = {}
+        self._listening: dict[str, Background] = {}
         self._halted: str | None = None
-        self._abandoned = False
+        self._was_stopped = False
 
-    def skip_all(self, reason: str) -> None:
-        self._halted, self._abandoned = reason, True
+    def set_variables(self) -> None:
+        """The flow's `vars`. Raises StepError."""
+        for name, written in self._flow.written.vars.items():
+            if not self._scope.is_given(name):
+                self._scope.defaults[name] = evaluate(name, written, self._scope)
 
     def run(self) -> None:
-        with CtrlC() as ctrl_c:
-            for step in self._context.case.flow.steps:
-                self._run_step(step, ctrl_c)
+        cleanup = cleanup_start(self._flow.steps)
+        for index, step in enumerate(self._flow.steps):
+            if self._listening and step.always and (self._halted or index >= cleanup):
+                self._wait_for([name for name, other in self._listening.items() if not other.attempt.step.always])
+            if step.wait and (step.always or not self._halted):
+                self._wait_for(step.awaited)
+            self._run_step(step)
+        self._wait_for(list(self._listening))
 
-    def _run_step(self, step: Step, ctrl_c: CtrlC) -> None:
-        attempt = self._attempt(step)
-        status = self._statuses[step.name] = attempt.status
-        self._context.scope.captures.update(attempt.captures)
-        self.captures.update(attempt.captures)
+    def _run_step(self, step: Step) -> None:
+        passes, statuses = Passes(step), set[Status]()
+        self._was_stopped = False
+        while not passes.is_over and (attempt := self._next_pass(step, passes)):
+            statuses.add(status := self._end(attempt))
+            may_go_on = step.continue_on_error or step.always or status in ("passed", "skipped")
+            if not may_go_on or self._was_stopped or self._journal.abandoned or self._is_interrupted(step):
+                break
+        self._statuses[step.name] = worst(statuses)
+
+    def _end(self, attempt: Attempt) -> Status:
+        step, status = attempt.step, attempt.status
+        self._bind(attempt.captures)
+        for name, items in attempt.collected.items():
+            self.captures[name] += items
         if status in ("failed", "error") and not step.continue_on_error and self._halted is None:
             self._halted = f'step "{step.name}" {"failed" if status == "failed" else "ended in an error"}'
+        self._journal.add(attempt, self._callers)
+        return status
+
+    def _bind(self, captures: Mapping[str, Any]) -> None:
+        self._scope.captures.update(captures)
+        self.captures.update(captures)
+
+    def _next_pass(self, step: Step, passes: Passes) -> Attempt | None:
+        """Its last attempt. None if there is no further pass, or if the step is now listening in the background."""
+        attempts = [Attempt(step, self._context)]
         try:
-            with ctrl_c.deferred():
-                self._record(attempt)
+            if (context := self._enter_pass(attempts[0], passes)) is None:
+                return attempts[0] if attempts[0].skip_reason else None
+            if step.background:
+                return self._open(attempts[0], context)
+            self._try(attempts, context)
         except BaseException as error:
-            self._interrupt(error)
-        if status == "error":
-            _let_clock_pass(attempt.started_at)
+            self._note(error, attempts[-1])
+        return attempts[-1]
 
-    def _record(self, attempt: Attempt) -> None:
-        record, evidence = self._recorder.record(attempt)
-        self._emit(self._context.case, record)
-        self.results.append(
-            StepResult(
-                step_id(record),
-                attempt.step.line("name"),
-                record.status,
-                attempt.started_at,
-                record.duration_ms,
-                skipped=record if record.status == "skipped" else None,
-                evidence=evidence,
-                skipped_by_condition=(attempt.skip_reason or "").startswith(_CONDITION_IS_FALSE),
-            )
-        )
-
-    def _attempt(self, step: Step) -> Attempt:
-        """The step's last attempt."""
-        attempt = Attempt(step, self._context)
-        stop = self._stops.cleanup if step.always else self._stops.steps
+    def _enter_pass(self, attempt: Attempt, passes: Passes) -> Context | None:
+        """None if there is nothing to do. If that deserves a line, `attempt` is given the reason."""
+        step = attempt.step
+        is_per_pass = step.has_expression_as_condition and reads_own_names(step.condition or "", step)
+        if not passes.has_begun:
+            passes.has_begun = passes.is_over = True
+            self._skip_if_due(attempt, by_condition=not is_per_pass)
+            if attempt.skip_reason:
+                return None
+            self._bind(passes.begin(self._scope))
+            passes.is_over = False
         try:
-            if not self._should_run(attempt):
-                return attempt
-            if self.interruption and not step.always:
-                raise Stopped
-            stop.check()
-            attempt.run(stop)
-            while (
-                step.retry
-                and attempt.number <= step.retry.count
-                and attempt.status != "passed"
-                and not attempt.is_final
-            ):
+            scope = passes.next(self._scope)
+        finally:
+            attempt.loop = passes.number
+        if scope is None:
+            attempt.loop, passes.is_over = None, True
+            if passes.number == 1:
+                attempt.skip(passes.why_none)
+            return None
+        if is_per_pass and (reason := skipping.false_condition(step, scope, self._statuses)):
+            attempt.skip(reason)
+            return None
+        if self._is_interrupted(step):
+            raise Stopped
+        self._stop_of(step).check()
+        return self._context if scope is self._scope else self._context.with_scope(scope)
+
+    def _skip_if_due(self, attempt: Attempt, *, by_condition: bool) -> None:
+        step = attempt.step
+        reason = self._journal.abandoned or (None if step.always else self._halted)
+        if step.always and not reason:
+            reason = skipping.never_captured(step, self._flow, self._capturable, self._scope)
+        if reason:
+            attempt.skip(reason, is_by_choice=False)
+        elif by_condition and (reason := skipping.false_condition(step, self._scope, self._statuses)):
+            attempt.skip(reason)
+
+    def _try(self, attempts: list[Attempt], context: Context) -> None:
+        """The attempt in `attempts` is replaced by each further one."""
+        step = attempts[0].step
+        stop, held = self._stop_of(step), Held()
+        try:
+            while True:
+                attempt = attempts[0]
+                if step.flow is None:
+                    attempt.run(action_for(step, context), stop)
+                else:
+                    held.clear()
+                    with self._journal.holding(held) if step.retry else nullcontext():
+                        attempt.run(FlowAction(step, context, partial(self._run_inner, attempt, context)), stop)
+                is_over = attempt.is_final or attempt.status == "passed" or self._is_interrupted(step)
+                if step.retry is None or attempt.number > step.retry.count or is_over or self._journal.abandoned:
+                    return
                 stop.sleep(step.retry.interval_ms / 1000)
-                attempt = Attempt(step, self._context, attempt.number + 1)
-                attempt.run(stop)
-        except Stopped:
-            attempt.error = "interrupted: the run was stopped"
-            self._halted = self._halted or "the run was stopped"
-        except Exception as error:
-            attempt.error = f"unexpected {type(error).__name__}: {error}"
-        except BaseException as error:
-            attempt.error = f"interrupted: {str(error) or 'Ctrl-C'}"
-            self._halted = self._halted or "the run was interrupted"
-            self._interrupt(error)
+                attempts[0] = Attempt(step, context, attempt.loop, attempt.number + 1)
+        finally:
+            self._journal.release(held)
+
+    def _run_inner(self, attempt: Attempt, context: Context, given: dict[str, Any]) -> InnerOutcome:
+        step = attempt.step
+        flow = self._flow.inner[step.name]
+        scope = context.scope.for_inner_flow(given, flow.captured)
+        scope.captures.update(self._lent[flow])
+        inner = Runner(flow, context.for_inner_flow(flow.written.http, scope), self._journal, self._stops, self._lent)
+        inner._callers = (*self._callers, Caller(step.name, attempt.loop, step.place("name")))
+        inner._capturable |= self._capturable
+        inner._is_cleanup = self._is_cleanup or step.always
+        inner.set_variables()
+        inner.run()
+        self._was_stopped |= inner._was_stopped
+        status = worst(set(inner._statuses.values()))
+        first = next(name for name, found in inner._statuses.items() if found == status)
+        return InnerOutcome(status, first, inner.captures)
+
+    def _open(self, attempt: Attempt, context: Context) -> Attempt | None:
+        """A stream that ends before it is open ends its step at once."""
+        attempt.prepare(action_for(attempt.step, context))
+        background = Background(attempt, self._stop_of(attempt.step))
+        if background.wait_until_open():
+            self._listening[attempt.step.name] = background
+            return None
+        attempt.conclude(background.results)
         return attempt
 
-    def _interrupt(self, error: BaseException) -> None:
-        """The first interruption leaves the cleanup to run; a second does not."""
-        if self.interruption:
-            self.skip_all("the run was interrupted again")
-        # The frames of its traceback hold real values, which --full-trace and --showlocals would print.
-        error.__traceback__ = error.__context__ = error.__cause__ = None
-        self.interruption = error
+    def _wait_for(self, names: list[str]) -> None:
+        for background in filter(None, (self._listening.pop(name, None) for name in names)):
+            attempt = background.attempt
+            if self._journal.abandoned or self._is_interrupted(attempt.step):
+                background.stop()
+            try:
+                attempt.conclude(background.results)
+            except BaseException as error:
+                self._note(error, attempt)
+            self._statuses[attempt.step.name] = self._end(attempt)
 
-    def _should_run(self, attempt: Attempt) -> bool:
-        """If not, `attempt` is given the reason."""
-        step, scope, flow = attempt.step, self._context.scope, self._context.case.flow
-        condition = parse_condition(step.condition) if step.condition else None
-        if self._halted and (self._abandoned or not step.always):
-            attempt.skip_reason = self._halted
-            return False
-        if step.always:
-            used = {part for name in flow.step_variables[step.name] for part in (name, name.partition(".")[0])}
-            used |= {condition.capture} if condition and condition.capture else set()
-            never_bound = sorted(name for name in used & flow.captured - step.capture.keys() if not scope.has(name))
-            if never_bound:
-                attempt.skip_reason = f'"{never_bound[0]}" was never captured'
-                return False
-        if condition is None:
-            return True
-        if condition.capture is not None and condition.capture not in scope.captures:
-            attempt.error = f'the condition needs "{condition.capture}", which was never captured'
-            return False
-        value = self._statuses[condition.step] if condition.step else scope.captures[condition.capture or ""]
-        if (as_text(value) == condition.literal) == condition.negated:
-            attempt.skip_reason = f"{_CONDITION_IS_FALSE}: {step.condition}"
-        return attempt.skip_reason is None
+    def _note(self, error: BaseException, attempt: Attempt) -> None:
+        if isinstance(error, StepError):
+            attempt.error = str(error)
+        elif isinstance(error, Stopped):
+            attempt.error, self._was_stopped = "interrupted: the run was stopped", True
+            self._halted = self._halted or "the run was stopped"
+        elif isinstance(error, Exception):
+            attempt.error = f"unexpected {type(error).__name__}: {error}"
+        else:
+            attempt.error = f"interrupted: {str(error) or 'Ctrl-C'}"
+            self._halted = self._halted or "the run was interrupted"
+            self._journal.interrupt(error)
 
+    def _is_interrupted(self, step: Step) -> bool:
+        return self._journal.interruption is not None and not (step.always or self._is_cleanup)
 
-def _let_clock_pass(moment: datetime) -> None:
-    """An error goes to another file than the steps after it, so only its time can keep it in order among them."""
-    while timestamp(datetime.now(UTC)) == timestamp(moment):
-        time.sleep(0.0005)
+    def _stop_of(self, step: Step) -> Stop:
+        return self._stops.cleanup if step.always or self._is_cleanup else self._stops.steps

@@ -95,6 +95,7 @@ class Assertions(Definition, frozen=True):
     message_count: Annotated[CountCheck | None, doc("How many messages a WebSocket step received.")] = None
     events: Annotated[list[ItemCheck], NotEmpty, doc("Checks on the data of an SSE step's events.")] = []
     messages: Annotated[list[ItemCheck], NotEmpty, doc("Checks on a WebSocket step's messages.")] = []
+    that: Annotated[list[Name], NotEmpty, doc("Conditions on the variables, the captures and response.")] = []
     close_code: Annotated[
         Annotated[int, Meta(ge=1000, le=4999)] | None, doc("The code that the WebSocket's peer must close with.")
     ] = None

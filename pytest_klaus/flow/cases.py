@@ -35,13 +35,20 @@ class Case:
     config: Config
     environment: Environment
     needs: list["Case"]
+    # What each flow that runs as one of its steps needs.
+    inner_needs: dict[Flow, list["Case"]]
     row: Row = field(default_factory=dict)
     iteration: int | None = None
 
     @property
     def fixture_names(self) -> list[str]:
         """Those that it and the flows it needs ask for."""
-        return list(dict.fromkeys(name for member in self.with_needs() for name in member.flow.written.fixtures))
+        flows = (flow for member in self.with_needs() for flow in member.flow.with_inner)
+        return list(dict.fromkeys(name for flow in flows for name in flow.written.fixtures))
+
+    @property
+    def all_needs(self) -> list["Case"]:
+        return [*self.needs, *(needed for needs in self.inner_needs.values() for needed in needs)]
 
     def with_needs(self) -> list["Case"]:
         """All that this case needs, each once and in the order to run them, then the case itself."""
@@ -49,7 +56,7 @@ class Case:
 
         def visit(case: Case) -> None:
             if case not in ordered:
-                for needed in case.needs:
+                for needed in case.all_needs:
                     visit(needed)
                 ordered[case] = None
 
@@ -109,17 +116,26 @@ class Catalog:
             raise DefinitionError(problems)
         if is_fragment(path):
             return []
+        return self._with_rows(flow, self._choices.data_file)
+
+    def called(self, path: Path) -> list[Case]:
+        """For a flow that Python runs: a fragment will do, and the rows of the command line do not apply."""
+        return self._with_rows(self.flow(path), None)
+
+    def _with_rows(self, flow: Flow, data_file: Path | None) -> list[Case]:
         case = self._case(flow, self._environment(flow, None))
-        data_file = self._choices.data_file
         rows = self._loader(case.project).rows(self._working_folder / data_file) if data_file else flow.rows
-        shared = (flow, case.file, case.project, case.config, case.environment, case.needs)
+        shared = (flow, case.file, case.project, case.config, case.environment, case.needs, case.inner_needs)
         return [Case(*shared, row, number) for number, row in enumerate(rows, 1)] or [case]
 
     def _new_case(self, flow: Flow, environment: Environment) -> Case:
         folder = flow.path.parent
-        needs = [self._case(needed, self._environment(needed, environment)) for needed in flow.needs]
+        needs = {
+            asker: [self._case(needed, self._environment(needed, environment)) for needed in asker.needs]
+            for asker in flow.with_inner
+        }
         file = shown_path(flow.path, self._working_folder)
-        return Case(flow, file, self.project(folder), self.config(folder), environment, needs)
+        return Case(flow, file, self.project(folder), self.config(folder), environment, needs.pop(flow), needs)
 
     def _environment(self, flow: Flow, of_dependant: Environment | None) -> Environment:
         if of_dependant is not None and of_dependant is not self._none:

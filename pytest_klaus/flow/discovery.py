@@ -15,10 +15,14 @@ from pytest_klaus.spelling import is_slip_of
 SUFFIXES = (".yaml", ".yml")
 MAX_FILE_BYTES = 5 * 2**20
 # The model's top-level keys, repeated because importing the model is slow.
-FLOW_KEYS = frozenset({"name", "description", "env", "tags", "needs", "data", "fixtures", "secrets", "http", "steps"})
+FLOW_KEYS = frozenset(
+    {"name", "description", "env", "tags", "needs", "data", "vars", "fixtures", "secrets", "http", "steps"}
+)
 
 # Not every key of a step: only those that other tools' steps do not have.
 _STEP_KEYS = frozenset({"request", "ws", "use", "assert", "capture"})
+# Other tools have these too, so they mark a flow only in a file whose top-level keys are ours.
+_SHARED_STEP_KEYS = frozenset({"flow", "call"})
 _NEVER_ENTERED = frozenset({"node_modules", "venv", "build", "dist", "__pycache__"})
 
 _FIRST_LINE = re.compile(r"^(?!%|---[ \t]*(?:#|$))[ \t]*[^\s#].*", re.MULTILINE)
@@ -94,7 +98,9 @@ def judge(text: str) -> Verdict:
     from pytest_klaus.flow import outline
 
     try:
-        parsed = _judge_keys(outline.parsed(text, _STEP_KEYS | {"name", "steps", "method", "url"}), is_yaml=True)
+        parsed = _judge_keys(
+            outline.parsed(text, _STEP_KEYS | _SHARED_STEP_KEYS | {"name", "steps", "method", "url"}), is_yaml=True
+        )
     except outline.NotYaml:
         return _judge_keys(outline.as_indented(text), is_yaml=False)
     # A slip can leave valid YAML in which the steps are mere text, such as the end of a description.
@@ -117,6 +123,7 @@ def _may_be_flow(text: str) -> bool:
     return (
         not keys.isdisjoint(_STEP_KEYS)
         or keys >= {"method", "url"}
+        or ("name" in keys and not keys.isdisjoint(_SHARED_STEP_KEYS))
         or any(is_slip_of(key, "request") for key in keys)
         or _EMPTY_STEPS.search(text) is not None
     )
@@ -132,6 +139,8 @@ def _judge_keys(outline: Iterable[tuple[str, ...]], *, is_yaml: bool) -> Verdict
     is_all_ours = all(any(is_slip_of(key, ours) for ours in FLOW_KEYS) for key in top)
     if "name" in top:
         if {"steps", "request"} <= top or any(map(_is_misspelt_step, paths)):
+            return _FLOW
+        if is_all_ours and any(("steps", key) in paths for key in _SHARED_STEP_KEYS):
             return _FLOW
         if "steps" not in top and _has_indented_steps(paths, is_yaml):
             if is_all_ours:

@@ -14,7 +14,8 @@ from pytest_klaus.flow import rules
 from pytest_klaus.flow.assertions import Assertions
 from pytest_klaus.flow.data import Row, load_rows, rows_of
 from pytest_klaus.flow.definition import BOOKKEEPING
-from pytest_klaus.flow.model import FlowDefinition, Step
+from pytest_klaus.flow.model import FlowDefinition, Step, cleanup_start
+from pytest_klaus.flow.order_rules import EarlierSteps
 from pytest_klaus.flow.project import Project
 from pytest_klaus.flow.references import named_variables
 from pytest_klaus.flow.request_rules import credential_variables, http_problems, misplaced, uploads, with_implied_stream
@@ -23,12 +24,14 @@ from pytest_klaus.flow.shape import convert
 from pytest_klaus.flow.source import Node, read_yaml
 from pytest_klaus.flow.templated_schema import TemplatedSchema
 from pytest_klaus.language.schema_templates import has_templates
+from pytest_klaus.spelling import is_slip_of
 
 if TYPE_CHECKING:
     from pytest_klaus.flow.schemas import SchemaLoader
 
 MAX_CHAIN = 50
-_TEMPLATED_KEYS = ("request", "sse", "ws", "capture", "assert", "retry")
+_TEMPLATED_KEYS: tuple[str, ...] = ("request", "sse", "ws", "capture", "assert", "retry")
+_TEMPLATED_KEYS += ("with", "vars", "forEach", "while", "maxLoops", "collect")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -41,13 +44,22 @@ class Flow:
     needs: list["Flow"]
     rows: list[Row]
     step_variables: dict[str, frozenset[str]]
+    # All that its steps, its `vars` and its settings read.
+    variables: frozenset[str]
     secret_names: frozenset[str]
     # The variables that its own steps capture, and those that the flows it needs lend it.
     captured: frozenset[str]
+    # The flow that each `flow` step runs, by the step's name.
+    inner: dict[str, "Flow"]
 
     @property
     def name(self) -> str:
         return self.written.name
+
+    @cached_property
+    def with_inner(self) -> list["Flow"]:
+        """Itself, and each flow that runs inside it at any depth."""
+        return list(dict.fromkeys([self, *(flow for inner in self.inner.values() for flow in inner.with_inner)]))
 
 
 class Loader:
@@ -96,6 +108,7 @@ class _FlowReader:
         self._problems: list[Problem] = []
         self._step_variables: dict[str, frozenset[str]] = {}
         self._secret_names: set[str] = set()
+        self._inner: dict[str, Flow] = {}
 
     def read(self) -> Flow:
         written = convert(read_yaml(self._path, self._problems), FlowDefinition, "a flow", self._problems)
@@ -105,25 +118,34 @@ class _FlowReader:
             self._problems += http_problems(written.http)
             list(named_variables(written.http.node, self._problems))
         self._secret_names.update(written.secrets, credential_variables(written.http))
+        self._problems += rules.name_problems(written, "vars")
+        variables = frozenset(named_variables(written.written("vars"), self._problems))
+        variables |= frozenset(named_variables(written.written("http"), []))
         needs = self._needs(written)
-        captured = {name for needed in needs for name in needed.captured}
-        steps: dict[str, Step] = {}
-        for step in written.steps:
-            if step.name and step.name in steps:
-                first = steps[step.name].node.line + 1
-                self._problems.append(
-                    Problem(step.place("name"), f'the step on line {first} is named "{step.name}" too')
-                )
-            if len(needs) == len(written.needs):
-                self._problems += rules.condition_problems(step, set(steps) if step.condition else set(), captured)
-            steps[step.name] = self._step(step, written.http)
-            captured.update(step.capture)
+        earlier = EarlierSteps(name for needed in needs for name in needed.captured)
+        cleanup = cleanup_start(written.steps)
+        for index, step in enumerate(written.steps):
+            if index == cleanup:
+                earlier.end_listening()
+            resolved = self._step(step, written.http)
+            reads = self._step_variables[step.name]
+            self._problems += earlier.problems(step, reads, knows_captures=len(needs) == len(written.needs))
+            earlier.add(resolved)
+        earlier.end_listening()
         rows = self._rows(written)
         if self._problems:
             raise DefinitionError(self._problems)
-        names = frozenset(self._secret_names)
         return Flow(
-            self._path, written, [*steps.values()], needs, rows, self._step_variables, names, frozenset(captured)
+            self._path,
+            written,
+            [*earlier.steps.values()],
+            needs,
+            rows,
+            self._step_variables,
+            variables.union(*self._step_variables.values()),
+            frozenset(self._secret_names),
+            frozenset(earlier.captured),
+            self._inner,
         )
 
     @contextmanager
@@ -157,7 +179,9 @@ class _FlowReader:
 
     def _step(self, written: Step, defaults: HttpDefaults | None) -> Step:
         self._problems += rules.step_problems(written)
-        variables = {name for key in _TEMPLATED_KEYS for name in named_variables(written.written(key), self._problems)}
+        nodes = [node for key, node in written.node.value.items() if key in _TEMPLATED_KEYS]
+        nodes += [written.node.value["if"]] if written.has_expression_as_condition else []
+        variables = {name for node in nodes for name in named_variables(node, self._problems)}
         step = written
         if step.checks:
             step = replace(step, checks=self._with_schema(step.checks))
@@ -173,10 +197,33 @@ class _FlowReader:
                 step = self._with_used(step, used)
                 variables.update(*used.step_variables.values())
                 self._secret_names |= used.secret_names
+        elif step.flow:
+            with self._noting(step.node.value["flow"]):
+                variables |= self._inner_flow(step, self._loader.load_named(step.flow, "flow"))
+        if not written.flawed and (step.kind != "check" or not step.use):
+            self._problems += rules.kind_problems(written, step.kind)
         if (step.request or step.ws) and not (written.flawed and step.kind == "http"):
             self._problems += misplaced(written, step.kind)
+            self._problems += misplaced(_collect_as_capture(written), step.kind) if step.collect else ()
         self._step_variables[step.name] = frozenset(variables)
         return step
+
+    def _inner_flow(self, step: Step, inner: Flow) -> set[str]:
+        """Returns the caller's variables that it reads."""
+        if inner.written.data:
+            raise ValueError(f'"{step.flow}" has data rows; to run it for each of several values, use "forEach"')
+        self._inner[step.name] = inner
+        self._secret_names |= inner.secret_names
+        read = {name.partition(".")[0] for name in inner.variables}.union(inner.written.vars)
+        for name in step.arguments.keys() - read:
+            # The inner flow would quietly use its default.
+            for meant in (known for known in inner.written.vars.keys() - step.arguments if is_slip_of(name, known)):
+                place = step.node.value["with"].value[name].key_place
+                self._problems.append(
+                    Problem(place, f'"{step.flow}" has no use for "{name}"', f'did you mean "{meant}"?')
+                )
+        own = {*step.arguments, *inner.captured, *(name for other in inner.steps for name in other.own_names)}
+        return {name for name in inner.variables if name.partition(".")[0] not in own}
 
     def _with_schema(self, block: Assertions) -> Assertions:
         if (written := block.body_schema) is not None:
@@ -196,8 +243,11 @@ class _FlowReader:
         if len(used.steps) != 1 or used.steps[0].request is None:
             raise ValueError(f'"{step.use}" must be a flow of exactly one HTTP or SSE step')
         source = used.steps[0]
+        if used.written.vars or source.is_loop:
+            raise ValueError(f'"{step.use}" has "vars" or a loop, which "use" would leave behind; write "flow" instead')
         checks = self._joined(source.checks, step.checks) if source.checks and step.checks else None
-        return replace(step, request=source.request, sse=source.sse, checks=checks or source.checks or step.checks)
+        checks, variables = checks or source.checks or step.checks, source.vars | step.vars
+        return replace(step, request=source.request, sse=source.sse, checks=checks, vars=variables)
 
     def _joined(self, used: Assertions, own: Assertions) -> Assertions:
         joined = {}
@@ -212,3 +262,9 @@ class _FlowReader:
                     message = f'"{field.encode_name}" is also asserted on line {other.line} of {other.file.name}'
                     self._problems.append(Problem(own.place(field.encode_name), message, "keep one of the two"))
         return replace(own, node=replace(own.node, value=used.node.value | own.node.value), **joined)
+
+
+def _collect_as_capture(step: Step) -> Step:
+    """The same sources fit both keys."""
+    node = replace(step.node, value={"capture": step.node.value["collect"]})
+    return Step(node=node, name=step.name, capture=step.collect)

@@ -5,11 +5,11 @@ from typing import Annotated, Any, Literal
 from msgspec import Meta, field
 
 from pytest_klaus.flow.assertions import Assertions, NotEmpty
-from pytest_klaus.flow.definition import Definition, Name
+from pytest_klaus.flow.definition import Definition, Limit, Name
 from pytest_klaus.flow.requests import Capture, HttpDefaults, RequestBlock, Sse, WebSocket
 from pytest_klaus.records import doc
 
-StepKind = Literal["http", "sse", "ws"]
+StepKind = Literal["http", "sse", "ws", "flow", "check"]
 
 
 class Retry(Definition, frozen=True, kw_only=True):
@@ -29,10 +29,23 @@ class Step(Definition, frozen=True, kw_only=True):
     sse: Annotated[Sse | None, doc("Reads the response as an event stream.")] = None
     ws: Annotated[WebSocket | None, doc("A WebSocket connection.")] = None
     use: Annotated[Name | None, doc("The path of a one-step flow whose request and assertions to take.")] = None
+    flow: Annotated[Name | None, doc("The path of a flow whose steps run here. Its captures are the body.")] = None
+    arguments: Annotated[dict[str, Any], doc("Further variables for that flow.")] = field(default={}, name="with")
+    vars: Annotated[dict[str, Any], doc("Variables for this step alone, evaluated in order before each pass.")] = {}
+    for_each: Annotated[list[Any] | Name | None, doc("One pass for each item of a list.")] = None
+    item_name: Annotated[Name, doc("The variable that holds the item.")] = field(default="item", name="as")
+    loop_condition: Annotated[Name | None, doc("Further passes for as long as this holds.")] = field(
+        default=None, name="while"
+    )
+    max_loops: Annotated[Limit, doc("A while that would pass this is an error.")] = 1000
+    collect: Annotated[dict[str, Name | Capture], doc("As capture, but each is a list over all passes.")] = {}
+    background: Annotated[bool, doc("Open the stream, and let the flow go on while it listens.")] = False
+    wait: Annotated[Name | Annotated[list[Name], NotEmpty] | None, doc("Background steps to wait for first.")] = None
     capture: Annotated[dict[str, Name | Capture], doc("Variables for later steps: a JSONPath or a source each.")] = {}
     checks: Annotated[Assertions | None, doc("What must hold of the response.")] = field(default=None, name="assert")
     condition: Annotated[
-        Name | None, doc("Run only if steps.NAME.status or captures.NAME is (==) or is not (!=) a literal.")
+        Name | None,
+        doc("Run only if this holds: {{ a condition }}, or steps.NAME.status or captures.NAME ==/!= a literal."),
     ] = field(default=None, name="if")
     retry: Annotated[Retry | None, doc("Try again after a failure or an error.")] = None
     continue_on_error: Annotated[bool, doc("Go on after this step fails. The flow still fails.")] = False
@@ -40,7 +53,26 @@ class Step(Definition, frozen=True, kw_only=True):
 
     @property
     def kind(self) -> StepKind:
-        return "ws" if self.ws else "sse" if self.sse else "http"
+        if self.request:
+            return "sse" if self.sse else "http"
+        return "ws" if self.ws else "flow" if self.flow else "check"
+
+    @property
+    def is_loop(self) -> bool:
+        return self.for_each is not None or self.loop_condition is not None
+
+    @property
+    def own_names(self) -> set[str]:
+        """The variables that exist only within one of its passes."""
+        return {*self.vars, *([] if self.for_each is None else [self.item_name])}
+
+    @property
+    def awaited(self) -> list[str]:
+        return [self.wait] if isinstance(self.wait, str) else self.wait or []
+
+    @property
+    def has_expression_as_condition(self) -> bool:
+        return self.condition is not None and self.condition.lstrip().startswith("{{")
 
 
 class FlowDefinition(Definition, frozen=True, kw_only=True):
@@ -55,7 +87,13 @@ class FlowDefinition(Definition, frozen=True, kw_only=True):
         Name | Annotated[list[dict[str, Any]], NotEmpty] | None,
         doc("One test per row: the path of a CSV, JSON or YAML file, or a list of rows."),
     ] = None
+    vars: Annotated[dict[str, Any], doc("Variables, evaluated in order as the flow starts.")] = {}
     fixtures: Annotated[list[Name], doc("pytest fixtures whose values become variables.")] = []
     secrets: Annotated[list[Name], doc("Variables of any source whose values are masked.")] = []
     http: Annotated[HttpDefaults | None, doc("Settings for every step; they override the configuration's.")] = None
     steps: Annotated[list[Step], NotEmpty, doc("The steps, in order.")]
+
+
+def cleanup_start(steps: list[Step]) -> int:
+    """The index of the first of the `always` steps that end a flow, or else the number of steps."""
+    return next((index + 1 for index in reversed(range(len(steps))) if not steps[index].always), 0)

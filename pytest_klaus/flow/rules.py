@@ -1,43 +1,124 @@
-"""What a well-shaped step can still get wrong, short of other files."""
+"""What a well-shaped step can still get wrong by itself."""
 
 from collections.abc import Iterator
 
 from pytest_klaus.errors import Problem
 from pytest_klaus.flow.assertion_rules import assertion_problems
-from pytest_klaus.flow.definition import one_of
+from pytest_klaus.flow.definition import Definition, one_of
 from pytest_klaus.flow.model import Step
 from pytest_klaus.flow.request_rules import assertion_blocks, capture_problems, request_problems
-from pytest_klaus.language.condition import parse_condition
-from pytest_klaus.records import STATUSES
-from pytest_klaus.spelling import nearest
+from pytest_klaus.flow.source import Node
+from pytest_klaus.language import template
+
+_ACTIONS = ("request", "ws", "use", "flow")
+_CHECKS_ON_A_VALUE = ("body", "bodySchema", "bodyText", "duration", "that")
+# Each key, and those of which one must stand beside it.
+_COMPANIONS = {
+    "with": ("flow",),
+    "as": ("forEach",),
+    "maxLoops": ("while",),
+}
 
 
 def step_problems(step: Step) -> Iterator[Problem]:
     """The problems of a step as written, before `use` is resolved."""
-    yield from one_of(step, ("request", "ws", "use"), "a step")
-    if step.sse and step.request is None and (step.ws or step.use):
+    keys = step.node.value
+    yield from one_of(step, _ACTIONS, "a step", optional=bool(step.wait or (step.checks and step.checks.that)))
+    if step.sse and step.request is None and any(key in keys for key in _ACTIONS):
         yield Problem(step.place("sse"), '"sse" needs a "request" beside it')
     yield from request_problems(step)
     for block in assertion_blocks(step):
         yield from assertion_problems(block)
-    for name, capture in step.capture.items():
-        yield from capture_problems(name, capture, step.node.value["capture"].value[name])
+        for node in block.node.value["that"].children() if block.that else ():
+            yield from _condition_problems(node)
+    for key, sources in (("capture", step.capture), ("collect", step.collect)):
+        for name, source in sources.items():
+            yield from capture_problems(name, source, keys[key].value[name])
+    if step.has_expression_as_condition:
+        yield from _condition_problems(keys["if"])
+    if not keys.keys() <= {"name", "request", "assert", "capture"}:
+        yield from _control_problems(step)
 
 
-def condition_problems(step: Step, earlier_steps: set[str], captured: set[str]) -> Iterator[Problem]:
-    if step.condition is None:
+def _control_problems(step: Step) -> Iterator[Problem]:
+    keys = step.node.value
+    for key, companions in _COMPANIONS.items():
+        if key in keys and keys.keys().isdisjoint(companions) and not step.flawed:
+            yield Problem(step.place(key), f'"{key}" needs "{companions[0]}" beside it')
+    yield from one_of(step, ("forEach", "while"), "a step", optional=True)
+    yield from name_problems(step, "vars", "with")
+    if step.loop_condition:
+        yield from _condition_problems(keys["while"])
+    if isinstance(step.for_each, str) and not _is_one_placeholder(step.for_each):
+        yield Problem(step.place("forEach"), '"forEach" must give a list', 'write a list, or one template: "{{ids}}"')
+    if "as" in keys:
+        yield from _name_problems(step.item_name, keys["as"])
+    for name in step.collect.keys() & step.capture.keys():
+        yield Problem(keys["collect"].value[name].key_place, f'"{name}" is captured too', "give the list its own name")
+    if step.background:
+        for key in (key for key in ("forEach", "while", "retry") if key in keys):
+            yield Problem(step.place(key), f'a background step cannot have "{key}"', "its stream is opened once")
+
+
+def kind_problems(written: Step, kind: str) -> Iterator[Problem]:
+    """`kind` is that of the step once `use` is resolved."""
+    if written.background and kind not in ("sse", "ws"):
+        remedy = 'only a stream can listen while the flow goes on: add an "sse" block, or remove this'
+        yield Problem(written.place("background"), '"background" needs an SSE or a WebSocket step', remedy)
+    if kind == "flow":
+        yield from _value_step_problems(written, "a flow step", "its body is the inner flow's captures")
+    elif kind == "check" and (written.wait or (written.checks and written.checks.that)):
+        remedy = 'add a "request", or remove this'
+        for key in (key for key in ("capture", "collect", "sse", "retry") if key in written.node.value):
+            yield Problem(written.place(key), f'"{key}" cannot apply to a step that sends nothing', remedy)
+        for block in assertion_blocks(written):
+            for key in block.node.value.keys() - {"that"}:
+                yield Problem(block.place(key), f'"{key}" cannot apply to a step that sends nothing', remedy)
+
+
+def _value_step_problems(step: Step, what: str, remedy: str) -> Iterator[Problem]:
+    """For a step whose answer is a JSON value, with no status or headers."""
+    for block in assertion_blocks(step):
+        for key in block.node.value.keys() - _CHECKS_ON_A_VALUE:
+            yield Problem(block.place(key), f'"{key}" cannot apply to {what}', f'use "body": {remedy}')
+        for check in (check for check in block.body if "xpath" in check.node.value):
+            yield Problem(check.place("xpath"), f'"xpath" cannot apply to {what}', f'use "path": {remedy}')
+    for key, sources in (("capture", step.capture), ("collect", step.collect)):
+        for name, source in sources.items():
+            if not isinstance(source, str) and not source.node.value.keys() <= {"regex", "group"}:
+                place = step.node.value[key].value[name].key_place
+                yield Problem(place, f"this capture cannot apply to {what}", f"use a JSONPath: {remedy}")
+
+
+def name_problems(owner: Definition, *keys: str) -> Iterator[Problem]:
+    """Of the variables that these mappings define."""
+    for mapping in filter(None, map(owner.written, keys)):
+        for name, node in mapping.value.items() if isinstance(mapping.value, dict) else ():
+            yield from _name_problems(name, node)
+
+
+def _name_problems(name: str, node: Node) -> Iterator[Problem]:
+    if name in template.GENERATED or name.startswith(template.OS_PREFIX):
+        yield Problem(node.key_place, f'"{name}" is a built-in name', "choose another")
+    elif template.has_placeholder(name):
+        yield Problem(node.key_place, "a variable's name cannot be a template", "write the name without braces")
+
+
+def _condition_problems(node: Node) -> Iterator[Problem]:
+    """A template that cannot be parsed is reported with all the others."""
+    try:
+        template.parse(node.typed or "")
+    except ValueError:
         return
     try:
-        condition = parse_condition(step.condition)
+        template.check_condition(node.typed or "")
     except ValueError as error:
-        yield Problem(step.place("if"), str(error))
-        return
-    if condition.capture is not None and condition.capture not in captured:
-        message = f'no earlier step captures "{condition.capture}"'
-        yield Problem(step.place("if"), message, nearest(condition.capture, captured))
-    if condition.step is not None and condition.step not in earlier_steps:
-        message = f'no earlier step is named "{condition.step}"'
-        yield Problem(step.place("if"), message, nearest(condition.step, earlier_steps))
-    if condition.step is not None and condition.literal not in STATUSES:
-        remedy = f"a status is one of {', '.join(STATUSES)}"
-        yield Problem(step.place("if"), f'no step ever has the status "{condition.literal}"', remedy)
+        yield Problem(node.place, str(error))
+
+
+def _is_one_placeholder(text: str) -> bool:
+    try:
+        parts = template.parse(text)
+    except ValueError:
+        return True
+    return len(parts) == 1 and not isinstance(parts[0], str)

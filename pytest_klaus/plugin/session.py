@@ -275,7 +275,8 @@ class FlowSession:
         report_masking.mask_failure(report, call, self._secrets)
 
     def _missing_fixture(self, test: FlowTest, name: str | None) -> str | None:
-        asker = next((case.flow.written for case in test.case.with_needs() if name in case.flow.written.fixtures), None)
+        flows = (flow.written for case in test.case.with_needs() for flow in case.flow.with_inner)
+        asker = next((flow for flow in flows if name in flow.fixtures), None)
         if asker is None:
             return None
         problem = Problem(asker.place("fixtures"), f'there is no fixture "{name}"', "pytest --fixtures lists them")

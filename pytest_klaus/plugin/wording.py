@@ -7,14 +7,16 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
 from pytest_klaus.engine import masking
-from pytest_klaus.engine.execution import Execution, StepResult
+from pytest_klaus.engine.execution import Evidence, Execution, StepResult
 from pytest_klaus.engine.secrets import Secrets
+from pytest_klaus.errors import Place
 from pytest_klaus.flow.cases import Case
 from pytest_klaus.history.store import FOLDER
 from pytest_klaus.outcomes import FlowOutcome, StepOutcome
 from pytest_klaus.plugin.flow_test import FlowTest
 from pytest_klaus.records import MASK, VERSION, StepRecord
 from pytest_klaus.render.failure import headline, step_text
+from pytest_klaus.render.problems import location
 from pytest_klaus.run_records import FlowRecord
 from pytest_klaus.values import as_text
 
@@ -73,10 +75,18 @@ class Wording:
             outcome.headline = headline(shown)
             outcome.skipped_by_condition = result.skipped_by_condition
             if result.evidence:
-                outcome.text = step_text(*result.evidence, self._folder, self._last_pass(case, shown))
+                outcome.text = self._text(case, result.evidence, result.callers)
             if self._keeps_records:
                 outcome.details = {key: v for key, v in shown.as_json().items() if key not in _SAID_BY_THE_OUTCOME}
         return outcome
+
+    def _text(self, case: Case, evidence: Evidence, callers: tuple[Place, ...]) -> str:
+        record = evidence.record
+        has_exchange = record.kind not in ("flow", "check") and (record.request or not record.loop)
+        last_pass = self._last_pass(case, record) if has_exchange else None
+        heading, _, rest = step_text(*evidence, self._folder, last_pass).partition("\n")
+        called = (f"  called from {location(place, self._folder)}" for place in reversed(callers))
+        return "\n".join([heading, *called, rest])
 
     @cached_property
     def _passes(self) -> "RecentPasses":

@@ -49,6 +49,9 @@ class Flows(Folder):
     def _keep(self, case, record):
         self.stored.append(dump_json(record).decode())
 
+    def all_lines(self):
+        """History and error log together, in the order in which they were written."""
+        return [parse_json(line) for line in self.stored]
+
     def lines(self, folder="history"):
-        lines = map(parse_json, self.stored)
-        return [line for line in lines if (line["status"] == "error") == (folder == "errors")]
+        return [line for line in self.all_lines() if (line["status"] == "error") == (folder == "errors")]

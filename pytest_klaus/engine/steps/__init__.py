@@ -10,6 +10,7 @@ from pytest_klaus.flow.model import Step, StepKind
 _ACTIONS: dict[StepKind, tuple[str, str]] = {
     "http": ("http", "HttpAction"),
     "sse": ("sse", "SseAction"),
+    "check": ("check", "CheckAction"),
     "ws": ("websocket", "WebSocketAction"),
 }
 

@@ -16,6 +16,10 @@ from pytest_klaus.transport.deadline import Stop
 class Action(ABC):
     """What one attempt at a step does. It keeps what it has learnt, so an error leaves that for the record."""
 
+    # `perform` may set these: why there turned out to be nothing to do; that checks would only repeat its failure.
+    skip_reason: str | None = None
+    is_cut_short = False
+
     def __init__(self, step: Step, context: Context) -> None:
         self.step = step
         self.context = context

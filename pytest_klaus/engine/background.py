@@ -1,0 +1,74 @@
+"""A stream that listens on a thread of its own while its flow goes on."""
+
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from pytest_klaus.engine.attempt import Attempt
+from pytest_klaus.engine.results import Result
+from pytest_klaus.transport.deadline import Stop
+
+# A script may wait for an acknowledgement before it subscribes, or for the very event that a later step causes.
+_SCRIPT_SECONDS = 1
+# Windows delivers Ctrl-C only between waits.
+_SLICE_SECONDS = 0.05
+
+
+class Background:
+    """Only the exchange runs on the thread. Captures and checks wait for the flow, and see its variables by then."""
+
+    def __init__(self, attempt: Attempt, flows_stop: Stop) -> None:
+        self.attempt = attempt
+        self._flows_stop = flows_stop
+        self._stop = Stop()
+        self._opened_at: float | None = None
+        self._is_ready = threading.Event()
+        self._outcome: list[Result] | BaseException = []
+        attempt.action.on_listening = self._listening
+        self._thread = threading.Thread(target=self._listen, name="klaus-background", daemon=True)
+        self._thread.start()
+
+    def wait_until_open(self) -> bool:
+        """False if it ended without having opened."""
+        with self._stopped_if_interrupted():
+            while not self._is_ready.wait(_SLICE_SECONDS):
+                self._flows_stop.check_grace()
+                if self._opened_at and time.monotonic() > self._opened_at + _SCRIPT_SECONDS:
+                    break
+        return self._opened_at is not None
+
+    def stop(self) -> None:
+        self._stop.request()
+
+    def results(self) -> list[Result]:
+        """Waits for its end, and returns or raises what the action did."""
+        with self._stopped_if_interrupted():
+            while self._thread.is_alive():
+                self._flows_stop.check()
+                self._thread.join(_SLICE_SECONDS)
+        if isinstance(self._outcome, BaseException):
+            raise self._outcome
+        return self._outcome
+
+    @contextmanager
+    def _stopped_if_interrupted(self) -> Iterator[None]:
+        try:
+            yield
+        except BaseException:
+            self.stop()
+            self._thread.join()
+            raise
+
+    def _listening(self, has_sent_all: bool) -> None:
+        self._opened_at = time.monotonic()
+        if has_sent_all:
+            self._is_ready.set()
+
+    def _listen(self) -> None:
+        try:
+            self._outcome = self.attempt.action.perform(self._stop)
+        except BaseException as error:
+            self._outcome = error
+        finally:
+            self._is_ready.set()

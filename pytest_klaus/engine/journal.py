@@ -1,0 +1,115 @@
+"""Where the steps of one execution end up, those of its inner flows included."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from pytest_klaus.engine.attempt import Attempt
+from pytest_klaus.engine.execution import StepResult
+from pytest_klaus.engine.interrupts import CtrlC
+from pytest_klaus.engine.recording import Recorder
+from pytest_klaus.errors import Place
+from pytest_klaus.identity import step_id
+from pytest_klaus.records import StepRecord, timestamp
+
+# A loop that goes on after each failure would otherwise keep every response.
+_FAILURES_WITH_EXCHANGE = 50
+
+Held = list[tuple[StepRecord, StepResult]]
+
+
+class Caller(NamedTuple):
+    """A `flow` step whose inner steps are running."""
+
+    name: str
+    loop: int | None
+    place: Place
+
+
+class Journal:
+    def __init__(self, recorder: Recorder, emit: Callable[[StepRecord], None], ctrl_c: CtrlC) -> None:
+        self.results: list[StepResult] = []
+        # What was raised into the flow from outside: Ctrl-C, or a test timeout.
+        self.interruption: BaseException | None = None
+        # Why no further step may run, not even for cleanup.
+        self.abandoned: str | None = None
+        self._recorder = recorder
+        self._emit = emit
+        self._ctrl_c = ctrl_c
+        self._held: Held | None = None
+        self._failures = 0
+
+    def interrupt(self, error: BaseException) -> None:
+        """The first interruption leaves the cleanup to run; a second does not."""
+        if self.interruption:
+            self.abandoned = "the run was interrupted again"
+        # The frames of its traceback hold real values, which --full-trace and --showlocals would print.
+        error.__traceback__ = error.__context__ = error.__cause__ = None
+        self.interruption = error
+
+    def add(self, attempt: Attempt, callers: tuple[Caller, ...]) -> None:
+        try:
+            with self._ctrl_c.deferred():
+                self.release([self._entry(attempt, callers)])
+        except BaseException as error:
+            self.interrupt(error)
+        if attempt.status == "error":
+            _let_clock_pass(attempt.started_at)
+
+    @contextmanager
+    def holding(self, held: Held) -> Iterator[None]:
+        """Of a `flow` step that is retried, only the last attempt's inner steps are recorded."""
+        outer, self._held = self._held, held
+        try:
+            yield
+        finally:
+            self._held = outer
+
+    def release(self, entries: Held) -> None:
+        if self._held is not None:
+            self._held += entries
+            return
+        for record, result in entries:
+            self._emit(record)
+            self.results.append(result)
+
+    def _entry(self, attempt: Attempt, callers: tuple[Caller, ...]) -> tuple[StepRecord, StepResult]:
+        record, evidence = self._recorder.record(attempt)
+        if callers or attempt.loop:
+            for named in (record, *([evidence.record] if evidence else [])):
+                named.step, named.loop = _name_and_pass(attempt, callers)
+        if evidence:
+            self._failures += 1
+            if self._failures > _FAILURES_WITH_EXCHANGE and record.loop:
+                evidence = evidence._replace(record=replace(evidence.record, request=None, response=None, events=None))
+        return record, StepResult(
+            step_id(record),
+            callers[0].place.line if callers else attempt.step.line("name"),
+            record.status,
+            attempt.started_at,
+            record.duration_ms,
+            skipped=record if record.status == "skipped" else None,
+            evidence=evidence,
+            skipped_by_condition=attempt.is_by_choice,
+            callers=tuple(caller.place for caller in callers) if evidence else (),
+        )
+
+
+def _name_and_pass(attempt: Attempt, callers: tuple[Caller, ...]) -> tuple[str, int | None]:
+    """A line has one pass, the innermost. Those of the loops around it go into its name."""
+    levels = [*((caller.name, caller.loop) for caller in callers), (attempt.step.name, attempt.loop)]
+    innermost = max((index for index, (_, loop) in enumerate(levels) if loop), default=0)
+    names = (
+        f"{name} (pass {loop})" if loop and index < innermost else name for index, (name, loop) in enumerate(levels)
+    )
+    return " / ".join(names), levels[innermost][1]
+
+
+def _let_clock_pass(moment: datetime) -> None:
+    """An error goes to another file than the steps after it, so only its time can keep it in order among them."""
+    while timestamp(datetime.now(UTC)) == timestamp(moment):
+        time.sleep(0.0005)

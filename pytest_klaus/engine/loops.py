@@ -1,0 +1,81 @@
+"""The passes of a step. One without `forEach` or `while` has a single pass."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from pytest_klaus.engine.scope import Scope
+from pytest_klaus.errors import StepError
+from pytest_klaus.flow.model import Step
+from pytest_klaus.language import template
+from pytest_klaus.values import ABSENT, type_name
+
+
+class Passes:
+    def __init__(self, step: Step) -> None:
+        # Of the pass that `next` has last begun; None outside a loop.
+        self.number: int | None = None
+        self.has_begun = self.is_over = False
+        self._step = step
+        self._items: Iterator[Any] = iter(())
+
+    @property
+    def why_none(self) -> str:
+        step = self._step
+        return (
+            f"the condition is false: {step.loop_condition}" if step.loop_condition else "the list of forEach is empty"
+        )
+
+    def begin(self, scope: Scope) -> dict[str, list[Any]]:
+        """Returns the lists to collect into. Raises StepError."""
+        step = self._step
+        if step.for_each is not None:
+            items = scope.typed(step.for_each)
+            if not isinstance(items, list):
+                remedy = "; for JSON text, add | fromjson" if isinstance(items, str) else ""
+                raise StepError(f'"forEach: {step.for_each}" must give a list, but gave {type_name(items)}{remedy}')
+            self._items = iter(items)
+        return {name: [] for name in step.collect}
+
+    def next(self, scope: Scope) -> Scope | None:
+        """The scope of the next pass, with the step's own variables, or None if there is none. Raises StepError."""
+        step = self._step
+        if not step.is_loop:
+            self.is_over = True
+            return define(step.vars, {}, scope) if step.vars else scope
+        self.number = (self.number or 0) + 1
+        if step.loop_condition is None:
+            if (item := next(self._items, ABSENT)) is ABSENT:
+                return None
+            scope.learn(step.item_name, item)
+            return define(step.vars, {step.item_name: item}, scope)
+        # Until the loop is over: an error here would only come again.
+        self.is_over = True
+        own = define(step.vars, {}, scope) if reads_own_names(step.loop_condition, step) else None
+        if not (own or scope).judge(step.loop_condition).holds:
+            return None
+        if self.number > (limit := step.max_loops):
+            raise StepError(f"{step.loop_condition} still holds after {limit:,} passes; if it should, raise maxLoops")
+        own = own or define(step.vars, {}, scope)
+        self.is_over = False
+        return own
+
+
+def define(written: Mapping[str, Any], variables: dict[str, Any], scope: Scope) -> Scope:
+    """A scope with `variables` on top, to which each of `written` is added in order."""
+    scope = scope.with_variables(variables)
+    for name, value in written.items():
+        variables[name] = evaluate(name, value, scope)
+    return scope
+
+
+def evaluate(name: str, written: Any, scope: Scope) -> Any:
+    try:
+        value = scope.typed(written)
+    except StepError as error:
+        raise StepError(f'cannot set the variable "{name}": {error}') from None
+    scope.learn(name, value)
+    return value
+
+
+def reads_own_names(condition: str, step: Step) -> bool:
+    return not step.own_names.isdisjoint(name.partition(".")[0] for name in template.names(condition))
