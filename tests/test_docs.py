@@ -46,6 +46,7 @@ def test_yaml(project, block):
         assert yaml.safe_load(block)
     else:
         project.write("environments/local.yaml", "")
+        project.yaml("_login.yaml", {"name": "login", "steps": [get("/login")]})
         flow = project.write(name, f"name: a\nsteps:\n{block}" if block.startswith("-") else block)
         assert Catalog(project.folder, project.folder, Choices()).cases(flow)
 
