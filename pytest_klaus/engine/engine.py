@@ -11,7 +11,7 @@ from typing import Any
 
 from pytest_klaus.engine import masking
 from pytest_klaus.engine.context import Context, Shared
-from pytest_klaus.engine.execution import Execution, FlowResult
+from pytest_klaus.engine.execution import Execution, Executions
 from pytest_klaus.engine.git import git_state
 from pytest_klaus.engine.interrupts import CtrlC, Stops
 from pytest_klaus.engine.journal import Journal
@@ -89,15 +89,22 @@ class Engine:
         for member in case.with_needs():
             self._prerequisites.forget_failures(member)
 
-    def execute(self, case: Case, fixtures: Fixtures, stops: Stops, param: str | None = None) -> FlowResult:
-        """`param` is the masked id of the test's fixture parameters."""
+    def execute(
+        self,
+        case: Case,
+        fixtures: Fixtures,
+        stops: Stops,
+        param: str | None = None,
+        variables: Mapping[str, Any] | None = None,
+    ) -> Executions:
+        """`param` is the masked id of the test's fixture parameters. `variables` beat those of the command line."""
         if self._protection(case) is True:
-            return FlowResult([], self._refused(case, param))
+            return Executions([], self._refused(case, param))
         interruptions: list[BaseException] = []
         done: dict[Case, Execution] = {}
         lent: dict[Case, dict[str, Any]] = {}
         for member in case.with_needs():
-            scope = self._scope(member, fixtures)
+            scope = self._scope(member, fixtures, variables)
             borrowed = _merged(lent[needed] for needed in member.needs)
             scope.captures.update(borrowed)
             for_inner = {flow: _merged(map(lent.__getitem__, needs)) for flow, needs in member.inner_needs.items()}
@@ -111,13 +118,13 @@ class Engine:
                 done[member] = execute(stops)
             lent[member] = borrowed | done[member].captures
         own = done.pop(case)
-        return FlowResult(list(done.values()), own, interruptions[-1] if interruptions else None)
+        return Executions(list(done.values()), own, interruptions[-1] if interruptions else None)
 
     def close(self) -> None:
         self._shared.close()
 
-    def _scope(self, case: Case, fixtures: Fixtures) -> Scope:
-        return Scope(case, self._variables, fixtures, self.secrets, self._secret_names[case])
+    def _scope(self, case: Case, fixtures: Fixtures, variables: Mapping[str, Any] | None = None) -> Scope:
+        return Scope(case, {**self._variables, **(variables or {})}, fixtures, self.secrets, self._secret_names[case])
 
     def _inputs(self, case: Case, scope: Scope, fixtures: Fixtures) -> Hashable:
         """The values that the flow would read. Its environment is its own, but may read OS variables."""

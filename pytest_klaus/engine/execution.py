@@ -53,7 +53,7 @@ class Execution:
 
 
 @dataclass(repr=False)
-class FlowResult:
+class Executions:
     """A flow's execution, after those of the flows that it needs. Other tests may have been given the same ones."""
 
     needed: list[Execution]

@@ -7,6 +7,7 @@ from typing import Any
 
 import pytest
 
+from pytest_klaus.api import Klaus
 from pytest_klaus.plugin import hookspecs, options
 
 _RUN_ID = pytest.StashKey[str]()
@@ -143,3 +144,23 @@ def klaus_run_id(pytestconfig: pytest.Config) -> str:
 def klaus_vars() -> Mapping[str, Any]:
     """Variables for flows. Override it in a conftest, at any scope."""
     return {}
+
+
+@pytest.fixture
+def klaus(request: pytest.FixtureRequest) -> Klaus:
+    """Runs flows from a test: klaus.run("flows/order.yaml", sku="assam")."""
+    return _klaus(request)
+
+
+@pytest.fixture(scope="session")
+def klaus_session(request: pytest.FixtureRequest) -> Klaus:
+    """As the fixture klaus, for session-scoped fixtures."""
+    return _klaus(request)
+
+
+def _klaus(request: pytest.FixtureRequest) -> Klaus:
+    from functools import partial
+
+    from pytest_klaus.plugin.python_tests import PythonTests
+
+    return Klaus(partial(PythonTests.of(request.session, run_id(request.config)).run, request))

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import pytest
 
 from pytest_klaus.engine.engine import Engine, Fixtures
-from pytest_klaus.engine.execution import FlowResult
+from pytest_klaus.engine.execution import Executions
 from pytest_klaus.engine.interrupts import Stops
 from pytest_klaus.plugin.eligibility import Eligibility, will_be_skipped
 from pytest_klaus.plugin.flow_test import FLOW_TEST, FlowTest
@@ -20,7 +20,7 @@ _WAIT_SECONDS = 0.1
 
 
 class _Job(NamedTuple):
-    future: "Future[FlowResult | None]"
+    future: "Future[Executions | None]"
     stops: Stops
 
 
@@ -36,7 +36,7 @@ class Jobs:
         self._failed_positions: list[int] = []
         session.config.pluginmanager.register(self._eligibility, "klaus-eligibility")
 
-    def execute(self, item: pytest.Function, test: FlowTest) -> FlowResult | None:
+    def execute(self, item: pytest.Function, test: FlowTest) -> Executions | None:
         """None if the flow is to run on the main thread instead."""
         if cause := self._eligibility.cause_to_run_alone(item):
             if test not in self._jobs:
@@ -48,7 +48,7 @@ class Jobs:
             self._start_those_after(test.position)
         return self._result(test) if test in self._jobs else None
 
-    def stop(self) -> dict[FlowTest, FlowResult]:
+    def stop(self) -> dict[FlowTest, Executions]:
         """Ends the flows that ran ahead, cleanup included, and returns those that had started."""
         jobs, self._jobs = self._jobs, {}
         started = {test: job for test, job in jobs.items() if not job.future.cancel()}
@@ -71,7 +71,7 @@ class Jobs:
                 stops.cleanup.request()
             _wait_for([job.future for job in jobs])
 
-    def _result(self, test: FlowTest) -> FlowResult | None:
+    def _result(self, test: FlowTest) -> Executions | None:
         job = self._jobs[test]
         try:
             _wait_for([job.future])
@@ -104,7 +104,7 @@ class Jobs:
         stops = Stops()
         self._jobs[test] = _Job(self._threads.submit(self._work, test, fixtures, stops), stops)
 
-    def _work(self, test: FlowTest, fixtures: Fixtures, stops: Stops) -> FlowResult | None:
+    def _work(self, test: FlowTest, fixtures: Fixtures, stops: Stops) -> Executions | None:
         """With -x or --maxfail, a flow does not start once it is clear that pytest will stop before it."""
         maxfail = self._session.config.option.maxfail
         if maxfail and sum(failed < test.position for failed in self._failed_positions) >= maxfail:
@@ -115,6 +115,6 @@ class Jobs:
         return result
 
 
-def _wait_for(futures: "list[Future[FlowResult | None]]") -> None:
+def _wait_for(futures: "list[Future[Executions | None]]") -> None:
     while wait(futures, _WAIT_SECONDS).not_done:
         pass

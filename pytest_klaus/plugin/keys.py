@@ -21,7 +21,7 @@ class Keys:
                 "sha256", dump_json(sorted(variables.items())), run_id.encode(), _ROUNDS
             )
 
-    def of(self, test_id: str, case: Case) -> str:
-        row = mask_text(dump_json(case.row).decode(), self._secrets) if case.row else ""
-        own = dump_json([test_id, case.file, case.environment.name, row])
+    def of(self, test_id: str, case: Case | None) -> str:
+        row = mask_text(dump_json(case.row).decode(), self._secrets) if case and case.row else ""
+        own = dump_json([test_id, case and [case.file, case.environment.name], row])
         return hashlib.blake2b(own + self._common, digest_size=8).hexdigest()

@@ -26,8 +26,8 @@ class LiveRun:
         self.write_error = ""
         # In the order in which they came.
         self.outcomes: list[FlowOutcome] = []
-        # By worker: the outcome of its present flow, should that never end.
-        self.under_way: dict[str | None, FlowOutcome] = {}
+        # By worker and key: the outcome of a flow that has begun, should it never end.
+        self.under_way: dict[tuple[str | None, str], FlowOutcome] = {}
         self._root = root
         self._part = Part(os.urandom(8).hex(), started_at.replace(microsecond=started_at.microsecond // 1000 * 1000))
         self._writer: PartWriter | None = None
@@ -40,7 +40,7 @@ class LiveRun:
 
     @property
     def has_flows(self) -> bool:
-        return bool(self._part.start and self._part.start.flows)
+        return bool(self._part.start and (self._part.start.flows or self._part.flows or self.under_way))
 
     def start(self, collected: events.Collected) -> None:
         if self.has_started:
@@ -69,14 +69,14 @@ class LiveRun:
 
     def flow_ended(self, outcome: FlowOutcome, worker: str | None) -> None:
         record = replace(outcome.record, part=self._part.id, worker=worker)
-        if not record.needed and (current := self.under_way.get(worker)) and current.record.key == record.key:
-            del self.under_way[worker]
+        if not record.needed:
+            self.under_way.pop((worker, record.key), None)
         self.outcomes.append(replace(outcome, record=record))
         self._add(record)
 
     def cut_off(self, worker: str | None, why: str) -> None:
-        """Ends the flow that `worker` was running, if any."""
-        if outcome := self.under_way.get(worker):
+        """Ends the flows that `worker` was running."""
+        for outcome in [outcome for (owner, _), outcome in self.under_way.items() if owner == worker]:
             self.flow_ended(replace(outcome, record=replace(outcome.record, problem=why)), worker)
 
     def conclude(self) -> RunOutcome:

@@ -83,7 +83,7 @@ class Reporter:
     @property
     def busy_workers(self) -> set[str | None]:
         with self._lock:
-            return set(self._live_run.under_way) if self._live_run else set()
+            return {worker for worker, _ in self._live_run.under_way} if self._live_run else set()
 
     def receive(self, event: "Event", worker: str | None = None) -> str | None:
         """Returns what a pytest_klaus_step hook raised, once. Only the sender knows the secrets to mask it with."""
@@ -95,7 +95,7 @@ class Reporter:
                     self._live.step_ended(event)
                     return self._call_hook(event.record)
                 case events.FlowBegan():
-                    self._live.under_way[worker] = event.unfinished
+                    self._live.under_way[worker, event.unfinished.record.key] = event.unfinished
                 case events.FlowEnded():
                     self._live.flow_ended(event.outcome, worker)
                 case events.Collected():
@@ -180,7 +180,7 @@ class Reporter:
         from pytest_klaus.runs import NOT_GREEN
 
         live, code = self._live, session.exitstatus
-        for worker in list(live.under_way):
+        for worker in self.busy_workers:
             live.cut_off(worker, "the flow did not finish")
         if code == pytest.ExitCode.INTERNAL_ERROR:
             live.problems["pytest"] = "pytest ended with an internal error, such as a hook that raised"

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any, cast
 import pytest
 from msgspec.structs import replace
 
-from pytest_klaus.engine.engine import Engine
-from pytest_klaus.engine.execution import Execution, FlowResult
+from pytest_klaus.engine.engine import Engine, Fixtures
+from pytest_klaus.engine.execution import Execution, Executions
 from pytest_klaus.engine.interrupts import Stops
 from pytest_klaus.engine.masking import mask_record, mask_text
 from pytest_klaus.errors import DefinitionError, Problem
@@ -48,20 +48,20 @@ class FlowSession:
         config, options = session.config, session.config.option
         self._config = config
         self._run_id = run_id
-        self._folder = Path(os.path.realpath(config.invocation_params.dir))
+        self.folder = Path(os.path.realpath(config.invocation_params.dir))
         env_file, data_file = (name and Path(name) for name in (options.klaus_env_file, options.klaus_data))
         choices = Choices(options.klaus_env and from_os(options.klaus_env), env_file, data_file)
-        self._catalog = Catalog(self._folder, config.rootpath, choices)
+        self.catalog = Catalog(self.folder, config.rootpath, choices)
         self._engine = Engine(
             run_id,
-            self._folder,
+            self.folder,
             dict(options.klaus_var),
             self._step_ended,
             allow_protected=options.klaus_allow_protected,
         )
         self._secrets = self._engine.secrets
         self._tell = listener_for(config, run_id, lambda text: mask_text(text, self._secrets))
-        self._wording = Wording(run_id, self._folder, self._secrets, keeps_records=RunCommand.of(config).keeps_records)
+        self._wording = Wording(run_id, self.folder, self._secrets, keeps_records=RunCommand.of(config).keeps_records)
         self.marker: Callable[[str], pytest.MarkDecorator] = tag_marker(config)
         self._jobs: Jobs | None = None
         self._not_loaded: dict[Path, str] = {}
@@ -71,6 +71,8 @@ class FlowSession:
         # The test whose turn it is, and its outcome with pytest's verdicts so far.
         self._current: tuple[FlowTest, FlowOutcome] | None = None
         self._folders_checked: set[Path] = set()
+        self._has_started = False
+        self._listeners: dict[Case, Callable[[StepRecord], None]] = {}
 
     @classmethod
     def of(cls, session: pytest.Session, run_id: str) -> "FlowSession":
@@ -80,11 +82,15 @@ class FlowSession:
             StepReports.install(session.config)
         return session.stash[_FLOW_SESSION]
 
+    @cached_property
+    def keys(self) -> Keys:
+        return Keys(self._run_id, dict(self._config.option.klaus_var), self._config.option.klaus_data, self._secrets)
+
     def cases(self, path: Path) -> list[Case]:
         try:
-            cases = self._catalog.cases(path)
+            cases = self.catalog.cases(path)
         except DefinitionError as error:
-            self.could_not_load(path, "\n".join(problem_line(problem, self._folder) for problem in error.problems))
+            self.could_not_load(path, "\n".join(problem_line(problem, self.folder) for problem in error.problems))
             raise
         for case in cases:
             self._engine.admit(case)
@@ -98,8 +104,8 @@ class FlowSession:
         new = [problem for problem in error.problems if problem not in self._explained]
         self._explained.update(new)
         first = (new or error.problems)[0]
-        headline = f"{location(first.place, self._folder)}: {clipped(first.message, 200)}"
-        return (problems_text(new, self._folder) if new else f"{SAID_ABOVE} {headline}"), headline
+        headline = f"{location(first.place, self.folder)}: {clipped(first.message, 200)}"
+        return (problems_text(new, self.folder) if new else f"{SAID_ABOVE} {headline}"), headline
 
     def warn(self, text: str) -> None:
         self._tell(events.Remark(mask_text(text, self._secrets), is_warning=True))
@@ -111,22 +117,19 @@ class FlowSession:
             return
         self._engine.learn_secrets()
         options = self._config.option
-        keys = Keys(self._run_id, dict(options.klaus_var), options.klaus_data, self._secrets)
         for position, item in enumerate(session.items):
             if test := item.stash.get(FLOW_TEST, None):
-                test.position, test.key = position, keys.of(item.nodeid, test.case)
+                test.position, test.key = position, self.keys.of(item.nodeid, test.case)
         cases = [test.case for _, test in tests]
         self._selected = set(cases)
         selected = [SelectedFlow(t.key, t.case.flow.name, t.case.file, t.case.iteration) for _, t in tests]
-        problems = [RunProblem(shown_path(path, self._folder), None, why) for path, why in self._not_loaded.items()]
+        problems = [RunProblem(shown_path(path, self.folder), None, why) for path, why in self._not_loaded.items()]
         settings = [case.config.run for case in cases]
-        settings += (self._catalog.run_settings(path if path.is_dir() else path.parent) for path in self._not_loaded)
+        settings += (self.catalog.run_settings(path if path.is_dir() else path.parent) for path in self._not_loaded)
         masked = [mask_record(problem, self._secrets) for problem in problems]
-        self._tell(events.Collected(selected, masked, self._engine.git, any(run.history for run in settings)))
+        self._start(selected, masked, keeps_history=any(run.history for run in settings))
         for line in near_miss_lines(self._config.stash.get(NEAR_MISSES, {})):
             self._tell(events.Remark(line))
-        if tests:
-            Signals.of(self._config).take_sigterm()
         count = options.klaus_jobs or min((case.config.run.jobs for case in cases), default=1)
         # An xdist worker does not know its next tests, so nothing runs ahead there.
         if count > 1 and not hasattr(self._config, "workerinput"):
@@ -134,17 +137,55 @@ class FlowSession:
 
             self._jobs = Jobs(session, self._engine, count)
 
+    def _start(self, selected: list[SelectedFlow], problems: list[RunProblem], *, keeps_history: bool) -> None:
+        if not self._has_started:
+            self._has_started = True
+            self._tell(events.Collected(selected, problems, self._engine.git, keeps_history))
+            if selected or not problems:
+                Signals.of(self._config).take_sigterm()
+
+    def _announce(self, test: FlowTest) -> FlowOutcome:
+        """Tells the outcome that stands if the flow never gets another."""
+        unfinished = self._wording.outcome(Execution(test.case, self._param(test), datetime.now(UTC), "error"), test)
+        unfinished.record = replace(unfinished.record, unfinished=True, problem="the flow did not finish")
+        self._tell(events.FlowBegan(unfinished))
+        return unfinished
+
+    def execute_called(
+        self, test: FlowTest, fixtures: Fixtures, variables: dict[str, Any], listener: Callable[[StepRecord], None]
+    ) -> tuple[FlowOutcome, dict[str, Any], BaseException | None]:
+        """For `klaus.run`: the outcome, which the caller is to `report`, and the flow's captures."""
+        self._engine.admit(test.case)
+        self._engine.learn_secrets()
+        self._engine.learn_fixtures(test.case, fixtures)
+        self._start([], [], keeps_history=test.case.config.run.history)
+        self._announce(test)
+        self._listeners[test.case] = listener
+        try:
+            result = self._engine.execute(test.case, fixtures, Stops(), self._param(test), variables)
+        finally:
+            del self._listeners[test.case]
+        outcome = self._take(result, test)
+        # A test may catch the failure and call again, and must not be handed the same one.
+        self._engine.forget_failures(test.case)
+        return outcome, result.own.captures, result.interruption
+
+    def not_loaded_outcome(self, path: Path, key: str, why: str) -> FlowOutcome:
+        """For a flow that `klaus.run` could not load."""
+        self._start([], [], keeps_history=self.catalog.run_settings(path.parent).history)
+        return self._wording.not_loaded(shown_path(path, self.folder), key, why)
+
+    def mask_report(self, report: pytest.TestReport, call: pytest.CallInfo[None]) -> None:
+        report_masking.mask_output(report, self._secrets)
+        report_masking.mask_failure(report, call, self._secrets)
+
     def begin(self, test: FlowTest) -> FlowOutcome:
         """The test's outcome so far. A mark can end a test before its setup begins."""
         if self._current is None or self._current[0] is not test:
             self._end_turn()
             self._engine.learn_secrets()
             test.outcome, test.needed, test.causes = None, [], []
-            never_ended = Execution(test.case, self._param(test), datetime.now(UTC), "error")
-            unfinished = self._wording.outcome(never_ended, test)
-            unfinished.record = replace(unfinished.record, unfinished=True, problem="the flow did not finish")
-            self._current = test, unfinished
-            self._tell(events.FlowBegan(unfinished))
+            self._current = test, self._announce(test)
         return self._current[1]
 
     def execute(self, item: pytest.Function, test: FlowTest) -> tuple[FlowOutcome, BaseException | None]:
@@ -174,6 +215,8 @@ class FlowSession:
 
     def _step_ended(self, case: Case, record: StepRecord) -> None:
         self._tell(events.StepEnded(record, case.config.run.history))
+        if listener := self._listeners.get(case):
+            listener(record)
 
     def _param(self, test: FlowTest) -> str | None:
         """Parameters that are secrets are told apart by their order."""
@@ -183,7 +226,7 @@ class FlowSession:
         masked = mask_text(text, self._secrets)
         return text if masked == text else f"{masked} ({number})"
 
-    def _take(self, result: FlowResult, test: FlowTest) -> FlowOutcome:
+    def _take(self, result: Executions, test: FlowTest) -> FlowOutcome:
         """The flow's own outcome. An execution that several tests share is worded and told once."""
         for execution in result.needed:
             if is_new := execution not in self._shared:
@@ -205,10 +248,10 @@ class FlowSession:
     def _end_turn(self) -> None:
         if self._current:
             (test, outcome), self._current = self._current, None
-            self._report(test, outcome)
+            self.report(test.needed, outcome)
 
-    def _report(self, test: FlowTest, outcome: FlowOutcome) -> None:
-        for needed in test.needed:
+    def report(self, prerequisites: list[FlowOutcome], outcome: FlowOutcome) -> None:
+        for needed in prerequisites:
             is_excused = outcome.record.expected_to_fail and needed.record.went_wrong
             status = "incomplete" if outcome.record.status == "incomplete" else needed.record.status
             record = replace(needed.record, status=status, expected_to_fail=is_excused)
@@ -280,7 +323,7 @@ class FlowSession:
         if asker is None:
             return None
         problem = Problem(asker.place("fixtures"), f'there is no fixture "{name}"', "pytest --fixtures lists them")
-        return problems_text([problem], self._folder)
+        return problems_text([problem], self.folder)
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_teardown(self, nextitem: pytest.Item | None) -> None:
@@ -289,7 +332,7 @@ class FlowSession:
             self._stop_jobs()
 
     def pytest_keyboard_interrupt(self, excinfo: pytest.ExceptionInfo[BaseException]) -> None:
-        if self._selected and (cause := cause_of(excinfo, self._config)):
+        if self._has_started and (cause := cause_of(excinfo, self._config)):
             self._tell(events.Interrupted(cause))
 
     @pytest.hookimpl(tryfirst=True)
@@ -310,6 +353,6 @@ class FlowSession:
             record = replace(outcome.record, status="incomplete", problem=None, reason=reason)
             # An execution that an earlier test shared keeps its outcome.
             if result.own not in self._shared or self._shared[result.own] is outcome:
-                self._report(test, replace(outcome, record=record))
+                self.report(test.needed, replace(outcome, record=record))
         if begun:
             self._tell(events.Remark(f"stopped with {counted(len(begun), 'more flow')} begun; history has their steps"))

@@ -6,6 +6,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
+from msgspec.structs import replace
+
 from pytest_klaus.engine import masking
 from pytest_klaus.engine.execution import Evidence, Execution, StepResult
 from pytest_klaus.engine.secrets import Secrets
@@ -64,10 +66,15 @@ class Wording:
         steps = [self._step(case, step) for step in execution.steps]
         row = (
             masking.mask_record(cast(Any, case.row), self._secrets)
-            if case.row and execution.went_wrong and steps
+            if case.iteration and execution.went_wrong and steps
             else None
         )
         return FlowOutcome(record, steps, test.position, row)
+
+    def not_loaded(self, file: str, key: str, why: str) -> FlowOutcome:
+        number = next(self._numbers)
+        record = FlowRecord(VERSION, self._run_id, "0", datetime.now(UTC), file, "error", key, number, file=file)
+        return FlowOutcome(replace(record, problem=why))
 
     def _step(self, case: Case, result: StepResult) -> StepOutcome:
         outcome = StepOutcome(result.id.title, result.status, result.duration_ms, result.line)

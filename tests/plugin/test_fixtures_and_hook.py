@@ -1,6 +1,7 @@
 import json
 import uuid
 
+import pytest_klaus
 from pytest_klaus.plugin import entry, hookspecs
 from tests.support.project import get
 
@@ -115,8 +116,6 @@ def test_shards_join_one_run(project):
 
 
 def test_the_public_names():
-    assert [name for name in (*vars(entry), *vars(hookspecs)) if "klaus_" in name] == [
-        "klaus_run_id",
-        "klaus_vars",
-        "pytest_klaus_step",
-    ]
+    names = {name for name in (*vars(entry), *vars(hookspecs)) if name.startswith(("klaus", "pytest_klaus"))}
+    assert names == {"klaus", "klaus_session", "klaus_run_id", "klaus_vars", "pytest_klaus_step"}
+    assert pytest_klaus.__all__ == ["FlowResult", "Klaus"]
