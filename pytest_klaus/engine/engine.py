@@ -3,7 +3,7 @@
 import os
 import time
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Hashable, Iterable, Mapping, Sequence
 from datetime import UTC, datetime
 from functools import cache, cached_property, partial
 from pathlib import Path
@@ -17,17 +17,17 @@ from pytest_klaus.engine.interrupts import CtrlC, Stops
 from pytest_klaus.engine.journal import Journal
 from pytest_klaus.engine.prerequisites import Prerequisites
 from pytest_klaus.engine.recording import Recorder
-from pytest_klaus.engine.runner import Runner
+from pytest_klaus.engine.runner import Provided, Runner
 from pytest_klaus.engine.scope import Scope, os_variable
 from pytest_klaus.engine.secrets import Secrets
 from pytest_klaus.errors import StepError
 from pytest_klaus.flow.cases import Case
-from pytest_klaus.flow.loader import Flow
 from pytest_klaus.flow.references import named_variables
 from pytest_klaus.flow.request_rules import credential_variables
 from pytest_klaus.language import template
 from pytest_klaus.language.condition import parse_condition
 from pytest_klaus.records import Git, StepRecord, worst
+from pytest_klaus.transport.deadline import Stop
 from pytest_klaus.values import compact
 
 # Takes each masked record as its step ends.
@@ -110,9 +110,16 @@ class Engine:
             for_inner = {flow: _merged(map(lent.__getitem__, needs)) for flow, needs in member.inner_needs.items()}
             broken = next((done[needed] for needed in member.all_needs if done[needed].went_wrong), None)
             own_param = param if member is case or member.fixture_names else None
-            execute = partial(self._execute, member, own_param, scope, for_inner, broken, interruptions)
+            called = _called_fixtures(member, fixtures)
+            provided = Provided(for_inner, called, _await)
+            execute = partial(self._execute, member, own_param, scope, provided, broken, interruptions)
             if member in self._prerequisites:
-                inputs = self._inputs(member, scope, fixtures), compact(list(for_inner.values())), broken
+                inputs = (
+                    self._inputs(member, scope, fixtures),
+                    compact(list(for_inner.values())),
+                    broken,
+                    *map(_Same, called.values()),
+                )
                 done[member] = self._prerequisites.shared(member, inputs, partial(execute, self.stops))
             if member not in done or (member is case and done[member].param != param):
                 done[member] = execute(stops)
@@ -153,7 +160,7 @@ class Engine:
         case: Case,
         param: str | None,
         scope: Scope,
-        lent: Mapping[Flow, dict[str, Any]],
+        provided: Provided,
         broken: Execution | None,
         interruptions: list[BaseException],
         stops: Stops,
@@ -169,7 +176,7 @@ class Engine:
         with CtrlC() as ctrl_c:
             journal = Journal(recorder, partial(self._emit, case), ctrl_c)
             journal.interruption = interruptions[-1] if interruptions else None
-            runner = Runner(case.flow, context, journal, stops, lent)
+            runner = Runner(case.flow, context, journal, stops, provided)
             if broken:
                 execution.reason = (
                     f'it needs the flow "{broken.case.flow.name}" ({broken.case.file}), which did not pass'
@@ -220,3 +227,30 @@ def _spelling(name: str, scope: Scope) -> str | None:
 def _os_variables(text: str) -> list[str]:
     names = (part.name for part in template.parse(text) if not isinstance(part, str))
     return [name.removeprefix(template.OS_PREFIX) for name in names if name.startswith(template.OS_PREFIX)]
+
+
+def _called_fixtures(case: Case, fixtures: Fixtures) -> dict[str, Any]:
+    names = (name for flow in case.flow.with_inner for name in flow.called)
+    return {name: layer[name] for name in names for layer in fixtures if name in layer}
+
+
+class _Same:
+    """Equal only for one and the same object, which it keeps alive so that its id is not given to another."""
+
+    def __init__(self, value: object) -> None:
+        self._value = value
+
+    def __hash__(self) -> int:
+        return id(self._value)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _Same) and other._value is self._value
+
+
+def _await(awaitable: Awaitable[Any], stop: Stop) -> Any:
+    import asyncio
+
+    async def result() -> Any:
+        return await awaitable
+
+    return asyncio.run(result())

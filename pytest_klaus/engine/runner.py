@@ -1,9 +1,9 @@
 """Runs the steps of one flow in order: conditions, loops, retries, background steps and cleanup."""
 
-from collections.abc import Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from contextlib import nullcontext
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 from pytest_klaus.engine import skipping
 from pytest_klaus.engine.attempt import Attempt
@@ -13,12 +13,23 @@ from pytest_klaus.engine.interrupts import Stops
 from pytest_klaus.engine.journal import Caller, Held, Journal
 from pytest_klaus.engine.loops import Passes, evaluate, reads_own_names
 from pytest_klaus.engine.steps import action_for
+from pytest_klaus.engine.steps.base import Action
 from pytest_klaus.engine.steps.flow import FlowAction, InnerOutcome
 from pytest_klaus.errors import StepError
 from pytest_klaus.flow.loader import Flow
 from pytest_klaus.flow.model import Step, cleanup_start
 from pytest_klaus.records import Status, worst
 from pytest_klaus.transport.deadline import Stop, Stopped
+
+
+class Provided(NamedTuple):
+    """What a flow's steps take from outside its variables."""
+
+    # For each inner flow, the captures of the flows that it needs.
+    lent: Mapping[Flow, dict[str, Any]]
+    fixtures: Mapping[str, Any]
+    # Runs a coroutine.
+    wait: Callable[[Awaitable[Any], Stop], Any]
 
 
 class Runner:
@@ -28,9 +39,8 @@ class Runner:
         context: Context,
         journal: Journal,
         stops: Stops,
-        lent: Mapping[Flow, dict[str, Any]],
+        provided: Provided,
     ) -> None:
-        """`lent` has the captures for each inner flow from the flows it needs."""
         # Those of its own steps, without what needed flows lent it.
         self.captures: dict[str, Any] = {}
         self._flow = flow
@@ -38,7 +48,7 @@ class Runner:
         self._scope = context.scope
         self._journal = journal
         self._stops = stops
-        self._lent = lent
+        self._provided = provided
         self._callers: tuple[Caller, ...] = ()
         self._capturable = flow.captured
         # Whether an `always` step called it.
@@ -147,7 +157,7 @@ class Runner:
             while True:
                 attempt = attempts[0]
                 if step.flow is None:
-                    attempt.run(action_for(step, context), stop)
+                    attempt.run(self._action(step, context), stop)
                 else:
                     held.clear()
                     with self._journal.holding(held) if step.retry else nullcontext():
@@ -160,12 +170,21 @@ class Runner:
         finally:
             self._journal.release(held)
 
+    def _action(self, step: Step, context: Context) -> Action:
+        if step.call is None:
+            return action_for(step, context)
+        from pytest_klaus.engine.steps.call import CallAction
+
+        return CallAction(step, context, self._provided.fixtures.get(step.call), self._provided.wait)
+
     def _run_inner(self, attempt: Attempt, context: Context, given: dict[str, Any]) -> InnerOutcome:
         step = attempt.step
         flow = self._flow.inner[step.name]
         scope = context.scope.for_inner_flow(given, flow.captured)
-        scope.captures.update(self._lent[flow])
-        inner = Runner(flow, context.for_inner_flow(flow.written.http, scope), self._journal, self._stops, self._lent)
+        scope.captures.update(self._provided.lent[flow])
+        inner = Runner(
+            flow, context.for_inner_flow(flow.written.http, scope), self._journal, self._stops, self._provided
+        )
         inner._callers = (*self._callers, Caller(step.name, attempt.loop, step.place("name")))
         inner._capturable |= self._capturable
         inner._is_cleanup = self._is_cleanup or step.always

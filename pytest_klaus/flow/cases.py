@@ -44,7 +44,7 @@ class Case:
     def fixture_names(self) -> list[str]:
         """Those that it and the flows it needs ask for."""
         flows = (flow for member in self.with_needs() for flow in member.flow.with_inner)
-        return list(dict.fromkeys(name for flow in flows for name in flow.written.fixtures))
+        return list(dict.fromkeys(name for flow in flows for name in (*flow.written.fixtures, *flow.called)))
 
     @property
     def all_needs(self) -> list["Case"]:

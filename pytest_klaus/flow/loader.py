@@ -56,6 +56,11 @@ class Flow:
     def name(self) -> str:
         return self.written.name
 
+    @property
+    def called(self) -> list[str]:
+        """The fixtures that its own `call` steps name."""
+        return [step.call for step in self.steps if step.call]
+
     @cached_property
     def with_inner(self) -> list["Flow"]:
         """Itself, and each flow that runs inside it at any depth."""

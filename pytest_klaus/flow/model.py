@@ -9,7 +9,7 @@ from pytest_klaus.flow.definition import Definition, Limit, Name
 from pytest_klaus.flow.requests import Capture, HttpDefaults, RequestBlock, Sse, WebSocket
 from pytest_klaus.records import doc
 
-StepKind = Literal["http", "sse", "ws", "flow", "check"]
+StepKind = Literal["http", "sse", "ws", "flow", "call", "check"]
 
 
 class Retry(Definition, frozen=True, kw_only=True):
@@ -30,7 +30,10 @@ class Step(Definition, frozen=True, kw_only=True):
     ws: Annotated[WebSocket | None, doc("A WebSocket connection.")] = None
     use: Annotated[Name | None, doc("The path of a one-step flow whose request and assertions to take.")] = None
     flow: Annotated[Name | None, doc("The path of a flow whose steps run here. Its captures are the body.")] = None
-    arguments: Annotated[dict[str, Any], doc("Further variables for that flow.")] = field(default={}, name="with")
+    call: Annotated[Name | None, doc("A pytest fixture whose value is called. Its result is the body.")] = None
+    arguments: Annotated[dict[str, Any], doc("Variables for the flow, or keyword arguments for the call.")] = field(
+        default={}, name="with"
+    )
     vars: Annotated[dict[str, Any], doc("Variables for this step alone, evaluated in order before each pass.")] = {}
     for_each: Annotated[list[Any] | Name | None, doc("One pass for each item of a list.")] = None
     item_name: Annotated[Name, doc("The variable that holds the item.")] = field(default="item", name="as")
@@ -55,7 +58,7 @@ class Step(Definition, frozen=True, kw_only=True):
     def kind(self) -> StepKind:
         if self.request:
             return "sse" if self.sse else "http"
-        return "ws" if self.ws else "flow" if self.flow else "check"
+        return "ws" if self.ws else "flow" if self.flow else "call" if self.call else "check"
 
     @property
     def is_loop(self) -> bool:

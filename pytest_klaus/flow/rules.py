@@ -10,11 +10,11 @@ from pytest_klaus.flow.request_rules import assertion_blocks, capture_problems, 
 from pytest_klaus.flow.source import Node
 from pytest_klaus.language import template
 
-_ACTIONS = ("request", "ws", "use", "flow")
+_ACTIONS = ("request", "ws", "use", "flow", "call")
 _CHECKS_ON_A_VALUE = ("body", "bodySchema", "bodyText", "duration", "that")
 # Each key, and those of which one must stand beside it.
 _COMPANIONS = {
-    "with": ("flow",),
+    "with": ("flow", "call"),
     "as": ("forEach",),
     "maxLoops": ("while",),
 }
@@ -44,9 +44,10 @@ def _control_problems(step: Step) -> Iterator[Problem]:
     keys = step.node.value
     for key, companions in _COMPANIONS.items():
         if key in keys and keys.keys().isdisjoint(companions) and not step.flawed:
-            yield Problem(step.place(key), f'"{key}" needs "{companions[0]}" beside it')
+            choice = '" or "'.join(companions)
+            yield Problem(step.place(key), f'"{key}" needs "{choice}" beside it')
     yield from one_of(step, ("forEach", "while"), "a step", optional=True)
-    yield from name_problems(step, "vars", "with")
+    yield from name_problems(step, "vars", *(["with"] if step.flow else []))
     if step.loop_condition:
         yield from _condition_problems(keys["while"])
     if isinstance(step.for_each, str) and not _is_one_placeholder(step.for_each):
@@ -67,6 +68,10 @@ def kind_problems(written: Step, kind: str) -> Iterator[Problem]:
         yield Problem(written.place("background"), '"background" needs an SSE or a WebSocket step', remedy)
     if kind == "flow":
         yield from _value_step_problems(written, "a flow step", "its body is the inner flow's captures")
+    elif kind == "call":
+        yield from _value_step_problems(written, "a call step", "its body is what the function returns")
+        if template.has_placeholder(written.call or ""):
+            yield Problem(written.place("call"), '"call" cannot be a template', "name a fixture")
     elif kind == "check" and (written.wait or (written.checks and written.checks.that)):
         remedy = 'add a "request", or remove this'
         for key in (key for key in ("capture", "collect", "sse", "retry") if key in written.node.value):

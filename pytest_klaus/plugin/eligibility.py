@@ -49,6 +49,9 @@ class Eligibility:
     def _undecided(self, item: pytest.Item) -> str | None:
         if item.stash[FLOW_TEST].param:
             return "a fixture's parameter"
+        if any(flow.called for case in item.stash[FLOW_TEST].case.with_needs() for flow in case.flow.with_inner):
+            # What it calls, such as a database connection, may work only on the thread that made it.
+            return "a call step"
         for name in ("xfail", "timeout"):
             if item.get_closest_marker(name):
                 return f"the mark {name}"

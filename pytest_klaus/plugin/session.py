@@ -318,12 +318,16 @@ class FlowSession:
         report_masking.mask_failure(report, call, self._secrets)
 
     def _missing_fixture(self, test: FlowTest, name: str | None) -> str | None:
-        flows = (flow.written for case in test.case.with_needs() for flow in case.flow.with_inner)
-        asker = next((flow for flow in flows if name in flow.fixtures), None)
-        if asker is None:
-            return None
-        problem = Problem(asker.place("fixtures"), f'there is no fixture "{name}"', "pytest --fixtures lists them")
-        return problems_text([problem], self.folder)
+        for flow in (flow for case in test.case.with_needs() for flow in case.flow.with_inner):
+            remedy = "pytest --fixtures lists them"
+            if name in flow.written.fixtures:
+                place = flow.written.place("fixtures")
+            elif caller := next((step for step in flow.steps if step.call == name), None):
+                place, remedy = caller.place("call"), f'"call" names a fixture whose value is a function; {remedy}'
+            else:
+                continue
+            return problems_text([Problem(place, f'there is no fixture "{name}"', remedy)], self.folder)
+        return None
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_teardown(self, nextitem: pytest.Item | None) -> None:

@@ -1,0 +1,91 @@
+"""A step that calls the value of a pytest fixture. What it returns is the body."""
+
+import inspect
+import time
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+from pytest_klaus.engine.context import Context
+from pytest_klaus.engine.python_values import result_as_json
+from pytest_klaus.engine.results import Result, result
+from pytest_klaus.engine.steps.value import ValueAction
+from pytest_klaus.errors import StepError
+from pytest_klaus.flow.model import Step
+from pytest_klaus.records import RecordedRequest, RecordedResponse, StepRecord
+from pytest_klaus.transport.deadline import Stop, Stopped
+from pytest_klaus.values import ABSENT, for_python
+
+
+class CallAction(ValueAction):
+    def __init__(
+        self, step: Step, context: Context, function: Any, wait: Callable[[Awaitable[Any], Stop], Any]
+    ) -> None:
+        """`function` is the fixture's value. `wait` runs a coroutine."""
+        super().__init__(step, context)
+        self._name = step.call or ""
+        self._function = function
+        self._wait = wait
+        self._arguments: dict[str, Any] | None = None
+
+    def prepare(self) -> None:
+        self._arguments = self.context.scope.typed(self.step.arguments)
+        for name, value in self._arguments.items():
+            self.context.scope.learn(name, value)
+        if self.context.read_only:
+            self.context.refuse(f'the call of "{self._name}"')
+        if not callable(self._function):
+            raise StepError(
+                f'the fixture "{self._name}" must give a function to call, but gave {type(self._function).__name__};'
+                " return a function from it, or name it under fixtures to use its value"
+            )
+        self._check_arguments(self._arguments)
+
+    def _check_arguments(self, arguments: dict[str, Any]) -> None:
+        try:
+            signature = inspect.signature(self._function)
+        except (TypeError, ValueError):
+            return
+        try:
+            signature.bind(**arguments)
+        except TypeError as error:
+            takes = ", ".join(signature.parameters) or "no arguments"
+            raise StepError(f'"with" does not fit "{self._name}": {error}; it takes {takes}') from None
+
+    def perform(self, stop: Stop) -> list[Result]:
+        started = time.perf_counter()
+        try:
+            returned = self._function(**for_python(self._arguments))
+            if inspect.isawaitable(returned):
+                returned = self._wait(returned, stop)
+        except BaseException as error:
+            return self._raised(error)
+        finally:
+            self.duration_ms = round((time.perf_counter() - started) * 1000, 2)
+        try:
+            self.value = result_as_json(returned)
+        except ValueError as error:
+            raise StepError(
+                f'"{self._name}" returned {error}, which JSON cannot hold; return dicts and lists'
+            ) from None
+        except Exception as error:
+            # A generator or a lazy query does its work only now.
+            return self._raised(error)
+        return []
+
+    def _raised(self, error: BaseException) -> list[Result]:
+        # pytest's own outcomes are told by name, since the engine does not import pytest.
+        of_pytest = type(error).__name__ if type(error).__module__ in ("builtins", "_pytest.outcomes") else ""
+        is_timeout = of_pytest == "Failed" and str(error).startswith("Timeout")
+        if isinstance(error, KeyboardInterrupt | Stopped) or of_pytest == "Exit" or is_timeout:
+            raise error
+        if isinstance(error, AssertionError) or of_pytest == "Failed":
+            self.is_cut_short = True
+            message = f"{self._name}: {str(error) or 'an assert failed'}"
+            return [result(self.step, "call", "call", False, ABSENT, ABSENT, message)]
+        raise StepError(f'"{self._name}" raised {type(error).__name__}{f": {error}" if str(error) else ""}') from None
+
+    def describe(self, record: StepRecord) -> None:
+        if self._arguments is not None:
+            record.request = RecordedRequest("CALL", self._name, body=self._arguments)
+        if self.was_answered:
+            record.response = RecordedResponse(0, body=self.value)
