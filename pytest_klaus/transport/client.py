@@ -1,6 +1,8 @@
 """Where a hop is checked against the host guard, and its transport is chosen."""
 
+import threading
 from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING
 
 from pytest_klaus.errors import StepError
 from pytest_klaus.transport.address import Address, Origin
@@ -8,17 +10,35 @@ from pytest_klaus.transport.base import Transport
 from pytest_klaus.transport.messages import ConnectionSettings
 from pytest_klaus.transport.network import Network
 
+if TYPE_CHECKING:
+    from pytest_klaus.transport.apps.mounts import Apps
+    from pytest_klaus.transport.loop import Loop
+
 
 class Transports:
-    """The transports that outlive a flow, so that their connections are reused."""
+    """The transports that outlive a flow, so that their connections are reused, and the event loop."""
 
     def __init__(self) -> None:
         self._networks: dict[ConnectionSettings, Network] = {}
+        self._loop: Loop | None = None
+        self._lock = threading.Lock()
 
     def network(self, settings: ConnectionSettings) -> Transport:
         return self._networks.setdefault(settings, Network(settings))
 
+    def loop(self) -> "Loop":
+        """Started at first use, so that other runs do not import asyncio."""
+        with self._lock:
+            if self._loop is None:
+                from pytest_klaus.transport.loop import Loop
+
+                self._loop = Loop()
+            return self._loop
+
     def close(self) -> None:
+        if loop := self._loop:
+            self._loop = None
+            loop.close()
         for network in self._networks.values():
             network.close()
 
@@ -32,7 +52,9 @@ class Client:
         settings: ConnectionSettings,
         allowed_hosts: Sequence[str] | None,
         inspect: Callable[[Address], None],
+        apps: "Apps | None" = None,
     ) -> None:
+        self._apps = apps
         self._network = transports.network(settings)
         self._allowed_hosts = allowed_hosts
         self._inspect = inspect
@@ -43,7 +65,7 @@ class Client:
         allowed = self._allowed_hosts
         if allowed is not None and not any(_allows(pattern, address.origin) for pattern in allowed):
             raise StepError(f"{address.label} is not in guard.allowedHosts of klaus.config.yaml; nothing was sent")
-        return self._network
+        return (self._apps and self._apps.transport(address)) or self._network
 
 
 def _allows(pattern: str, origin: Origin) -> bool:

@@ -50,7 +50,7 @@ class Stop:
 class Deadline:
     def __init__(self, limit_ms: int, stop: Stop) -> None:
         self.limit_ms = limit_ms
-        self._stop = stop
+        self.stop = stop
         self._started = time.monotonic()
         # Time that went on preparations of ours, which neither the limit nor a step's duration counts.
         self.overhead_seconds = 0.0
@@ -64,7 +64,7 @@ class Deadline:
 
     def remaining(self) -> float:
         """The seconds left. Raises Expired if there are none."""
-        self._stop.check_grace()
+        self.stop.check_grace()
         left = self._started + self.limit_ms / 1000 + self.overhead_seconds - time.monotonic()
         if left <= 0:
             raise Expired

@@ -64,9 +64,9 @@ def opened(client: Client, request: Request, response: Response, deadline: Deadl
     except decoding.Undecodable as error:
         raise StepError(f"the response from {transport.peer(address)} {error}") from None
     finally:
-        response.overhead_seconds = deadline.overhead_seconds
         if answer is not None:
             answer.close()
+        response.overhead_seconds = deadline.overhead_seconds
 
 
 def _may_leave_home(name: str, value: str) -> bool:

@@ -1,0 +1,107 @@
+"""One call of an app: what is the same for WSGI and ASGI."""
+
+import re
+from collections.abc import Iterator
+from contextvars import ContextVar
+
+from pytest_klaus.errors import StepError
+from pytest_klaus.transport.address import Address
+from pytest_klaus.transport.apps import tracebacks
+from pytest_klaus.transport.apps.monitor import Clock, Monitor
+from pytest_klaus.transport.base import HeaderLines, Hop
+
+CLIENT = "127.0.0.1", 50000
+# What servers answer for an app that raised.
+ERROR_BODY = b"Internal Server Error"
+ERROR_HEADERS = [("content-type", "text/plain; charset=utf-8"), ("content-length", str(len(ERROR_BODY)))]
+
+_METHODS_WITHOUT_BODY = frozenset({"GET", "HEAD", "DELETE", "TRACE", "OPTIONS", "CONNECT"})
+_HEADER_NAME = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
+_UNSENDABLE = re.compile("[\0\r\n\u0100-\U0010ffff]")
+
+
+class Call:
+    def __init__(self, hop: Hop, monitor: Monitor) -> None:
+        self.status = 0
+        self.header_lines: HeaderLines = []
+        self.length: int | None = None
+        self.hop = hop
+        self.monitor = monitor
+        self.clock = Clock(hop.deadline, monitor)
+        self._errors: list[BaseException] = []
+        self._is_closed = False
+
+    def raised(self, error: BaseException) -> None:
+        """A framework may report an exception and then raise it as well."""
+        if any(error is known for known in self._errors):
+            return
+        self._errors.append(error)
+        text = tracebacks.exception_text(error, self.monitor.folder)
+        if not self._is_closed:
+            self.hop.tracebacks.append(text)
+        if self._is_closed or self._looks_fine():
+            self.monitor.warnings.append(f"the app raised an exception after it had answered:\n{text}")
+        self.monitor.on_error(tracebacks.first_cause(error))
+
+    def _looks_fine(self) -> bool:
+        """Whether the step has had all that it wanted of the app, with no sign of trouble."""
+        raise NotImplementedError
+
+    def failure(self, what: str) -> StepError:
+        return StepError(f"{peer(self.hop.address)} {what}")
+
+    def broke_off(self, error: BaseException, moment: str = "before its response was complete") -> StepError:
+        return self.failure(f"raised {type(tracebacks.first_cause(error)).__name__} {moment}")
+
+    def framed(self, chunks: Iterator[bytes]) -> Iterator[bytes]:
+        """The body as HTTP would deliver it. A wrong Content-Length breaks a real response, so it must not pass."""
+        if self.hop.method == "HEAD" or self.status in (204, 304):
+            return
+        declared = self.header("content-length")
+        length = int(declared) if re.fullmatch("[0-9]{1,30}", declared) else None
+        size = 0
+        for chunk in chunks:
+            size += len(chunk)
+            if length is not None and size > length:
+                raise self.failure(f"sent more than the {length:,} bytes of its Content-Length")
+            if chunk:
+                yield chunk
+        if length is not None and size < length:
+            raise self.failure(f"sent only {size:,} of the {length:,} bytes of its Content-Length")
+
+    def header(self, wanted: str) -> str:
+        return next((value.strip() for name, value in self.header_lines if name.lower() == wanted), "")
+
+
+# The call on whose behalf the present code runs, also in the tasks and threads that a framework starts for it.
+CURRENT: ContextVar[Call | None] = ContextVar("klaus_call", default=None)
+
+
+def peer(address: Address) -> str:
+    return f"the app at {address.label}"
+
+
+def request_headers(hop: Hop) -> dict[str, str]:
+    """By their names in lower case, with those that a connection would add."""
+    headers = {"host": hop.address.origin.authority} | {name.lower(): value for name, value in hop.headers.items()}
+    if hop.body is not None or hop.method not in _METHODS_WITHOUT_BODY:
+        headers["content-length"] = str(len(hop.body or b""))
+    return headers
+
+
+def checked_head(status: int, lines: HeaderLines) -> tuple[int, HeaderLines]:
+    """Raises into the app what a server would."""
+    if not (isinstance(status, int) and 100 <= status <= 999):
+        raise ValueError(f"{status!r} is not an HTTP status")
+    for name, value in lines:
+        if not (isinstance(name, str) and isinstance(value, str)):
+            raise TypeError(f"the name and the value of the response header {name!r} must be str")
+        if not _HEADER_NAME.fullmatch(name) or _UNSENDABLE.search(value):
+            raise ValueError(f"the response header {name!r} holds a character that HTTP does not allow")
+    return int(status), lines
+
+
+def checked_body(chunk: object) -> bytes:
+    if not isinstance(chunk, bytes | bytearray | memoryview):
+        raise TypeError(f"the body of a response must be bytes, not {type(chunk).__name__}")
+    return bytes(chunk)

@@ -1,0 +1,68 @@
+"""What passes between the apps and the test run, apart from requests and responses."""
+
+import queue
+import threading
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import TypeVar
+
+from pytest_klaus.transport.deadline import Deadline, Expired, Stop
+
+T = TypeVar("T")
+
+_SLICE_SECONDS = 0.1
+
+
+class Monitor:
+    """Paths in tracebacks are relative to `folder`. `on_error` gets whatever an app raises, on any thread."""
+
+    def __init__(self, folder: Path, on_error: Callable[[BaseException], None] = lambda error: None) -> None:
+        self.folder = folder
+        self.on_error = on_error
+        # What no step will show. They are not masked.
+        self.warnings: list[str] = []
+        # The seconds of the pauses that are over, and when the present one began.
+        self._pauses: tuple[float, float | None] = 0, None
+
+    def pause(self) -> None:
+        """No time limit runs out while someone is in the debugger."""
+        self._pauses = self.paused_seconds(), time.monotonic()
+
+    def resume(self) -> None:
+        self._pauses = self.paused_seconds(), None
+
+    def paused_seconds(self) -> float:
+        seconds, since = self._pauses
+        return seconds if since is None else seconds + time.monotonic() - since
+
+    def wait(self, event: threading.Event, seconds: float, stop: Stop | None = None) -> bool:
+        """Whether `event` was set in time."""
+        clock = Clock(Deadline(round(seconds * 1000), stop or Stop()), self)
+        try:
+            while not event.wait(min(clock.remaining(), _SLICE_SECONDS)):
+                pass
+        except Expired:
+            return False
+        return True
+
+
+class Clock:
+    """A deadline that leaves out the monitor's pauses."""
+
+    def __init__(self, deadline: Deadline, monitor: Monitor) -> None:
+        self._deadline = deadline
+        self._monitor = monitor
+        self._paused_seconds = monitor.paused_seconds()
+
+    def remaining(self) -> float:
+        before, self._paused_seconds = self._paused_seconds, self._monitor.paused_seconds()
+        self._deadline.overhead_seconds += self._paused_seconds - before
+        return self._deadline.remaining()
+
+    def next_of(self, items: "queue.SimpleQueue[T]") -> T:
+        while True:
+            try:
+                return items.get(timeout=min(self.remaining(), _SLICE_SECONDS))
+            except queue.Empty:
+                continue

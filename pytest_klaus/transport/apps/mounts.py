@@ -1,0 +1,115 @@
+"""Which app answers for which URL."""
+
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING, Any, Protocol
+
+from pytest_klaus.errors import StepError
+from pytest_klaus.transport.address import Address, Origin
+from pytest_klaus.transport.apps import recognition
+from pytest_klaus.transport.apps.call import peer
+from pytest_klaus.transport.apps.monitor import Monitor
+from pytest_klaus.transport.base import Answer, Channel, Hop, Transport
+from pytest_klaus.transport.deadline import Stop
+
+if TYPE_CHECKING:
+    from pytest_klaus.transport.apps.lifespan import LifespanFailed
+    from pytest_klaus.transport.loop import Loop
+
+
+class Server(Protocol):
+    def start(self, stop: Stop, limit_ms: int = 0) -> "LifespanFailed | None": ...
+
+    def send(self, hop: Hop, root_path: str) -> Answer: ...
+
+    def open_websocket(self, hop: Hop, root_path: str) -> Channel: ...
+
+    def close(self) -> "LifespanFailed | None": ...
+
+
+class Mount:
+    """The transport to the app at one base URL."""
+
+    def __init__(self, placed: recognition.Placed, server: Server) -> None:
+        self.base_url = placed.base_url
+        self.origin = placed.address.origin
+        self.root_path = placed.root_path
+        self.server = server
+        self.was_asked = False
+
+    def send(self, hop: Hop) -> Answer:
+        self.was_asked = True
+        return self.server.send(hop, self.root_path)
+
+    def open_websocket(self, hop: Hop) -> Channel:
+        self.was_asked = True
+        return self.server.open_websocket(hop, self.root_path)
+
+    def peer(self, address: Address) -> str:
+        return peer(address)
+
+
+class Apps:
+    """The apps of one value of the fixture. Flows share a needed flow or a token only if they have the same one."""
+
+    def __init__(self, mounts: list[Mount], *, has_wsgi: bool) -> None:
+        self.mounts = mounts
+        # If so, flows must run on the test's own thread.
+        self.has_wsgi = has_wsgi
+        urls = [mount.base_url for mount in mounts]
+        self.base_url = recognition.DEFAULT_URL if recognition.DEFAULT_URL in urls else urls[0]
+        self._by_origin: dict[Origin, list[Mount]] = {}
+        for mount in sorted(mounts, key=lambda mount: -len(mount.root_path)):
+            self._by_origin.setdefault(mount.origin, []).append(mount)
+        if local := self._by_origin.get(Origin(False, "testserver", 80)):
+            # An app may redirect to HTTPS, and no server has this name.
+            self._by_origin.setdefault(Origin(True, "testserver", 443), local)
+
+    def transport(self, address: Address) -> Transport | None:
+        """None for an origin that has no app. Nothing for one that has an app goes to the network."""
+        if (mounts := self._by_origin.get(address.origin)) is None:
+            return None
+        path = address.target.partition("?")[0] + "/"
+        for mount in mounts:
+            if path.startswith(f"{mount.root_path}/"):
+                return mount
+        places = ", ".join(mount.root_path for mount in mounts)
+        raise StepError(f"klaus_app has no app for this path of {address.label}, only for {places}")
+
+    def start(self, stop: Stop) -> None:
+        """For code that needs what a lifespan sets up, before any request. A failure is told by the next request."""
+        for mount in self.mounts:
+            mount.server.start(stop)
+
+
+class Servers:
+    """One server for each app, however many base URLs or fixtures give it: its lifespan must not run twice at once."""
+
+    def __init__(self, monitor: Monitor, loop: "Callable[[], Loop]") -> None:
+        self._monitor = monitor
+        self._loop = loop
+        # By the app's id. The server keeps the app, and so that id, alive.
+        self._servers: dict[int, Server] = {}
+
+    def apps(self, value: object) -> Apps | None:
+        """None for an empty mapping. Raises NotAnApp."""
+        placed = recognition.read(value)
+        mounts = [Mount(one, self._server(one)) for one in placed]
+        return Apps(mounts, has_wsgi=not all(one.is_asgi for one in placed)) if mounts else None
+
+    def close(self, keep: Iterable[Any] = ()) -> "list[LifespanFailed]":
+        """Shuts down the apps that are in none of the values of `keep`."""
+        kept = {id(app) for value in keep for app in recognition.apps_in(value)}
+        leaving = [self._servers.pop(key) for key in reversed(list(self._servers)) if key not in kept]
+        return [failure for server in leaving if (failure := server.close())]
+
+    def _server(self, placed: recognition.Placed) -> Server:
+        if (key := id(placed.app)) not in self._servers:
+            if placed.is_asgi:
+                from pytest_klaus.transport.apps.asgi import AsgiServer
+
+                self._servers[key] = AsgiServer(placed.app, self._monitor, self._loop)
+            else:
+                from pytest_klaus.transport.apps.wsgi import WsgiServer
+
+                self._servers[key] = WsgiServer(placed.app, self._monitor)
+        return self._servers[key]

@@ -1,0 +1,120 @@
+"""An ASGI app's call as a task on the loop: starting it, finding where it hangs, and ending it."""
+
+import asyncio
+import gc
+import sys
+import threading
+import traceback
+from collections.abc import Awaitable, Callable, Coroutine, Iterator, Mapping
+from contextvars import ContextVar
+from types import FrameType
+from typing import Any
+
+from pytest_klaus.transport.apps import tracebacks
+from pytest_klaus.transport.apps.monitor import Monitor
+from pytest_klaus.transport.loop import Loop
+
+Message = Mapping[str, Any]
+App = Callable[
+    [dict[str, Any], Callable[[], Awaitable[Message]], Callable[[Message], Awaitable[None]]], Awaitable[None]
+]
+
+_CANCEL_SECONDS = 1
+_MAX_STACKS = 3
+_MAX_CHILDREN = 20
+
+# The tasks of the call in whose context the present code runs. A middleware may run the endpoint in one of its own.
+_FAMILY: ContextVar["AppTask | None"] = ContextVar("klaus_task", default=None)
+
+
+class AppTask:
+    """`work` is awaited on the loop. `ended` is called there with what it raised, unless that was our cancellation."""
+
+    def __init__(
+        self,
+        loop: Loop,
+        monitor: Monitor,
+        work: Callable[[], Awaitable[None]],
+        ended: Callable[[BaseException | None], None],
+    ) -> None:
+        self.done = threading.Event()
+        self.was_cancelled = False
+        self._loop = loop
+        self._monitor = monitor
+        self._work = work
+        self._ended = ended
+        self._task: asyncio.Task[None] | None = None
+        self._children: list[asyncio.Task[Any]] = []
+
+    def start(self) -> None:
+        self._loop.call_soon(self._begin)
+
+    def cancel(self) -> None:
+        self.was_cancelled = True
+        self._loop.call_soon(lambda: self._task and self._task.cancel())
+        if not self._loop.is_blocked():
+            self._monitor.wait(self.done, _CANCEL_SECONDS)
+
+    def whereabouts(self) -> list[str]:
+        """Where the app's code is now: on the loop if it blocks that, else in the call's tasks and in threads."""
+        folder = self._monitor.folder
+        if self._loop.is_blocked() and (stack := _thread_stack(self._loop.thread)):
+            return [tracebacks.stack_text("Blocking the event loop, and so every request", stack, folder)]
+        tasks = [list(_awaiting(task.get_coro())) for task in (self._task, *self._children) if task]
+        found = [("Waiting", stack) for stack in tasks]
+        threads = dict.fromkeys(thread for stack in tasks if stack for thread in self._awaited_threads(stack[-1][0]))
+        found += (("Busy in a thread", _thread_stack(thread)) for thread in threads)
+        own = [(title, stack) for title, stack in found if tracebacks.has_own_code(stack)] or found[:1]
+        return [tracebacks.stack_text(title, stack, folder) for title, stack in own[-_MAX_STACKS:] if stack]
+
+    def _awaited_threads(self, innermost: FrameType) -> list[threading.Thread]:
+        """For code that is not async. Only anyio's frame tells which thread runs it."""
+        module = str(innermost.f_globals.get("__name__"))
+        if module.startswith("anyio.") and isinstance(worker := innermost.f_locals.get("worker"), threading.Thread):
+            return [worker]
+        return self._loop.newer_threads() if module in ("asgiref.sync", "asyncio.threads") else []
+
+    def _begin(self) -> None:
+        loop = self._loop.asyncio_loop
+        if loop.get_task_factory() is None:
+            loop.set_task_factory(_make_task)  # type: ignore[arg-type]
+        self._task = loop.create_task(self._run())
+        # A task that is cancelled before its first turn never runs.
+        self._task.add_done_callback(lambda _: self.done.set())
+
+    async def _run(self) -> None:
+        _FAMILY.set(self)
+        try:
+            await self._work()
+        except BaseException as error:
+            self._ended(None if self.was_cancelled and isinstance(error, asyncio.CancelledError) else error)
+        else:
+            self._ended(None)
+        finally:
+            self._children = []
+            self.done.set()
+
+
+def _make_task(loop: asyncio.AbstractEventLoop, work: Coroutine[Any, Any, Any], **options: Any) -> "asyncio.Task[Any]":
+    task = asyncio.Task(work, loop=loop, **options)
+    if (family := _FAMILY.get()) and not family.done.is_set():
+        family._children = [*(child for child in family._children if not child.done()), task][:_MAX_CHILDREN]
+    return task
+
+
+def _thread_stack(thread: threading.Thread) -> list[tuple[FrameType, int]]:
+    frame = sys._current_frames().get(thread.ident or 0)
+    return list(traceback.walk_stack(frame))[::-1] if frame else []
+
+
+def _awaiting(awaitable: object) -> Iterator[tuple[FrameType, int]]:
+    """The frames of a suspended coroutine, outermost first. Task.get_stack gives only one."""
+    while awaitable is not None:
+        for prefix, link in (("cr", "cr_await"), ("ag", "ag_await"), ("gi", "gi_yieldfrom")):
+            if frame := getattr(awaitable, f"{prefix}_frame", None):
+                yield frame, frame.f_lineno
+                awaitable = getattr(awaitable, link)
+                break
+        else:
+            # What `async for` awaits has no attribute that leads to its generator.
+            awaitable = next((inner for inner in gc.get_referents(awaitable) if hasattr(inner, "ag_frame")), None)
