@@ -9,6 +9,7 @@ from pytest_klaus.engine.auth import Authorizer
 from pytest_klaus.engine.method_overrides import query_fields, unsafe_override
 from pytest_klaus.engine.scope import Scope
 from pytest_klaus.engine.secrets import Secrets
+from pytest_klaus.engine.settings import number
 from pytest_klaus.engine.url_secrets import learn_credentials
 from pytest_klaus.errors import StepError
 from pytest_klaus.flow.cases import Case
@@ -42,13 +43,26 @@ class Context:
         self.read_only = read_only
         self.header_layers = [layer.headers for layer in layers]
         self.auth: Auth | str | None = setting("auth", None)
-        self.timeout_ms: int = setting("timeout_ms", DEFAULT_TIMEOUT_MS)
-        self.max_bytes: int = setting("max_response_bytes", DEFAULT_MAX_BYTES)
+        self._timeout_ms: int = setting("timeout_ms", DEFAULT_TIMEOUT_MS)
+        self._max_bytes: int = setting("max_response_bytes", DEFAULT_MAX_BYTES)
         self.jar = Jar() if setting("cookies", False) else None
         follows = setting("follow_redirects", False)
-        self.max_redirects: int | None = setting("max_redirects", _DEFAULT_MAX_REDIRECTS) if follows else None
+        self._max_redirects: int | None = setting("max_redirects", _DEFAULT_MAX_REDIRECTS) if follows else None
         self._shared = shared
         self._client: Client | None = None
+
+    # Templates in these are filled for each step, as those in the headers are.
+    @property
+    def timeout_ms(self) -> int:
+        return number(self._timeout_ms, self.scope)
+
+    @property
+    def max_bytes(self) -> int:
+        return number(self._max_bytes, self.scope)
+
+    @property
+    def max_redirects(self) -> int | None:
+        return number(self._max_redirects, self.scope)
 
     def with_scope(self, scope: Scope) -> "Context":
         """For a step that has variables of its own."""

@@ -3,7 +3,7 @@
 import os
 import re
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, ClassVar
 
 from msgspec import Meta
 
@@ -25,7 +25,11 @@ REPORT_FORMATS = ("junit", "tap")
 _HOST_PATTERN = re.compile(r"(\*|(\*\.)?[\w.-]+|\[[0-9a-fA-F:.]+\])(:\d{1,5})?")
 
 
-class RunSettings(Definition, frozen=True):
+class _Literal(Definition, frozen=True):
+    takes_templates: ClassVar[bool] = False
+
+
+class RunSettings(_Literal, frozen=True):
     """Defaults for options of a run."""
 
     env: Annotated[Name | None, doc("The environment for flows that name none.")] = None
@@ -36,7 +40,7 @@ class RunSettings(Definition, frozen=True):
     mask: Annotated[bool, doc("Has no effect: output is always masked.")] = True
 
 
-class UiSettings(Definition, frozen=True):
+class UiSettings(_Literal, frozen=True):
     """Defaults for klaus ui."""
 
     port: Annotated[int, Meta(ge=0, le=65535), doc("The port; 0 picks a free one.")] = 4884
@@ -51,7 +55,7 @@ class MaskSettings(Definition, frozen=True):
     reveal: Annotated[list[Name], doc("OS variables that are no secret, such as a base URL.")] = []
 
 
-class HistorySettings(Definition, frozen=True):
+class HistorySettings(_Literal, frozen=True):
     """What history keeps."""
 
     max_body_bytes: Annotated[Count | None, doc("Of a larger body, only its size and start are kept.")] = None

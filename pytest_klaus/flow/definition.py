@@ -2,9 +2,9 @@
 
 import re
 from collections.abc import Iterator
-from typing import Annotated, Any
+from typing import Annotated, Any, ClassVar
 
-from msgspec import Meta, Struct
+from msgspec import Meta, Struct, field
 
 from pytest_klaus.errors import Place, Problem
 from pytest_klaus.flow.source import Node
@@ -15,7 +15,7 @@ Limit = Annotated[int, Meta(ge=1)]
 Milliseconds = Annotated[int, Meta(ge=1, le=2**31 - 1)]
 
 HTTP_TOKEN = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
-BOOKKEEPING = ("node", "flawed")
+BOOKKEEPING = ("node", "flawed", "has_number_templates")
 
 
 class Definition(Struct, frozen=True, kw_only=True, rename="camel", forbid_unknown_fields=True):
@@ -23,6 +23,10 @@ class Definition(Struct, frozen=True, kw_only=True, rename="camel", forbid_unkno
     node: Any = None
     # Whether one of its own keys was refused. Missing keys are not reported after a misspelt one.
     flawed: bool = False
+    # Whether a template stands for a number in it, at any depth. If so, that field holds a NumberTemplate.
+    has_number_templates: bool = field(default=False, name="has_number_templates")
+    # False for settings that are read before there are any variables.
+    takes_templates: ClassVar[bool] = True
 
     def written(self, key: str) -> Node | None:
         found: Node | None = self.node.value.get(key) if self.node else None

@@ -1,30 +1,51 @@
 """JSON Schemas of our own file formats, derived from their models."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import msgspec
 
 from pytest_klaus.flow.config import Config
-from pytest_klaus.flow.definition import BOOKKEEPING
+from pytest_klaus.flow.definition import BOOKKEEPING, Definition
 from pytest_klaus.flow.model import FlowDefinition
 from pytest_klaus.records import StepRecord
 
 _MODELS: dict[str, Any] = {"flow": FlowDefinition, "config": Config, "history": StepRecord}
+_TEMPLATE = {"type": "string", "pattern": r"\{\{"}
 
 
 def editor_schema(target: str) -> dict[str, Any]:
     model = _MODELS[target]
     definitions = msgspec.json.schema(model)["$defs"]
-    for definition in definitions.values():
+    is_yaml = model is not StepRecord
+    literal = {kind.__name__ for kind in _kinds(Definition) if not kind.takes_templates}
+    for name, definition in definitions.items():
         definition["properties"] = {
-            key: _as_written(schema, is_yaml=model is not StepRecord)
+            key: _as_written(schema, is_yaml=is_yaml)
             for key, schema in definition["properties"].items()
             if key not in BOOKKEEPING
         }
-        if model is not StepRecord:
+        if is_yaml:
             definition["additionalProperties"] = False
+        if is_yaml and name not in literal:
+            definition["properties"] = {key: _or_template(schema) for key, schema in definition["properties"].items()}
     root = definitions.pop(model.__name__) | {"title": f"klaus {target}"}
     return {"$schema": "https://json-schema.org/draft/2020-12/schema", **root, "$defs": definitions}
+
+
+def _kinds(base: type[Definition]) -> Iterator[type[Definition]]:
+    yield base
+    for kind in base.__subclasses__():
+        yield from _kinds(kind)
+
+
+def _or_template(schema: dict[str, Any]) -> dict[str, Any]:
+    """Where a number is taken and text is not, a template is."""
+    about = {key: schema[key] for key in ("description", "default") if key in schema}
+    options = schema.get("anyOf") or [{key: value for key, value in schema.items() if key not in about}]
+    if all(option.get("type") in ("integer", "number") for option in options):
+        return about | {"anyOf": [*options, _TEMPLATE]}
+    return schema
 
 
 def _as_written(schema: dict[str, Any], *, is_yaml: bool) -> dict[str, Any]:

@@ -3,7 +3,7 @@
 msgspec's own conversion stops at the first problem, knows no places, and cannot take a number as it was typed.
 """
 
-import math
+from dataclasses import dataclass
 from functools import cache
 from typing import Any, NamedTuple, TypeVar
 
@@ -13,12 +13,15 @@ from pytest_klaus.digits import Digits
 from pytest_klaus.errors import Problem
 from pytest_klaus.flow.definition import BOOKKEEPING, Definition
 from pytest_klaus.flow.source import Node
+from pytest_klaus.language.number_settings import NumberKind, NumberTemplate
+from pytest_klaus.language.template import has_placeholder
 from pytest_klaus.spelling import nearest
 
 D = TypeVar("D", bound=Definition)
 
 _REFUSED: Any = object()
 _WITH_FIELDS = (types.StructType, types.TypedDictType)
+_NUMERIC = (types.IntType, types.FloatType)
 _FITTING: dict[type, tuple[Any, ...]] = {
     dict: (types.StructType, types.TypedDictType, types.DictType),
     list: (types.ListType,),
@@ -52,11 +55,19 @@ class _Shape(NamedTuple):
 
     options: list[Any]
     by_kind: dict[type, tuple[Any, Any]]
+    # The numbers that a template may stand for here.
+    by_template: NumberKind | None
+
+
+@dataclass(slots=True)
+class _Notes:
+    problems: list[Problem]
+    number_templates: int = 0
 
 
 def convert(node: Node, model: type[D], what: str, problems: list[Problem]) -> D | None:
     """`node` as a `model`, less whatever was refused; None if it is not even a mapping."""
-    converted = _convert(node, _root_shape(model), what, problems)
+    converted = _convert(node, _root_shape(model), what, _Notes(problems))
     return None if converted is _REFUSED else converted
 
 
@@ -73,14 +84,19 @@ def _alternatives(info: Any) -> list[Any]:
     return [] if isinstance(info, types.NoneType) else [info]
 
 
-def _shape(info: Any, seen: dict[type, Any]) -> _Shape:
+def _shape(info: Any, seen: dict[type, Any], *, takes_templates: bool = True) -> _Shape:
     options = _alternatives(info)
     by_kind = {}
     for kind, fitting in _FITTING.items():
         fits = [option for wanted in (types.AnyType, *fitting) for option in options if isinstance(option, wanted)]
         if fits:
             by_kind[kind] = (fits[0], _parts(fits[0], seen))
-    return _Shape(options, by_kind)
+    numeric = by_kind[float][0] if float in by_kind and takes_templates else None
+    return _Shape(options, by_kind, _number_kind(numeric) if isinstance(numeric, _NUMERIC) else None)
+
+
+def _number_kind(info: types.IntType | types.FloatType) -> NumberKind:
+    return NumberKind(isinstance(info, types.IntType), info.ge, info.le)
 
 
 def _parts(info: Any, seen: dict[type, Any]) -> Any:
@@ -90,8 +106,9 @@ def _parts(info: Any, seen: dict[type, Any]) -> Any:
             # Noted before it is filled in, since a type may hold itself.
             fields: dict[str, Any] = {}
             seen[info.cls] = fields, [field.encode_name for field in info.fields if field.required]
+            takes_templates = getattr(info.cls, "takes_templates", True)
             for field in (field for field in _declared(info) if field.name not in BOOKKEEPING):
-                fields[field.encode_name] = field.name, _shape(field.type, seen)
+                fields[field.encode_name] = field.name, _shape(field.type, seen, takes_templates=takes_templates)
         return seen[info.cls]
     if isinstance(info, types.ListType | types.DictType):
         return _shape(info.item_type if isinstance(info, types.ListType) else info.value_type, seen)
@@ -105,60 +122,55 @@ def _declared(info: Any) -> list[Any]:
     return sorted(info.fields, key=lambda field: list(info.cls.__annotations__).index(field.name))
 
 
-def _convert(node: Node, shape: _Shape, what: str, problems: list[Problem]) -> Any:
-    fit = shape.by_kind.get(type(node.value))
+def _convert(node: Node, shape: _Shape, what: str, notes: _Notes) -> Any:
+    fit, problems = shape.by_kind.get(type(node.value)), notes.problems
     if fit is None:
+        if shape.by_template and isinstance(node.value, str) and has_placeholder(node.value):
+            notes.number_templates += 1
+            return NumberTemplate(what, node.value, shape.by_template)
         if node.typed == "null" and any("null" in getattr(option, "values", ()) for option in shape.options):
             return "null"
         return _refuse(node, shape, what, problems)
     info, parts = fit
     kind = type(info)
     if kind is types.StructType:
-        values, flawed = _members(node, info.cls, parts[0], parts[1], what, problems)
-        return info.cls(node=node, flawed=flawed, **values)
+        before = notes.number_templates
+        values, flawed = _members(node, info.cls, parts[0], parts[1], what, notes)
+        return info.cls(node=node, flawed=flawed, has_number_templates=notes.number_templates > before, **values)
     if kind is types.AnyType:
         return node.to_json(problems)
     if kind is types.TypedDictType:
-        values, flawed = _members(node, info.cls, parts[0], parts[1], what, problems)
+        values, flawed = _members(node, info.cls, parts[0], parts[1], what, notes)
         return _REFUSED if flawed else {key: values[key] for key in parts[0] if key in values}
     value = node.typed if kind in (types.StrType, types.LiteralType) else node.value
     if kind in (types.StrType, types.ListType) and info.min_length and not value:
         problems.append(Problem(node.key_place, f"{what} is empty"))
         return _REFUSED
     if kind is types.ListType:
-        items = [_convert(item, parts, f"an item of {what}", problems) for item in node.value]
+        items = [_convert(item, parts, f"an item of {what}", notes) for item in node.value]
         return [item for item in items if item is not _REFUSED]
     if kind is types.DictType:
-        members = {key: _convert(member, parts, f'"{key}"', problems) for key, member in node.value.items()}
+        members = {key: _convert(member, parts, f'"{key}"', notes) for key, member in node.value.items()}
         return {key: member for key, member in members.items() if member is not _REFUSED}
     if kind is types.LiteralType and value not in info.values:
         return _refuse(node, shape, what, problems, nearest(str(value), info.values))
-    if kind in (types.IntType, types.FloatType):
-        if isinstance(value, float) and not _fits(value, kind):
-            return _refuse(node, shape, what, problems)
-        return _number(node, info, what, problems)
-    return value
+    return _number(node, _number_kind(info), shape, what, problems) if kind in _NUMERIC else value
 
 
-def _fits(number: float, kind: type) -> bool:
-    if kind is types.IntType:
-        return math.isfinite(number) and number.is_integer()
-    return math.isfinite(number) or isinstance(number, Digits)
-
-
-def _number(node: Node, info: Any, what: str, problems: list[Problem]) -> Any:
-    if (info.ge is not None and node.value < info.ge) or (info.le is not None and node.value > info.le):
-        bounds = f"{info.ge} or more" if info.le is None else f"between {info.ge} and {info.le}"
-        problems.append(Problem(node.place, f"{what} must be {bounds}"))
+def _number(node: Node, kind: NumberKind, shape: _Shape, what: str, problems: list[Problem]) -> Any:
+    if not kind.has(node.value):
+        return _refuse(node, shape, what, problems)
+    if not kind.allows(node.value):
+        problems.append(Problem(node.place, f"{what} must be {kind.bounds}"))
         return _REFUSED
-    return int(node.value) if isinstance(info, types.IntType) else node.value
+    return int(node.value) if kind.is_whole else node.value
 
 
 def _members(
-    node: Node, model: Any, fields: dict[str, Any], required: list[str], what: str, problems: list[Problem]
+    node: Node, model: Any, fields: dict[str, Any], required: list[str], what: str, notes: _Notes
 ) -> tuple[dict[str, Any], bool]:
     """The value of each field, and whether any was refused or is missing."""
-    values = {}
+    values, problems = {}, notes.problems
     misspelt = ""
     for key, member in node.value.items():
         if key not in fields:
@@ -167,7 +179,7 @@ def _members(
             misspelt += remedy
             continue
         name, shape = fields[key]
-        value = _convert(member, shape, f'"{key}"', problems)
+        value = _convert(member, shape, f'"{key}"', notes)
         if value is not _REFUSED:
             values[name] = value
     flawed = len(values) < len(node.value)

@@ -248,6 +248,6 @@ def expectations(given: Mapping[str, Any], variables: Variables) -> list[Expecta
     return [Expectation(MATCHERS[key], MATCHERS[key].fill(written, variables)) for key, written in given.items()]
 
 
-def range_faults(low: int | None, high: int | None) -> Iterator[Fault]:
-    if low is not None and high is not None and low > high:
+def range_faults(low: object, high: object) -> Iterator[Fault]:
+    if isinstance(low, int) and isinstance(high, int) and low > high:
         yield Fault('"min" is greater than "max"', keys=("min",))

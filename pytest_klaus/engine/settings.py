@@ -1,0 +1,49 @@
+"""Fills the templates that stand where a definition takes a number."""
+
+from typing import Any, TypeVar
+
+from msgspec.structs import replace
+
+from pytest_klaus.errors import StepError
+from pytest_klaus.flow.definition import Definition
+from pytest_klaus.language.matching import Variables, brief
+from pytest_klaus.language.number_settings import NumberTemplate
+from pytest_klaus.values import as_number
+
+D = TypeVar("D", bound=Definition)
+N = TypeVar("N")
+
+
+def with_numbers(definition: D, scope: Variables) -> D:
+    """`definition` with a number for each such template, at any depth. Raises StepError."""
+    # A step with `use` has been given parts of another file since it was read.
+    if definition.has_number_templates or getattr(definition, "use", None):
+        filled: D = _filled(definition, scope)
+        return filled
+    return definition
+
+
+def number(setting: N, scope: Variables) -> N:
+    """One setting, filled if it is a template. Raises StepError."""
+    filled: N = _number(setting, scope) if isinstance(setting, NumberTemplate) else setting
+    return filled
+
+
+def _filled(value: Any, scope: Variables) -> Any:
+    if isinstance(value, Definition):
+        return replace(value, **{name: _filled(getattr(value, name), scope) for name in value.__struct_fields__})
+    if type(value) is dict:
+        return {key: _filled(member, scope) for key, member in value.items()}
+    return [_filled(item, scope) for item in value] if type(value) is list else number(value, scope)
+
+
+def _number(template: NumberTemplate, scope: Variables) -> Any:
+    text, kind = scope.text(template.text), template.kind
+    found = as_number(text)
+    if found is None or not kind.has(found):
+        wanted = kind.noun
+    elif not kind.allows(found):
+        wanted = kind.bounds
+    else:
+        return int(found) if kind.is_whole else found
+    raise StepError(f"{template.key} must be {wanted}, but {template.text} came out as {brief(text)}")
