@@ -1,0 +1,108 @@
+"""The files of a document, as JSON values. Lines are looked up only for an error, since JSON is read without them."""
+
+import os
+from collections.abc import Iterable
+from contextlib import suppress
+from functools import cached_property
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+from urllib.parse import urlsplit
+from urllib.request import url2pathname
+
+from pytest_klaus.errors import DefinitionError, Place, Problem
+from pytest_klaus.flow.source import Node, read_text, read_yaml
+from pytest_klaus.paths import repository_root, to_os
+from pytest_klaus.values import ABSENT, parse_json
+
+MAX_BYTES = 50 * 2**20
+
+_URI_OF_TEXT = "https://document.invalid/"
+
+
+class File:
+    """`path` is only a name if the text came from elsewhere than the disk."""
+
+    def __init__(self, path: Path, uri: str, text: str | None = None) -> None:
+        self.path, self.uri = path, uri
+        self._given_text = text
+        text = read_text(path, MAX_BYTES) if text is None else text
+        self.contents: Any = parse_json(text) if text.lstrip().startswith("{") else ABSENT
+        if self.contents is ABSENT:
+            # A number that JSON lacks, such as `maximum: .inf`, does no harm here.
+            self.contents = self._yaml().to_json([])
+
+    def place(self, keys: Iterable[str | int]) -> Place:
+        node = self._nodes
+        if node is None:
+            return Place(self.path)
+        for key in keys:
+            node = node.value[key]
+        return node.key_place._replace(file=self.path)
+
+    @cached_property
+    def _nodes(self) -> Node | None:
+        """None for the little JSON that is not YAML as well."""
+        with suppress(DefinitionError):
+            return self._yaml()
+        return None
+
+    def _yaml(self) -> Node:
+        if self._given_text is None:
+            return _read_yaml(self.path)
+        with TemporaryDirectory() as folder:
+            copy = Path(folder, "document")
+            copy.write_bytes(self._given_text.encode("utf-8", "replace"))
+            try:
+                return _read_yaml(copy)
+            except DefinitionError as error:
+                moved = (found._replace(place=found.place._replace(file=self.path)) for found in error.problems)
+                raise DefinitionError(moved) from None
+
+
+def _read_yaml(path: Path) -> Node:
+    problems: list[Problem] = []
+    node = read_yaml(path, problems, MAX_BYTES)
+    if problems:
+        raise DefinitionError(problems)
+    return node
+
+
+class Files:
+    """A document's first file, and those that it refers to. These must lie in one of `folders`."""
+
+    def __init__(self, first: File, folders: list[Path]) -> None:
+        self.first = first
+        self._folders = folders
+        self._by_uri = {first.uri: first}
+
+    @classmethod
+    def on_disk(cls, path: Path, project: Path) -> "Files":
+        path = Path(os.path.realpath(path))
+        folders = [Path(os.path.realpath(project)), repository_root(path.parent) or path.parent]
+        return cls(File(path, path.as_uri()), folders)
+
+    @classmethod
+    def of_text(cls, text: str, name: str) -> "Files":
+        return cls(File(Path(name), _URI_OF_TEXT, text.removeprefix("\ufeff")), [])
+
+    def at(self, uri: str) -> File:
+        """Raises ValueError with the reason why the file is not read, or DefinitionError if it is bad."""
+        if uri not in self._by_uri:
+            path = self._path(uri)
+            self._by_uri[uri] = self._by_uri.get(path.as_uri()) or File(path, path.as_uri())
+            self._by_uri[path.as_uri()] = self._by_uri[uri]
+        return self._by_uri[uri]
+
+    def _path(self, uri: str) -> Path:
+        address = urlsplit(uri)
+        if not self._folders:
+            raise ValueError("only a document on disk can refer to other files; save them all, or bundle them")
+        if address.scheme != "file" or address.netloc:
+            raise ValueError("a reference is never fetched; save that file beside the document")
+        path = Path(os.path.realpath(to_os(url2pathname(address.path))))
+        if not any(path.is_relative_to(folder) for folder in self._folders):
+            raise ValueError("that file is outside both the project and the document's own repository or folder")
+        if not os.path.isfile(path):
+            raise ValueError("that file does not exist")
+        return path
