@@ -1,6 +1,5 @@
 """Executes the flows of one process. It holds what they share: secrets, connections and needed flows."""
 
-import os
 import time
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Hashable, Iterable, Mapping, Sequence
@@ -12,19 +11,19 @@ from typing import Any
 from pytest_klaus.engine import masking
 from pytest_klaus.engine.context import Context, Shared
 from pytest_klaus.engine.execution import Execution, Executions
+from pytest_klaus.engine.fixture_values import Same
 from pytest_klaus.engine.git import git_state
 from pytest_klaus.engine.interrupts import CtrlC, Stops
 from pytest_klaus.engine.journal import Journal
 from pytest_klaus.engine.prerequisites import Prerequisites
 from pytest_klaus.engine.recording import Recorder
 from pytest_klaus.engine.runner import Provided, Runner
-from pytest_klaus.engine.scope import Scope, os_variable
+from pytest_klaus.engine.scope import Scope
 from pytest_klaus.engine.secrets import Secrets
 from pytest_klaus.errors import StepError
 from pytest_klaus.flow.cases import Case
 from pytest_klaus.flow.references import named_variables
 from pytest_klaus.flow.request_rules import credential_variables
-from pytest_klaus.language import template
 from pytest_klaus.language.condition import parse_condition
 from pytest_klaus.records import Git, StepRecord, worst
 from pytest_klaus.transport.deadline import Stop
@@ -72,10 +71,7 @@ class Engine:
         """From all admitted cases. Called on the main thread, before the first request."""
         unread, self._unread = self._unread, []
         for case in unread:
-            for name in case.environment.variables | _template_names(case):
-                if name.startswith(template.OS_PREFIX):
-                    os_variable(name, self.secrets, case.config.mask.reveal)
-            self._scope(case, ()).learn_secrets()
+            self._scope(case, ()).learn_secrets(case.environment.variables | _template_names(case))
 
     def learn_fixtures(self, case: Case, fixtures: Fixtures) -> None:
         """The secrets among fixture values, for a flow that may never get to run."""
@@ -115,10 +111,10 @@ class Engine:
             execute = partial(self._execute, member, own_param, scope, provided, broken, interruptions)
             if member in self._prerequisites:
                 inputs = (
-                    self._inputs(member, scope, fixtures),
+                    self._inputs(member, scope),
                     compact(list(for_inner.values())),
                     broken,
-                    *map(_Same, called.values()),
+                    *map(Same, called.values()),
                 )
                 done[member] = self._prerequisites.shared(member, inputs, partial(execute, self.stops))
             if member not in done or (member is case and done[member].param != param):
@@ -133,20 +129,9 @@ class Engine:
     def _scope(self, case: Case, fixtures: Fixtures, variables: Mapping[str, Any] | None = None) -> Scope:
         return Scope(case, {**self._variables, **(variables or {})}, fixtures, self.secrets, self._secret_names[case])
 
-    def _inputs(self, case: Case, scope: Scope, fixtures: Fixtures) -> Hashable:
-        """The values that the flow would read. Its environment is its own, but may read OS variables."""
-        given = {*scope.captures, *self._variables, *(name for layer in fixtures for name in layer)}
-        values: list[Hashable] = []
-        for name in sorted(self._names(case)):
-            if name.startswith(template.OS_PREFIX):
-                values.append(os_variable(name, self.secrets, case.config.mask.reveal))
-            elif name not in template.GENERATED and not given.isdisjoint((name, name.partition(".")[0])):
-                values.append((name, _spelling(name, scope)))
-            else:
-                values += (
-                    os.environ.get(variable) for variable in _os_variables(case.environment.values.get(name, ""))
-                )
-        return tuple(values)
+    def _inputs(self, case: Case, scope: Scope) -> Hashable:
+        """The values that the flow would read."""
+        return tuple(map(scope.fingerprint, sorted(self._names(case))))
 
     def _protection(self, case: Case) -> bool | str:
         return False if self._allow_protected else case.environment.protected
@@ -217,34 +202,9 @@ def _merged(mappings: Iterable[Mapping[str, Any]]) -> dict[str, Any]:
     return {name: value for mapping in mappings for name, value in mapping.items()}
 
 
-def _spelling(name: str, scope: Scope) -> str | None:
-    try:
-        return compact(scope.value(f"{{{{{name} | typed}}}}"))
-    except StepError:
-        return None
-
-
-def _os_variables(text: str) -> list[str]:
-    names = (part.name for part in template.parse(text) if not isinstance(part, str))
-    return [name.removeprefix(template.OS_PREFIX) for name in names if name.startswith(template.OS_PREFIX)]
-
-
 def _called_fixtures(case: Case, fixtures: Fixtures) -> dict[str, Any]:
     names = (name for flow in case.flow.with_inner for name in flow.called)
     return {name: layer[name] for name in names for layer in fixtures if name in layer}
-
-
-class _Same:
-    """Equal only for one and the same object, which it keeps alive so that its id is not given to another."""
-
-    def __init__(self, value: object) -> None:
-        self._value = value
-
-    def __hash__(self) -> int:
-        return id(self._value)
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, _Same) and other._value is self._value
 
 
 def _await(awaitable: Awaitable[Any], stop: Stop) -> Any:

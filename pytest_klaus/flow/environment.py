@@ -1,8 +1,9 @@
-"""Environment files: flat maps of variables."""
+"""Environment files: variables, which may be nested and may use each other."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from pytest_klaus.errors import DefinitionError, Place, Problem
 from pytest_klaus.flow.discovery import SUFFIXES
@@ -17,13 +18,15 @@ Protection = bool | Literal["readonly"]
 
 FOLDER = "environments"
 _PROTECTED = "$protected"
+_MAX_CHAIN = 20
+_MAX_USES = 100_000
 
 
 @dataclass(frozen=True, eq=False)
 class Environment:
     name: str | None = None
     protected: Protection = False
-    values: dict[str, str] = field(default_factory=dict, repr=False)
+    values: dict[str, Any] = field(default_factory=dict, repr=False)
     variables: frozenset[str] = frozenset()
 
 
@@ -52,20 +55,104 @@ def load_environment(path: Path) -> Environment:
     marker = members.pop(_PROTECTED, None)
     if marker and not (isinstance(marker.value, bool) or marker.value == "readonly"):
         problems.append(Problem(marker.place, f'"{_PROTECTED}" must be true, false or readonly'))
-    variables = set()
+    variables: set[str] = set()
     for key, node in members.items():
         if key.startswith("$"):
             remedy = nearest(key, [_PROTECTED]) or f'the only key that starts with $ is "{_PROTECTED}"'
             problems.append(Problem(node.key_place, f'unknown key "{key}"', remedy))
-        elif node.typed is None:
-            problems.append(Problem(node.key_place, f'"{key}" must be text: an environment is a flat map'))
         elif node.value is None:
             problems.append(Problem(node.key_place, f'"{key}" has no value', 'write "" for empty text'))
-        for name in named_variables(node, problems):
-            variables.add(name)
-            if not name.startswith(template.OS_PREFIX) and name not in template.GENERATED:
-                problems.append(Problem(node.place, f"an environment can use {{{{env.X}}}}, but not {{{{{name}}}}}"))
+        variables.update(named_variables(node, problems))
+    values = {key: node.to_json(problems) if node.typed is None else node.typed for key, node in members.items()}
+    if any(not _is_built_in(name) for name in variables):
+        problems += _Uses(members).problems()
     if problems:
         raise DefinitionError(problems)
-    values = {key: node.typed or "" for key, node in members.items()}
     return Environment(from_os(path.stem), marker.value if marker else False, values, frozenset(variables))
+
+
+def templates_in(value: Any) -> Iterator[str]:
+    if isinstance(value, dict | list):
+        for child in [*filter(_is_template, value), *value.values()] if isinstance(value, dict) else value:
+            yield from templates_in(child)
+    elif isinstance(value, str) and template.has_placeholder(value):
+        yield value
+
+
+def _is_template(key: str) -> bool:
+    try:
+        return bool(template.names(key))
+    except ValueError:
+        return False
+
+
+def _is_built_in(name: str) -> bool:
+    return name.startswith(template.OS_PREFIX) or name.partition(".")[0] in template.GENERATED
+
+
+class _Uses:
+    """Which of an environment's values use which, by their dotted names."""
+
+    def __init__(self, members: dict[str, Node]) -> None:
+        self._nodes: dict[str, Node] = {}
+        self._inner: dict[str, list[str]] = {}
+        self._counts: dict[str, tuple[int, int]] = {}
+        self._found: list[Problem] = []
+        for key, node in members.items():
+            self._add(key, node)
+
+    def _add(self, name: str, node: Node) -> None:
+        self._nodes[name] = node
+        children = node.value.items() if isinstance(node.value, dict) else enumerate(node.children())
+        self._inner[name] = []
+        for key, child in children:
+            self._inner[name].append(f"{name}.{key}")
+            self._add(f"{name}.{key}", child)
+
+    def problems(self) -> list[Problem]:
+        try:
+            for name in self._nodes:
+                self._count(name, ())
+        except DefinitionError as error:
+            self._found += error.problems
+        return self._found
+
+    def _count(self, name: str, users: tuple[str, ...]) -> tuple[int, int]:
+        """How many values it takes to fill this one, and the longest chain among them."""
+        node = self._nodes[name]
+        if name in users:
+            circle = " -> ".join((*users[users.index(name) :], name))
+            raise DefinitionError.at(node.place, f'"{name}" uses itself: {circle}')
+        if name not in self._counts:
+            used = self._used_by(node)
+            counts = [self._count(other, (*users, name)) for other in (*used, *self._inner[name]) if len(users) < 200]
+            chain = max((chain for _, chain in counts), default=0) + bool(used)
+            self._counts[name] = total, _ = 1 + sum(count for count, _ in counts), chain
+            if chain > _MAX_CHAIN or (used and total > _MAX_USES):
+                limits = f"{_MAX_CHAIN} in a chain, and {_MAX_USES:,} in all"
+                raise DefinitionError.at(node.place, f'"{name}" uses more other values than the limits of {limits}')
+        return self._counts[name]
+
+    def _used_by(self, node: Node) -> list[str]:
+        def is_variable(name: str) -> bool:
+            return name in self._nodes or (_is_built_in(name) and not set(name) & set(" |([~"))
+
+        keys = filter(_is_template, node.value) if isinstance(node.value, dict) else ()
+        try:
+            used = [name for text in (node.typed or "", *keys) for name in template.reads(text, is_variable)]
+            required = template.reads(node.typed or "", is_variable, required_only=True)
+        except ValueError:
+            return []
+        for name in required:
+            if not _is_built_in(name) and self._holder(name) is None:
+                message = f"an environment can use its own variables and {{{{env.X}}}}, but not {{{{{name}}}}}"
+                self._found.append(Problem(node.place, message, nearest(name, self._nodes)))
+        return [holder for name in used if not _is_built_in(name) and (holder := self._holder(name, loosely=True))]
+
+    def _holder(self, name: str, *, loosely: bool = False) -> str | None:
+        """The value that `name` is, or is a part of once that is filled."""
+        holder = name
+        while holder and holder not in self._nodes:
+            holder = holder.rpartition(".")[0]
+        is_known = holder and (loosely or holder == name or not isinstance(self._nodes[holder].value, dict))
+        return holder if is_known else None

@@ -1,13 +1,15 @@
 """The folders that a flow may reach, and the search for files that apply to it."""
 
+import io
 import os
 import stat
 import sys
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from pytest_klaus.errors import DefinitionError, Place
+from pytest_klaus.flow.source import read_text
 from pytest_klaus.paths import to_os, upward
 
 
@@ -15,6 +17,7 @@ from pytest_klaus.paths import to_os, upward
 class Project:
     root: Path
     working_folder: Path
+    _dotenvs: dict[tuple[Path, str], dict[str, str]] = field(default_factory=dict, compare=False, repr=False)
 
     def file(self, written: str, *folders: Path) -> Path:
         """The file that `written` names from the first of `folders` that has it. Raises ValueError with the cause."""
@@ -42,6 +45,20 @@ class Project:
                         _refuse_if_shared(path, folder)
                     return path
         return None
+
+    def dotenv(self, start: Path, name: str) -> dict[str, str]:
+        """The values in the `.env` file of this name, if there is one. Raises DefinitionError."""
+        if (start, name) not in self._dotenvs:
+            path = self.find_upward(start, [name])
+            self._dotenvs[start, name] = _read_dotenv(path) if path else {}
+        return self._dotenvs[start, name]
+
+
+def _read_dotenv(path: Path) -> dict[str, str]:
+    from dotenv import dotenv_values
+
+    values = dotenv_values(stream=io.StringIO(read_text(path), newline=None))
+    return {name: value for name, value in values.items() if value is not None}
 
 
 def _refuse_if_shared(path: Path, folder: Path) -> None:

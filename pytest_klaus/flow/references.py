@@ -8,7 +8,7 @@ from pytest_klaus.flow.source import Node
 from pytest_klaus.language.template import has_placeholder, names
 
 
-def named_variables(node: Node | None, problems: list[Problem]) -> Iterator[str]:
+def named_variables(node: Node | None, problems: list[Problem], *, required_only: bool = False) -> Iterator[str]:
     """The names that the templates below `node` refer to. Bad templates are added to `problems`."""
     pending = [node] if node else []
     while pending:
@@ -16,16 +16,16 @@ def named_variables(node: Node | None, problems: list[Problem]) -> Iterator[str]
         if node.typed is None:
             pending += node.children()
             if type(node.value) is dict and has_placeholder("\0".join(node.value)):
-                yield from _in_keys(node.value)
+                yield from _in_keys(node.value, required_only)
         elif has_placeholder(node.typed):
             try:
-                yield from names(node.typed)
+                yield from names(node.typed, required_only=required_only)
             except ValueError as error:
                 problems.append(Problem(node.place, str(error)))
 
 
-def _in_keys(keys: Iterable[str]) -> Iterator[str]:
+def _in_keys(keys: Iterable[str], required_only: bool) -> Iterator[str]:
     """A key that is no template of ours is no problem: it may be one of the API's."""
     for key in keys:
         with suppress(ValueError):
-            yield from names(key)
+            yield from names(key, required_only=required_only)

@@ -1,4 +1,4 @@
-"""The table of filters: what may follow `|` in a placeholder. A new filter is a function and an entry here."""
+"""The filters of a plain placeholder, which need no Jinja. All others are in expressions/."""
 
 import base64
 from collections.abc import Callable

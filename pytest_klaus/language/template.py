@@ -1,22 +1,37 @@
-"""The syntax of `{{name | filter}}`."""
+"""The syntax of `{{name | filter}}`, and where an expression starts and ends."""
 
 import re
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from functools import lru_cache
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from pytest_klaus.language.filters import FILTERS, Filter
-from pytest_klaus.spelling import nearest
+
+if TYPE_CHECKING:
+    from pytest_klaus.language.expressions.expression import Expression
 
 GENERATED = ("newUuid", "newDate", "newTimestamp")
 OS_PREFIX = "env."
 
 _TOKEN = re.compile(r"""\{\{(?: *(?:'([^'\n]{0,200})'|"([^"\n]{0,200})") *|([^{}]*))\}\}""")
 _HALF_CLOSED = re.compile(r"\{\{ *[A-Za-z_][\w.-]* *\}(?!\})")
+_NAME = re.compile(r"[\w.-]+")
+_WORDS = re.compile(r"(?!.*\b(?:and|or|not|in|is|if)\b)\w[\w.]*(?: +\w[\w.]*)+")
+_PLAIN_PLACEHOLDER = re.compile(rf"\{{\{{\s*[\w.-]+\s*(?:\|\s*(?:{'|'.join(FILTERS)})\s*)*\}}\}}")
+_QUOTED = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
+_QUOTES_ARE_CLOSED = re.compile(rf"""(?:[^'"]|{_QUOTED})*+""", re.DOTALL)
+_QUOTE_OR_BRACE = re.compile(rf"""{_QUOTED}|\{{\{{|[{{}}'"]""", re.DOTALL)
+_SEARCHED_FOR_END = 5000
 
 
 class Placeholder(NamedTuple):
+    """With both a name and an expression, it is the name if a variable has it, such as a column `Price (EUR)`."""
+
     name: str
     filters: tuple[Filter, ...]
+    # All that is between the braces.
+    expression: str = ""
 
 
 @lru_cache(maxsize=4096)
@@ -24,10 +39,13 @@ def parse(text: str) -> tuple[str | Placeholder, ...]:
     """The literal pieces and placeholders of `text`. Raises ValueError with the fault in words."""
     parts: list[str | Placeholder] = []
     position = 0
-    for token in _TOKEN.finditer(text):
-        parts.append(_literal(text[position : token.start()]))
-        parts.append(_placeholder(token[3]) if token[3] is not None else token[1] or token[2] or "")
-        position = token.end()
+    for start, end, token in _placeholders(text):
+        parts.append(_literal(text[position:start]))
+        if token and token[3] is None:
+            parts.append(token[1] or token[2] or "")
+        else:
+            parts.append(_placeholder(text[start + 2 : end - 2]))
+        position = end
     parts.append(_literal(text[position:]))
     filled = tuple(part for part in parts if part)
     if len(filled) > 1:
@@ -35,6 +53,40 @@ def parse(text: str) -> tuple[str | Placeholder, ...]:
         for entry in (entry for entry in used if entry.must_stand_alone):
             raise ValueError(f'the filter "{entry.key}" needs its placeholder alone in the string')
     return filled
+
+
+def _placeholders(text: str) -> Iterator[tuple[int, int, re.Match[str] | None]]:
+    """The start and end of each, and its match unless it has braces in it."""
+    start = text.find("{{")
+    while start >= 0:
+        token = _TOKEN.match(text, start)
+        is_whole = token and (token[3] is None or _QUOTES_ARE_CLOSED.fullmatch(token[3]))
+        if not is_whole and (end := _end_past_braces(text, start)):
+            yield start, end, None
+        elif token:
+            yield start, (end := token.end()), token
+        else:
+            end = start + 1
+        start = text.find("{{", end)
+
+
+def _end_past_braces(text: str, start: int) -> int | None:
+    """Other text has braces too, as JSON and GraphQL do. It is an expression only with the syntax of one."""
+    if text.startswith("{{{", start):
+        return None
+    depth = 0
+    for mark in _QUOTE_OR_BRACE.finditer(text, start + 2, start + _SEARCHED_FOR_END):
+        if mark[0] in ("{{", "'", '"'):
+            return None
+        if mark[0] == "}" and not depth:
+            inside = text[start + 2 : mark.start()]
+            if not text.startswith("}}", mark.start()) or _PLAIN_PLACEHOLDER.search(inside):
+                return None
+            from pytest_klaus.language.expressions.expression import has_syntax
+
+            return mark.end() + 1 if has_syntax(inside.strip()) else None
+        depth += {"{": 1, "}": -1}.get(mark[0], 0)
+    return None
 
 
 def _literal(text: str) -> str:
@@ -47,21 +99,60 @@ def _placeholder(inside: str) -> Placeholder:
     name, *filters = (piece.strip() for piece in inside.split("|"))
     if name in ("", OS_PREFIX):
         raise ValueError("a placeholder needs a name; write {{ '{{' }} for literal braces")
-    for unknown in (piece for piece in filters if piece not in FILTERS):
-        raise ValueError(f'unknown filter "{unknown}"; {nearest(unknown, FILTERS) or "known: " + ", ".join(FILTERS)}')
-    return Placeholder(name, tuple(FILTERS[key] for key in filters))
+    if all(key in FILTERS for key in filters) and "{" not in inside and "}" not in inside:
+        is_name = _NAME.fullmatch(name) or _WORDS.fullmatch(name)
+        return Placeholder(name, tuple(FILTERS[key] for key in filters), "" if is_name else inside.strip())
+    compiled(inside.strip())
+    return Placeholder("", (), inside.strip())
+
+
+def compiled(source: str, is_variable: Callable[[str], bool] = lambda name: False) -> "Expression":
+    """Raises ValueError with the fault in words."""
+    from pytest_klaus.language.expressions import expression
+
+    return expression.compiled(source, is_variable)
 
 
 def check_condition(text: str) -> None:
-    """Raises ValueError unless `text` is one placeholder and nothing else."""
+    """Raises ValueError unless `text` is one placeholder, which reads a variable and may give true or false."""
     parts = parse(text.strip())
-    if len(parts) != 1 or isinstance(parts[0], str):
+    if len(parts) != 1 or isinstance(alone := parts[0], str):
         raise ValueError('a condition is one expression in braces, such as "{{ count > 0 }}"')
+    source = text.strip()[2:-2].strip()
+    is_literal = re.fullmatch(r"[-\d.]+|[Tt]rue|[Ff]alse|[Nn]one|null", alone.name)
+    if is_literal or not _NAME.fullmatch(source) or source.startswith(OS_PREFIX):
+        compiled(source).check_condition()
 
 
-def names(text: str) -> list[str]:
-    """The variables that a template names, each with its dotted members. Raises ValueError as `parse` does."""
-    return [part.name for part in parse(text) if isinstance(part, Placeholder)]
+def names(text: str, *, required_only: bool = False) -> list[str]:
+    """The variables that a template may read, each with its dotted members. Raises ValueError as `parse` does.
+
+    With `required_only`, none that an expression asks about with `default` or `is defined`.
+    """
+    found: list[str] = []
+    for part in parse(text):
+        if isinstance(part, Placeholder):
+            found += [part.name] if part.name else []
+            if part.expression:
+                with suppress(ValueError):
+                    # `a-b` is read both as one name and as two.
+                    found += compiled(part.expression).names(required_only=required_only)
+                    found += compiled(part.expression, lambda name: "-" not in name).names(required_only=required_only)
+    return list(dict.fromkeys(found))
+
+
+def reads(text: str, is_variable: Callable[[str], bool], *, required_only: bool = False) -> list[str]:
+    """As `names`, where it is known which variables there are, and so how each placeholder is to be read."""
+    found: list[str] = []
+    for part in parse(text):
+        if isinstance(part, Placeholder):
+            try:
+                is_name = not part.expression or (part.name and is_variable(part.name))
+                expression = None if is_name else compiled(part.expression, is_variable)
+            except ValueError:
+                expression = None
+            found += expression.names(required_only=required_only) if expression else [part.name]
+    return found
 
 
 def has_placeholder(text: str) -> bool:
@@ -70,4 +161,8 @@ def has_placeholder(text: str) -> bool:
 
 def with_samples(text: str) -> str:
     """`text` with a digit for each placeholder, so that the syntax around them can be checked at load time."""
-    return _TOKEN.sub("1", text)
+    pieces, position = [], 0
+    for start, end, _ in _placeholders(text):
+        pieces.append(text[position:start])
+        position = end
+    return "1".join([*pieces, text[position:]])

@@ -73,7 +73,7 @@ def test_keys_are_filled_where_a_mapping_is_sent_or_expected(flows):
 def test_a_key_that_names_no_variable_stays_with_one_warning(flows):
     flows.flow("a", get("/"))
     scope = Scope(flows.cases()[0], {"user": "ada"}, [], Secrets(), ())
-    body = {"{{usr}}": 1, "{{user.name}}": 2, "{{user | upper}}": 3, "{{env.NOT_SET}}": 4, "{{}}": 5, "{{": 6}
+    body = {"{{usr}}": 1, "{{user.name}}": 2, "{{user | uper}}": 3, "{{env.NOT_SET}}": 4, "{{}}": 5, "{{": 6}
     assert scope.value([body, body]) == [body, body]
     assert len(scope.warnings) == 5
     assert scope.warnings[0] == (

@@ -1,0 +1,280 @@
+"""Where the variables of one flow's execution come from, and which of their values are secrets."""
+
+import copy
+import os
+import time
+import uuid
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
+from contextlib import suppress
+from datetime import UTC, datetime
+from typing import Any, Self
+
+from pytest_klaus.engine.fixture_values import Same, as_json, reach
+from pytest_klaus.engine.secret_numbers import other_spellings
+from pytest_klaus.engine.secrets import Secrets
+from pytest_klaus.errors import DefinitionError, StepError
+from pytest_klaus.flow.cases import Case
+from pytest_klaus.flow.environment import templates_in
+from pytest_klaus.language.template import OS_PREFIX, names
+from pytest_klaus.paths import from_os
+from pytest_klaus.records import timestamp
+from pytest_klaus.spelling import nearest
+from pytest_klaus.values import ABSENT, compact, leaves
+
+Layer = Mapping[str, Any]
+Path = tuple[str | int, ...]
+
+_GENERATORS: dict[str, Callable[[], Any]] = {
+    "newUuid": lambda: str(uuid.uuid4()),
+    "newDate": lambda: timestamp(datetime.now(UTC)),
+    "newTimestamp": lambda: time.time_ns() // 1_000_000,
+}
+
+
+def _declare(value: Any, secrets: Secrets) -> None:
+    secrets.add_named(value)
+    learn = secrets.add if isinstance(value, dict | list) else secrets.add_named
+    for leaf in leaves(value):
+        for spelling in other_spellings(leaf):
+            learn(spelling)
+
+
+class _Headers(dict[str, Any]):
+    """Those of `response`, whose names are in lower case and are found in any."""
+
+    def __missing__(self, name: str) -> Any:
+        return super().__getitem__(name.lower()) if name != name.lower() else ABSENT
+
+    def __contains__(self, name: object) -> bool:
+        return super().__contains__(name) or super().__contains__(str(name).lower())
+
+    def get(self, name: str, default: Any = None) -> Any:
+        return self[name] if name in self else default  # noqa: SIM401
+
+
+class Variables(ABC):
+    def __init__(
+        self, case: Case, options: Mapping[str, str], fixtures: Sequence[Mapping[str, Any]], secrets: Secrets,
+        secret_names: Collection[str],
+    ) -> None:  # fmt: skip
+        self.captures: dict[str, Any] = {}
+        self._case = case
+        self._captured = case.flow.captured
+        self._environment = case.environment.values
+        # The flow's `vars`.
+        self.defaults: dict[str, Any] = {}
+        # These may hold any Python object. All other layers hold JSON values, which are read without a copy.
+        self._given = [options, *fixtures]
+        # The first that has a name wins.
+        self._layers: list[Layer] = [self.captures, case.row, *self._given, self.defaults, self._environment]
+        self._secrets = secrets
+        self._secret_names = secret_names
+
+    @abstractmethod
+    def value(self, written: Any) -> Any:
+        """`written` with its templates filled."""
+
+    @abstractmethod
+    def text(self, template: str) -> str: ...
+
+    def with_variables(self, variables: Mapping[str, Any]) -> Self:
+        """For one step or one pass of it. `variables` beat everything, and may still be added to."""
+        scope = copy.copy(self)
+        scope._layers = [variables, *self._layers]
+        return scope
+
+    def for_inner_flow(self, given: Mapping[str, Any], captured: frozenset[str]) -> Self:
+        """It sees these variables, but has captures and `vars` of its own. `given` beats everything."""
+        scope = copy.copy(self)
+        scope.captures, scope.defaults, scope._captured = {}, {}, self._captured | captured
+        scope._layers = [given, scope.captures, *self._layers[:-1], scope.defaults, self._environment]
+        return scope
+
+    def is_given(self, name: str) -> bool:
+        """Whether something that beats the flow's `vars` has this name."""
+        return any(name in layer for layer in self._layers[:-2])
+
+    def has(self, name: str) -> bool:
+        return any(name in layer for layer in self._layers)
+
+    def is_variable(self, name: str) -> bool:
+        """A capture is one even while it has no value, so that using it is then an error."""
+        if name.startswith(OS_PREFIX):
+            return self._os_text(name) is not None
+        if name in _GENERATORS or name in self._captured or name.partition(".")[0] in self._captured:
+            return True
+        return self.has_value(name)
+
+    def has_value(self, name: str) -> bool:
+        if name.startswith(OS_PREFIX):
+            return self._os_text(name) is not None
+        return name in _GENERATORS or any(_stored(layer, name) is not ABSENT for layer in self._layers)
+
+    def known_names(self) -> list[str]:
+        return sorted({str(key) for layer in self._layers for key in layer})
+
+    def find(self, name: str) -> Any:
+        """The JSON value of a dotted name, or ABSENT. It may be the variable's own, and must not be changed."""
+        if name in _GENERATORS:
+            return _GENERATORS[name]()
+        if name.startswith(OS_PREFIX):
+            return self._os_variable(name, self._case.config.mask.reveal)
+        for layer in self._layers:
+            if (value := self._from_layer(layer, name)) is not ABSENT:
+                self.learn(name, value)
+                return value
+        return ABSENT
+
+    def why_unknown(self, name: str) -> str:
+        if name.startswith(OS_PREFIX):
+            return f"the OS variable {name.removeprefix(OS_PREFIX)} is not set"
+        known = self.known_names()
+        if (root := name.partition(".")[0]) in known:
+            return f'the variable "{root}" has no "{name.partition(".")[2]}"'
+        listing = f"this flow has: {', '.join(known) or 'none'}"
+        if self._case.environment.name is None:
+            listing += '; no environment is selected by "env", run.env or --env'
+        hint = "a subtraction needs spaces around its -;" if name.partition("-")[0] in known else nearest(name, known)
+        return f'unknown variable "{name}"; {hint} {listing}'.replace(";  ", "; ")
+
+    def read(self, path: Path) -> tuple[Any, Path]:
+        """For an expression: the JSON value of a start of `path`, or ABSENT, and the rest of the path."""
+        if path[0] in _GENERATORS or path[0] == "env":
+            length = 1 + (path[0] == "env")
+            return self.find(_dotted(path[:length])), path[length:]
+        starts = [(_dotted(path[:length]), path[length:]) for length in range(len(path), 0, -1)]
+        for layer in self._layers:
+            for name, rest in starts:
+                if name in layer:
+                    return self._read_from(layer, name, rest)
+        return ABSENT, path[1:]
+
+    def function(self, name: str) -> Any:
+        """The variable as it was given, or ABSENT."""
+        return next((layer[name] for layer in self._layers if name in layer), ABSENT)
+
+    def fingerprint(self, name: str) -> Hashable:
+        """Equal for two scopes in which the name has equal values, whatever is generated for it."""
+        if name.startswith(OS_PREFIX):
+            with suppress(StepError):
+                return self._os_text(name), self._os_text(".".join(name.split(".")[:2]))
+            return None
+        for layer in () if name in _GENERATORS else self._layers:
+            if layer is self._environment and (written := _stored(layer, name)) is not ABSENT:
+                used = (used for template in templates_in(written) for used in names(template))
+                return compact(written), *map(self._for_environment().fingerprint, used)
+            if callable(value := _stored(layer, name)):
+                return Same(value)
+            if value is not ABSENT:
+                with suppress(StepError):
+                    return compact(as_json(name, value))
+                return None
+        # An expression reaches further than a name does, as in ids[-1].
+        return self.fingerprint(name.rpartition(".")[0]) if "." in name and " " not in name else None
+
+    def learn_secrets(self, named: Iterable[str] = ()) -> None:
+        """Every source's value of each variable that is declared secret, and the OS variables among `named`."""
+        for name in named:
+            if name.startswith(OS_PREFIX):
+                with suppress(StepError):
+                    self.find(name)
+        for name in self._secret_names:
+            if name.startswith(OS_PREFIX):
+                with suppress(StepError):
+                    _declare(self._os_variable(name, ()), self._secrets)
+                continue
+            for layer in self._layers:
+                with suppress(StepError):
+                    self.learn(name, self._from_layer(layer, name))
+
+    def learn(self, name: str, value: Any) -> None:
+        """Makes a secret of a variable's value, or of the parts of it that are declared so."""
+        if value is ABSENT:
+            return
+        for declared in self._secret_names:
+            if declared == name or name.startswith(f"{declared}."):
+                _declare(value, self._secrets)
+            elif declared.startswith(f"{name}."):
+                _declare(reach(value, declared.removeprefix(f"{name}.").split(".")), self._secrets)
+
+    def _os_text(self, name: str) -> str | None:
+        variable, case = name.removeprefix(OS_PREFIX), self._case
+        with suppress(KeyError, UnicodeError):
+            return from_os(os.environ[variable])
+        for file in (f".env.{case.environment.name}", ".env") if case.environment.name else (".env",):
+            try:
+                values = case.project.dotenv(case.flow.path.parent, file)
+            except DefinitionError as error:
+                raise StepError(f"the OS variable {variable} is not set, and {file} cannot be used: {error}") from None
+            if variable in values:
+                return values[variable]
+        return None
+
+    def _os_variable(self, name: str, revealed: Collection[str]) -> Any:
+        """Reads `env.X`, which makes its value a secret."""
+        if (value := self._os_text(name)) is None:
+            return ABSENT
+        if name.removeprefix(OS_PREFIX) not in revealed:
+            for spelling in (value, *other_spellings(value)):
+                self._secrets.add(spelling)
+        return value
+
+    def _for_environment(self) -> Self:
+        """What an environment's templates see. No capture is among it, so no server can change where they point."""
+        scope = copy.copy(self)
+        scope._layers = [*self._given, self._environment]
+        return scope
+
+    def _from_layer(self, layer: Layer, name: str) -> Any:
+        if (value := _stored(layer, name)) is ABSENT:
+            return value
+        if layer is self._environment:
+            return self._filled(value, is_top_level=name in layer)
+        return value if isinstance(value, str) or not self._holds_objects(layer) else as_json(name, value)
+
+    def _read_from(self, layer: Layer, name: str, rest: Path) -> tuple[Any, Path]:
+        value, holds_objects = layer[name], self._holds_objects(layer)
+        if name == "response" and rest[:1] == ("headers",) and isinstance(headers := reach(value, ["headers"]), dict):
+            value, name, rest = headers, "response.headers", rest[1:]
+        elif holds_objects or layer is self._environment:
+            # Only the part that is asked for is converted or filled.
+            while rest and not isinstance(value, str) and (inner := reach(value, [str(rest[0])])) is not ABSENT:
+                value, name, rest = inner, f"{name}.{rest[0]}", rest[1:]
+        if layer is self._environment:
+            value = self._filled(value, is_top_level=name in layer)
+        elif holds_objects and not isinstance(value, str):
+            try:
+                value = as_json(name, value)
+            except StepError:
+                if not rest:
+                    raise
+                return ABSENT, rest[1:]
+        if layer is not self.captures:
+            # A capture was learned when it was taken. Going through a growing list at each pass would be quadratic.
+            self.learn(name, value)
+        return _Headers(value) if name == "response.headers" and isinstance(value, dict) else value, rest
+
+    def _filled(self, written: Any, *, is_top_level: bool) -> Any:
+        if isinstance(written, str) and "{{" not in written:
+            return written
+        scope = self._for_environment()
+        return scope.text(written) if is_top_level and isinstance(written, str) else scope.value(written)
+
+    def _holds_objects(self, layer: Layer) -> bool:
+        return any(layer is given for given in self._given)
+
+
+def _stored(layer: Layer, name: str) -> Any:
+    if name in layer:
+        return layer[name]
+    if "." not in name:
+        return ABSENT
+    value = reach(layer, name.split("."))
+    if value is ABSENT and name.startswith("response.headers."):
+        return reach(layer, name.lower().split("."))
+    return value
+
+
+def _dotted(path: Path) -> str:
+    return ".".join(map(str, path))

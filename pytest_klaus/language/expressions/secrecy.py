@@ -1,0 +1,104 @@
+"""Follows secrets through one evaluation. Only what leaves it becomes a secret of the run."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, Protocol
+
+from pytest_klaus.language.expressions.functions import Secrecy
+from pytest_klaus.language.expressions.kinds import ExpressionError, parts
+from pytest_klaus.records import MASK
+from pytest_klaus.values import as_text, is_number, leaves
+
+# A shorter secret is found only where it stands as a word of its own.
+SHORTEST_FOUND_ANYWHERE = 4
+
+
+class KnownSecrets(Protocol):
+    def __bool__(self) -> bool: ...
+
+    def spans(self, text: str) -> list[tuple[int, int]]: ...
+
+    def add_named(self, value: Any) -> None: ...
+
+
+def _spelling(value: Any) -> str:
+    """Empty for what is never a secret itself."""
+    if isinstance(value, bytes):
+        return value.decode("latin-1")
+    return as_text(value) if isinstance(value, str) or is_number(value) else ""
+
+
+class Trail:
+    def __init__(self, secrets: KnownSecrets) -> None:
+        self._secrets = secrets
+        self._derived: set[str] = set()
+        # Whether the result has a secret that masking would miss inside a longer word.
+        self.gave_short_secret = False
+
+    def follow(self, secrecy: Secrecy, make: Callable[[Any], Any], inputs: list[Any]) -> Any:
+        """`make(inputs)`, with a note of what in it is made from a secret."""
+        result = make(inputs)
+        if secrecy == "picks" or not (found := self._secrets_in(inputs)):
+            return result
+        if secrecy == "embeds" and all(len(text) >= SHORTEST_FOUND_ANYWHERE for text in found):
+            # Masking finds them in there, and leaves the rest of the text readable.
+            self.release([text for text in found if text in self._derived and text in result])
+            if all(text in result for text in found if text in self._derived):
+                return result
+        try:
+            # What also comes out with the secrets blanked owes them nothing: an id taken from a page with a token.
+            innocent = set(map(_spelling, leaves(make(self._blanked(inputs)))))
+        except (ExpressionError, ArithmeticError):
+            innocent = set()
+        self._note(result, secrecy, innocent)
+        return result
+
+    def note_call(self, result: Any) -> None:
+        self._note(result, "counts", set())
+
+    def holds_secret(self, value: Any) -> bool:
+        return bool(self._secrets_in(value))
+
+    def release(self, value: Any) -> None:
+        """`value` leaves the expression."""
+        if self._derived:
+            for text in self._derived.intersection(map(_spelling, parts(value))):
+                self._secrets.add_named(text)
+                self.gave_short_secret |= len(text) < SHORTEST_FOUND_ANYWHERE
+
+    def shown(self, value: Any) -> Any:
+        """For a message. The secrets that the run knows are left for its masking."""
+        if not self._derived:
+            return value
+        return _changed(value, lambda leaf: MASK if _spelling(leaf) in self._derived else leaf)
+
+    def _note(self, result: Any, secrecy: Secrecy, innocent: set[str]) -> None:
+        for leaf in leaves(result):
+            text = _spelling(leaf)
+            is_small = secrecy == "counts" and is_number(leaf) and len(text) < SHORTEST_FOUND_ANYWHERE
+            if text and not is_small and text not in innocent:
+                self._derived.add(text)
+
+    def _secrets_in(self, value: Any) -> Sequence[str]:
+        if not self._secrets:
+            return ()
+        texts = set(map(_spelling, parts(value)))
+        joined = "\0".join(texts - self._derived)
+        return [*texts & self._derived, *(joined[start:end] for start, end in self._secrets.spans(joined))]
+
+    def _blanked(self, value: Any) -> Any:
+        def blank(leaf: Any) -> Any:
+            text = _spelling(leaf)
+            spans = [(0, len(text))] if text in self._derived else self._secrets.spans(text) if text else []
+            if not spans:
+                return leaf
+            kept_from = [0, *(end for _, end in spans)]
+            blanks = (text[at:start] + "*" * (end - start) for at, (start, end) in zip(kept_from, spans, strict=False))
+            return "".join(blanks) + text[kept_from[-1] :]
+
+        return _changed(value, blank)
+
+
+def _changed(value: Any, change: Callable[[Any], Any]) -> Any:
+    if isinstance(value, dict):
+        return {change(key): _changed(member, change) for key, member in value.items()}
+    return [_changed(item, change) for item in value] if isinstance(value, list) else change(value)
