@@ -10,7 +10,8 @@ from pytest_klaus.engine.scope import Scope
 from pytest_klaus.errors import StepError
 from pytest_klaus.flow.assertion_rules import STATUS_PATTERN
 from pytest_klaus.flow.assertions import Assertions, CountCheck, ItemCheck, ItemMatch, Matchers
-from pytest_klaus.language.jsonpath import NO_MATCHES, compile_path, deepest_match, select
+from pytest_klaus.language.jsonpath import compile_path, deepest_match, select
+from pytest_klaus.language.jsonpath_basics import NO_MATCHES
 from pytest_klaus.language.matchers import expectations
 from pytest_klaus.language.matching import Expectation, Verdict, brief
 from pytest_klaus.values import ABSENT, counted, parse_json

@@ -1,31 +1,19 @@
 """JSONPath: RFC 9535, plus the habits `$.a-b`, `$.items.0`, `$.items.length`, `===` and a missing `$`."""
 
 import re
-from collections.abc import Callable
 from functools import lru_cache
-from typing import Any, Final, NamedTuple
+from typing import Any
 
 from pytest_klaus.errors import StepError
+from pytest_klaus.language.jsonpath_basics import NAME, NO_MATCHES, CompiledPath, dotted_member, item_at
 from pytest_klaus.values import ABSENT
 
-# What a path gives when it walks an empty list or its filter selects nothing. Told from a real [] by identity.
-NO_MATCHES: Final[list[Any]] = []
-
-NAME = r"""(?![@$](?![\w@$]))[^\s.\[\]()'"=!<>&|*?,\\{}]+"""
 _PLAIN_SEGMENT = re.compile(rf"""\.({NAME})|\[(0|-?[1-9][0-9]{{0,14}})\]|\['([^'\\]*)'\]|\["([^"\\]*)"\]""")
 _PLAIN_PATH = re.compile(rf"\$(?:{_PLAIN_SEGMENT.pattern})*+")
 
 
 class SoleMatch(list[Any]):
     """The list that a capture took from a search with one match. Its author most likely meant the match itself."""
-
-
-class CompiledPath(NamedTuple):
-    # From a document to the value found, a list if the path is not singular, NO_MATCHES or ABSENT.
-    select: Callable[[Any], Any]
-    is_singular: bool = True
-    # Whether it has a filter or `..`, with which people look for one thing.
-    is_search: bool = False
 
 
 @lru_cache(maxsize=4096)
@@ -45,28 +33,12 @@ def compile_path(path: str) -> CompiledPath:
             if dotted is not None:
                 value = dotted_member(value, dotted)
             elif index is not None:
-                value = _item(value, int(index))
+                value = item_at(value, int(index))
             else:
                 value = value.get(single_quoted or double_quoted or "", ABSENT) if isinstance(value, dict) else ABSENT
         return value
 
     return CompiledPath(walk)
-
-
-def dotted_member(value: Any, name: str) -> Any:
-    if isinstance(value, dict):
-        return value.get(name, ABSENT)
-    if name == "length" and isinstance(value, list | str):
-        return len(value)
-    return _item(value, int(name)) if is_index(name) else ABSENT
-
-
-def is_index(name: str) -> bool:
-    return re.fullmatch(r"0|[1-9][0-9]{0,14}", name) is not None
-
-
-def _item(value: Any, index: int) -> Any:
-    return value[index] if isinstance(value, list) and -len(value) <= index < len(value) else ABSENT
 
 
 def deepest_match(path: str, document: Any) -> tuple[str, Any]:

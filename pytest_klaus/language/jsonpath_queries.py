@@ -12,7 +12,7 @@ from jsonpath_rfc9535.selectors import FilterSelector, IndexSelector, NameSelect
 from jsonpath_rfc9535.tokens import TokenStream
 
 from pytest_klaus.language import patterns
-from pytest_klaus.language.jsonpath import NAME, NO_MATCHES, CompiledPath, dotted_member, is_index
+from pytest_klaus.language.jsonpath_basics import NAME, NO_MATCHES, CompiledPath, dotted_member, is_index
 from pytest_klaus.values import ABSENT, MAX_JSON_DEPTH, parse_json
 
 _STRING = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""

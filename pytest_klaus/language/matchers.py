@@ -8,7 +8,7 @@ from msgspec import Meta
 
 from pytest_klaus.errors import StepError
 from pytest_klaus.language import expected, patterns
-from pytest_klaus.language.jsonpath import NO_MATCHES
+from pytest_klaus.language.jsonpath_basics import NO_MATCHES
 from pytest_klaus.language.matching import Expectation, Fault, Matcher, Variables, Verdict, a_kind, brief, syntax_faults
 from pytest_klaus.language.template import has_placeholder
 from pytest_klaus.records import doc
