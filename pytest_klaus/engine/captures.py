@@ -2,12 +2,12 @@
 
 from typing import Any
 
-from pytest_klaus.engine.checks import what_is_there
 from pytest_klaus.engine.results import Document
 from pytest_klaus.engine.scope import Scope
 from pytest_klaus.errors import StepError
 from pytest_klaus.flow.requests import Capture
 from pytest_klaus.language import patterns
+from pytest_klaus.language.entries import what_is_there
 from pytest_klaus.language.jsonpath import SoleMatch, compile_path, find, select
 from pytest_klaus.values import ABSENT, parsed_if_json
 

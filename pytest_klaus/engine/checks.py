@@ -1,7 +1,6 @@
 """Evaluates the parts of an `assert` block. Each kind of step picks those that apply to it."""
 
 from collections.abc import Iterator
-from itertools import islice
 from typing import Any
 
 from pytest_klaus.engine.results import Document, Result, result
@@ -10,66 +9,63 @@ from pytest_klaus.engine.scope import Scope
 from pytest_klaus.errors import StepError
 from pytest_klaus.flow.assertion_rules import STATUS_PATTERN
 from pytest_klaus.flow.assertions import Assertions, CountCheck, ItemCheck, ItemMatch, Matchers
-from pytest_klaus.language.jsonpath import compile_path, deepest_match, select
-from pytest_klaus.language.jsonpath_basics import NO_MATCHES
-from pytest_klaus.language.matchers import expectations
-from pytest_klaus.language.matching import Expectation, Verdict, brief
+from pytest_klaus.language.entries import NAMES_SHOWN, is_there, what_is_there
+from pytest_klaus.language.jsonpath import compile_path
+from pytest_klaus.language.matchers import LIST_MATCHERS, MATCHERS
+from pytest_klaus.language.matching import Expectation, Texts, Verdict, brief
+from pytest_klaus.transport.headers import listed_values
+from pytest_klaus.transport.messages import Response
 from pytest_klaus.values import ABSENT, counted, parse_json
 
-_NAMES_SHOWN = 6
-_GIVES_A_LIST = (
-    "this path gives a list, even of one match; use equals with a list, includes or length,"
-    " or compare inside a filter such as [?(@.n > 5)]"
-)
+_MAY_READ_ITEMS = LIST_MATCHERS | {"not"}
+_GIVES_A_LIST = "this path gives a list, even of one match; use each or any, equals with a list, includes or length"
 
 
 def _says(subject: str, ok: bool, wanted: str, got: str) -> str:
     return f"{subject}: {got}, as expected" if ok else f"{subject}: expected {wanted}, got {got}"
 
 
-def _is_there(found: Any) -> bool:
-    return found is not ABSENT and found is not NO_MATCHES
-
-
-def what_is_there(path: str, document: Any) -> str:
-    start, found = deepest_match(path, document)
-    names = [key for key in islice(found, _NAMES_SHOWN) if len(key) <= 40] if isinstance(found, dict) else []
-    if names:
-        return f"{start} has {', '.join(names)}{', ...' if len(found) > len(names) else ''}"
-    return f"{start} has {counted(len(found), 'item')}" if isinstance(found, list) else f"{start} is {brief(found)}"
-
-
 def _why_at(path: str, document: Any, expectation: Expectation, found: Any, verdict: Verdict) -> str:
     """What the path has to do with a failure, if anything."""
-    return _as_list(path, expectation, found, verdict) if _is_there(found) else what_is_there(path, document)
+    if is_there(found):
+        return _as_list(path, expectation, found, verdict)
+    return "; ".join(filter(None, [what_is_there(path, document), verdict.misfit if _nests(expectation) else ""]))
 
 
 def _as_list(path: str, expectation: Expectation, found: Any, verdict: Verdict) -> str:
     """For a matcher that was meant for the match itself, and got the list of matches."""
-    if compile_path(path).is_singular or not isinstance(found, list):
+    if compile_path(path).is_singular or not isinstance(found, list) or _nests(expectation):
         return ""
     return _GIVES_A_LIST if verdict.misfit or (len(found) == 1 and expectation.judge(found[0]).ok) else ""
 
 
-def on_head(block: Assertions, status: int, headers: dict[str, str], scope: Scope) -> Iterator[Result]:
+def _nests(expectation: Expectation) -> bool:
+    return expectation.matcher.key in _MAY_READ_ITEMS
+
+
+def on_head(block: Assertions, response: Response, scope: Scope) -> Iterator[Result]:
     if block.status is not None:
-        yield _status(block, status, scope)
+        yield _status(block, response.status, scope)
     for header in block.headers:
-        found = headers.get(header.name.lower(), ABSENT)
+        name = header.name.lower()
+        found = response.headers.get(name, ABSENT)
+        if found is not ABSENT and not _MAY_READ_ITEMS.isdisjoint(header.node.value):
+            found = Texts(listed_values(name, response.header_values[name]), found)
         yield from _matched(header, "header", f"header {header.name}", found, scope, is_text=True)
 
 
 def on_body(block: Assertions, body: Document, scope: Scope) -> Iterator[Result]:
     for check in block.body:
-        path = scope.text(check.path)
+        entry = MATCHERS.entry(check.given(), scope, check.path)
+        assert entry.path is not None
         if body.json is ABSENT:
-            yield from _unreadable(check, "body", f"{path}: {body.why_not_json}", expectations(check.given(), scope))
+            yield from _unreadable(check, "body", f"{entry.path}: {body.why_not_json}", entry.expectations)
         else:
-            found = select(path, body.json)
-            for expectation in expectations(check.given(), scope):
+            found = entry.select(body.json)
+            for expectation in entry.expectations:
                 verdict = expectation.judge(found)
-                why = "" if verdict.ok else _why_at(path, body.json, expectation, found, verdict)
-                yield _judged(check, "body", path, expectation, found, verdict, why)
+                why = "" if verdict.ok else _why_at(entry.path, body.json, expectation, found, verdict)
+                yield _judged(check, "body", entry.path, expectation, found, verdict, why)
     if block.body_schema is not None:
         yield from on_schema(block, body, scope)
     if block.body_text:
@@ -120,7 +116,7 @@ def _status(block: Assertions, status: int, scope: Scope) -> Result:
 def _matched(
     entry: Matchers, family: str, subject: str, found: Any, scope: Scope, *, is_text: bool = False
 ) -> Iterator[Result]:
-    for expectation in expectations(entry.given(), scope):
+    for expectation in MATCHERS.entry(entry.given(), scope).expectations:
         yield _judged(entry, family, subject, expectation, found, expectation.judge(found, is_text))
 
 
@@ -128,7 +124,7 @@ def _judged(
     entry: Matchers, family: str, subject: str, expectation: Expectation, found: Any, verdict: Verdict, why: str = ""
 ) -> Result:
     matcher = expectation.matcher
-    message = _says(subject, verdict.ok, "" if verdict.ok else expectation.wish, matcher.finding(found, verdict))
+    message = _says(subject, verdict.ok, "" if verdict.ok else expectation.wish, expectation.finding(found, verdict))
     if why := why or verdict.misfit:
         message = f"{message} ({why})"
     kind = f"{family}.{matcher.key}"
@@ -153,9 +149,9 @@ class ItemJudge:
     """Judges events or messages by one entry, whose templates are rendered once."""
 
     def __init__(self, entry: ItemMatch, scope: Scope) -> None:
-        self._entry = entry
-        self.path = scope.text(entry.path) if entry.path else None
-        self.expectations = expectations(entry.given(), scope)
+        self._written = entry
+        self._entry = MATCHERS.entry(entry.given(), scope, entry.path)
+        self.path, self.expectations = self._entry.path, self._entry.expectations
 
     def judge(self, item: str) -> tuple[Any, list[Verdict]] | None:
         """The value looked at and each matcher's verdict. None if there is a path and the item is not JSON."""
@@ -163,7 +159,7 @@ class ItemJudge:
             return item, [matcher.judge_item(wanted, item) for matcher, wanted in self.expectations]
         if (document := parse_json(item)) is ABSENT:
             return None
-        found = select(self.path, document)
+        found = self._entry.select(document)
         return found, [expectation.judge(found) for expectation in self.expectations]
 
     def matches(self, item: str) -> bool:
@@ -172,21 +168,18 @@ class ItemJudge:
 
     def _instead(self, noun: str, seen: list[str]) -> str:
         found = (judged[0] for item in seen if self.path and (judged := self.judge(item)))
-        values = list(dict.fromkeys(brief(value) for value in found if _is_there(value)))
+        values = list(dict.fromkeys(brief(value) for value in found if is_there(value)))
         there = (
-            f", with {', '.join(values[:_NAMES_SHOWN])}{', ...' if values[_NAMES_SHOWN:] else ''} there"
-            if values
-            else ""
+            f", with {', '.join(values[:NAMES_SHOWN])}{', ...' if values[NAMES_SHOWN:] else ''} there" if values else ""
         )
         return f"; {counted(len(seen), 'other ' + noun)} did{there}" if seen else f", nor any other {noun}"
 
     def outcome(self, kind: str, noun: str, matched: str | None, seen: list[str]) -> Result:
         """The one result of an `until` or an `expect`."""
-        expected = ({"path": self.path} if self.path else {}) | {e.matcher.key: e.shown for e in self.expectations}
-        wishes = " and ".join(e.wish for e in self.expectations) + (f" at {self.path}" if self.path else "")
+        expected, wishes = self._entry.shown, self._entry.wish
         ending = "came" if matched is not None else f"did not come{self._instead(noun, seen)}"
         actual = ABSENT if matched is None else matched
-        return result(self._entry, "", kind, matched is not None, expected, actual, f"{kind}: {wishes} {ending}")
+        return result(self._written, "", kind, matched is not None, expected, actual, f"{kind}: {wishes} {ending}")
 
 
 def _items(check: ItemCheck, noun: str, items: list[str], scope: Scope) -> Iterator[Result]:
@@ -196,7 +189,7 @@ def _items(check: ItemCheck, noun: str, items: list[str], scope: Scope) -> Itera
     indexes = range(len(items)) if check.index is None else range(check.index, min(check.index + 1, len(items)))
     judged = {index: outcome for index in indexes if (outcome := by.judge(items[index])) is not None}
     if judged:
-        index = max(judged, key=lambda i: (sum(verdict.ok for verdict in judged[i][1]), _is_there(judged[i][0])))
+        index = max(judged, key=lambda i: (sum(verdict.ok for verdict in judged[i][1]), is_there(judged[i][0])))
         found, verdicts = judged[index]
         subject = f"{noun} {index}{at_path}"
         if check.index is None and not all(verdict.ok for verdict in verdicts):

@@ -1,16 +1,16 @@
 """What a well-shaped assertion can still get wrong."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from pytest_klaus.errors import Problem
 from pytest_klaus.flow.assertions import Assertions, CountCheck, Matchers
 from pytest_klaus.flow.definition import HTTP_TOKEN
 from pytest_klaus.flow.source import Node
-from pytest_klaus.language.jsonpath import compile_path
-from pytest_klaus.language.matchers import MATCHERS, faults, range_faults
+from pytest_klaus.language.matchers import LIST_MATCHERS, MATCHERS
 from pytest_klaus.language.matching import Fault, syntax_faults
+from pytest_klaus.language.number_matchers import range_faults
 from pytest_klaus.language.template import has_placeholder
 
 STATUS_PATTERN = re.compile(r"[1-9](?:[0-9]{2}|xx|XX)")
@@ -26,6 +26,8 @@ def assertion_problems(block: Assertions) -> Iterator[Problem]:
         yield Problem(header.place("name"), f'"{header.name}" is not a valid header name')
     for entry in filter(None, [*block.headers, *block.body, block.body_text, *block.events, *block.messages]):
         yield from matcher_problems(entry)
+    if block.body_text:
+        yield from (_placed(fault, block.body_text.node) for fault in _list_faults(block.body_text.given()))
     for count in filter(None, [block.event_count, block.message_count]):
         yield from _count_problems(count)
 
@@ -38,13 +40,17 @@ def _count_problems(count: CountCheck) -> Iterator[Problem]:
 
 
 def matcher_problems(entry: Matchers) -> Iterator[Problem]:
-    given = entry.given()
-    if not given and not entry.flawed:
-        yield Problem(entry.place(), "this entry has no matcher, so it checks nothing", f"add {', '.join(MATCHERS)}")
-    if path := getattr(entry, "path", None):
-        yield from syntax_problems(compile_path, path, entry.node.value["path"])
-    for fault in faults(given):
-        yield _placed(fault, entry.node)
+    if (given := entry.given()) or not entry.flawed:
+        for fault in MATCHERS.entry_faults(given, getattr(entry, "path", None)):
+            yield _placed(fault, entry.node)
+
+
+def _list_faults(given: Mapping[str, Any]) -> Iterator[Fault]:
+    """Of the matchers on a body's text."""
+    for key in given.keys() & LIST_MATCHERS:
+        yield Fault(f'"{key}" needs a list, and "bodyText" is one text', 'use it in "body"', (key,))
+    if "not" in given:
+        yield from (fault.below("not") for fault in _list_faults(given["not"]))
 
 
 def syntax_problems(compiler: Callable[[str], Any], text: str, node: Node) -> list[Problem]:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from msgspec import UNSET, Meta, defstruct
 
 from pytest_klaus.flow.definition import Count, Definition, Name
-from pytest_klaus.language.matchers import MATCHERS
+from pytest_klaus.language.matchers import MATCHERS, ON_JSON, ON_TEXT
 from pytest_klaus.records import doc
 
 StatusCode = Annotated[int, Meta(ge=100, le=999)]
@@ -30,17 +30,16 @@ class Matchers(Definition, frozen=True):
         return {key: written for key in MATCHERS if key in keys and (written := getattr(self, key)) is not UNSET}
 
 
-def _with_fields(name: str, described: Mapping[str, tuple[Any, str]]) -> type:
-    fields = [(key, Annotated[takes, doc(text)], UNSET) for key, (takes, text) in described.items()]
-    return defstruct(name, fields, bases=(Matchers,), frozen=True)
+def _with_fields(name: str, types: Mapping[str, Any]) -> type:
+    return defstruct(name, [(key, takes, UNSET) for key, takes in types.items()], bases=(Matchers,), frozen=True)
 
 
 if TYPE_CHECKING:
     _OnJson = Matchers
     _OnText = Matchers
 else:
-    _OnJson = _with_fields("OnJson", {key: (m.takes, m.doc) for key, m in MATCHERS.items()})
-    _OnText = _with_fields("OnText", {key: m.for_text or (m.takes, m.doc) for key, m in MATCHERS.items()})
+    _OnJson = _with_fields("OnJson", ON_JSON)
+    _OnText = _with_fields("OnText", ON_TEXT)
 
 
 class TextCheck(_OnText, frozen=True):

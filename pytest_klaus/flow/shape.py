@@ -12,6 +12,7 @@ from msgspec import inspect as types
 from pytest_klaus.digits import Digits
 from pytest_klaus.errors import Problem
 from pytest_klaus.flow.definition import BOOKKEEPING, Definition
+from pytest_klaus.flow.key_remedies import remedy_for_key
 from pytest_klaus.flow.source import Node
 from pytest_klaus.language.number_settings import NumberKind, NumberTemplate
 from pytest_klaus.language.template import has_placeholder
@@ -43,11 +44,6 @@ _WANTED: dict[Any, str] = {
     types.FloatType: "a number",
 }
 _FOUND: dict[type, str] = {dict: "a mapping", list: "a list", str: "this text"}
-_OTHER_TOOLS_KEYS = {"json": "body", "params": "query", "expect": "assert", "response": "assert", "save": "capture"}
-_MISPLACED_KEYS = (
-    ({"assert", "capture", "retry", "sse"}, {"RequestBlock", "WebSocket"}, "it belongs to the step: indent it less"),
-    ({"mask", "guard", "proxy", "tls"}, {"FlowDefinition", "HttpDefaults"}, "it belongs in klaus.config.yaml"),
-)
 
 
 class _Shape(NamedTuple):
@@ -174,7 +170,7 @@ def _members(
     misspelt = ""
     for key, member in node.value.items():
         if key not in fields:
-            remedy = _remedy_for_key(key, model.__name__, fields, node)
+            remedy = remedy_for_key(key, model.__name__, fields, node.value)
             problems.append(Problem(member.key_place, f'unknown key "{key}"', remedy))
             misspelt += remedy
             continue
@@ -190,16 +186,6 @@ def _members(
             if key not in node.value and f'"{key}"' not in misspelt:
                 problems.append(Problem(node.key_place, f'{what} lacks "{key}"'))
     return values, flawed
-
-
-def _remedy_for_key(key: str, model: str, fields: dict[str, Any], node: Node) -> str:
-    unused = fields.keys() - node.value.keys()
-    if _OTHER_TOOLS_KEYS.get(key) in unused:
-        return f'did you mean "{_OTHER_TOOLS_KEYS[key]}"?'
-    for keys, models, remedy in _MISPLACED_KEYS:
-        if key in keys and model in models:
-            return remedy
-    return nearest(key, unused) or f"known here: {', '.join(fields)}"
 
 
 def _keys_of(shape: _Shape) -> str:

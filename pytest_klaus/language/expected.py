@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from pytest_klaus.values import json_equal
+from pytest_klaus.values import as_number, is_number, json_equal, plain_text
 
 
 class Either(NamedTuple):
@@ -39,6 +39,18 @@ def equals(found: Any, wanted: Any, same: Callable[[Any, Any], bool] | None = No
     if isinstance(wanted, list) and isinstance(found, list):
         return len(found) == len(wanted) and all(map(same, found, wanted))
     return json_equal(found, wanted)
+
+
+def spells(found: Any, wanted: Any) -> bool:
+    """Equality for what is text by its nature, or a list of such texts: "12.50" spells 12.5."""
+    if isinstance(found, list):
+        options = wanted.value if isinstance(wanted, Either) else wanted
+        return isinstance(options, list) and len(found) == len(options) and all(map(spells, found, options))
+    return bool(plain_text(as_json(wanted)) == found or (is_number(wanted) and as_number(found) == wanted))
+
+
+def is_list(wanted: Any) -> bool:
+    return isinstance(wanted.value if isinstance(wanted, Either) else wanted, list)
 
 
 def covers(found: Any, wanted: Any) -> bool:

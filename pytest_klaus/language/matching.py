@@ -1,13 +1,15 @@
-"""What every matcher is made of. The matchers themselves are in matchers.py."""
+"""What every matcher is made of. matchers.py lists them."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
 from pytest_klaus.language.template import with_samples
 from pytest_klaus.values import ABSENT, compact, counted, type_name
 
 _BRIEF_CHARACTERS = 120
+IF_EMPTY = "if that may be, add length: {min: 0}"
 
 
 class Variables(Protocol):
@@ -38,6 +40,33 @@ class Verdict(NamedTuple):
     actual: Any
     # If the matcher cannot apply to such a value at all: the cause and a remedy.
     misfit: str = ""
+    # What follows "got" in a message, if only the judging could tell.
+    words: str = ""
+
+
+class Around(NamedTuple):
+    """What a matcher knows of the entry that it stands in."""
+
+    # Whether the entry has `length`, and so says itself how few items will do.
+    may_be_empty: bool
+    # Whether its path gives a list of matches. Only `not` is told.
+    gives_list: bool
+
+
+@dataclass(slots=True)
+class Texts:
+    """What is one text to some matchers and a list to others: a header's values, or what an XPath selects."""
+
+    items: list[str]
+    # ABSENT if they cannot be read as one.
+    whole: Any
+    # Those that the items are the text of. None for a header.
+    nodes: list[Any] | None = None
+
+    @property
+    def plain(self) -> Any:
+        """As JSON, or ABSENT."""
+        return (self.items or ABSENT) if self.whole is ABSENT else self.whole
 
 
 class Matcher(ABC):
@@ -53,13 +82,13 @@ class Matcher(ABC):
         self.doc = doc
         self.for_text = for_text
 
-    def faults(self, written: Any) -> Iterable[Fault]:
+    def faults(self, written: Any, around: Around) -> Iterable[Fault]:
         """What is wrong with a value of the right type."""
         return ()
 
-    @abstractmethod
-    def fill(self, written: Any, variables: Variables) -> Any:
+    def fill(self, written: Any, variables: Variables, around: Around) -> Any:
         """The `wanted` that the other methods get. Raises StepError if a template gives nothing usable."""
+        return written
 
     def shown(self, wanted: Any) -> Any:
         """As plain JSON, for the record."""
@@ -76,9 +105,20 @@ class Matcher(ABC):
         """On a whole event or message, which is text but may hold JSON."""
         return self.judge(wanted, item, True)
 
+    def judge_texts(self, wanted: Any, found: Texts) -> Verdict:
+        if found.whole is not ABSENT:
+            return self.judge(wanted, found.whole, True)
+        cause = f"{self.key} looks at one node, and there are {len(found.items):,}"
+        remedy = "; use each or any, or pick one, as (//li)[1] does" if found.items else ""
+        return Verdict(False, found.plain, cause + remedy, brief(found))
+
     @abstractmethod
     def wish(self, wanted: Any) -> str:
         """What follows "expected" in a message."""
+
+    def denial(self, wanted: Any) -> str:
+        """The same under `not`."""
+        return f"not {self.wish(wanted)}"
 
     def finding(self, found: Any, verdict: Verdict) -> str:
         """What follows "got" in a message."""
@@ -101,7 +141,12 @@ class Expectation(NamedTuple):
 
     def judge(self, found: Any, is_text: bool = False) -> Verdict:
         matcher, wanted = self
-        return matcher.judge_absent(wanted) if found is ABSENT else matcher.judge(wanted, found, is_text)
+        if found is ABSENT:
+            return matcher.judge_absent(wanted)
+        return matcher.judge_texts(wanted, found) if type(found) is Texts else matcher.judge(wanted, found, is_text)
+
+    def finding(self, found: Any, verdict: Verdict) -> str:
+        return verdict.words or self.matcher.finding(found, verdict)
 
 
 def syntax_faults(compiler: Callable[[str], Any], text: str) -> Iterator[Fault]:
@@ -119,6 +164,8 @@ def a_kind(value: Any) -> str:
 
 def brief(value: Any) -> str:
     """A value for a message: whole or described, never cut, since masking could not find half a secret."""
+    if isinstance(value, Texts):
+        value = value.plain
     if value is ABSENT:
         return "nothing"
     if isinstance(value, dict | list | str):

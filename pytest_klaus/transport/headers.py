@@ -12,6 +12,7 @@ from pytest_klaus.transport.messages import Response
 USER_AGENT = "pytest-klaus"
 
 _UNSENDABLE = re.compile(r"[^\t\x20-\x7e\x80-\xff]")
+_LISTED = re.compile(r"""(?:"(?:[^"\\]|\\.)*"?|<[^>]*>?|[^,])+""")
 
 
 def wire_headers(
@@ -53,6 +54,14 @@ def take_head(response: Response, status: int, lines: HeaderLines, address: Addr
     set_cookies = values.get("set-cookie", ())
     response.set_cookies += set_cookies
     return jar.store(address, set_cookies) if jar and set_cookies else []
+
+
+def listed_values(name: str, lines: list[str]) -> list[str]:
+    """Repeating a header and joining its values with commas mean the same, except for Set-Cookie."""
+    values = (
+        lines if name == "set-cookie" else [value.strip(" \t") for line in lines for value in _LISTED.findall(line)]
+    )
+    return [readable(value) for value in values if value]
 
 
 def readable(wire_text: str) -> str:

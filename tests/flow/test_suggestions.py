@@ -46,9 +46,9 @@ def test_a_lost_doubled_or_swapped_letter_is_still_mended():
     assert set(missed) == {"noeOf"}
 
 
-def test_a_negated_matcher_gets_the_list_of_matchers(flows):
+def test_a_negated_matcher_is_pointed_to_not(flows):
     flows.flow("a", get("/", check={"body": [{"path": "$", "notEquals": 1}]}))
-    assert "known here: exists, equals" in flows.problems() and "did you mean" not in flows.problems()
+    assert "write not: {equals: ...}" in flows.problems() and "did you mean" not in flows.problems()
 
 
 @pytest.mark.parametrize("keyword", ["noneOf", "mixItems"])

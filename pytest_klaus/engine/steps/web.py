@@ -108,7 +108,7 @@ class WebAction(Action):
         return bool(self.response.status)
 
     def check_head(self, block: Assertions) -> Iterator[Result]:
-        return checks.on_head(block, self.response.status, self.response.headers, self.context.scope)
+        return checks.on_head(block, self.response, self.context.scope)
 
     def capture(self, source: str | Capture, *, as_list: bool = False) -> Any:
         if isinstance(source, str) or not (source.status or source.header or source.cookie):

@@ -1,0 +1,251 @@
+"""Matchers that judge the items of a list. Each takes time in proportion to it."""
+
+import operator
+from abc import abstractmethod
+from collections.abc import Hashable, Iterator, Sequence
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+from pytest_klaus.language.entries import Entry, Nesting, what_is_there
+from pytest_klaus.language.matching import (
+    IF_EMPTY,
+    Around,
+    Expectation,
+    Fault,
+    Matcher,
+    Texts,
+    Variables,
+    Verdict,
+    a_kind,
+    brief,
+)
+from pytest_klaus.language.moments import as_moment
+from pytest_klaus.values import ABSENT, as_number, counted, is_number, parsed_if_json
+
+_ITEMS_NAMED = 3
+
+
+class _Wanted(NamedTuple):
+    value: Any
+    may_be_empty: bool
+
+
+class _Outcome(NamedTuple):
+    ok: bool
+    summary: str
+    # The items that decide it: the index of each, and what it holds in words.
+    named: Sequence[tuple[int, str]] = ()
+    misfit: str = ""
+
+
+class _OfItems(Matcher):
+    """Its record has the count of items and the indexes of those named. The list itself is in the body already."""
+
+    def fill(self, written: Any, variables: Variables, around: Around) -> _Wanted:
+        return _Wanted(written, around.may_be_empty)
+
+    def shown(self, wanted: _Wanted) -> Any:
+        return wanted.value
+
+    @abstractmethod
+    def judge_items(self, wanted: Any, items: list[Any], texts: Texts | None) -> _Outcome:
+        """`items` is not empty. `texts` is where they come from, if they are text by their nature."""
+
+    def judge_empty(self, wanted: _Wanted) -> _Outcome:
+        misfit = "" if wanted.may_be_empty else f"that leaves {self.key} nothing to check; {IF_EMPTY}"
+        return _Outcome(wanted.may_be_empty, "no items", misfit=misfit)
+
+    def judge(self, wanted: _Wanted, found: Any, is_text: bool) -> Verdict:
+        if not isinstance(found, list):
+            remedy = "; for its members, end the path with .*" if isinstance(found, dict) else ""
+            return Verdict(
+                False, found, f"{self.key} looks at the items of an array, and this is {a_kind(found)}{remedy}"
+            )
+        return self._verdict(wanted, found, None)
+
+    def judge_item(self, wanted: _Wanted, item: str) -> Verdict:
+        return self.judge(wanted, parsed_if_json(item), False)
+
+    def judge_texts(self, wanted: _Wanted, found: Texts) -> Verdict:
+        return self._verdict(wanted, found.items, found)
+
+    def _verdict(self, wanted: _Wanted, items: list[Any], texts: Texts | None) -> Verdict:
+        ok, summary, named, misfit = self.judge_items(wanted.value, items, texts) if items else self.judge_empty(wanted)
+        if texts and texts.nodes is None:
+            # A header is only quoted whole: a short piece of a masked one would not be recognised.
+            places = ", ".join(f"item {index}" for index, _ in named)
+            return Verdict(ok, texts.whole, misfit, f"{brief(texts.whole)} ({summary}{places and ': '}{places})")
+        actual = {"items": len(items)} | ({"at": [index for index, _ in named]} if named else {})
+        places = ", ".join(f"{words} in item {index}" for index, words in named)
+        return Verdict(ok, actual, misfit, f"{places} ({summary})" if named else summary)
+
+
+class _Mismatch(NamedTuple):
+    found: Any
+    expectation: Expectation
+    verdict: Verdict
+
+    @property
+    def words(self) -> str:
+        return self.expectation.finding(self.found, self.verdict)
+
+
+class _ByEntry(_OfItems, Nesting):
+    """Takes an entry, whose path starts at the item."""
+
+    def faults(self, written: dict[str, Any], around: Around) -> Iterator[Fault]:
+        return self.table.entry_faults(self._given(written), written.get("path"))
+
+    def fill(self, written: dict[str, Any], variables: Variables, around: Around) -> _Wanted:
+        return _Wanted(self.table.entry(self._given(written), variables, written.get("path")), around.may_be_empty)
+
+    def _given(self, written: dict[str, Any]) -> dict[str, Any]:
+        return {key: value for key, value in written.items() if key in self.table}
+
+    def shown(self, wanted: _Wanted) -> Any:
+        return wanted.value.shown
+
+    def mismatches(self, entry: Entry, items: list[Any], texts: Texts | None) -> Iterator[_Mismatch | None]:
+        """For each item, a matcher that it fails: one that cannot apply, if there is such a one."""
+        for item in items:
+            found, worst = entry.select(item), None
+            for expectation in entry.expectations:
+                verdict = expectation.judge(found, texts is not None)
+                if not verdict.ok and (worst is None or (verdict.misfit and not worst.verdict.misfit)):
+                    worst = _Mismatch(found, expectation, verdict)
+            yield worst
+
+
+class _Failures:
+    """What is worth telling of the items that fail."""
+
+    def __init__(self) -> None:
+        self.count = 0
+        self.named: list[tuple[int, str]] = []
+        self._misfit = ""
+        self._missing = 0
+
+    def add(self, index: int, mismatch: _Mismatch) -> None:
+        self.count += 1
+        if len(self.named) < _ITEMS_NAMED:
+            self.named.append((index, mismatch.words))
+        if mismatch.verdict.misfit and not self._misfit:
+            self._misfit = f"item {index}: {mismatch.verdict.misfit}"
+        self._missing += mismatch.found is ABSENT
+
+    def misfit(self, entry: Entry, items: list[Any]) -> str:
+        """A path that no item has may be misspelt, which must not make a `not` around it hold."""
+        asks_if_there = any(expectation.matcher.key == "exists" for expectation in entry.expectations)
+        if entry.path is None or self._missing < len(items) or asks_if_there:
+            return self._misfit
+        return f"no item has {entry.path}; in item 0, {what_is_there(entry.path, items[0])}"
+
+
+class Each(_ByEntry):
+    def judge_items(self, wanted: Entry, items: list[Any], texts: Texts | None) -> _Outcome:
+        failures = _Failures()
+        for index, mismatch in enumerate(self.mismatches(wanted, items, texts)):
+            if mismatch:
+                failures.add(index, mismatch)
+        if not failures.count:
+            return _Outcome(True, counted(len(items), "matching item"))
+        summary = f"{failures.count:,} of {counted(len(items), 'item')} failed"
+        return _Outcome(False, summary, failures.named, failures.misfit(wanted, items))
+
+    def wish(self, wanted: _Wanted) -> str:
+        return f"{wanted.value.wish} in each item"
+
+    def denial(self, wanted: _Wanted) -> str:
+        return f"an item without {wanted.value.wish}"
+
+
+class AnyItem(_ByEntry):
+    def judge_empty(self, wanted: _Wanted) -> _Outcome:
+        return _Outcome(False, "no items")
+
+    def judge_items(self, wanted: Entry, items: list[Any], texts: Texts | None) -> _Outcome:
+        failures = _Failures()
+        for index, mismatch in enumerate(self.mismatches(wanted, items, texts)):
+            if mismatch is None:
+                return _Outcome(True, f"of {counted(len(items), 'item')}", [(index, "a match")])
+            failures.add(index, mismatch)
+        return _Outcome(
+            False, f"no match in {counted(len(items), 'item')}", failures.named, failures.misfit(wanted, items)
+        )
+
+    def wish(self, wanted: _Wanted) -> str:
+        return f"{wanted.value.wish} in some item"
+
+    def denial(self, wanted: _Wanted) -> str:
+        return f"{wanted.value.wish} in no item"
+
+
+class Sorted(_OfItems):
+    def judge_items(self, wanted: str, items: list[Any], texts: Texts | None) -> _Outcome:
+        if (keys := _sort_keys(items, is_text=texts is not None)) is None:
+            return _unsortable(items)
+        is_wrong = operator.gt if wanted == "asc" else operator.lt
+        index = next((index for index, pair in enumerate(pairwise(keys)) if is_wrong(*pair)), None)
+        if index is None:
+            return _Outcome(True, f"{counted(len(items), 'item')} in order")
+        summary = "out of order"
+        if isinstance(keys[0], str) and not any(is_wrong(*pair) for pair in pairwise(map(str.casefold, keys))):
+            summary += ", since capitals come before all small letters"
+        return _Outcome(False, summary, [(at, brief(items[at])) for at in (index, index + 1)])
+
+    def wish(self, wanted: _Wanted) -> str:
+        return f"items in {wanted.value}ending order"
+
+    def denial(self, wanted: _Wanted) -> str:
+        return f"items out of {wanted.value}ending order"
+
+
+def _sort_keys(items: list[Any], *, is_text: bool) -> list[Any] | None:
+    """Numbers, dates or texts. None for anything else, or a mixture."""
+    numbers = [*map(as_number, items)] if is_text else items
+    if all(map(is_number, numbers)):
+        return numbers
+    if not all(isinstance(item, str) for item in items):
+        return None
+    moments = [*map(as_moment, items)] if as_moment(items[0]) else [None]
+    kinds = {moment and moment.kind for moment in moments}
+    return moments if len(kinds) == 1 and None not in kinds else items
+
+
+def _unsortable(items: list[Any]) -> _Outcome:
+    first = a_kind(items[0])
+    if is_number(items[0]) or isinstance(items[0], str):
+        index = next(index for index, item in enumerate(items) if a_kind(item) != first)
+        cause = f"item 0 is {first} but item {index} is {a_kind(items[index])}"
+    else:
+        cause = f"item 0 is {first}"
+        cause += "; let the path pick one member, as $.items[*].name does" if isinstance(items[0], dict) else ""
+    return _Outcome(False, counted(len(items), "item"), misfit=f"sorted compares numbers, dates or texts, and {cause}")
+
+
+class Unique(_OfItems):
+    def faults(self, written: bool, around: Around) -> Iterator[Fault]:
+        if not written:
+            yield Fault('"unique" must be true', "to ask for a repeat, write not: {unique: true}")
+
+    def judge_items(self, wanted: bool, items: list[Any], texts: Texts | None) -> _Outcome:
+        seen: dict[Hashable, int] = {}
+        for index, item in enumerate(items):
+            if (first := seen.setdefault(_identity(item), index)) != index:
+                return _Outcome(False, "a repeat", [(at, brief(items[at])) for at in (first, index)])
+        return _Outcome(True, counted(len(items), "different item"))
+
+    def wish(self, wanted: _Wanted) -> str:
+        return "no item twice"
+
+    def denial(self, wanted: _Wanted) -> str:
+        return "some item twice"
+
+
+def _identity(value: Any) -> Hashable:
+    """The same for values that are equal as JSON: 2 and 2.0, but not 1 and true."""
+    if isinstance(value, dict):
+        return frozenset([(key, _identity(member)) for key, member in value.items()])
+    if isinstance(value, list):
+        return tuple(map(_identity, value))
+    return (bool, value) if isinstance(value, bool) else value

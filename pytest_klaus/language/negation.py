@@ -1,0 +1,80 @@
+"""The matcher `not`. It must never hold merely because the matchers inside it had nothing to judge."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
+
+from pytest_klaus.errors import StepError
+from pytest_klaus.language import expected
+from pytest_klaus.language.entries import Entry, Nesting, is_there
+from pytest_klaus.language.matching import IF_EMPTY, Around, Fault, Texts, Variables, Verdict
+from pytest_klaus.language.template import has_placeholder
+from pytest_klaus.values import ABSENT
+
+_FOR_EACH_MATCH = "write each: {not: ...}"
+
+
+class _Denied(NamedTuple):
+    entry: Entry
+    may_be_empty: bool
+
+
+class Not(Nesting):
+    def faults(self, written: dict[str, Any], around: Around) -> Iterator[Fault]:
+        if "exists" in written:
+            remedy = f"write exists: {'false' if written['exists'] else 'true'} in place of it"
+            yield Fault('"not" asks for a value to be there, so "exists" cannot stand in it', remedy, ("exists",))
+        for key in _meant_for_one_match(written, is_filled=False) if around.gives_list else ():
+            yield Fault(_always_holds(key), _FOR_EACH_MATCH, (key,))
+        yield from self.table.faults(written, around)
+
+    def fill(self, written: dict[str, Any], variables: Variables, around: Around) -> _Denied:
+        inner = self.table.expectations(written, variables, around)
+        wanted = {matcher.key: value for matcher, value in inner}
+        for key in _meant_for_one_match(wanted, is_filled=True) if around.gives_list else ():
+            raise StepError(f"{_always_holds(key)}; {_FOR_EACH_MATCH}")
+        return _Denied(Entry(inner), around.may_be_empty)
+
+    def shown(self, wanted: _Denied) -> Any:
+        return wanted.entry.shown
+
+    def judge(self, wanted: _Denied, found: Any, is_text: bool) -> Verdict:
+        actual = found.plain if isinstance(found, Texts) else found
+        if not (is_there(found) or wanted.may_be_empty):
+            return Verdict(False, ABSENT, f"nothing matches the path; {IF_EMPTY}")
+        return _opposite([inner.judge(found, is_text) for inner in wanted.entry.expectations], actual)
+
+    def judge_texts(self, wanted: _Denied, found: Texts) -> Verdict:
+        return self.judge(wanted, found, True)
+
+    def judge_item(self, wanted: _Denied, item: str) -> Verdict:
+        return _opposite([matcher.judge_item(value, item) for matcher, value in wanted.entry.expectations], item)
+
+    def wish(self, wanted: _Denied) -> str:
+        (matcher, value), *others = wanted.entry.expectations
+        return f"not all of ({wanted.entry.wish})" if others else matcher.denial(value)
+
+    def denial(self, wanted: _Denied) -> str:
+        return wanted.entry.wish
+
+
+def _opposite(verdicts: list[Verdict], actual: Any) -> Verdict:
+    misfit = next((verdict.misfit for verdict in verdicts if verdict.misfit), "")
+    words = verdicts[0].words if len(verdicts) == 1 else ""
+    return Verdict(not (misfit or all(verdict.ok for verdict in verdicts)), actual, misfit, words)
+
+
+def _meant_for_one_match(given: Mapping[str, Any], *, is_filled: bool) -> Iterator[str]:
+    """The matchers that would never hold of a list of matches, or only by chance of how it is written as text."""
+
+    def may_be_list(value: Any) -> bool:
+        return expected.is_list(value) or (not is_filled and isinstance(value, str) and has_placeholder(value))
+
+    for key, wanted in given.items():
+        if key in ("equals", "oneOf") and not any(map(may_be_list, wanted if key == "oneOf" else [wanted])):
+            yield key
+        if key in ("regex", "type"):
+            yield key
+
+
+def _always_holds(key: str) -> str:
+    return f'the path gives a list, even of one match, so "{key}" under "not" would judge the list and not the matches'

@@ -1,0 +1,162 @@
+"""Matchers that ask what a value is or holds."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from pytest_klaus.errors import StepError
+from pytest_klaus.language import expected, patterns
+from pytest_klaus.language.jsonpath_basics import NO_MATCHES
+from pytest_klaus.language.matching import (
+    Around,
+    Fault,
+    Matcher,
+    Texts,
+    Variables,
+    Verdict,
+    a_kind,
+    brief,
+    syntax_faults,
+)
+from pytest_klaus.values import ABSENT, is_number, parsed_if_json, plain_text, type_name
+
+
+class Exists(Matcher):
+    def judge(self, wanted: bool, found: Any, is_text: bool) -> Verdict:
+        return self.judge_absent(wanted) if found is NO_MATCHES else Verdict(wanted, True)
+
+    def judge_absent(self, wanted: bool) -> Verdict:
+        return Verdict(not wanted, False)
+
+    def judge_texts(self, wanted: bool, found: Texts) -> Verdict:
+        return self.judge_absent(wanted) if found.plain is ABSENT else Verdict(wanted, True)
+
+    def wish(self, wanted: bool) -> str:
+        return "a value" if wanted else "no value"
+
+    def finding(self, found: Any, verdict: Verdict) -> str:
+        return brief(found if verdict.actual else ABSENT)
+
+
+class _OfValue(Matcher):
+    """Takes any JSON value."""
+
+    def fill(self, written: Any, variables: Variables, around: Around) -> Any:
+        return variables.value(written, lenient=True)
+
+    def shown(self, wanted: Any) -> Any:
+        return expected.as_json(wanted)
+
+
+class Equals(_OfValue):
+    def options(self, wanted: Any) -> list[Any]:
+        return [wanted]
+
+    def judge(self, wanted: Any, found: Any, is_text: bool) -> Verdict:
+        same = expected.spells if is_text else expected.equals
+        return Verdict(any(same(found, option) for option in self.options(wanted)), found)
+
+    def judge_item(self, wanted: Any, item: str) -> Verdict:
+        if any(plain_text(expected.as_json(option)) == item for option in self.options(wanted)):
+            return Verdict(True, item)
+        return self.judge(wanted, parsed_if_json(item), False)
+
+    def judge_texts(self, wanted: Any, found: Texts) -> Verdict:
+        if found.nodes is None or not any(map(expected.is_list, self.options(wanted))):
+            return super().judge_texts(wanted, found)
+        return self.judge(wanted, found.items, True)
+
+    def wish(self, wanted: Any) -> str:
+        return brief(self.shown(wanted))
+
+
+class OneOf(Equals):
+    def options(self, wanted: list[Any]) -> list[Any]:
+        return wanted
+
+    def wish(self, wanted: list[Any]) -> str:
+        return f"one of {super().wish(wanted)}"
+
+
+class Includes(_OfValue):
+    def faults(self, written: Any, around: Around) -> Iterator[Fault]:
+        if written == {}:
+            yield Fault("every object includes {}, so this checks nothing")
+
+    def judge(self, wanted: Any, found: Any, is_text: bool) -> Verdict:
+        if isinstance(found, list):
+            return Verdict(any(expected.covers(item, wanted) for item in found), found)
+        if not isinstance(found, dict):
+            remedy = "for a substring, use contains" if isinstance(found, str) else "use equals or oneOf"
+            return Verdict(
+                False, found, f"includes looks into arrays and objects, and this is {a_kind(found)}; {remedy}"
+            )
+        members = wanted.value if isinstance(wanted, expected.Either) else wanted
+        if not (members and isinstance(members, dict)):
+            return Verdict(False, found, "an object includes members, written {name: value}; for a name, use exists")
+        return Verdict(expected.covers(found, members), found)
+
+    def judge_item(self, wanted: Any, item: str) -> Verdict:
+        return self.judge(wanted, parsed_if_json(item), False)
+
+    def judge_texts(self, wanted: Any, found: Texts) -> Verdict:
+        if found.nodes is None:
+            return super().judge_texts(wanted, found)
+        return Verdict(any(expected.spells(text, wanted) for text in found.items), found.items)
+
+    def wish(self, wanted: Any) -> str:
+        return f"it to include {brief(self.shown(wanted))}"
+
+    def denial(self, wanted: Any) -> str:
+        return f"it not to include {brief(self.shown(wanted))}"
+
+
+class _OfText(Matcher):
+    """Takes text to search for."""
+
+    def fill(self, written: str, variables: Variables, around: Around) -> str:
+        if not (wanted := variables.text(written)):
+            raise StepError(f'"{self.key}: {written}" came out empty, so it would check nothing')
+        return wanted
+
+
+class Contains(_OfText):
+    def judge(self, wanted: str, found: Any, is_text: bool) -> Verdict:
+        text = plain_text(found)
+        return Verdict(wanted in text, text)
+
+    def wish(self, wanted: str) -> str:
+        return f"text containing {brief(wanted)}"
+
+    def denial(self, wanted: str) -> str:
+        return f"text without {brief(wanted)}"
+
+
+class Regex(_OfText):
+    def faults(self, written: str, around: Around) -> Iterator[Fault]:
+        return syntax_faults(patterns.compile_pattern, written)
+
+    def judge(self, wanted: str, found: Any, is_text: bool) -> Verdict:
+        text = plain_text(found)
+        return Verdict(patterns.search(wanted, text) is not None, text)
+
+    def wish(self, wanted: str) -> str:
+        return f"a match for {brief(wanted)}"
+
+    def denial(self, wanted: str) -> str:
+        return f"no match for {brief(wanted)}"
+
+
+class Type(Matcher):
+    def judge(self, wanted: str, found: Any, is_text: bool) -> Verdict:
+        is_integer = wanted == "integer" and is_number(found) and (isinstance(found, int) or found.is_integer())
+        actual = "integer" if is_integer else type_name(found)
+        return Verdict(actual == wanted, actual)
+
+    def judge_item(self, wanted: str, item: str) -> Verdict:
+        return self.judge(wanted, parsed_if_json(item), False)
+
+    def wish(self, wanted: str) -> str:
+        return f"type {wanted}"
+
+    def finding(self, found: Any, verdict: Verdict) -> str:
+        return brief(found) if verdict.actual is ABSENT else f"type {verdict.actual}"
