@@ -2,7 +2,7 @@
 
 from copy import copy
 from datetime import UTC, datetime
-from typing import Annotated, Any, Final, Literal, get_args
+from typing import TYPE_CHECKING, Annotated, Any, Final, Literal, get_args
 
 from msgspec import Meta, Struct, field
 
@@ -18,7 +18,10 @@ CREDENTIAL_HEADERS: Final = frozenset({"authorization", "proxy-authorization", "
 # Readers need these fields whole. Every other field of every record is masked, so a new one cannot leak.
 UNMASKED_FIELDS: Final = frozenset(
     {"v", "run_id", "flow", "step", "file", "env", "git", "started_at", "duration_ms", "status", "iteration", "loop"}
-    | {"kind", "body_kind", "method", "ok", "attempts", "close_code", "binary", "body_size"}
+    | {"kind", "body_kind", "method", "ok", "attempts", "close_code", "binary"}
+    # Of values that were left out, and taken after masking.
+    | {"body_size", "text_size", "data_size", "expected_size", "actual_size", "message_size"}
+    | {"body_sha256", "text_sha256", "data_sha256"}
     # Masked once, as the flow starts: a secret that is learnt later must not change who the flow is.
     | {"param"}
     # The run log's own ids and counts.
@@ -56,6 +59,11 @@ class Recorded(Struct, kw_only=True, rename="camel", omit_defaults=True):
         return fields
 
 
+_Size = Annotated[int | None, doc("In place of a value that is too large: its length in bytes, masked.")]
+_Start = Annotated[str | None, doc("In place of a value that is too large: how it starts, as text.")]
+_Sha256 = Annotated[str | None, doc("In place of a value that is too large: its SHA-256 in hex, masked.")]
+
+
 class Git(Recorded, gc=False):
     """The checkout that the run started in."""
 
@@ -74,8 +82,9 @@ class RecordedMessage(Recorded, kw_only=True):
     headers: Annotated[dict[str, Any], doc("Header values by name.")] = always_written({})
     body: Annotated[Any, doc("The whole body: its value if JSON, else text.")] = ABSENT
     binary: Annotated[Binary | None, doc("In place of a body that is not text.")] = None
-    body_size: Annotated[int | None, doc("In place of a body over history.maxBodyBytes: its length in bytes.")] = None
-    body_start: Annotated[str | None, doc("In place of a body over history.maxBodyBytes: how it starts.")] = None
+    body_size: _Size = None
+    body_start: _Start = None
+    body_sha256: _Sha256 = None
 
 
 class RecordedRequest(RecordedMessage):
@@ -91,6 +100,12 @@ class RecordedResponse(RecordedMessage):
 
     status: Annotated[int, doc("The HTTP status.")] = always_written(0)
     text: Annotated[str | None, doc("What an SSE step got in place of an event stream.")] = None
+    text_size: _Size = None
+    text_start: _Start = None
+    text_sha256: _Sha256 = None
+    masked_types: Annotated[
+        dict[str, str] | None, doc("By path in the body: string or number, where masking leaves that in doubt.")
+    ] = None
 
 
 class RecordedEvent(Recorded):
@@ -99,6 +114,13 @@ class RecordedEvent(Recorded):
     event: Annotated[str | None, doc("Its type, if it carried one.")] = None
     id: Annotated[str | None, doc("Its id, if it carried one.")] = None
     data: Annotated[Any, doc("Its data.")] = always_written("")
+    data_size: _Size = None
+    data_start: _Start = None
+    data_sha256: _Sha256 = None
+
+    if TYPE_CHECKING:
+        # An event is made from a dict of texts, which mypy would hold against every field.
+        def __init__(self, **fields: Any) -> None: ...
 
 
 class RecordedAssertion(Recorded):
@@ -107,8 +129,13 @@ class RecordedAssertion(Recorded):
     ok: Annotated[bool, doc("Whether it held.")]
     kind: Annotated[str, doc("What was checked, such as status or body.equals.")] = ""
     expected: Annotated[Any, doc("The matcher's value, templates resolved.")] = ABSENT
-    actual: Annotated[Any, doc("What was found; absent if nothing was.")] = ABSENT
+    actual: Annotated[Any, doc("What was found; absent if nothing was, or if it is too large.")] = ABSENT
     message: Annotated[str | None, doc("The result in words.")] = None
+    expected_size: _Size = None
+    expected_start: _Start = None
+    actual_size: _Size = None
+    actual_start: _Start = None
+    message_size: Annotated[int | None, doc("If the message was shortened: its whole length in bytes.")] = None
 
 
 class StepRecord(Recorded):

@@ -4,6 +4,7 @@ import re
 from bisect import bisect_right
 from collections.abc import Callable, Collection
 from itertools import accumulate
+from operator import is_
 from typing import Any, TypeVar
 
 from msgspec.structs import replace
@@ -13,12 +14,14 @@ from pytest_klaus.engine.secret_numbers import behind_exponents
 from pytest_klaus.engine.secrets import Secrets, Span, merged
 from pytest_klaus.language.jsonpath import SoleMatch
 from pytest_klaus.records import CREDENTIAL_HEADERS, MASK, UNMASKED_FIELDS, Recorded, RecordedMessage, StepRecord
-from pytest_klaus.values import ABSENT, as_text, dump_json
+from pytest_klaus.values import as_text
 
 R = TypeVar("R", bound=Recorded)
 
 _MASKED_FIELDS: dict[type, list[str]] = {}
-_BODY_START_BYTES = 1024
+# Texts are searched together, but only so many and so long, or a large body would be in memory several times.
+_BATCH_TEXTS = 20_000
+_LONG_TEXT = 2**16
 _MIN_HEADER_PIECE = 8
 _HEADER_PIECE = re.compile(r"^\w+ +(\S+)$|(?:^|[;,] *)(?!(?i:path|domain|expires|max-age|samesite)=)[^=;, ]+=([^;,]+)")
 
@@ -28,8 +31,14 @@ def mask_record(record: R, *secrets: Secrets) -> R:
     if not any(secrets):
         return record
     texts: list[str] = []
-    _collect([record], texts)
-    replacements = _replacements(texts, secrets)
+    replacements: dict[str, str] = {}
+
+    def search(batch: list[str]) -> None:
+        replacements.update(_replacements(batch, secrets))
+        batch.clear()
+
+    _collect([record], texts, search)
+    search(texts)
     masked: R = _replaced(record, replacements.get) if replacements else record
     return masked
 
@@ -70,43 +79,33 @@ def for_logs(record: StepRecord, secrets: Secrets, headers: Collection[str]) -> 
     return mask_record(without_headers(record, hidden), credentials, secrets)
 
 
-def with_bodies_limited(masked: StepRecord, max_bytes: int) -> StepRecord:
-    """Comes after masking: a cut could leave half a secret that nothing would recognise."""
-
-    def limited(side: RecordedMessage) -> RecordedMessage:
-        if side.body is ABSENT:
-            return side
-        data = side.body.encode("utf-8", "replace") if isinstance(side.body, str) else dump_json(side.body)
-        if len(data) <= max_bytes:
-            return side
-        start = data[: min(max_bytes, _BODY_START_BYTES)].decode("utf-8", "ignore")
-        return replace(side, body=ABSENT, body_size=len(data), body_start=start)
-
-    return replace(masked, **{name: limited(side) for name, side in masked.sides.items()})
-
-
 def _masked_fields(record: Recorded) -> list[str]:
     if (kind := type(record)) not in _MASKED_FIELDS:
         _MASKED_FIELDS[kind] = [name for name in kind.__struct_fields__ if name not in UNMASKED_FIELDS]
     return _MASKED_FIELDS[kind]
 
 
-def _collect(values: Any, texts: list[str]) -> None:
+def _collect(values: Any, texts: list[str], search: Callable[[list[str]], None]) -> None:
     for value in values:
+        if len(texts) > _BATCH_TEXTS:
+            search(texts)
         kind = type(value)
         if kind is str:
-            texts.append(value)
+            if len(value) > _LONG_TEXT:
+                search([value])
+            else:
+                texts.append(value)
         elif kind is dict:
             texts += value
-            _collect(value.values(), texts)
+            _collect(value.values(), texts, search)
         elif kind is list or kind is SoleMatch:
-            _collect(value, texts)
+            _collect(value, texts, search)
         elif kind is int or kind is float:
             texts.append(_number_text(value))
         elif kind is Digits:
             texts += value.text, _number_text(value)
         elif value is not None and isinstance(value, Recorded):
-            _collect([getattr(value, name) for name in _masked_fields(value)], texts)
+            _collect([getattr(value, name) for name in _masked_fields(value)], texts, search)
 
 
 def _number_text(number: float) -> str:
@@ -143,11 +142,13 @@ def _blanked(text: str, spans: list[Span]) -> str:
 
 
 def _replaced(value: Any, replacement: Callable[[str, Any], Any]) -> Any:
+    """A list or a dict that holds no secret is not copied."""
     kind = type(value)
     if kind is str:
         return replacement(value, value)
     if kind is list or kind is SoleMatch:
-        return [_replaced(item, replacement) for item in value]
+        items = [_replaced(item, replacement) for item in value]
+        return value if kind is list and all(map(is_, items, value)) else items
     if kind is int or kind is float:
         return replacement(_number_text(value), value)
     if kind is Digits:
@@ -162,4 +163,5 @@ def _replaced(value: Any, replacement: Callable[[str, Any], Any]) -> Any:
         if name != key and (name in members or name in value):
             name = f"{name} ({len(members) + 1})"
         members[name] = _replaced(member, replacement)
-    return members
+    is_same = all(map(is_, members, value)) and all(map(is_, members.values(), value.values()))
+    return value if is_same else members

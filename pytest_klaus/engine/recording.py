@@ -1,6 +1,7 @@
 """Makes the masked record of an attempt, whatever its outcome."""
 
 from collections.abc import Set
+from itertools import islice
 
 from msgspec.structs import replace
 
@@ -10,7 +11,11 @@ from pytest_klaus.engine.context import Context
 from pytest_klaus.engine.execution import Evidence
 from pytest_klaus.engine.secrets import Secrets
 from pytest_klaus.errors import Place
+from pytest_klaus.masked_values import types_in_doubt
 from pytest_klaus.records import CREDENTIAL_HEADERS, MASK, VERSION, Git, StepRecord, timestamp
+from pytest_klaus.size_limits import limited
+
+_MAX_MASKED_TYPES = 20
 
 
 class Recorder:
@@ -21,6 +26,7 @@ class Recorder:
         self._git = git
         self._secrets = secrets
         self._hidden_headers = {name.lower() for name in context.case.config.mask.headers}
+        self._max_bytes = context.case.config.history.max_body_bytes
 
     def record(self, attempt: Attempt) -> tuple[StepRecord, Evidence | None]:
         """The record, and for a step that went wrong, the evidence for its failure text."""
@@ -28,11 +34,8 @@ class Recorder:
         if self._hidden_headers:
             self._learn(raw, attempt, self._hidden_headers, self._secrets)
         record = self._masked(raw, attempt, self._hidden_headers, self._secrets)
-        return self._limited(record), self._evidence(raw, attempt) if raw.went_wrong else None
-
-    def _limited(self, masked: StepRecord) -> StepRecord:
-        limit = self._context.case.config.history.max_body_bytes
-        return masked if limit is None else masking.with_bodies_limited(masked, limit)
+        record = limited(record, self._max_bytes)
+        return record, self._evidence(raw, attempt, record) if raw.went_wrong else None
 
     def _unmasked(self, attempt: Attempt) -> StepRecord:
         case, step = self._context.case, attempt.step
@@ -61,7 +64,12 @@ class Recorder:
     def _masked(self, raw: StepRecord, attempt: Attempt, headers: Set[str], *secrets: Secrets) -> StepRecord:
         if headers:
             raw = masking.without_headers(_without_header_results(raw, attempt, headers), headers)
-        return masking.mask_record(raw, *secrets)
+        masked = masking.mask_record(raw, *secrets)
+        if raw.response and masked.response and masked.response.body is not raw.response.body and raw.kind != "ws":
+            # A masked number is stored as text, so `diff` could not tell from the body if its type has changed.
+            types = islice(types_in_doubt(raw.response.body, masked.response.body), _MAX_MASKED_TYPES)
+            masked.response.masked_types = {masking.mask_text(path, *secrets): name for path, name in types} or None
+        return masked
 
     def _learn(self, raw: StepRecord, attempt: Attempt, headers: Set[str], secrets: Secrets) -> None:
         masking.learn_headers(raw, headers, secrets)
@@ -69,7 +77,7 @@ class Recorder:
             for cookie in attempt.action.cookies():
                 masking.learn_header(cookie, secrets)
 
-    def _evidence(self, raw: StepRecord, attempt: Attempt) -> Evidence:
+    def _evidence(self, raw: StepRecord, attempt: Attempt, stored: StepRecord) -> Evidence:
         credentials = Secrets()
         self._learn(raw, attempt, CREDENTIAL_HEADERS, credentials)
 
@@ -78,7 +86,7 @@ class Recorder:
 
         places = [shown(result.owner.place(result.key)) for result in attempt.results if not result.ok]
         record = self._masked(raw, attempt, CREDENTIAL_HEADERS | self._hidden_headers, self._secrets, credentials)
-        return Evidence(self._limited(record), shown(attempt.step.place("name")), places)
+        return Evidence(limited(record, self._max_bytes, like=stored), shown(attempt.step.place("name")), places)
 
 
 def _without_header_results(raw: StepRecord, attempt: Attempt, headers: Set[str]) -> StepRecord:

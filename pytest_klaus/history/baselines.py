@@ -3,23 +3,30 @@
 import threading
 from collections.abc import Callable
 from datetime import datetime
-from typing import NamedTuple
+from itertools import chain
+from typing import Any, NamedTuple
 
-from pytest_klaus.differences import Difference, differences, noisy_places, with_noise_marked
+from msgspec.structs import replace
+
+from pytest_klaus.differences import Difference, differences, is_noise, noisy_places
 from pytest_klaus.history.entries import Entry
 from pytest_klaus.history.moves import Moves
 from pytest_klaus.history.reader import Reader
 from pytest_klaus.identity import StepId, step_fields, step_id
 from pytest_klaus.records import StepRecord
+from pytest_klaus.values import ABSENT
 
 PASSES = 10
 # How far back a failing step looks.
 MAX_DAYS = 60
 MAX_BYTES = 256 * 2**20
+# Of large passes it parses only the latest, but enough for two pairs.
+_MAX_PARSED_BYTES = 16 * 2**20
+_MIN_PARSED = 3
 
 
 class LastPass(NamedTuple):
-    """A step's last passing execution, and how a later response differs from it."""
+    """A step's last passing execution, which may lack its body, and how a later response differs from it."""
 
     record: StepRecord
     started_at: datetime
@@ -101,8 +108,22 @@ def since_last_pass(
     entries = passes.of(step_id(record))
     if not entries:
         return None
-    last = fit_to_show(entries[-1].record())
-    changes = [found for found in differences(last, record) if found.path != "status"]
-    marked = with_noise_marked(changes, noisy_places(map(Entry.record, entries)) if changes else set())
-    news = [found for found in marked if not found.is_noise]
-    return LastPass(last, entries[-1].started_at, news, len(marked) - len(news))
+    parse = Entry.record
+    while len(entries) > _MIN_PARSED and sum(entry.size for entry in entries) > _MAX_PARSED_BYTES:
+        del entries[0]
+        parse = Entry.rough_record
+    stored = replace(entries[-1].record(), assertions=[])
+    # Masking takes longer than comparing, so of a JSON body only what is to be shown is masked.
+    masks_late = all(side.response and isinstance(side.response.body, dict | list) for side in (stored, record))
+    last = fit_to_show(_with_body(stored, ABSENT) if masks_late else stored)
+    compared = _with_body(last, stored.response.body) if masks_late and stored.response else last
+    changes = [found for found in differences(compared, record) if found.path != "status"]
+    noisy = noisy_places(chain(map(parse, entries[:-1]), [stored]), changes)
+    news = [found for found in changes if not is_noise(found, noisy)]
+    if masks_late and (shown := fit_to_show(_with_body(stored, [[d.path, d.before] for d in news])).response):
+        news = [d._replace(path=path, before=old, keys=()) for d, (path, old) in zip(news, shown.body, strict=True)]
+    return LastPass(last, entries[-1].started_at, news, len(changes) - len(news))
+
+
+def _with_body(record: StepRecord, body: Any) -> StepRecord:
+    return replace(record, response=replace(record.response, body=body)) if record.response else record

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
-from pytest_klaus.differences import Difference, differences, noisy_places, with_noise_marked
+from pytest_klaus.differences import Difference, can_be_learnt, differences, noisy_places, with_noise_marked
 from pytest_klaus.history.baselines import RecentPasses
 from pytest_klaus.history.entries import Entry
 from pytest_klaus.history.moves import Moves
@@ -40,9 +40,10 @@ def compare_runs(
         record = new.record()
         found = [d for d in differences(old.record(), record) if not (ignored and ignored.match(d.path))]
         marked, is_learning = with_noise_marked(found, set()), False
-        if any(d.kind == "changed" and not d.is_noise and d.path != "status" for d in marked):
+        if any(map(can_be_learnt, found)):
             history = passes.of(step_id(min(old, new, key=Entry.order)))
-            marked, is_learning = with_noise_marked(found, noisy_places(map(Entry.record, history))), len(history) < 2
+            marked = with_noise_marked(found, noisy_places(map(Entry.record, history), found))
+            is_learning = len(history) < 2
         shown = [difference for difference in marked if show_noise or not difference.is_noise]
         state: Literal["different", "same"] = "different" if shown else "same"
         error = as_text(record.error or "")

@@ -30,6 +30,7 @@ class Entry(msgspec.Struct, rename="camel", gc=False):
     # Where the line lies. The reader sets these.
     source: Any = msgspec.field(default=None, name=" source")
     offset: int = msgspec.field(default=0, name=" offset")
+    size: int = msgspec.field(default=0, name=" size")
 
     @property
     def in_error_log(self) -> bool:
@@ -42,9 +43,7 @@ class Entry(msgspec.Struct, rename="camel", gc=False):
 
     def stored(self) -> JsonObject:
         """The line as it is, with its status derived if it had none. Raises OSError if its file has been changed."""
-        with self.source.path.open("rb") as file:
-            file.seek(self.offset)
-            line = _parsed(file.readline())
+        line = _parsed(self._read())
         if line is None or line.get("runId") != self.run_id:
             # Only the head could be decoded, or the file has been edited since.
             head = msgspec.to_builtins(msgspec.structs.replace(self, source=None))
@@ -54,6 +53,18 @@ class Entry(msgspec.Struct, rename="camel", gc=False):
     def record(self) -> StepRecord:
         """The line without the fields that are not of the shape we know, which other tools may have written."""
         return _as_record(self.stored())
+
+    def rough_record(self) -> StepRecord:
+        """Three times as quick for a large line, since a number with a fraction keeps only a float's digits."""
+        try:
+            return msgspec.json.decode(self._read(), type=StepRecord)
+        except (ValueError, RecursionError):
+            return self.record()
+
+    def _read(self) -> bytes:
+        with self.source.path.open("rb") as file:
+            file.seek(self.offset)
+            return bytes(file.readline())
 
 
 def _parsed(line: bytes) -> JsonObject | None:

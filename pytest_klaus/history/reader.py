@@ -47,6 +47,7 @@ class Reader:
                 if not isinstance(entry, str) and 1970 < entry.started_at.year < 9999:
                     entry.source = file
                     entry.offset = offset
+                    entry.size = len(line)
                     yield line, entry
                 elif entry == "unknown version":
                     yield line, None

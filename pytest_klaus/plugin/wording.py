@@ -16,11 +16,10 @@ from pytest_klaus.flow.cases import Case
 from pytest_klaus.history.store import FOLDER
 from pytest_klaus.outcomes import FlowOutcome, StepOutcome
 from pytest_klaus.plugin.flow_test import FlowTest
-from pytest_klaus.records import MASK, VERSION, StepRecord
+from pytest_klaus.records import VERSION, StepRecord
 from pytest_klaus.render.failure import headline, step_text
 from pytest_klaus.render.problems import location
 from pytest_klaus.run_records import FlowRecord
-from pytest_klaus.values import as_text
 
 if TYPE_CHECKING:
     from pytest_klaus.history.baselines import LastPass, RecentPasses
@@ -106,18 +105,9 @@ class Wording:
         from pytest_klaus.history.baselines import since_last_pass
 
         try:
-            last = since_last_pass(
+            return since_last_pass(
                 self._passes, record, lambda old: masking.for_logs(old, self._secrets, case.config.mask.headers)
             )
         except Exception:
             # Whatever state history is in, it cannot change a run.
             return None
-        if last is None:
-            return None
-        # What is masked now may have been stored in the clear, before it was declared a secret.
-        changes = [
-            d
-            for d in last.differences
-            if d.kind != "changed" or MASK not in as_text(d.after) or MASK in as_text(d.before)
-        ]
-        return last._replace(differences=changes)

@@ -1,11 +1,13 @@
 """Differences between executions, as text."""
 
 import os
+import re
 from typing import TYPE_CHECKING
 
 from pytest_klaus.differences import Difference
+from pytest_klaus.records import MASK
 from pytest_klaus.render.text import clipped, local_time, short_commit, short_id, shown_value
-from pytest_klaus.values import counted, type_name
+from pytest_klaus.values import ABSENT, as_text, counted
 
 if TYPE_CHECKING:
     from pytest_klaus.history.baselines import LastPass
@@ -14,11 +16,15 @@ STILL_LEARNING = "Ids and timestamps are told from real changes once a step has 
 
 _VALUE_WIDTH = 70
 _CHANGES_IN_A_FAILURE = 5
+_HASH_PATH = re.compile(r"(?:response\.(?:body|text)|events\[\d+\]\.data)Sha256")
 _RANKS = {"type": 0, "removed": 0, "changed": 1, "added": 2}
 
 
 def change_text(difference: Difference) -> str:
-    path, kind, before, after, _ = difference
+    path, kind, before, after = difference[:4]
+    if kind == "changed" and _HASH_PATH.fullmatch(path) and isinstance(before, str) and isinstance(after, str):
+        hashes = f"{clipped(before[:8], 8)} -> {clipped(after[:8], 8)}"
+        return f"{path.removesuffix('Sha256')}: changed, but history keeps only its start (sha256 {hashes})"
     if kind in ("added", "removed"):
         words = (
             f"added {shown_value(after, _VALUE_WIDTH)}"
@@ -27,9 +33,20 @@ def change_text(difference: Difference) -> str:
         )
     else:
         before, after = from_first_difference(before, after)
-        types = f" ({type_name(before)} to {type_name(after)})" if kind == "type" else ""
-        words = f"{shown_value(before, _VALUE_WIDTH)} -> {shown_value(after, _VALUE_WIDTH)}{types}"
+        words = f"{shown_value(before, _VALUE_WIDTH)} -> {shown_value(after, _VALUE_WIDTH)}{_types(difference)}"
     return f"{clipped(path, 120)}: {words}"
+
+
+def _types(difference: Difference) -> str:
+    return " ({} to {})".format(*difference.types) if difference.types else ""
+
+
+def _change_text_for_logs(difference: Difference) -> str:
+    """What is masked now may have been stored in the clear, before it was declared a secret."""
+    before, after = difference.before, difference.after
+    if before is ABSENT or after is ABSENT or as_text(after).count(MASK) <= as_text(before).count(MASK):
+        return change_text(difference)
+    return f"{clipped(difference.path, 120)}: changed to {shown_value(after, _VALUE_WIDTH)}{_types(difference)}"
 
 
 def from_first_difference(before: object, after: object) -> tuple[object, object]:
@@ -52,7 +69,7 @@ def last_pass_lines(last: "LastPass", *, has_response: bool) -> list[str]:
     ranked = sorted(
         last.differences, key=lambda d: (d.path != "response.status", ".headers" in d.path[:16], _RANKS[d.kind])
     )
-    lines = [change_text(difference) for difference in ranked[:_CHANGES_IN_A_FAILURE]]
+    lines = [_change_text_for_logs(difference) for difference in ranked[:_CHANGES_IN_A_FAILURE]]
     notes = [f"{len(ranked) - len(lines):,} more"] if len(ranked) > len(lines) else []
     notes += ["the response is the same"] if has_response and not ranked else []
     notes += [noise_note(last.hidden)] if last.hidden else []

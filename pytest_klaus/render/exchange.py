@@ -3,8 +3,16 @@
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
-from pytest_klaus.records import RecordedMessage, RecordedRequest, RecordedResponse, StepRecord, header_value
+from pytest_klaus.records import (
+    RecordedEvent,
+    RecordedMessage,
+    RecordedRequest,
+    RecordedResponse,
+    StepRecord,
+    header_value,
+)
 from pytest_klaus.render.text import clipped, duration, json_lines
+from pytest_klaus.size_limits import Cut, cut_of
 from pytest_klaus.values import ABSENT, as_text, counted
 
 _IMPLIED_TYPES = {"form": "application/x-www-form-urlencoded", "multipart": "multipart/form-data"}
@@ -32,16 +40,25 @@ def missing_body(message: RecordedMessage) -> str:
     """What stands in history in place of the body. Empty if nothing does."""
     if message.binary:
         return f"binary, {counted(message.binary.size, 'byte')}, sha256 {message.binary.sha256}"
-    return (
-        "" if message.body_size is None else f"{counted(message.body_size, 'byte')}, of which history keeps the start"
-    )
+    cut = _cut(message)
+    return _cut_note(cut) if cut else ""
+
+
+def _cut(message: RecordedMessage) -> Cut | None:
+    return cut_of(message, "body") or (cut_of(message, "text") if isinstance(message, RecordedResponse) else None)
+
+
+def _cut_note(cut: Cut) -> str:
+    return f"{counted(cut.size, 'byte')}, of which history keeps the start"
 
 
 def shown_body(message: RecordedMessage) -> Any:
     """The body, or the text that history has in its place. ABSENT if there is neither."""
     if message.body is not ABSENT:
         return message.body
-    return (message.text if isinstance(message, RecordedResponse) else None) or message.body_start or ABSENT
+    if cut := _cut(message):
+        return cut.start or ABSENT
+    return (message.text if isinstance(message, RecordedResponse) else None) or ABSENT
 
 
 def request_lines(record: StepRecord, room: Room) -> list[str]:
@@ -64,10 +81,14 @@ def response_lines(record: StepRecord, room: Room, header_names: Iterable[str] |
     headers = {name: response.headers[name] for name in names if name in response.headers}
     lines = [clipped(", ".join(summary), 2 * room.width), *_header_lines(headers, room)]
     lines += _body_lines(response, room, "message" if record.kind == "ws" else None)
-    if record.events is not None and response.text is None:
-        events = [(f"[{event.event}] " if event.event else "") + as_text(event.data) for event in record.events]
+    if record.events is not None and response.text is None and response.text_size is None:
+        events = [(f"[{event.event}] " if event.event else "") + _data_text(event) for event in record.events]
         lines += _item_lines(events, "event", room)
     return lines
+
+
+def _data_text(event: RecordedEvent) -> str:
+    return f"({_cut_note(cut)}) {cut.start}" if (cut := cut_of(event, "data")) else as_text(event.data)
 
 
 def _header_lines(headers: dict[str, Any], room: Room) -> list[str]:

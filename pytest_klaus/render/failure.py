@@ -14,6 +14,7 @@ from pytest_klaus.render.curl import curl_lines
 from pytest_klaus.render.exchange import Room, labelled, request_lines, response_lines
 from pytest_klaus.render.problems import location, source_lines
 from pytest_klaus.render.text import clipped, printable, printable_lines, shown_value
+from pytest_klaus.size_limits import uncut
 from pytest_klaus.values import as_text, compact, counted, indented
 
 if TYPE_CHECKING:
@@ -34,7 +35,9 @@ def headline(record: StepRecord) -> str:
         return clipped(record.skip_reason or "", 200)
     if record.error is not None:
         return clipped(as_text(record.error), 400)
-    messages = [result.message or "" for result in sorted(record.assertions, key=_is_consequence) if not result.ok]
+    messages = [
+        uncut(result).message or "" for result in sorted(record.assertions, key=_is_consequence) if not result.ok
+    ]
     return (
         clipped(messages[0], 300) + (f" (and {len(messages) - 1:,} more)" if messages[1:] else "") if messages else ""
     )
@@ -52,7 +55,7 @@ def step_text(
     lines = [f'step "{clipped(step_id(record).title, 200)}" {verb} at {location(step_place, base)}', ""]
     if record.error is not None:
         lines += [f"  {clipped(record.error, 1000)}", *source_lines(step_place, with_caret=False)]
-    failed = [result for result in record.assertions if not result.ok]
+    failed = [uncut(result) for result in record.assertions if not result.ok]
     shown = sorted(zip(failed, assertion_places, strict=True), key=lambda pair: _is_consequence(pair[0]))
     for place, at_place in groupby(shown[:_ASSERTIONS], key=lambda pair: pair[1]):
         lines += _assertion_lines([result for result, _ in at_place], place, base)

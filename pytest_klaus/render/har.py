@@ -8,7 +8,7 @@ from urllib.parse import parse_qsl, urlencode
 from pytest_klaus.identity import flow_id
 from pytest_klaus.records import JsonObject, RecordedEvent, RecordedRequest, RecordedResponse, StepRecord, header_value
 from pytest_klaus.render.exchange import content_type, missing_body
-from pytest_klaus.values import ABSENT, as_text
+from pytest_klaus.values import ABSENT, as_text, counted
 
 _PHRASES = {status.value: status.phrase for status in HTTPStatus}
 _NOT_RECORDED = {"httpVersion": "HTTP/1.1", "cookies": [], "headersSize": -1, "bodySize": -1}
@@ -20,7 +20,7 @@ def har(records: Iterable[StepRecord], version: str) -> JsonObject:
 
 
 def _entry(record: StepRecord, request: RecordedRequest) -> JsonObject:
-    entry = {
+    entry: JsonObject = {
         "startedDateTime": record.started_at,
         "time": record.duration_ms,
         "request": _request(request, is_websocket=record.kind == "ws"),
@@ -36,6 +36,8 @@ def _entry(record: StepRecord, request: RecordedRequest) -> JsonObject:
             if side and isinstance(side.body, list)
             for message in side.body
         ]
+    if record.redirects:
+        entry["comment"] += f"; the response is the last one, after redirects to {', '.join(record.redirects)}"
     return entry | ({} if record.error is None else {"_error": record.error})
 
 
@@ -53,6 +55,8 @@ def _request(request: RecordedRequest, *, is_websocket: bool) -> JsonObject:
     }
     if request.body is not ABSENT and not is_websocket:
         return fields | {"postData": {"mimeType": content_type(request) or ""} | _posted(request)}
+    if note := missing_body(request):
+        return fields | {"comment": f"the body is left out: {note}"}
     return fields
 
 
@@ -83,6 +87,8 @@ def _response(record: StepRecord) -> JsonObject:
     else:
         text = response.text or ""
     content = {"size": len(text.encode("utf-8", "replace")), "mimeType": media_type, "text": text}
+    if cut_events := sum(event.data_size is not None for event in record.events or ()):
+        content["comment"] = f"of {counted(cut_events, 'event')}, history keeps only the start"
     return _NOT_RECORDED | {
         "status": response.status,
         "statusText": _PHRASES.get(response.status, ""),
@@ -94,4 +100,5 @@ def _response(record: StepRecord) -> JsonObject:
 
 def _event_text(event: RecordedEvent) -> str:
     lines = [f"{key}: {value}" for key, value in (("event", event.event), ("id", event.id)) if value is not None]
-    return "\n".join([*lines, *(f"data: {line}" for line in as_text(event.data).split("\n")), "", ""])
+    data = as_text(event.data) if event.data_size is None else event.data_start or ""
+    return "\n".join([*lines, *(f"data: {line}" for line in data.split("\n")), "", ""])

@@ -179,6 +179,8 @@ FULL["request"] |= {"body": {"a": "b"}, "bodyKind": "form", "headers": {"A": "b"
 PLACES = [(key,) for key in FULL] + [(side, key) for side in ("request", "response", "git") for key in FULL[side]]
 PLACES += [("request", "headers", "A"), ("response", "binary"), ("response", "bodySize"), ("events", 0, "data")]
 PLACES += [("assertions", 0, key) for key in FULL["assertions"][0]] + [("request", "body", "a"), ("skipReason",)]
+PLACES += [("response", key) for key in ("maskedTypes", "bodyStart", "bodySha256", "textSize")]
+PLACES += [("events", 0, "dataSize"), ("assertions", 0, "actualSize"), ("assertions", 0, "messageSize")]
 ODD = [
     None,
     True,

@@ -1,0 +1,110 @@
+"""A step's record in the form in which it is compared with another."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from pytest_klaus import masked_values
+from pytest_klaus.masked_values import is_masked
+from pytest_klaus.records import MASK, JsonObject, Recorded, StepRecord
+from pytest_klaus.size_limits import Cut, as_cut, cut_of
+from pytest_klaus.values import ABSENT, member_path, parse_json, type_name
+
+Keys = tuple[str | int, ...]
+
+# A larger object is a table, and searching it for each key that it lacks would take quadratic time.
+_MAX_MEMBERS_SEARCHED = 200
+
+
+class RecordView:
+    """JSON in messages is parsed, and a value that was left out is its Cut."""
+
+    def __init__(self, record: StepRecord) -> None:
+        self.fields: JsonObject = {"status": record.status}
+        # The types that masked values may have had, by path, where that is known.
+        self._types: dict[str, frozenset[str]] = {}
+        # Messages as they were recorded, which is what a Cut is made of.
+        self._unparsed: dict[Keys, Any] = {}
+        if (response := record.response) is None:
+            return
+        for path, name in (response.masked_types or {}).items():
+            if name in ("string", "number"):
+                self._types["response.body" + path.removeprefix("$")] = frozenset({name})
+        body = self._whole_or_cut(response, "body", ("response",))
+        if record.kind == "ws" and isinstance(body, list):
+            body = [self._structured(message, ("response", "body", index)) for index, message in enumerate(body)]
+        self.fields["response"] = {
+            "status": response.status,
+            "body": body,
+            "binary": response.binary.as_json() if response.binary else ABSENT,
+            "text": cut_of(response, "text") or (ABSENT if response.text is None else response.text),
+            "headers": {name.lower(): value for name, value in response.headers.items()},
+        }
+        self.fields["events"] = ABSENT if record.events is None else []
+        for index, event in enumerate(record.events or ()):
+            data = self._structured(self._whole_or_cut(event, "data", ("events", index)), ("events", index, "data"))
+            named = {key: value for key, value in (("event", event.event), ("id", event.id)) if value is not None}
+            self.fields["events"].append(named | {"data": data})
+
+    def _whole_or_cut(self, holder: Recorded, name: str, keys: Keys) -> Any:
+        value = self._unparsed[*keys, name] = getattr(holder, name)
+        return cut_of(holder, name) or value
+
+    def _structured(self, item: Any, keys: Keys) -> Any:
+        """Looking inside a JSON message keeps one timestamp from making all of it noise."""
+        if not isinstance(item, str):
+            return item
+        if MASK not in item:
+            return value if isinstance(value := parse_json(item), dict | list) else item
+        value, types = masked_values.parse_masked_json(item)
+        if value is not ABSENT:
+            self._types |= {path_of((*keys, *below)): names for below, names in types.items()}
+            return value
+        if item.lstrip().startswith(("{", "[", MASK)):
+            self._types[path_of(keys)] = masked_values.ANY_TYPE
+        return item
+
+    @property
+    def typed_paths(self) -> Iterable[str]:
+        return self._types
+
+    def types(self, value: Any, path: str) -> frozenset[str]:
+        """Those that `value` may have had before it was masked."""
+        if not is_masked(value):
+            return frozenset({type_name(value)})
+        unknown = {"string", "number"} if masked_values.may_be_number(value) else {"string"}
+        return self._types.get(path) or frozenset(unknown)
+
+    def cut(self, value: Any, keys: Keys) -> Cut:
+        return value if isinstance(value, Cut) else as_cut(self._unparsed.get(keys, value))
+
+    def at(self, keys: Keys) -> Any:
+        """ABSENT if there is no such place."""
+        value: Any = self.fields
+        for key in keys:
+            try:
+                value = ABSENT if type(value) in (str, Cut) else value[key]
+            except (LookupError, TypeError):
+                value = _member_by_another_name(value, key)
+        return value
+
+
+def _member_by_another_name(holder: Any, key: str | int) -> Any:
+    if not (isinstance(holder, dict) and isinstance(key, str)) or len(holder) > _MAX_MEMBERS_SEARCHED:
+        return ABSENT
+    for name, value in holder.items():
+        if isinstance(value, Cut) and key in (parts := cut_fields(name, value)):
+            return parts[key]
+    return next((value for name, value in holder.items() if masked_values.may_be_one_key(key, name)), ABSENT)
+
+
+def cut_fields(name: str, cut: Cut) -> JsonObject:
+    """As a line has them."""
+    fields = {f"{name}Size": cut.size, f"{name}Start": cut.start}
+    return fields | {f"{name}Sha256": cut.sha256} if cut.sha256 else fields
+
+
+def path_of(keys: Keys) -> str:
+    path = str(keys[0])
+    for key in keys[1:]:
+        path = member_path(path, key)
+    return path
