@@ -2,18 +2,19 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from pytest_klaus.history.reader import Reader
 from pytest_klaus.history.run_log import run_log_lines
 from pytest_klaus.history.store import DayFile
-from pytest_klaus.records import CREDENTIAL_HEADERS, MASK, JsonObject
+from pytest_klaus.records import CREDENTIAL_HEADERS, MASK, UNMASKED_FIELDS, JsonObject, StepRecord
 from pytest_klaus.run_records import FlowRecord
-from pytest_klaus.values import as_text, is_number, member_path, parse_json
+from pytest_klaus.values import as_text, is_number, member_path, parse_json, parse_line
 
-# A place, the kind of credential, and the header or else the variable to mask.
+# A place, from the value that was searched; the kind of credential, and the header or else the variable to mask.
 _Find = tuple[str, str, str, str]
 
 _JWT = re.compile(r"(?<![\w-])eyJ[\w-]{6,}\.[\w-]{2,}\.[\w-]*")
@@ -27,7 +28,19 @@ _PAIR = re.compile(r"(?:^|[?&#\s])([\w.-]{1,64})=([^&#\s]+)")
 _USERINFO = re.compile(r"://[^/?#@:\s]*:([^/?#@\s]+)@")
 _SCHEME = re.compile(r"^(?:basic|bearer|token|digest)\b", re.IGNORECASE)
 _COOKIE_VALUE = re.compile(r"(?:^|[;,] *)(?!(?i:path|domain|expires|max-age|samesite|priority)=)[^=;, ]+=([^;,]*)")
+# A member of JSON that does not parse, such as the start of a body that was cut.
+_MEMBER = re.compile(r'"([\w.-]{1,64})"\s*:\s*(?:"([^"]*)|(-?\d+))')
 _PLAIN_NAME = re.compile(r"[\w.-]{1,40}")
+# Every other field is searched, so that a new one cannot be missed.
+_NOT_SEARCHED = {"request", "response"} | {
+    stored
+    for name, stored in zip(StepRecord.__struct_fields__, StepRecord.__struct_encode_fields__, strict=True)
+    if name in UNMASKED_FIELDS
+}
+_NOT_SEARCHED_IN_A_SIDE = {"method", "status", "headers", "maskedTypes"}
+# Keys that are no credential and name none, remembered because lines repeat them.
+_harmless_keys: set[str] = set()
+_MAX_HARMLESS_KEYS = 10_000
 
 
 class Exposure(NamedTuple):
@@ -60,75 +73,126 @@ def audit(reader: Reader) -> tuple[Counter[Exposure], list[Path]]:
 
 
 def _in_steps(reader: Reader, file: DayFile) -> Iterator[Exposure]:
-    for entry in reader.entries(file):
-        for found in dict.fromkeys(_in(entry.record().as_json())):
-            yield Exposure(entry.flow, entry.step, *found)
+    for line, entry in reader.lines(file):
+        if entry and isinstance(stored := parse_line(line), dict) and (finds := _in(stored)):
+            for found in dict.fromkeys(finds):
+                yield Exposure(entry.flow, entry.step, *found)
 
 
 def _in_run_log(reader: Reader, file: DayFile) -> Iterator[Exposure]:
     for _, line in run_log_lines(reader, file):
         if isinstance(line, FlowRecord):
             texts = {"problem": line.problem, "reason": line.reason, "param": line.param}
-            for found in dict.fromkeys(_in_value("run", "", texts)):
+            for found in dict.fromkeys(_below("run", _in_value(texts))):
                 yield Exposure(line.flow, "(flow)", *found)
         elif line:
-            for found in dict.fromkeys(_in_value("run.problems", "", [problem.message for problem in line.problems])):
+            messages = [problem.message for problem in line.problems]
+            for found in dict.fromkeys(_below("run.problems", _in_value(messages))):
                 yield Exposure("(run)", "(run)", *found)
 
 
-def _in(record: JsonObject) -> Iterator[_Find]:
+def _below(place: str, finds: Sequence[_Find]) -> list[_Find]:
+    """A place is spelt out only once something is found there: most values hold nothing."""
+    return [(place + where, kind, header, variable) for where, kind, header, variable in finds]
+
+
+def _in(line: JsonObject) -> list[_Find]:
+    finds: list[_Find] = []
     for side in ("request", "response"):
-        message = record.get(side, {})
-        for name, value in message.get("headers", {}).items():
-            yield from _in_header(side, name, as_text(value))
-        for key in ("url", "body", "bodyStart", "text"):
-            yield from _in_value(f"{side}.{key}", "", message.get(key))
-    for key in ("events", "assertions", "redirects", "error"):
-        yield from _in_value(key, "", record.get(key))
+        if isinstance(message := line.get(side), dict):
+            if isinstance(headers := message.get("headers"), dict):
+                for name, value in headers.items():
+                    finds += _in_header(side, name, value if type(value) is str else as_text(value))
+            for key, value in message.items():
+                if key not in _NOT_SEARCHED_IN_A_SIDE and (found := _in_value(value)):
+                    finds += _below(f"{side}.{_shown(key)}", found)
+    for key, value in line.items():
+        if key not in _NOT_SEARCHED and (found := _in_value(value)):
+            finds += _below(_shown(key), found)
+    return finds
 
 
-def _in_header(side: str, name: str, value: str) -> Iterator[_Find]:
-    place, header = member_path(f"{side}.headers", _shown(name)), _shown(name.lower())
-    if name.lower() in ("cookie", "set-cookie"):
-        if any(map(_is_clear, _COOKIE_VALUE.findall(value) or [value])):
-            yield place, "cookie", header, ""
-    elif name.lower() in CREDENTIAL_HEADERS or _is_credential_name(name):
-        if _is_clear(value):
-            yield place, "auth header", header, ""
+@lru_cache(maxsize=256)
+def _in_header(side: str, name: str, value: str) -> Sequence[_Find]:
+    finds: Sequence[_Find]
+    if (lower := name.lower()) in ("cookie", "set-cookie"):
+        finds = [("", "cookie", "", "")] if any(map(_is_clear, _COOKIE_VALUE.findall(value) or [value])) else ()
+    elif lower in CREDENTIAL_HEADERS or _is_credential_name(name):
+        finds = [("", "auth header", "", "")] if _is_clear(value) else ()
     else:
-        yield from ((where, kind, header, "") for where, kind, *_ in _in_value(place, "", value))
+        finds = _in_text(value, "")
+    if not finds:
+        return ()
+    place = member_path(f"{side}.headers", _shown(name))
+    return [(place + where, kind, _shown(lower), "") for where, kind, *_ in finds]
 
 
-def _in_value(place: str, name: str, value: Any) -> Iterator[_Find]:
-    if isinstance(value, dict):
+def _in_value(value: Any, name: str = "") -> Sequence[_Find]:
+    """`name` is the key that `value` stands under."""
+    kind = type(value)
+    if kind is str:
+        return _in_text(value, name)
+    finds: list[_Find] = []
+    if kind is dict:
         for key, member in value.items():
-            yield from _in_value(place, "", key if _JWT.search(key) else None)
-            yield from _in_value(member_path(place, _shown(key)), key, member)
-    elif isinstance(value, list):
+            # Most members are cleared here, without a call.
+            if key in _harmless_keys:
+                if (member_kind := type(member)) is str:
+                    if not ("=" in member or "@" in member or "eyJ" in member or '"' in member):
+                        continue
+                elif member_kind is not dict and member_kind is not list:
+                    continue
+            elif _JWT.search(key):
+                finds.append(("", "JWT", "", "token"))
+            elif not _is_credential_name(key) and len(_harmless_keys) < _MAX_HARMLESS_KEYS:
+                _harmless_keys.add(key)
+            if found := _in_value(member, key):
+                finds += _below(member_path("", _shown(key)), found)
+    elif kind is list:
         for item in value:
-            yield from _in_value(f"{place}[*]", name, item)
-    elif isinstance(value, str) and value[:1] in ("{", "[") and isinstance(inner := parse_json(value), dict | list):
-        yield from _in_value(place, name, inner)
-    elif isinstance(value, str) and _JWT.search(value):
-        yield place, "JWT", "", name if name == _shown(name) else "token"
-    elif (isinstance(value, str) or is_number(value)) and _is_credential_name(name) and _is_clear(as_text(value)):
-        yield place, "named like a credential", "", _shown(name)
-    elif isinstance(value, str):
-        if any(map(_is_clear, _USERINFO.findall(value))):
-            yield place, "password in a URL", "", ""
-        for key, paired in _PAIR.findall(value):
-            if _is_credential_name(key) and _is_clear(paired):
-                yield f"{place} ({_shown(key)}=)", "named like a credential", "", _shown(key)
+            if found := _in_value(item, name):
+                finds += _below("[*]", found)
+    elif is_number(value) and _is_credential_name(name):
+        finds.append(("", "named like a credential", "", _shown(name)))
+    return finds
 
 
+def _in_text(text: str, name: str) -> Sequence[_Find]:
+    starts_as_json = text.startswith(("{", "["))
+    if starts_as_json and isinstance(inner := parse_json(text), dict | list):
+        return _in_value(inner, name)
+    if "eyJ" in text and _JWT.search(text):
+        return [("", "JWT", "", name if name == _shown(name) else "token")]
+    if name and _is_credential_name(name) and _is_clear(text):
+        return [("", "named like a credential", "", _shown(name))]
+    finds: list[_Find] = []
+    if "@" in text and any(map(_is_clear, _USERINFO.findall(text))):
+        finds.append(("", "password in a URL", "", ""))
+    if "=" in text:
+        finds += _in_pairs(_PAIR.findall(text), "=")
+    if starts_as_json:
+        finds += _in_pairs([(key, quoted or number) for key, quoted, number in _MEMBER.findall(text)], ":")
+    return finds
+
+
+def _in_pairs(pairs: list[tuple[str, str]], sign: str) -> list[_Find]:
+    return [
+        (f" ({_shown(key)}{sign})", "named like a credential", "", _shown(key))
+        for key, value in pairs
+        if _is_credential_name(key) and _is_clear(value)
+    ]
+
+
+@lru_cache(maxsize=4096)
 def _is_credential_name(name: str) -> bool:
     return bool(_CREDENTIAL_NAME.search(name[-40:])) and not _CURSOR_NAME.search(name)
 
 
 def _is_clear(value: str) -> bool:
-    return any(character.isalnum() for character in _SCHEME.sub("", value).replace(MASK, ""))
+    return any(map(str.isalnum, _SCHEME.sub("", value).replace(MASK, "")))
 
 
+@lru_cache(maxsize=4096)
 def _shown(name: str) -> str:
     """A key may itself be the credential."""
     return name if _PLAIN_NAME.fullmatch(name) and not _JWT.search(name) else "*"

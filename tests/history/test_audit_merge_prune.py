@@ -30,6 +30,19 @@ def test_audit_names_places_and_settings_but_no_value(project):
     assert "clear-" not in everything and "eyJ" not in everything
 
 
+def test_audit_reads_the_starts_of_cut_values_and_fields_that_it_does_not_know(project):
+    cut = {"status": 200, "headers": {}, "bodySize": 99, "bodyStart": '{"user":"a","pwd":"***","password":"clear-'}
+    check = {"ok": True, "actualSize": 99, "actualStart": f"see {JWT}"}
+    masked = line(2, body={"token": "***"})
+    masked["response"]["maskedTypes"] = {"$.token": "string"}
+    store(project, [line(1, response=cut, assertions=[check], later={"apiKey": 12345}), masked])
+    assert [found["place"] for found in project.klaus("history", "audit").expect(4).json] == [
+        "response.bodyStart (password:)",
+        "assertions[*].actualStart",
+        "later.apiKey",
+    ]
+
+
 def test_the_audits_advice_can_be_pasted(project):
     login = get(
         "/reply?Set-Cookie=sid%3Dabcdefgh&hex=" + b'{"token":"issued-token"}'.hex(), capture={"token": "$.token"}
