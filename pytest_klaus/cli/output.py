@@ -92,4 +92,4 @@ def print_text(parts: Iterable["RenderableType"]) -> None:
     console = Output(markup=False, highlight=False, emoji=False, width=None if sys.stdout.isatty() else 10_000)
     with _until_pipe_closes():
         for part in parts:
-            console.print(part, soft_wrap=not hasattr(part, "columns"))
+            console.print(part, soft_wrap=True)

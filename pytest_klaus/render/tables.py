@@ -1,16 +1,18 @@
-"""Tables for a terminal. Every cell is a Text, so that nothing recorded is read as markup."""
+"""Tables for a terminal."""
 
 import sys
 from collections.abc import Iterable
 from datetime import datetime
+from itertools import groupby
+from operator import attrgetter
 from typing import Any
 
-from rich.table import Column, Table
 from rich.text import Text
 
 from pytest_klaus.history.stats import Sample, StepStats
 from pytest_klaus.identity import distinct_titles
 from pytest_klaus.records import JsonObject
+from pytest_klaus.render.columns import Cell, Column, Styled, Table
 from pytest_klaus.render.summary import counts_text
 from pytest_klaus.render.text import clipped, duration, local_time, short_commit, short_id
 from pytest_klaus.runs import Run
@@ -27,20 +29,20 @@ def status_text(status: str, width: int = 0) -> Text:
     return Text.assemble((status.ljust(width), STYLES.get(status, "")))
 
 
-def _table(*columns: Column) -> Table:
-    return Table(*columns, box=None, pad_edge=False, header_style="dim")
+def _status(status: str) -> Cell:
+    return [(status, STYLES.get(status, ""))]
 
 
 def _name(header: str) -> Column:
-    return Column(header, overflow="fold")
+    return Column(header, "name")
 
 
 def _whole(header: str, *, is_number: bool = False) -> Column:
-    return Column(header, no_wrap=True, justify="right" if is_number else "left")
+    return Column(header, "number" if is_number else "whole")
 
 
 def steps_table(fields: list[str], rows: Iterable[JsonObject]) -> Table:
-    table = _table(
+    table = Table(
         *(_whole(name, is_number=name == "durationMs") if name in _UNBROKEN else _name(name) for name in fields)
     )
     for row in rows:
@@ -48,14 +50,14 @@ def steps_table(fields: list[str], rows: Iterable[JsonObject]) -> Table:
     return table
 
 
-def _cell(field: str, value: Any) -> Text:
+def _cell(field: str, value: Any) -> Cell:
     if field == "status":
-        return status_text(value)
+        return _status(value)
     if field == "startedAt":
-        return Text(local_time(datetime.fromisoformat(value)))
+        return local_time(datetime.fromisoformat(value))
     if field == "durationMs" and is_number(value):
-        return Text(f"{value:.1f}")
-    return Text(short_id(value) if field == "runId" else clipped(as_text(value), 300))
+        return f"{value:.1f}"
+    return short_id(value) if field == "runId" else clipped(as_text(value), 300)
 
 
 def runs_table(runs: list[Run]) -> Table:
@@ -63,13 +65,11 @@ def runs_table(runs: list[Run]) -> Table:
     columns += [_whole("took", is_number=True)]
     optional = {"env": [clipped(run.env, 40) for run in runs], "commit": [short_commit(run.git) for run in runs]}
     optional = {header: cells for header, cells in optional.items() if any(cells)}
-    table = _table(*columns, *map(_name, optional))
+    table = Table(*columns, *map(_name, optional))
     for index, run in enumerate(runs):
         cells = [str(run.flow_count), counts_text(run.counts), duration(run.duration_ms)]
         cells += [column[index] for column in optional.values()]
-        table.add_row(
-            Text(short_id(run.run_id)), local_time(run.started_at), status_text(run.status), *map(Text, cells)
-        )
+        table.add_row(short_id(run.run_id), local_time(run.started_at), _status(run.status), *cells)
     return table
 
 
@@ -78,30 +78,28 @@ def stats_table(steps: list[StepStats]) -> Table:
     numbers = [{str(key): count for key, count in step.counts.items()} | {"retried": step.retried} for step in steps]
     counts = {header: key for header, key in counts.items() if key == "passed" or any(row[key] for row in numbers)}
     right = (_whole(header, is_number=True) for header in (*counts, "p50", "p95"))
-    table = _table(_name("step"), *right, _whole("trend"), _whole(""))
-    titles = distinct_titles(step.id.flow._replace(env=None) for step in steps)
+    table = Table(_name("step"), *right, _whole("trend"), _whole(""))
+    titles = distinct_titles(flow._replace(env=None) for flow in {step.id.flow for step in steps})
+    bars = "▁▂▃▄▅▆▇█" if (sys.stdout.encoding or "").lower().startswith("utf") else "_.-~=+*#"
     heading = None
     for step, row in zip(steps, numbers, strict=True):
         if heading != (heading := step.id.flow):
             title, env = clipped(titles[heading._replace(env=None)], 160), clipped(heading.env or "", 40)
-            table.add_row(Text.assemble((title, "bold"), (f" ({env})" if env else "", "dim")))
-        tallies = (Text(f"{row[key]:,}", STYLES.get(key, "") if row[key] else "dim") for key in counts.values())
+            table.add_row([(title, "bold"), (f" ({env})" if env else "", "dim")])
+        tallies = ([(f"{row[key]:,}", STYLES.get(key, "") if row[key] else "dim")] for key in counts.values())
         times = ("" if value is None else duration(value) for value in (step.p50_ms, step.p95_ms))
-        marks = Text(" ".join(mark for mark in ("flaky", "slower") if getattr(step, mark)), "bold yellow")
-        table.add_row(
-            Text(f"  {clipped(step.id.step, 80)}"), *tallies, *times, _trend(step.trend[-_TREND_LENGTH:]), marks
-        )
+        marks = f"{'flaky' if step.flaky else ''} {'slower' if step.slower else ''}".strip()
+        trend = _trend(step.trend[-_TREND_LENGTH:], bars)
+        table.add_row(f"  {clipped(step.id.step, 80)}", *tallies, *times, trend, [(marks, "bold yellow")])
     return table
 
 
-def _trend(samples: list[Sample]) -> Text:
+def _trend(samples: list[Sample], bars: str) -> list[Styled]:
     """Bars from zero up, so that jitter looks like jitter. An execution that did not pass is an x."""
-    bars = "▁▂▃▄▅▆▇█" if (sys.stdout.encoding or "").lower().startswith("utf") else "_.-~=+*#"
-    longest = max((sample.duration_ms for sample in samples if sample.status == "passed"), default=0) or 1
-    marks = (
-        (bars[round(sample.duration_ms / longest * 7)], "cyan")
-        if sample.status == "passed"
-        else ("x", STYLES[sample.status])
-        for sample in samples
-    )
-    return Text.assemble(*marks)
+    longest = max([sample.duration_ms for sample in samples if sample.status == "passed"], default=0) or 1
+    return [
+        ("".join([bars[round(sample.duration_ms / longest * 7)] for sample in alike]), "cyan")
+        if status == "passed"
+        else ("x" * len(list(alike)), STYLES[status])
+        for status, alike in groupby(samples, attrgetter("status"))
+    ]
