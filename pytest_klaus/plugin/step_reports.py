@@ -8,6 +8,7 @@ import pytest
 MARK = "klaus_step"
 
 # Each takes any report for a whole test: they would count a failure twice, or call a flow skipped for one step.
+# So do the classes of pytest-html, whose names are too common to go by.
 _MISREADERS = {"Session", "LogXML", "LFPlugin", "StepwisePlugin"}
 _NAME = "klaus-step-reports"
 
@@ -47,7 +48,8 @@ class StepReports:
         for implementation in self._config.hook.pytest_runtest_logreport.get_hookimpls():
             plugin = implementation.plugin
             is_wrapper = implementation.wrapper or implementation.hookwrapper
-            if not is_wrapper and (type(plugin).__name__ in _MISREADERS or (plugin is terminal and is_quiet)):
+            misreads = type(plugin).__name__ in _MISREADERS or type(plugin).__module__.startswith("pytest_html.")
+            if not is_wrapper and (misreads or (plugin is terminal and is_quiet)):
                 implementation.function = _without_steps(implementation.function)  # type: ignore[misc]
 
 

@@ -164,3 +164,26 @@ def test_har(project):
         assert entry["time"] == sum(entry["timings"].values()) and {"startedDateTime", "cache"} <= entry.keys()
         assert shared | {"method", "url", "queryString"} <= entry["request"].keys()
         assert shared | {"status", "statusText", "content", "redirectURL"} <= entry["response"].keys()
+
+
+@pytest.mark.parametrize(
+    "options, start",
+    [
+        (["-o", "run.html"], "<!doctype html>"),
+        (["-o", "RUN.HAR"], '{"log":'),
+        (["-o", "run.sh"], "#!/bin/sh"),
+        (["--format", "curl", "-o", "run.html"], "#!/bin/sh"),
+    ],
+    ids=str,
+)
+def test_the_suffix_chooses_the_format_unless_one_is_named(project, options, start):
+    store(project, [line(1)])
+    project.klaus("history", "export", *options).expect(0)
+    assert project.read(options[-1]).lower().startswith(start)
+
+
+def test_har_says_that_a_response_came_from_another_url(project):
+    store(project, [line(1, redirects=["http://api.test/a", "http://api.test/b"]), line(1, "direct")])
+    redirected, direct = project.klaus("history", "export", "--format", "har").expect(0).json["log"]["entries"]
+    assert redirected["comment"].endswith("after redirects to http://api.test/a, http://api.test/b")
+    assert direct["comment"] == "orders / direct: passed"

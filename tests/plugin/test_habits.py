@@ -71,6 +71,15 @@ def test_selection_by_keyword_marker_and_last_failure(mixed):
     assert mixed.lines()[-1]["flow"] == "bad"
 
 
+def test_each_of_many_tags_is_a_registered_marker(project):
+    project.write("pytest.ini", project.read("pytest.ini") + "markers = own: the user's\n")
+    project.write("test_z.py", "import pytest\n@pytest.mark.own\n@pytest.mark.tag3\ndef test_z():\n    pass\n")
+    for number in range(20):
+        project.flow(f"f{number}", get("/echo"), tags=[f"tag{number}"])
+    result = project.pytest("--strict-markers", "-Werror", "-m", "tag3 or tag19").expect(0)
+    assert last_line(result) == "3 passed, 18 deselected"
+
+
 def test_a_tag_never_acts_as_a_marker(project):
     project.flow("a", failing(), tags=["skip", "xfail", "timeout", "_x", "p:1", "two words"])
     assert last_line(project.pytest("--strict-markers", "-Werror", "-p", "timeout", "-k", "p:1")) == "1 failed"
@@ -158,6 +167,42 @@ def test_an_editor_that_keeps_the_first_report_sees_the_failure(mixed):
     mixed.pytest("-p", "vscode_pytest", "-k", "bad").expect(1)
     ((step, outcome, text),) = reports(mixed)
     assert (step, outcome, "expected 200, got 500" in text) == (None, "failed", True)
+
+
+def test_an_editor_that_shows_only_the_exception_gets_the_place_of_a_broken_flow(project):
+    project.write("flows/a.yaml", "name: a\nsteps:\n  - name: s\n    request: {method: GET, url: x, heders: {}}\n")
+    project.write(
+        "conftest.py",
+        """
+        def pytest_exception_interact(call):
+            with open("shown.txt", "w", encoding="utf-8") as file:
+                file.write(call.excinfo.exconly())
+        """,
+    )
+    assert project.pytest("--collect-only").code == 2
+    assert re.search(r"a\.yaml:4\b.*heders", project.read("shown.txt"))
+
+
+@pytest.mark.parametrize("options", [[], ["--self-contained-html", "-v"], ["-p", "xdist", "-n1"]], ids=str)
+def test_pytest_html_sees_one_test_per_flow(mixed, options):
+    pytest.importorskip("pytest_html")
+    plugins = ["-p", "pytest_metadata.plugin", "-p", "pytest_html.plugin"]
+    mixed.pytest(*plugins, "--html=report.html", *options).expect(1)
+    page = mixed.read("report.html")
+    counts = dict(re.findall(r'<span class="(failed|passed|skipped)">(\d+) ', page))
+    assert counts == {"failed": "1", "passed": "1", "skipped": "0"}
+    assert "expected 200, got 500" in page
+
+
+def test_a_failing_row_shows_its_values_masked(project):
+    rows = [
+        {"code": 200, "user": "ann", "password": "first-secret"},
+        {"code": 500, "user": "bob", "password": "hush-2"},
+    ]
+    project.flow("a", get("/reply?status={{code}}", "read", 200), data=rows, secrets=["password"])
+    for text in (project.pytest("-vv").expect(1).text, project.run("--text").expect(4).text):
+        assert 'row 2: {"code":500,"user":"bob","password":"***"}' in text
+        assert not re.search("hush-2|first-secret|row 1", text)
 
 
 def test_teamcity_sees_one_test_per_flow(mixed):
