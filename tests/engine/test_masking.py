@@ -68,7 +68,7 @@ def test_nothing_that_is_emitted_holds_a_secret(shared_project, tmp_path_factory
     project = Project(tmp_path_factory.mktemp("leaks"), shared_project.api)
     from_os, from_option, from_auth, from_server = planted
     echoes = {name: [encode(secret) for secret in planted] for name, encode in ENCODINGS.items()}
-    project.api.documents["/document"] = lambda _: {"token": from_server, from_os: echoes}
+    project.api.documents["/document"] = lambda n: {"token": from_server, from_os: echoes, f"new {n}": planted}
     project.env |= {"PLANTED": from_os, "PLANTED_AUTH": from_auth}
     project.config(secrets=["token", "given"], mask={"reveal": ["PLANTED_AUTH"]})
     sent = {"query": {"data": ["{{env.PLANTED}}", "{{given}}"], "say": "{{token}}"}}
@@ -109,13 +109,22 @@ def test_nothing_that_is_emitted_holds_a_secret(shared_project, tmp_path_factory
         project.klaus("history", "export", "latest", "--format", kind).expect(0).text
         for kind in ("curl", "har", "html")
     ]
+    # A command that crashed would leak nothing, so each must end as it should.
+    queries = [
+        ("history", "show", "latest", "--errors", 0),
+        ("history", "show", "latest", "--step", "deliver", 0),
+        ("diff", "--all", 4),
+    ]
     emitted += [
-        project.klaus(*command, "--text").text
-        for command in (["history", "show", "latest", "--errors"], ["diff", "--all"])
+        project.klaus(*command, form).expect(code).text for *command, code in queries for form in ("--text", "--json")
     ]
     with running_ui(project) as ui:
-        page = ui.get("/runs/latest").text
-        emitted += [page, *(ui.get(link).text for link in re.findall(r'href="(/runs/[^"]+/steps/[^"]+)"', page))]
+        page = ui.get("/runs/latest")
+        links = set(re.findall(r'href="(/runs/[^"]+/steps/[^"]+)"', page.text))
+        pages = [page, ui.get("/compare"), *map(ui.get, links)]
+    assert len(links) >= len(steps) and {page.status_code for page in pages} == {200}
+    emitted += [page.text for page in pages]
+    assert all(emitted)
     written = [path for path in project.folder.rglob("*") if path.is_file() and path.suffix != ".yaml"]
     everything = "\n".join(emitted + [path.read_text(encoding="utf-8") for path in written])
     assert len(project.lines() + project.lines("errors")) == 4 * len(steps)
