@@ -2,7 +2,7 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from benchmarks import flows, history, masking
+from benchmarks import flows, history, large, masking, reports
 from benchmarks.measuring import Stopwatch
 
 SUITES = {
@@ -12,6 +12,11 @@ SUITES = {
     "idle": flows.without_flows,
     "history": history.queries,
     "masking": masking.linearity,
+    "secrets": masking.many_secrets,
+    "tags": flows.many_tags,
+    "loop": flows.long_loop,
+    "large": large.responses,
+    "reports": reports.over_history,
 }
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description="Prints the table of docs/benchmarks.md.")

@@ -10,6 +10,7 @@ from benchmarks.server import running_server
 FLOWS = 200
 READS = 9
 JOBS = 32
+TAGGED_FLOWS = 5000
 CI_VARIABLES = {f"CI_SETTING_{number}": "some value" for number in range(60)}
 
 _PYTEST = ["-m", "pytest", "-q"]
@@ -39,6 +40,23 @@ _READ_STEP = """\
         - {path: $.id, equals: %(item)d}
         - {path: $.name, contains: item}
 """
+_LOOP = """\
+name: loop
+steps:
+  - name: read
+    forEach: %(items)s
+    request:
+      method: GET
+      url: "{{baseUrl}}/items/{{item}}"
+      headers: {Authorization: "Bearer {{env.SHOP_PASSWORD}}"}
+    assert: {status: 200}
+"""
+_TAGGED = """\
+name: flow %(flow)d
+tags: [tag%(tag)d]
+steps:
+  - {name: read, request: {method: GET, url: "http://127.0.0.1/"}}
+"""
 _MODULE = """\
 import os
 
@@ -66,7 +84,7 @@ def _filled(login: str, read: str, flow: int) -> str:
     return login % {"flow": flow} + "".join(read % {"item": flow * READS + step} for step in range(READS))
 
 
-def _project(folder: Path, files: dict[str, str]) -> Path:
+def write_project(folder: Path, files: dict[str, str]) -> Path:
     folder.mkdir()
     for name, text in (files | {"pytest.ini": "[pytest]\n", "empty.py": ""}).items():
         (folder / name).write_text(text, encoding="utf-8")
@@ -77,13 +95,13 @@ def as_flows(folder: Path, url: str, count: int, *options: str) -> Command:
     files = {f"{flow:04}.yaml": _filled(_LOGIN_STEP, _READ_STEP, flow) for flow in range(count)}
     arguments = [*_PYTEST, "-p", "klaus", f"--klaus-var=baseUrl={url}", *options]
     return Command(
-        _project(folder, files), arguments, f"{count * (READS + 1):,} steps ({count * (READS + 1):,} passed)"
+        write_project(folder, files), arguments, f"{count * (READS + 1):,} steps ({count * (READS + 1):,} passed)"
     )
 
 
 def _as_python(folder: Path, url: str) -> Command:
     tests = "".join(_filled(_LOGIN_CODE, _READ_CODE, flow) for flow in range(FLOWS))
-    project = _project(folder, {"test_api.py": f"{_MODULE}URL = {url!r}\n{tests}"})
+    project = write_project(folder, {"test_api.py": f"{_MODULE}URL = {url!r}\n{tests}"})
     return Command(project, _WITH_EMPTY_PLUGIN, f"{FLOWS} passed")
 
 
@@ -116,9 +134,33 @@ def growth(folder: Path, stopwatch: Stopwatch) -> Iterator[Figure]:
     yield Figure("memory with 180 MB of response bodies", large.mebibytes / few.mebibytes, None, source=source)
 
 
+def long_loop(folder: Path, stopwatch: Stopwatch) -> Iterator[Figure]:
+    with running_server() as url:
+
+        def looping(passes: int) -> Command:
+            project = write_project(folder / str(passes), {"loop.yaml": _LOOP % {"items": list(range(passes))}})
+            arguments = [*_PYTEST, "-p", "klaus", f"--klaus-var=baseUrl={url}"]
+            return Command(project, arguments, f"{passes:,} steps ({passes:,} passed)")
+
+        few, many = stopwatch.compare(looping(1000), looping(10_000))
+    yield ratio("a loop of 10,000 passes, against 1,000", many, few, 11)
+    source = f"{many.mebibytes:.0f} against {few.mebibytes:.0f} MiB"
+    yield Figure("its memory, likewise", many.mebibytes / few.mebibytes, None, source=source)
+
+
+def many_tags(folder: Path, stopwatch: Stopwatch) -> Iterator[Figure]:
+    def collecting(name: str, tags: int) -> Command:
+        files = {f"{flow:04}.yaml": _TAGGED % {"flow": flow, "tag": flow % tags} for flow in range(TAGGED_FLOWS)}
+        arguments = [*_PYTEST, "-p", "klaus", "--collect-only", "--strict-markers"]
+        return Command(write_project(folder / name, files), arguments, f"{TAGGED_FLOWS} tests collected")
+
+    own, shared = stopwatch.compare(collecting("a", TAGGED_FLOWS), collecting("b", 1))
+    yield ratio(f"collecting {TAGGED_FLOWS:,} flows with a tag each, against one tag for all", own, shared, 1.2)
+
+
 def without_flows(folder: Path, stopwatch: Stopwatch) -> Iterator[Figure]:
     files = {"test_a.py": "def test_a():\n    assert True\n", "compose.yaml": "services:\n  db:\n    image: postgres\n"}
-    project = _project(folder / "a", files)
+    project = write_project(folder / "a", files)
     loaded, absent = (Command(project, words, "1 passed") for words in ([*_PYTEST, "-p", "klaus"], _WITH_EMPTY_PLUGIN))
     ours, theirs = stopwatch.compare(loaded, absent, times=12)
     yield Figure("added to a run without flows", (ours.seconds - theirs.seconds) * 1000, 15, "ms", f"of {theirs}")

@@ -14,7 +14,7 @@ RUNS_PER_DAY = 10
 FLOWS = 50
 STEPS = 10
 
-_PARSE_ALL = """
+PARSE_ALL = """
 import glob, json
 count = 0
 for name in glob.glob(".klaus/history/*.jsonl"):
@@ -35,7 +35,7 @@ with subprocess.Popen(command, stdout=subprocess.PIPE, encoding="utf-8") as ui:
 """
 
 
-def _line(dice: random.Random, run_id: str, moment: datetime, flow: int, step: int) -> str:
+def step_line(dice: random.Random, run_id: str, moment: datetime, flow: int, step: int) -> str:
     item = dice.randrange(10**6)
     has_passed = dice.random() > 0.01
     body = {"id": item, "name": f"item {item}", "tags": ["new", "sale"], "price": 4.5, "text": "tea " * 55}
@@ -74,7 +74,7 @@ def write_history(project: Path, days: int) -> list[str]:
             for hour, run_id in enumerate(of_the_day):
                 for index in range(FLOWS * STEPS):
                     moment = morning + timedelta(hours=hour, milliseconds=100 * index)
-                    file.write(_line(dice, run_id, moment, *divmod(index, STEPS)))
+                    file.write(step_line(dice, run_id, moment, *divmod(index, STEPS)))
         run_ids += reversed(of_the_day)
     return run_ids
 
@@ -88,7 +88,7 @@ def queries(folder: Path, stopwatch: Stopwatch) -> Iterator[Figure]:
         return Command(where, ["-m", "pytest_klaus", "history", *arguments], expected)
 
     parsing, listing, longer_listing, showing, counting, page = stopwatch.compare(
-        Command(project, ["-c", _PARSE_ALL], str(DAYS * RUNS_PER_DAY * FLOWS * STEPS)),
+        Command(project, ["-c", PARSE_ALL], str(DAYS * RUNS_PER_DAY * FLOWS * STEPS)),
         history(project, newest),
         history(older, newest),
         history(project, oldest, "show", oldest),

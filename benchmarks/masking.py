@@ -39,3 +39,31 @@ def linearity(folder: Path, stopwatch: Stopwatch) -> Iterator[Figure]:
 
     small, large = (min(cost(size) for _ in range(stopwatch.rounds)) for size in (1, 10))
     yield ratio(f"masking {SECRETS} secrets in 10 MiB, against 1 MiB", large, small, None)
+
+
+def many_secrets(folder: Path, stopwatch: Stopwatch) -> Iterator[Figure]:
+    from pytest_klaus.engine.masking import mask_text
+    from pytest_klaus.engine.secrets import Secrets
+
+    dice = random.Random(1)
+    pins = [str(pin) for pin in dice.sample(range(10**5, 10**6), 20_000)]
+    items = [{"id": dice.randrange(10**4), "name": f"item {number}", "price": 4.5} for number in range(25)]
+    text = json.dumps({"pin": pins[0], "items": items})
+
+    def knowing(count: int) -> Secrets:
+        secrets = Secrets()
+        for pin in pins[:count]:
+            secrets.add(pin)
+        return secrets
+
+    def cost(secrets: Secrets) -> Cost:
+        started = time.perf_counter()
+        masked = [mask_text(text, secrets) for _ in range(1000)]
+        seconds = time.perf_counter() - started
+        assert masked[-1].count("***") == 1
+        return Cost(seconds, 0)
+
+    contenders = knowing(200), knowing(len(pins))
+    rounds = [[cost(secrets) for secrets in contenders] for _ in range(3 * stopwatch.rounds)]
+    few, many = map(min, zip(*rounds, strict=True))
+    yield ratio(f"masking with {len(pins):,} six-digit secrets, against 200", many, few, 1.5)

@@ -52,6 +52,7 @@ class Command:
     arguments: list[str]
     expected: str
     variables: dict[str, str] = field(default_factory=dict)
+    exit_code: int = 0
 
     def cost(self) -> Cost:
         with tempfile.TemporaryFile() as output:
@@ -63,7 +64,7 @@ class Command:
             process.returncode = os.waitstatus_to_exitcode(status)
             output.seek(0)
             text = output.read().decode("utf-8", "replace")
-        if process.returncode or self.expected not in text:
+        if process.returncode != self.exit_code or self.expected not in text:
             sys.exit(f"{' '.join(self.arguments)} did not end well with {self.expected!r}:\n{text[-3000:]}")
         return Cost(seconds, usage.ru_maxrss * _MAXRSS_BYTES / 2**20)
 

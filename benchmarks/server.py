@@ -4,6 +4,7 @@ import asyncio
 import secrets
 import subprocess
 import sys
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -18,6 +19,16 @@ def running_server(delay_ms: int = 0, padding_bytes: int = 200) -> Iterator[str]
             process.kill()
 
 
+def _catalogue(megabytes: int) -> str:
+    """Items of 125 bytes. The time of the whole, and a view count in one item of a hundred, differ at each call."""
+    views = secrets.randbelow(9000) + 1000
+    item = (
+        '{"id":%6d,"name":"item %6d","price":%d.25,"tags":["new","sale"],"views":%d,"note":"a tea of the second flush"}'
+    )
+    items = (item % (n, n, 100 + n % 900, 1000 if n % 100 else views) for n in range(megabytes * 8000))
+    return f'{{"at":{time.time()},"items":[{",".join(items)}]}}'
+
+
 async def _serve(delay_ms: int, padding_bytes: int) -> None:
     from aiohttp import web
 
@@ -26,6 +37,8 @@ async def _serve(delay_ms: int, padding_bytes: int) -> None:
             await asyncio.sleep(delay_ms / 1000)
         if request.method == "POST":
             return web.json_response({"token": secrets.token_hex(16), "user": (await request.json())["user"]})
+        if request.path.startswith("/catalogue/"):
+            return web.Response(text=_catalogue(int(request.path.rpartition("/")[2])), content_type="application/json")
         number = int(request.path.rpartition("/")[2])
         item = {"id": number, "name": f"item {number}", "tags": ["a", "b"], "text": "x" * padding_bytes}
         return web.json_response(item, status=200 if "Authorization" in request.headers else 401)
