@@ -1,7 +1,9 @@
 """A step's recent passes: what noise is learnt from, and what a failure is compared with."""
 
+import gc
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from datetime import datetime
 from itertools import chain
 from typing import Any, NamedTuple
@@ -100,6 +102,19 @@ def _trimmed(passes: list[Entry]) -> list[Entry]:
     return passes
 
 
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """With large bodies the cycle collector would take a third of the time, and JSON has no cycles to find."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+@_collector_paused()
 def since_last_pass(
     passes: RecentPasses, record: StepRecord, fit_to_show: Callable[[StepRecord], StepRecord] = lambda record: record
 ) -> LastPass | None:
