@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from pytest_klaus.engine.scope import Scope
+from pytest_klaus.engine.settings import number
 from pytest_klaus.errors import StepError
 from pytest_klaus.flow.model import Step
 from pytest_klaus.language import template
@@ -53,7 +54,7 @@ class Passes:
         own = define(step.vars, {}, scope) if reads_own_names(step.loop_condition, step) else None
         if not (own or scope).judge(step.loop_condition).holds:
             return None
-        if self.number > (limit := step.max_loops):
+        if self.number > (limit := number(step.max_loops, own or scope)):
             raise StepError(f"{step.loop_condition} still holds after {limit:,} passes; if it should, raise maxLoops")
         own = own or define(step.vars, {}, scope)
         self.is_over = False

@@ -12,6 +12,7 @@ from pytest_klaus.engine.context import Context
 from pytest_klaus.engine.interrupts import Stops
 from pytest_klaus.engine.journal import Caller, Held, Journal
 from pytest_klaus.engine.loops import Passes, evaluate, reads_own_names
+from pytest_klaus.engine.settings import with_numbers
 from pytest_klaus.engine.steps import action_for
 from pytest_klaus.engine.steps.base import Action
 from pytest_klaus.engine.steps.flow import FlowAction, InnerOutcome
@@ -137,6 +138,7 @@ class Runner:
         if self._is_interrupted(step):
             raise Stopped
         self._stop_of(step).check()
+        attempt.step = with_numbers(step, scope)
         return self._context if scope is self._scope else self._context.with_scope(scope)
 
     def _skip_if_due(self, attempt: Attempt, *, by_condition: bool) -> None:

@@ -15,7 +15,7 @@ CONDITION_IS_FALSE = "the condition is false"
 
 def never_captured(step: Step, flow: Flow, capturable: Set[str], scope: Scope) -> str | None:
     """For an `always` step: there is nothing to clean up if the step that would have made it never did."""
-    used = {part for name in flow.step_variables[step.name] for part in (name, name.partition(".")[0])}
+    used = {part for name in flow.step_requirements[step.name] for part in (name, name.partition(".")[0])}
     if step.condition and not step.has_expression_as_condition and (name := parse_condition(step.condition).capture):
         used.add(name)
     own = {*step.capture, *step.collect, *step.own_names}

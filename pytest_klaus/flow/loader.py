@@ -44,6 +44,8 @@ class Flow:
     needs: list["Flow"]
     rows: list[Row]
     step_variables: dict[str, frozenset[str]]
+    # Without those that a step only asks about, with `default` or `is defined`. Only for steps with `always`.
+    step_requirements: dict[str, frozenset[str]]
     # All that its steps, its `vars` and its settings read.
     variables: frozenset[str]
     secret_names: frozenset[str]
@@ -113,6 +115,7 @@ class _FlowReader:
         self._problems: list[Problem] = []
         self._step_variables: dict[str, frozenset[str]] = {}
         self._secret_names: set[str] = set()
+        self._step_requirements: dict[str, frozenset[str]] = {}
         self._inner: dict[str, Flow] = {}
 
     def read(self) -> Flow:
@@ -147,6 +150,7 @@ class _FlowReader:
             needs,
             rows,
             self._step_variables,
+            self._step_requirements,
             variables.union(*self._step_variables.values()),
             frozenset(self._secret_names),
             frozenset(earlier.captured),
@@ -187,7 +191,9 @@ class _FlowReader:
         nodes = [node for key, node in written.node.value.items() if key in _TEMPLATED_KEYS]
         nodes += [written.node.value["if"]] if written.has_expression_as_condition else []
         variables = {name for node in nodes for name in named_variables(node, self._problems)}
-        step = written
+        step, optional = written, set[str]()
+        if written.always:
+            optional = variables - {name for node in nodes for name in named_variables(node, [], required_only=True)}
         if step.checks:
             step = replace(step, checks=self._with_schema(step.checks))
         if step.retry and step.retry.abort_if:
@@ -211,6 +217,8 @@ class _FlowReader:
             self._problems += misplaced(written, step.kind)
             self._problems += misplaced(_collect_as_capture(written), step.kind) if step.collect else ()
         self._step_variables[step.name] = frozenset(variables)
+        if written.always:
+            self._step_requirements[step.name] = frozenset(variables - optional)
         return step
 
     def _inner_flow(self, step: Step, inner: Flow) -> set[str]:

@@ -144,3 +144,21 @@ def test_cleanup_deletes_what_was_collected_before_the_failure(flows):
 def test_a_mistake_is_found_at_load_time(flows, keys, words):
     flows.flow("a", get("/echo", **keys))
     assert words in flows.problems()
+
+
+def test_numbers_of_a_step_may_be_templates(flows):
+    poll = get("/count/{{item}}", check={"body": [{"path": "$.count", "equals": 3}]}, forEach=[2, 1])
+    flows.flow("a", poll | {"retry": {"count": "{{item}}", "intervalMs": 0}})
+    flows.flow(
+        "b", get("/echo", "spin", maxLoops="{{limit}}", **{"while": "{{more}}"}), vars={"more": True, "limit": 2}
+    )
+    flows.run()
+    assert [(line["attempts"], line["status"]) for line in flows.lines()[:2]] == [(3, "passed"), (2, "failed")]
+    assert "after 2 passes" in flows.errors()["spin"]
+
+
+def test_cleanup_that_only_asks_about_a_capture_still_runs(flows):
+    tidy = get("/echo/{{ id | default('none') }}", "tidy", always=True)
+    flows.flow("a", failing(), get("/count", capture={"id": "$.count"}), tidy)
+    flows.run()
+    assert flows.api.paths[-1] == "/echo/none"
