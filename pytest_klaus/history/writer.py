@@ -25,9 +25,12 @@ def append_line(path: str | Path, line: bytes) -> None:
         descriptor = open_private(path)
         try:
             with locked(descriptor):
-                unwritten = memoryview(b"%b%b\n" % (b"\n" if _ends_torn(descriptor) else b"", line))
-                while unwritten:
-                    unwritten = unwritten[os.write(descriptor, unwritten) :]
+                start = b"\n" if _ends_torn(descriptor) else b""
+                # A long line is not copied for the sake of its ending.
+                for piece in (start, line, b"\n") if len(line) > 2**24 else (b"%b%b\n" % (start, line),):
+                    unwritten = memoryview(piece)
+                    while unwritten:
+                        unwritten = unwritten[os.write(descriptor, unwritten) :]
                 was_pruned = os.fstat(descriptor).st_nlink == 0 and not _is_same_file(descriptor, path)
         finally:
             os.close(descriptor)
