@@ -20,7 +20,7 @@ UNMASKED_FIELDS: Final = frozenset(
     {"v", "run_id", "flow", "step", "file", "env", "git", "started_at", "duration_ms", "status", "iteration", "loop"}
     | {"kind", "body_kind", "method", "ok", "attempts", "close_code", "binary"}
     # Of values that were left out, and taken after masking.
-    | {"body_size", "text_size", "data_size", "expected_size", "actual_size", "message_size"}
+    | {"body_size", "captures_size", "text_size", "data_size", "expected_size", "actual_size", "message_size"}
     | {"body_sha256", "text_sha256", "data_sha256"}
     # Masked once, as the flow starts: a secret that is learnt later must not change who the flow is.
     | {"param"}
@@ -152,6 +152,9 @@ class StepRecord(Recorded):
     response: Annotated[RecordedResponse | None, doc("What came back.")] = None
     events: Annotated[list[RecordedEvent] | None, doc("The events of an SSE step.")] = None
     assertions: Annotated[list[RecordedAssertion], doc("One result per matcher.")] = always_written([])
+    captures: Annotated[dict[str, Any] | None, doc("What it captured, and what this pass added to collect.")] = None
+    captures_size: Annotated[int | None, doc("In place of captures over history.maxBodyBytes: their size.")] = None
+    captures_start: Annotated[str | None, doc("In place of captures over history.maxBodyBytes: their start.")] = None
     attempts: Annotated[int | None, doc("How often a step with retry was tried.")] = None
     redirects: Annotated[list[str] | None, doc("The URLs followed.")] = None
     close_code: Annotated[int | None, doc("The code that the WebSocket's peer closed with.")] = None
@@ -163,7 +166,7 @@ class StepRecord(Recorded):
     iteration: Annotated[int | None, doc("The data row, from 1.")] = None
     param: Annotated[str | None, doc("The id of the fixture parameters that the flow ran with.")] = None
     loop: Annotated[int | None, doc("The pass of a loop, from 1.")] = None
-    kind: Annotated[str, doc("The kind of step: http, sse or ws.")] = ""
+    kind: Annotated[str, doc("The kind of step: http, sse, ws, flow, call or check.")] = ""
 
     def __post_init__(self) -> None:
         """Older lines, and the TypeScript tool's, have no `kind`."""

@@ -20,7 +20,7 @@ from pytest_klaus.values import ABSENT, dump_json
 
 R = TypeVar("R", bound=Recorded)
 
-# An `actual` repeats a part of the body, so a large one is left out even if no limit is set.
+# An `actual` or a capture repeats a part of the body, so a large one is left out even if no limit is set.
 MAX_ACTUAL_BYTES: Final = 2**16
 _START_BYTES = 1024
 # A status or a count is shorter than what would stand in for it.
@@ -29,7 +29,7 @@ _MAX_KEPT_NUMBER_BYTES = 40
 # The fields that history.maxBodyBytes limits, each with the value that stands for "not there".
 # For a field `x`, its record has `x_size` and `x_start`, and `x_sha256` if `diff` compares it.
 _LIMITED: Final[dict[type[Recorded], dict[str, Any]]] = {
-    StepRecord: {},
+    StepRecord: {"captures": None},
     RecordedRequest: {"body": ABSENT},
     RecordedResponse: {"body": ABSENT, "text": None},
     RecordedEvent: {"data": ABSENT},
@@ -70,6 +70,8 @@ def limited(masked: StepRecord, max_bytes: int | None, like: StepRecord | None =
     """`like` is the same step as stored, with less masked. Its sizes and hashes are kept, to compare with history."""
     changes: dict[str, Any] = {"assertions": [_limited_result(result, max_bytes) for result in masked.assertions]}
     if max_bytes is None:
+        if masked.captures:
+            changes |= _left_out(masked, "captures", MAX_ACTUAL_BYTES)
         return replace(masked, **changes)
     for name, side in masked.sides.items():
         changes[name] = _limited(side, max_bytes, getattr(like, name, None))

@@ -121,10 +121,8 @@ def indented(value: Any, *, sort_keys: bool = False) -> str:
 
 
 def as_text(value: Any) -> str:
-    """Text as it is, a number as in `plain_text`, and anything else as the JSON that is sent or stored."""
-    if isinstance(value, str):
-        return value
-    return compact(digits.shortest(value) if isinstance(value, float) else value)
+    """Text as it is, and anything else as the JSON that is sent or stored."""
+    return value if isinstance(value, str) else compact(value)
 
 
 def plain_text(value: Any) -> str:

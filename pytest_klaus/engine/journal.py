@@ -78,10 +78,7 @@ class Journal:
             self.results.append(result)
 
     def _entry(self, attempt: Attempt, callers: tuple[Caller, ...]) -> tuple[StepRecord, StepResult]:
-        record, evidence = self._recorder.record(attempt)
-        if callers or attempt.loop:
-            for named in (record, *([evidence.record] if evidence else [])):
-                named.step, named.loop = _name_and_pass(attempt, callers)
+        record, evidence = self._recorder.record(attempt, *_name_and_pass(attempt, callers))
         if evidence:
             self._failures += 1
             if self._failures > _FAILURES_WITH_EXCHANGE and record.loop:
@@ -101,6 +98,8 @@ class Journal:
 
 def _name_and_pass(attempt: Attempt, callers: tuple[Caller, ...]) -> tuple[str, int | None]:
     """A line has one pass, the innermost. Those of the loops around it go into its name."""
+    if not callers:
+        return attempt.step.name, attempt.loop
     levels = [*((caller.name, caller.loop) for caller in callers), (attempt.step.name, attempt.loop)]
     innermost = max((index for index, (_, loop) in enumerate(levels) if loop), default=0)
     names = (

@@ -14,7 +14,7 @@ from pytest_klaus.engine.secret_numbers import behind_exponents
 from pytest_klaus.engine.secrets import Secrets, Span, merged
 from pytest_klaus.language.jsonpath import SoleMatch
 from pytest_klaus.records import CREDENTIAL_HEADERS, MASK, UNMASKED_FIELDS, Recorded, RecordedMessage, StepRecord
-from pytest_klaus.values import as_text
+from pytest_klaus.values import plain_text
 
 R = TypeVar("R", bound=Recorded)
 
@@ -109,7 +109,7 @@ def _collect(values: Any, texts: list[str], search: Callable[[list[str]], None])
 
 
 def _number_text(number: float) -> str:
-    return str(number) if isinstance(number, int) else as_text(number)
+    return str(number) if isinstance(number, int) else plain_text(number)
 
 
 def _replacements(texts: list[str], secrets: tuple[Secrets, ...]) -> dict[str, str]:

@@ -2,18 +2,23 @@
 
 from collections.abc import Set
 from itertools import islice
+from typing import Any
 
 from msgspec.structs import replace
 
+from pytest_klaus.credentials import is_credential_name
 from pytest_klaus.engine import masking
 from pytest_klaus.engine.attempt import Attempt
 from pytest_klaus.engine.context import Context
 from pytest_klaus.engine.execution import Evidence
+from pytest_klaus.engine.secret_forms import MIN_LENGTH
 from pytest_klaus.engine.secrets import Secrets
 from pytest_klaus.errors import Place
+from pytest_klaus.flow.requests import Capture
 from pytest_klaus.masked_values import types_in_doubt
 from pytest_klaus.records import CREDENTIAL_HEADERS, MASK, VERSION, Git, StepRecord, timestamp
 from pytest_klaus.size_limits import limited
+from pytest_klaus.values import leaves
 
 _MAX_MASKED_TYPES = 20
 
@@ -26,24 +31,26 @@ class Recorder:
         self._git = git
         self._secrets = secrets
         self._hidden_headers = {name.lower() for name in context.case.config.mask.headers}
+        # What was captured from a cookie or a credential header, in case a `flow` step passes it on.
+        self._credentials: set[str] = set()
         self._max_bytes = context.case.config.history.max_body_bytes
 
-    def record(self, attempt: Attempt) -> tuple[StepRecord, Evidence | None]:
+    def record(self, attempt: Attempt, name: str, loop: int | None) -> tuple[StepRecord, Evidence | None]:
         """The record, and for a step that went wrong, the evidence for its failure text."""
-        raw = self._unmasked(attempt)
+        raw = self._unmasked(attempt, name, loop)
         if self._hidden_headers:
             self._learn(raw, attempt, self._hidden_headers, self._secrets)
         record = self._masked(raw, attempt, self._hidden_headers, self._secrets)
         record = limited(record, self._max_bytes)
         return record, self._evidence(raw, attempt, record) if raw.went_wrong else None
 
-    def _unmasked(self, attempt: Attempt) -> StepRecord:
+    def _unmasked(self, attempt: Attempt, name: str, loop: int | None) -> StepRecord:
         case, step = self._context.case, attempt.step
         record = StepRecord(
             v=VERSION,
             run_id=self._run_id,
             flow=case.flow.name,
-            step=step.name,
+            step=name,
             started_at=timestamp(attempt.started_at),
             duration_ms=attempt.action.duration_ms,
             status=attempt.status,
@@ -56,10 +63,36 @@ class Recorder:
             git=self._git,
             iteration=case.iteration,
             param=self._param,
+            loop=loop,
             kind=step.kind,
         )
         attempt.action.describe(record)
+        if attempt.captures or attempt.collected:
+            record.captures = self._captures(attempt)
         return record
+
+    def _captures(self, attempt: Attempt) -> dict[str, Any]:
+        step, shown = attempt.step, {}
+        for name, value in (attempt.captures | attempt.collected).items():
+            source = step.capture.get(name) or step.collect[name]
+            values = value if name in attempt.collected else [value]
+            if not isinstance(source, str) and self._is_credential(source, values):
+                self._credentials.update(item for item in values if isinstance(item, str))
+                value = MASK
+            elif step.flow and not self._credentials.isdisjoint(leaves(value)):
+                value = MASK
+            shown[name] = value
+        return shown
+
+    def _is_credential(self, source: Capture, values: list[Any]) -> bool:
+        """A regex can also cut a piece out of a secret, which masking would not know."""
+        header = (source.header or "").lower()
+        if source.cookie or header in CREDENTIAL_HEADERS or header in self._hidden_headers:
+            return True
+        if header and is_credential_name(header):
+            return True
+        pieces = [value for value in values if source.regex and len(value) >= MIN_LENGTH]
+        return bool(pieces) and any(piece in secret for secret in self._secrets.known() for piece in pieces)
 
     def _masked(self, raw: StepRecord, attempt: Attempt, headers: Set[str], *secrets: Secrets) -> StepRecord:
         if headers:

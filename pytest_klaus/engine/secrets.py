@@ -8,7 +8,7 @@ from typing import Any
 from pytest_klaus.engine import secret_forms
 from pytest_klaus.engine.needles import Needles, Words
 from pytest_klaus.engine.secret_forms import MIN_LENGTH
-from pytest_klaus.values import as_text, is_number, leaves
+from pytest_klaus.values import is_number, leaves, plain_text
 
 Span = tuple[int, int]
 
@@ -46,13 +46,17 @@ class Secrets:
         if isinstance(value, dict | list):
             for leaf in leaves(value):
                 if isinstance(leaf, str) or is_number(leaf):
-                    self.add(as_text(leaf))
+                    self.add(plain_text(leaf))
         elif isinstance(value, str) or is_number(value):
-            text = as_text(value)
+            text = plain_text(value)
             if text.strip() and len(text) < MIN_LENGTH and text not in self._known:
                 self._words.add(text)
                 self._known.add(text)
             self.add(text)
+
+    def known(self) -> list[str]:
+        with self._lock:
+            return list(self._known)
 
     def spans(self, text: str) -> list[Span]:
         """Where secrets stand in `text`: ascending, with those that overlap made one."""

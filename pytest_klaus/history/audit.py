@@ -7,29 +7,17 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from pytest_klaus.credentials import COOKIE_VALUE, JWT, MEMBER, PAIR, USERINFO, is_clear, is_credential_name
 from pytest_klaus.history.reader import Reader
 from pytest_klaus.history.run_log import run_log_lines
 from pytest_klaus.history.store import DayFile
-from pytest_klaus.records import CREDENTIAL_HEADERS, MASK, UNMASKED_FIELDS, JsonObject, StepRecord
+from pytest_klaus.records import CREDENTIAL_HEADERS, UNMASKED_FIELDS, JsonObject, StepRecord
 from pytest_klaus.run_records import FlowRecord
 from pytest_klaus.values import as_text, is_number, member_path, parse_json, parse_line
 
 # A place, from the value that was searched; the kind of credential, and the header or else the variable to mask.
 _Find = tuple[str, str, str, str]
 
-_JWT = re.compile(r"(?<![\w-])eyJ[\w-]{6,}\.[\w-]{2,}\.[\w-]*")
-_CREDENTIAL_NAME = re.compile(
-    r"(?:passw(?:or)?d|passphrase|pwd|secret|token|jwt|authorization|cookie|credentials?|session[-_]?id"
-    r"|(?:api|access|secret|private)[-_]?key)$",
-    re.IGNORECASE,
-)
-_CURSOR_NAME = re.compile(r"page|next|continuation|cursor", re.IGNORECASE)
-_PAIR = re.compile(r"(?:^|[?&#\s])([\w.-]{1,64})=([^&#\s]+)")
-_USERINFO = re.compile(r"://[^/?#@:\s]*:([^/?#@\s]+)@")
-_SCHEME = re.compile(r"^(?:basic|bearer|token|digest)\b", re.IGNORECASE)
-_COOKIE_VALUE = re.compile(r"(?:^|[;,] *)(?!(?i:path|domain|expires|max-age|samesite|priority)=)[^=;, ]+=([^;,]*)")
-# A member of JSON that does not parse, such as the start of a body that was cut.
-_MEMBER = re.compile(r'"([\w.-]{1,64})"\s*:\s*(?:"([^"]*)|(-?\d+))')
 _PLAIN_NAME = re.compile(r"[\w.-]{1,40}")
 # Every other field is searched, so that a new one cannot be missed.
 _NOT_SEARCHED = {"request", "response"} | {
@@ -116,9 +104,9 @@ def _in(line: JsonObject) -> list[_Find]:
 def _in_header(side: str, name: str, value: str) -> Sequence[_Find]:
     finds: Sequence[_Find]
     if (lower := name.lower()) in ("cookie", "set-cookie"):
-        finds = [("", "cookie", "", "")] if any(map(_is_clear, _COOKIE_VALUE.findall(value) or [value])) else ()
-    elif lower in CREDENTIAL_HEADERS or _is_credential_name(name):
-        finds = [("", "auth header", "", "")] if _is_clear(value) else ()
+        finds = [("", "cookie", "", "")] if any(map(is_clear, COOKIE_VALUE.findall(value) or [value])) else ()
+    elif lower in CREDENTIAL_HEADERS or is_credential_name(name):
+        finds = [("", "auth header", "", "")] if is_clear(value) else ()
     else:
         finds = _in_text(value, "")
     if not finds:
@@ -142,9 +130,9 @@ def _in_value(value: Any, name: str = "") -> Sequence[_Find]:
                         continue
                 elif member_kind is not dict and member_kind is not list:
                     continue
-            elif _JWT.search(key):
+            elif JWT.search(key):
                 finds.append(("", "JWT", "", "token"))
-            elif not _is_credential_name(key) and len(_harmless_keys) < _MAX_HARMLESS_KEYS:
+            elif not is_credential_name(key) and len(_harmless_keys) < _MAX_HARMLESS_KEYS:
                 _harmless_keys.add(key)
             if found := _in_value(member, key):
                 finds += _below(member_path("", _shown(key)), found)
@@ -152,7 +140,7 @@ def _in_value(value: Any, name: str = "") -> Sequence[_Find]:
         for item in value:
             if found := _in_value(item, name):
                 finds += _below("[*]", found)
-    elif is_number(value) and _is_credential_name(name):
+    elif is_number(value) and is_credential_name(name):
         finds.append(("", "named like a credential", "", _shown(name)))
     return finds
 
@@ -161,17 +149,17 @@ def _in_text(text: str, name: str) -> Sequence[_Find]:
     starts_as_json = text.startswith(("{", "["))
     if starts_as_json and isinstance(inner := parse_json(text), dict | list):
         return _in_value(inner, name)
-    if "eyJ" in text and _JWT.search(text):
+    if "eyJ" in text and JWT.search(text):
         return [("", "JWT", "", name if name == _shown(name) else "token")]
-    if name and _is_credential_name(name) and _is_clear(text):
+    if name and is_credential_name(name) and is_clear(text):
         return [("", "named like a credential", "", _shown(name))]
     finds: list[_Find] = []
-    if "@" in text and any(map(_is_clear, _USERINFO.findall(text))):
+    if "@" in text and any(map(is_clear, USERINFO.findall(text))):
         finds.append(("", "password in a URL", "", ""))
     if "=" in text:
-        finds += _in_pairs(_PAIR.findall(text), "=")
+        finds += _in_pairs(PAIR.findall(text), "=")
     if starts_as_json:
-        finds += _in_pairs([(key, quoted or number) for key, quoted, number in _MEMBER.findall(text)], ":")
+        finds += _in_pairs([(key, quoted or number) for key, quoted, number in MEMBER.findall(text)], ":")
     return finds
 
 
@@ -179,20 +167,11 @@ def _in_pairs(pairs: list[tuple[str, str]], sign: str) -> list[_Find]:
     return [
         (f" ({_shown(key)}{sign})", "named like a credential", "", _shown(key))
         for key, value in pairs
-        if _is_credential_name(key) and _is_clear(value)
+        if is_credential_name(key) and is_clear(value)
     ]
-
-
-@lru_cache(maxsize=4096)
-def _is_credential_name(name: str) -> bool:
-    return bool(_CREDENTIAL_NAME.search(name[-40:])) and not _CURSOR_NAME.search(name)
-
-
-def _is_clear(value: str) -> bool:
-    return any(map(str.isalnum, _SCHEME.sub("", value).replace(MASK, "")))
 
 
 @lru_cache(maxsize=4096)
 def _shown(name: str) -> str:
     """A key may itself be the credential."""
-    return name if _PLAIN_NAME.fullmatch(name) and not _JWT.search(name) else "*"
+    return name if _PLAIN_NAME.fullmatch(name) and not JWT.search(name) else "*"

@@ -6,7 +6,7 @@ import shlex
 from collections.abc import Iterable, Iterator
 from urllib.parse import quote, urlencode
 
-from pytest_klaus.identity import flow_id
+from pytest_klaus.identity import flow_id, step_id
 from pytest_klaus.records import MASK, JsonObject, RecordedRequest, StepRecord, header_value
 from pytest_klaus.render.exchange import content_type, missing_body
 from pytest_klaus.urls import HEADERS_FOR_ANY_ORIGIN, quote_target
@@ -26,7 +26,7 @@ def curl_script(run: Iterable[tuple[StepRecord, bool]]) -> Iterator[str]:
         flow = flow_id(record).title
         if is_wanted and record.request:
             lines = curl_lines(record, may_lack_cookies=flow in given_cookies)
-            yield "\n".join(["", _comment(f"{flow} / {record.step}"), *lines, ""])
+            yield "\n".join(["", _comment(f"{flow} / {step_id(record).title}"), *lines, ""])
         if may_set_cookies(record):
             given_cookies.add(flow)
 
@@ -42,6 +42,8 @@ def curl_lines(record: StepRecord, *, may_lack_cookies: bool = False) -> list[st
     request = record.request
     assert request is not None
     method, url = request.method, request.url
+    if record.kind == "call":
+        return [_comment("A call of a Python function: curl cannot repeat it.")]
     if record.kind == "ws":
         return [_comment("A WebSocket step: curl cannot repeat it.")]
     parts = re.match(r"(https?://[^/?#]*)([^#]*)", url, re.IGNORECASE)

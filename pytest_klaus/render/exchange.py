@@ -13,7 +13,7 @@ from pytest_klaus.records import (
 )
 from pytest_klaus.render.text import clipped, duration, json_lines
 from pytest_klaus.size_limits import Cut, cut_of
-from pytest_klaus.values import ABSENT, as_text, counted
+from pytest_klaus.values import ABSENT, as_text, compact, counted
 
 _IMPLIED_TYPES = {"form": "application/x-www-form-urlencoded", "multipart": "multipart/form-data"}
 
@@ -89,6 +89,12 @@ def response_lines(record: StepRecord, room: Room, header_names: Iterable[str] |
 
 def _data_text(event: RecordedEvent) -> str:
     return f"({_cut_note(cut)}) {cut.start}" if (cut := cut_of(event, "data")) else as_text(event.data)
+
+
+def capture_lines(record: StepRecord, room: Room) -> list[str]:
+    if record.captures_size is not None:
+        return [f"({counted(record.captures_size, 'byte')}) {clipped(record.captures_start or '', room.width)}"]
+    return [clipped(f"{name} = {compact(value)}", room.width) for name, value in (record.captures or {}).items()]
 
 
 def _header_lines(headers: dict[str, Any], room: Room) -> list[str]:

@@ -5,7 +5,7 @@ from http import HTTPStatus
 from typing import Any
 from urllib.parse import parse_qsl, urlencode
 
-from pytest_klaus.identity import flow_id
+from pytest_klaus.identity import flow_id, step_id
 from pytest_klaus.records import JsonObject, RecordedEvent, RecordedRequest, RecordedResponse, StepRecord, header_value
 from pytest_klaus.render.exchange import content_type, missing_body
 from pytest_klaus.values import ABSENT, as_text, counted
@@ -15,7 +15,7 @@ _NOT_RECORDED = {"httpVersion": "HTTP/1.1", "cookies": [], "headersSize": -1, "b
 
 
 def har(records: Iterable[StepRecord], version: str) -> JsonObject:
-    entries = [_entry(record, record.request) for record in records if record.request]
+    entries = [_entry(record, record.request) for record in records if record.request and record.kind != "call"]
     return {"log": {"version": "1.2", "creator": {"name": "pytest-klaus", "version": version}, "entries": entries}}
 
 
@@ -27,7 +27,7 @@ def _entry(record: StepRecord, request: RecordedRequest) -> JsonObject:
         "response": _response(record),
         "cache": {},
         "timings": {"send": 0, "wait": record.duration_ms, "receive": 0},
-        "comment": f"{flow_id(record).title} / {record.step}: {record.status}",
+        "comment": f"{flow_id(record).title} / {step_id(record).title}: {record.status}",
     }
     if record.kind == "ws":
         entry["_webSocketMessages"] = [

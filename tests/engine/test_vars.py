@@ -48,3 +48,23 @@ def test_use_brings_the_steps_vars_and_refuses_to_drop_more(flows):
     assert (flows.run(), flows.api.paths) == ({"a": "passed"}, ["/echo/1/2"])
     flows.flow("_one", get("/echo", forEach=[1]))
     assert 'write "flow" instead' in flows.problems()
+
+
+def test_a_line_has_its_captures_but_no_cookie_credential_or_piece_of_a_secret(flows):
+    sources = {"n": "$.n", "sid": {"cookie": "sid"}, "key": {"header": "X-Api-Key"}, "type": {"header": "Content-Type"}}
+    sources |= {"whole": "$.secret", "piece": {"regex": "long-(\\w+)"}}
+    path = '/reply?body={"n":1,"secret":"{{env.KEY}}"}&Set-Cookie=sid%3Dabc&X-Api-Key=def'
+    flows.flow("_inner", get(path, "inner", capture=sources, collect={"all": "$.n"}))
+    flows.flow("a", {"name": "outer", "flow": "_inner.yaml", "capture": {"session": "$.sid", "n": "$.n"}})
+    assert flows.run(os_variables={"KEY": "a-long-secret"}) == {"a": "passed"}
+    inner, outer = (line["captures"] for line in flows.lines())
+    assert inner == dict.fromkeys(sources, "***") | {"n": 1, "type": "application/json", "all": [1]}
+    assert outer == {"session": "***", "n": 1}
+
+
+def test_captures_keep_to_the_size_limit(flows):
+    flows.config(history={"maxBodyBytes": 10})
+    flows.flow("a", get("/echo", capture={"all": "$"}))
+    flows.run()
+    (line,) = flows.lines()
+    assert ("captures" in line, line["capturesStart"], line["capturesSize"] > 100) == (False, '{"all":{"m', True)
