@@ -41,6 +41,11 @@ class DefinitionError(Exception):
 class StepError(Exception):
     """A step cannot be carried out. The text may hold secrets until the runner has masked it."""
 
+    def __init__(self, words: str, *, traceback: str | None = None) -> None:
+        super().__init__(words)
+        # Of the user's code that is the cause.
+        self.traceback = traceback
+
 
 class UsageError(Exception):
     """A mistake on the command line, told in one line."""

@@ -160,6 +160,7 @@ class StepRecord(Recorded):
     close_code: Annotated[int | None, doc("The code that the WebSocket's peer closed with.")] = None
     skip_reason: Annotated[str | None, doc("Why the step was skipped.")] = None
     error: Annotated[Any, doc("Why the step could not be carried out.")] = None
+    traceback: Annotated[str | None, doc("What code in this process raised, or where it hung.")] = None
     file: Annotated[str | None, doc("The flow's file, relative to where the run started.")] = None
     env: Annotated[str | None, doc("The environment's name.")] = None
     git: Annotated[Git | None, doc("The commit that was checked out.")] = None

@@ -34,6 +34,7 @@ class Attempt:
         # What this pass adds to each list of `collect`.
         self.collected: dict[str, list[Any]] = {}
         self.error: str | None = None
+        self.traceback: str | None = None
         self.skip_reason: str | None = None
         # Whether the flow chose to skip it, rather than an earlier failure.
         self.is_by_choice = False
@@ -66,7 +67,7 @@ class Attempt:
         try:
             self._judge(perform())
         except StepError as error:
-            self.error = str(error)
+            self.error, self.traceback = str(error), error.traceback
         finally:
             if self.action.was_answered and not (self.captures or self.collected):
                 # An exchange that broke off may still have delivered a secret, which must be known before masking.

@@ -53,6 +53,15 @@ class _Reply(NamedTuple):
         return ", ".join([f"status {self.status}", *reasons])
 
 
+class Asking(NamedTuple):
+    """How a step asks for a token. `tracebacks` is added to, if an app in this process raises."""
+
+    client: Client
+    timeout_ms: int
+    stop: Stop
+    tracebacks: list[str]
+
+
 class Authorizer:
     """Keeps the OAuth2 tokens of one run."""
 
@@ -61,7 +70,7 @@ class Authorizer:
         self._tokens: dict[tuple[Transport, _Grant], tuple[str, float]] = {}
         self._locks: defaultdict[_Grant, threading.Lock] = defaultdict(threading.Lock)
 
-    def header(self, auth: Auth, scope: Scope, client: Client, timeout_ms: int, stop: Stop) -> str:
+    def header(self, auth: Auth, scope: Scope, asking: Asking) -> str:
         if auth.basic:
             return self._basic(scope.text(auth.basic.username), self._secret(scope.text(auth.basic.password)))
         if auth.bearer:
@@ -69,11 +78,11 @@ class Authorizer:
         assert auth.oauth2 is not None
         grant = self._grant(auth.oauth2, scope)
         with _asking(grant):
-            key = client.transport(split_url(grant.url)), grant
+            key = asking.client.transport(split_url(grant.url)), grant
         with self._locks[grant]:
             token, renew_at = self._tokens.get(key, ("", 0))
             if time.monotonic() >= renew_at:
-                token, _ = self._tokens[key] = self._fetch(grant, client, timeout_ms, stop)
+                token, _ = self._tokens[key] = self._fetch(grant, asking)
         return f"Bearer {token}"
 
     def _secret(self, text: str) -> str:
@@ -90,13 +99,13 @@ class Authorizer:
         extras = scope.text(written.scope or ""), scope.text(written.audience or "")
         return _Grant(scope.url(written.token_url), scope.text(written.client_id), secret, *extras, written.client_auth)
 
-    def _fetch(self, grant: _Grant, client: Client, timeout_ms: int, stop: Stop) -> tuple[str, float]:
+    def _fetch(self, grant: _Grant, asking: Asking) -> tuple[str, float]:
         asked_at = time.monotonic()
         replies = []
         for way in [grant.client_auth] if grant.client_auth else _DEFAULT_WAYS:
-            response = Response()
+            response = Response(tracebacks=asking.tracebacks)
             with _asking(grant):
-                fetch(client, self._request(grant, way, timeout_ms), response, stop)
+                fetch(asking.client, self._request(grant, way, asking.timeout_ms), response, asking.stop)
                 fields = parse_json(response.text)
             replies.append(reply := _Reply(way, response.status, fields if isinstance(fields, dict) else {}))
             if reply.status not in (400, 401):

@@ -3,7 +3,7 @@
 import copy
 import re
 from collections.abc import Sequence
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 
 from pytest_klaus.engine.auth import Authorizer
 from pytest_klaus.engine.method_overrides import query_fields, unsafe_override
@@ -20,6 +20,9 @@ from pytest_klaus.transport.cookies import Jar
 from pytest_klaus.transport.headers import readable
 from pytest_klaus.transport.messages import DEFAULT_MAX_BYTES, DEFAULT_TIMEOUT_MS, ConnectionSettings
 
+if TYPE_CHECKING:
+    from pytest_klaus.transport.apps.mounts import Apps
+
 _DEFAULT_MAX_REDIRECTS = 10
 
 
@@ -27,11 +30,19 @@ class Context:
     """The flow's `http` overrides the configuration's key by key."""
 
     def __init__(
-        self, case: Case, scope: Scope, shared: "Shared", *, read_only: bool, inner: Sequence[HttpDefaults | None] = ()
+        self,
+        case: Case,
+        scope: Scope,
+        shared: "Shared",
+        *,
+        read_only: bool,
+        inner: Sequence[HttpDefaults | None] = (),
+        apps: "Apps | None" = None,
     ) -> None:
         """`inner` has the settings of the flows that run as steps, outermost first."""
         layers = [settings for settings in (case.config.http, case.flow.written.http, *inner) if settings]
         self._inner = inner
+        self._apps = apps
 
         def setting(name: str, default: Any) -> Any:
             return next((value for layer in reversed(layers) if (value := getattr(layer, name)) is not None), default)
@@ -71,7 +82,9 @@ class Context:
         return context
 
     def for_inner_flow(self, settings: HttpDefaults | None, scope: Scope) -> "Context":
-        context = Context(self.case, scope, self._shared, read_only=self.read_only, inner=[*self._inner, settings])
+        context = Context(
+            self.case, scope, self._shared, read_only=self.read_only, inner=[*self._inner, settings], apps=self._apps
+        )
         context.jar = context.jar and (self.jar or context.jar)
         return context
 
@@ -100,7 +113,9 @@ class Context:
         """Made at first use, so that a template in the configuration fails as a step's error."""
         if self._client is None:
             allowed_hosts = self.case.config.guard.allowed_hosts
-            self._client = Client(self._shared.transports, self._connection_settings(), allowed_hosts, self._inspect)
+            self._client = Client(
+                self._shared.transports, self._connection_settings(), allowed_hosts, self._inspect, self._apps
+            )
         return self._client
 
     def _inspect(self, address: Address) -> None:

@@ -6,9 +6,10 @@ from collections.abc import Awaitable, Callable, Hashable, Iterable, Mapping, Se
 from datetime import UTC, datetime
 from functools import cache, cached_property, partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from pytest_klaus.engine import masking
+from pytest_klaus.engine.base_urls import default_urls
 from pytest_klaus.engine.context import Context, Shared
 from pytest_klaus.engine.execution import Execution, Executions
 from pytest_klaus.engine.fixture_values import Same
@@ -28,6 +29,10 @@ from pytest_klaus.language.condition import parse_condition
 from pytest_klaus.records import Git, StepRecord, worst
 from pytest_klaus.transport.deadline import Stop
 from pytest_klaus.values import compact
+
+if TYPE_CHECKING:
+    from pytest_klaus.transport.apps.mounts import Apps
+    from pytest_klaus.transport.loop import Loop
 
 # Takes each masked record as its step ends.
 Emit = Callable[[Case, StepRecord], None]
@@ -92,6 +97,7 @@ class Engine:
         stops: Stops,
         param: str | None = None,
         variables: Mapping[str, Any] | None = None,
+        apps: "Apps | None" = None,
     ) -> Executions:
         """`param` is the masked id of the test's fixture parameters. `variables` beat those of the command line."""
         if self._protection(case) is True:
@@ -100,20 +106,24 @@ class Engine:
         done: dict[Case, Execution] = {}
         lent: dict[Case, dict[str, Any]] = {}
         for member in case.with_needs():
-            scope = self._scope(member, fixtures, variables)
+            urls: dict[str, str] = {}
+            scope = self._scope(member, [*fixtures, urls] if apps else fixtures, variables)
             borrowed = _merged(lent[needed] for needed in member.needs)
             scope.captures.update(borrowed)
+            if apps:
+                urls.update(default_urls(apps, member, scope))
             for_inner = {flow: _merged(map(lent.__getitem__, needs)) for flow, needs in member.inner_needs.items()}
             broken = next((done[needed] for needed in member.all_needs if done[needed].went_wrong), None)
             own_param = param if member is case or member.fixture_names else None
             called = _called_fixtures(member, fixtures)
-            provided = Provided(for_inner, called, _await)
-            execute = partial(self._execute, member, own_param, scope, provided, broken, interruptions)
+            provided = Provided(for_inner, called, self._await, apps.start if apps and urls else None)
+            execute = partial(self._execute, member, own_param, scope, provided, apps, broken, interruptions)
             if member in self._prerequisites:
                 inputs = (
                     self._inputs(member, scope),
                     compact(list(for_inner.values())),
                     broken,
+                    apps and apps.identity,
                     *map(Same, called.values()),
                 )
                 done[member] = self._prerequisites.shared(member, inputs, partial(execute, self.stops))
@@ -123,8 +133,15 @@ class Engine:
         own = done.pop(case)
         return Executions(list(done.values()), own, interruptions[-1] if interruptions else None)
 
+    def loop(self) -> "Loop":
+        """For ASGI apps and `call` steps alike."""
+        return self._shared.transports.loop()
+
     def close(self) -> None:
         self._shared.close()
+
+    def _await(self, awaitable: Awaitable[Any], stop: Stop) -> Any:
+        return self.loop().run(awaitable, stop)
 
     def _scope(self, case: Case, fixtures: Fixtures, variables: Mapping[str, Any] | None = None) -> Scope:
         return Scope(case, {**self._variables, **(variables or {})}, fixtures, self.secrets, self._secret_names[case])
@@ -146,6 +163,7 @@ class Engine:
         param: str | None,
         scope: Scope,
         provided: Provided,
+        apps: "Apps | None",
         broken: Execution | None,
         interruptions: list[BaseException],
         stops: Stops,
@@ -156,7 +174,7 @@ class Engine:
         execution = Execution(case, param, datetime.now(UTC), "error")
         started = time.perf_counter()
         scope.learn_secrets()
-        context = Context(case, scope, self._shared, read_only=bool(self._protection(case)))
+        context = Context(case, scope, self._shared, read_only=bool(self._protection(case)), apps=apps)
         recorder = Recorder(context, self._run_id, self.git, param, self.secrets)
         with CtrlC() as ctrl_c:
             journal = Journal(recorder, partial(self._emit, case), ctrl_c)
@@ -205,12 +223,3 @@ def _merged(mappings: Iterable[Mapping[str, Any]]) -> dict[str, Any]:
 def _called_fixtures(case: Case, fixtures: Fixtures) -> dict[str, Any]:
     names = (name for flow in case.flow.with_inner for name in flow.called)
     return {name: layer[name] for name in names for layer in fixtures if name in layer}
-
-
-def _await(awaitable: Awaitable[Any], stop: Stop) -> Any:
-    import asyncio
-
-    async def result() -> Any:
-        return await awaitable
-
-    return asyncio.run(result())

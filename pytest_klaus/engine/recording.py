@@ -58,6 +58,7 @@ class Recorder:
             attempts=attempt.number if step.retry and attempt.skip_reason is None else None,
             skip_reason=attempt.skip_reason,
             error=attempt.error,
+            traceback=attempt.traceback,
             file=case.file,
             env=case.environment.name,
             git=self._git,

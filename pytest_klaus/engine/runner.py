@@ -31,6 +31,8 @@ class Provided(NamedTuple):
     fixtures: Mapping[str, Any]
     # Runs a coroutine.
     wait: Callable[[Awaitable[Any], Stop], Any]
+    # Runs the lifespan of the app that the flow is for, since a `call` may need what that sets up.
+    start_app: Callable[[Stop], None] | None = None
 
 
 class Runner:
@@ -177,6 +179,8 @@ class Runner:
             return action_for(step, context)
         from pytest_klaus.engine.steps.call import CallAction
 
+        if self._provided.start_app:
+            self._provided.start_app(self._stop_of(step))
         return CallAction(step, context, self._provided.fixtures.get(step.call), self._provided.wait)
 
     def _run_inner(self, attempt: Attempt, context: Context, given: dict[str, Any]) -> InnerOutcome:
@@ -220,7 +224,7 @@ class Runner:
 
     def _note(self, error: BaseException, attempt: Attempt) -> None:
         if isinstance(error, StepError):
-            attempt.error = str(error)
+            attempt.error, attempt.traceback = str(error), error.traceback
         elif isinstance(error, Stopped):
             attempt.error, self._was_stopped = "interrupted: the run was stopped", True
             self._halted = self._halted or "the run was stopped"

@@ -40,10 +40,14 @@ class FlowFile(pytest.Module):
         self.obj.__file__ = str(self.path)
 
     def collect(self) -> Iterator["FlowItem"]:
+        apps = self.flow_session.app_fixtures
         for case in self.flow_session.cases(self.path):
             name, requested = _item_name(case), case.fixture_names
-            function = _function_using([*requested, "klaus_vars"])
-            items = self._one_per_parameter(name, function) if requested else []
+            function = _function_using([*requested, "klaus_vars", "klaus_app"])
+            may_have_parameters = requested or apps.may_have_parameters(self.path.parent)
+            items = self._one_per_parameter(name, function) if may_have_parameters else []
+            if not (requested or items):
+                apps.folders_without_parameters.add(self.path.parent)
             for number, item in enumerate(items, 1):
                 yield item.for_flow(FlowTest(case, requested, (item.callspec.id, number)))
             if not items:
@@ -114,6 +118,7 @@ class FlowItem(pytest.Function):
     def setup(self) -> None:
         self._flow_session.begin(self._test)
         super().setup()
+        self._flow_session.app_fixtures.apps(self.funcargs["klaus_app"])
 
     def runtest(self) -> None:
         # This frame is printed by --full-trace and --showlocals, so it holds nothing unmasked.
@@ -123,7 +128,7 @@ class FlowItem(pytest.Function):
         if interruption:
             raise interruption
         if outcome.record.went_wrong:
-            raise FlowFailed(flow_headline(outcome))
+            raise FlowFailed(flow_headline(outcome)).with_traceback(self._test.app_traceback)
         if outcome.record.status == "skipped":
             pytest.skip("every step was skipped")
 

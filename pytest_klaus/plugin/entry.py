@@ -113,6 +113,14 @@ def _collector(path: Path, parent: pytest.Collector) -> pytest.Collector | None:
     return FlowFile.from_parent(parent, path=path, flow_session=FlowSession.of(parent.session, run_id(parent.config)))
 
 
+def pytest_collection_finish(session: pytest.Session) -> None:
+    """A Python test may have the app set up before it runs its first flow."""
+    if any("klaus_app" in getattr(item, "fixturenames", ()) for item in session.items):
+        from pytest_klaus.plugin.apps import AppFixtures
+
+        AppFixtures.of(session.config)
+
+
 def pytest_exception_interact(node: pytest.Item | pytest.Collector, call: pytest.CallInfo[Any]) -> None:
     """When a folder's conftest.py cannot be imported, its flows are left out."""
     if isinstance(node, pytest.Directory) and call.excinfo:
@@ -143,6 +151,12 @@ def klaus_run_id(pytestconfig: pytest.Config) -> str:
 @pytest.fixture(scope="session")
 def klaus_vars() -> Mapping[str, Any]:
     """Variables for flows. Override it in a conftest, at any scope."""
+    return {}
+
+
+@pytest.fixture(scope="session")
+def klaus_app() -> Any:
+    """A WSGI or ASGI app that flows call in this process, or a dict of base URLs to apps. Override it, at any scope."""
     return {}
 
 

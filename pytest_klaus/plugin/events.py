@@ -43,6 +43,13 @@ class Interrupted(_Event):
     cause: str
 
 
+class AppUsed(_Event):
+    """Whether an app of klaus_app got a request. It is enough if one worker's did."""
+
+    base_url: str
+    was_asked: bool
+
+
 class Remark(_Event):
     """A line for the summary or, if it is a warning, for stderr. Each is shown once."""
 
@@ -50,4 +57,4 @@ class Remark(_Event):
     is_warning: bool = False
 
 
-Event = Collected | FlowBegan | StepEnded | FlowEnded | HookRaised | Interrupted | Remark
+Event = Collected | FlowBegan | StepEnded | FlowEnded | HookRaised | Interrupted | AppUsed | Remark

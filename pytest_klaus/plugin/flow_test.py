@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from types import TracebackType
 from typing import TYPE_CHECKING, Any
 
 import pytest
@@ -27,6 +28,8 @@ class FlowTest:
     needed: "list[FlowOutcome]" = field(default_factory=list)
     # Why the flows that it needs went wrong.
     causes: list[str] = field(default_factory=list)
+    # Where --pdb is to stop, if the app raised.
+    app_traceback: TracebackType | None = None
     has_run: bool = False
 
     @property

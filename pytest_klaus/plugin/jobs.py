@@ -3,15 +3,19 @@
 from collections import Counter
 from collections.abc import Mapping
 from concurrent.futures import Future, ThreadPoolExecutor, wait
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import pytest
 
 from pytest_klaus.engine.engine import Engine, Fixtures
 from pytest_klaus.engine.execution import Executions
 from pytest_klaus.engine.interrupts import Stops
+from pytest_klaus.plugin.apps import AppFixtures
 from pytest_klaus.plugin.eligibility import Eligibility, will_be_skipped
 from pytest_klaus.plugin.flow_test import FLOW_TEST, FlowTest
+
+if TYPE_CHECKING:
+    from pytest_klaus.transport.apps.mounts import Apps
 
 # A request that is under way may have made something that only its answer lets the cleanup find.
 _GRACE_SECONDS = 1
@@ -25,10 +29,11 @@ class _Job(NamedTuple):
 
 
 class Jobs:
-    def __init__(self, session: pytest.Session, engine: Engine, count: int) -> None:
+    def __init__(self, session: pytest.Session, engine: Engine, app_fixtures: AppFixtures, count: int) -> None:
         self.ran_alone: Counter[str] = Counter()
         self._session = session
         self._engine = engine
+        self._app_fixtures = app_fixtures
         self._eligibility = Eligibility(session.config)
         self._threads = ThreadPoolExecutor(count, "klaus-job")
         self._jobs: dict[FlowTest, _Job] = {}
@@ -38,13 +43,14 @@ class Jobs:
 
     def execute(self, item: pytest.Function, test: FlowTest) -> Executions | None:
         """None if the flow is to run on the main thread instead."""
-        if cause := self._eligibility.cause_to_run_alone(item):
+        apps = self._app_fixtures.apps(item.funcargs["klaus_app"])
+        if cause := self._eligibility.cause_to_run_alone(item) or _cause_among(apps):
             if test not in self._jobs:
                 self.ran_alone[cause] += not test.has_run
                 return None
         elif not test.has_run:
             if test not in self._jobs:
-                self._start(test, test.variables(item.funcargs))
+                self._start(test, test.variables(item.funcargs), apps)
             self._start_those_after(test.position)
         return self._result(test) if test in self._jobs else None
 
@@ -97,22 +103,29 @@ class Jobs:
                 values = self._eligibility.values_ahead(item)
                 if values is None or not isinstance(values["klaus_vars"], Mapping):
                     return
-                self._start(item.stash[FLOW_TEST], item.stash[FLOW_TEST].variables(values))
+                if _cause_among(apps := self._app_fixtures.apps(values["klaus_app"])):
+                    return
+                self._start(item.stash[FLOW_TEST], item.stash[FLOW_TEST].variables(values), apps)
             self._next_to_start += 1
 
-    def _start(self, test: FlowTest, fixtures: Fixtures) -> None:
+    def _start(self, test: FlowTest, fixtures: Fixtures, apps: "Apps | None") -> None:
         stops = Stops()
-        self._jobs[test] = _Job(self._threads.submit(self._work, test, fixtures, stops), stops)
+        self._jobs[test] = _Job(self._threads.submit(self._work, test, fixtures, apps, stops), stops)
 
-    def _work(self, test: FlowTest, fixtures: Fixtures, stops: Stops) -> Executions | None:
+    def _work(self, test: FlowTest, fixtures: Fixtures, apps: "Apps | None", stops: Stops) -> Executions | None:
         """With -x or --maxfail, a flow does not start once it is clear that pytest will stop before it."""
         maxfail = self._session.config.option.maxfail
         if maxfail and sum(failed < test.position for failed in self._failed_positions) >= maxfail:
             return None
-        result = self._engine.execute(test.case, fixtures, stops)
+        result = self._engine.execute(test.case, fixtures, stops, apps=apps)
         if result.own.went_wrong and maxfail:
             self._failed_positions.append(test.position)
         return result
+
+
+def _cause_among(apps: "Apps | None") -> str | None:
+    """A WSGI app is called on the test's own thread."""
+    return "a WSGI app" if apps and apps.has_wsgi else None
 
 
 def _wait_for(futures: "list[Future[Executions | None]]") -> None:

@@ -59,12 +59,15 @@ class PythonTests:
             cases = self._flows.catalog.called(file)
         except DefinitionError as error:
             return self._not_loaded(request, file or candidates[-1], error)
+        apps = self._flows.app_fixtures.apps(self.shared_fixture(request, "klaus_app", {}))
         result, failures = FlowResult({}, []), []
         for case in cases:
             records: list[StepRecord] = []
             test = self._test(request, with_changes(case, row=case.row | variables))
             fixtures = [variables, *test.variables(self._fixture_values(request, test))]
-            outcome, captures, interruption = self._flows.execute_called(test, fixtures, variables, records.append)
+            outcome, captures, interruption = self._flows.execute_called(
+                test, fixtures, variables, apps, records.append
+            )
             self._held.append((test.needed, outcome))
             if interruption:
                 del variables, fixtures, captures, case, cases, result

@@ -41,6 +41,7 @@ class Reporter:
         self._lock = threading.RLock()
         self._live_run: LiveRun | None = None
         self.notes: dict[str, None] = {}
+        self._apps_asked: set[str] = set()
         self._warnings: dict[str, None] = {}
         self._errors: dict[str, str] = {}
         if config.option.klaus_junit:
@@ -104,6 +105,8 @@ class Reporter:
                     self._fail(_HOOK, event.text)
                 case events.Interrupted():
                     self._interrupted(event.cause)
+                case events.AppUsed():
+                    self._note_app(event.base_url, was_asked=event.was_asked)
                 case events.Remark():
                     (self._warnings if event.is_warning else self.notes)[event.text] = None
         return None
@@ -115,6 +118,15 @@ class Reporter:
         errors = " --errors" if "error" in self._live.statuses_written else ""
         command = f"klaus history show {self._run_id}{errors}" if self._live.is_on_record else ""
         return summary_lines(self.outcome.run, command, self.notes)
+
+    def _note_app(self, base_url: str, *, was_asked: bool) -> None:
+        from pytest_klaus.render.summary import unused_app_line
+
+        if was_asked:
+            self._apps_asked.add(base_url)
+            self.notes.pop(unused_app_line(base_url), None)
+        elif base_url not in self._apps_asked:
+            self.notes[unused_app_line(base_url)] = None
 
     def _call_hook(self, record: "StepRecord") -> str | None:
         hook = self._config.hook.pytest_klaus_step

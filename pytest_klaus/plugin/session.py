@@ -19,6 +19,7 @@ from pytest_klaus.flow.cases import Case, Catalog, Choices
 from pytest_klaus.outcomes import FlowOutcome
 from pytest_klaus.paths import from_os, shown_path
 from pytest_klaus.plugin import events, report_masking, subtests, verdicts
+from pytest_klaus.plugin.apps import AppFixtures
 from pytest_klaus.plugin.flow_test import FLOW_TEST, FlowTest, flow_tests
 from pytest_klaus.plugin.keys import Keys
 from pytest_klaus.plugin.markers import tag_marker
@@ -38,7 +39,9 @@ from pytest_klaus.run_records import RunProblem, SelectedFlow
 from pytest_klaus.values import counted
 
 if TYPE_CHECKING:
+    from pytest_klaus.plugin.app_hosting import Hosting
     from pytest_klaus.plugin.jobs import Jobs
+    from pytest_klaus.transport.apps.mounts import Apps
 
 _FLOW_SESSION = pytest.StashKey["FlowSession"]()
 
@@ -63,6 +66,8 @@ class FlowSession:
         self._tell = listener_for(config, run_id, lambda text: mask_text(text, self._secrets))
         self._wording = Wording(run_id, self.folder, self._secrets, keeps_records=RunCommand.of(config).keeps_records)
         self.marker: Callable[[str], pytest.MarkDecorator] = tag_marker(config)
+        self.app_fixtures = AppFixtures.of(config)
+        self.app_fixtures.make_hosting = self._hosting
         self._jobs: Jobs | None = None
         self._not_loaded: dict[Path, str] = {}
         self._explained: set[Problem] = set()
@@ -85,6 +90,11 @@ class FlowSession:
     @cached_property
     def keys(self) -> Keys:
         return Keys(self._run_id, dict(self._config.option.klaus_var), self._config.option.klaus_data, self._secrets)
+
+    def _hosting(self) -> "Hosting":
+        from pytest_klaus.plugin.app_hosting import Hosting
+
+        return Hosting(self._config, self.folder, self._engine, self._tell)
 
     def cases(self, path: Path) -> list[Case]:
         try:
@@ -135,7 +145,7 @@ class FlowSession:
         if count > 1 and not hasattr(self._config, "workerinput"):
             from pytest_klaus.plugin.jobs import Jobs
 
-            self._jobs = Jobs(session, self._engine, count)
+            self._jobs = Jobs(session, self._engine, self.app_fixtures, count)
 
     def _start(self, selected: list[SelectedFlow], problems: list[RunProblem], *, keeps_history: bool) -> None:
         if not self._has_started:
@@ -152,7 +162,12 @@ class FlowSession:
         return unfinished
 
     def execute_called(
-        self, test: FlowTest, fixtures: Fixtures, variables: dict[str, Any], listener: Callable[[StepRecord], None]
+        self,
+        test: FlowTest,
+        fixtures: Fixtures,
+        variables: dict[str, Any],
+        apps: "Apps | None",
+        listener: Callable[[StepRecord], None],
     ) -> tuple[FlowOutcome, dict[str, Any], BaseException | None]:
         """For `klaus.run`: the outcome, which the caller is to `report`, and the flow's captures."""
         self._engine.admit(test.case)
@@ -162,13 +177,13 @@ class FlowSession:
         self._announce(test)
         self._listeners[test.case] = listener
         try:
-            result = self._engine.execute(test.case, fixtures, Stops(), self._param(test), variables)
+            result = self._engine.execute(test.case, fixtures, Stops(), self._param(test), variables, apps)
         finally:
             del self._listeners[test.case]
         outcome = self._take(result, test)
         # A test may catch the failure and call again, and must not be handed the same one.
         self._engine.forget_failures(test.case)
-        return outcome, result.own.captures, result.interruption
+        return outcome, result.own.captures, self._interruption(result)
 
     def not_loaded_outcome(self, path: Path, key: str, why: str) -> FlowOutcome:
         """For a flow that `klaus.run` could not load."""
@@ -198,10 +213,17 @@ class FlowSession:
             fixtures = test.variables(item.funcargs)
             if test.param:
                 self._engine.learn_fixtures(test.case, fixtures)
-            result = self._engine.execute(test.case, fixtures, Stops(), self._param(test))
+            apps = self.app_fixtures.apps(item.funcargs["klaus_app"])
+            result = self._engine.execute(test.case, fixtures, Stops(), self._param(test), apps=apps)
+        if hosting := self.app_fixtures.hosting:
+            test.app_traceback = hosting.traceback_of(result)
         test.outcome = self._take(result, test)
         self._current = test, test.outcome
-        return test.outcome, result.interruption
+        return test.outcome, self._interruption(result)
+
+    def _interruption(self, result: Executions) -> BaseException | None:
+        hosting = self.app_fixtures.hosting
+        return result.interruption or (hosting.take_exit() if hosting else None)
 
     def wants_subtests(self, item: pytest.Item) -> bool:
         choice = self._config.option.klaus_subtests
@@ -347,7 +369,14 @@ class FlowSession:
             self._jobs.close()
             if self._jobs.ran_alone:
                 self._tell(events.Remark(ran_alone_line(self._jobs.ran_alone)))
-        self._engine.close()
+
+    @pytest.hookimpl(specname="pytest_sessionfinish", trylast=True)
+    def pytest_sessionfinish_after_fixtures(self) -> None:
+        """After an interruption, pytest tears down its fixtures only now, and they may still need the event loop."""
+        try:
+            self.app_fixtures.close()
+        finally:
+            self._engine.close()
 
     def _stop_jobs(self) -> None:
         begun = self._jobs.stop() if self._jobs else {}

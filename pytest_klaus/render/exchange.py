@@ -16,6 +16,8 @@ from pytest_klaus.size_limits import Cut, cut_of
 from pytest_klaus.values import ABSENT, as_text, compact, counted
 
 _IMPLIED_TYPES = {"form": "application/x-www-form-urlencoded", "multipart": "multipart/form-data"}
+_BEFORE_LAST_FRAME = 24
+_FROM_LAST_FRAME = 12
 
 
 class Room(NamedTuple):
@@ -124,6 +126,19 @@ def _item_lines(items: list[str], noun: str, room: Room) -> list[str]:
     head, tail = ([f"{noun} {index}: {clipped(item, room.width)}" for index, item in part] for part in (first, last))
     gap = [f"... {len(items) - room.items:,} more, which history has"] if len(items) > room.items else []
     return head + gap + tail or [f"(no {noun}s)"]
+
+
+def traceback_lines(traceback: str | None, *, in_full: bool = False) -> list[str]:
+    """If it is long, the part around its last frame, which the exception follows."""
+    lines = traceback.split("\n") if traceback else []
+    if not in_full and len(lines) > _BEFORE_LAST_FRAME + _FROM_LAST_FRAME:
+        last_frame = max((index for index, line in enumerate(lines) if line.startswith('  File "')), default=0)
+        start, end = max(last_frame - _BEFORE_LAST_FRAME, 0), last_frame + _FROM_LAST_FRAME
+        before = [f"... {counted(start, 'earlier line')}"] if start else []
+        after = [f"... {counted(len(lines) - end, 'more line')}"] if len(lines) > end else []
+        lines = [*before, *lines[start:end], *after]
+    # The bar is there for the same reason as a body's: an exception may quote a request.
+    return [f"| {clipped(line, 20_000 if in_full else 400)}".rstrip() for line in lines]
 
 
 def labelled(label: str, lines: list[str]) -> list[str]:

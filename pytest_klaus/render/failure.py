@@ -11,7 +11,7 @@ from pytest_klaus.outcomes import FlowOutcome
 from pytest_klaus.records import RecordedAssertion, StepRecord
 from pytest_klaus.render.changes import from_first_difference, last_pass_lines
 from pytest_klaus.render.curl import curl_lines
-from pytest_klaus.render.exchange import Room, labelled, request_lines, response_lines
+from pytest_klaus.render.exchange import Room, labelled, request_lines, response_lines, traceback_lines
 from pytest_klaus.render.problems import location, source_lines
 from pytest_klaus.render.text import clipped, printable, printable_lines, shown_value
 from pytest_klaus.size_limits import uncut
@@ -63,6 +63,8 @@ def step_text(
         lines.append(f"  ... and {counted(len(failed) - _ASSERTIONS, 'more failed assertion')}")
     if record.request:
         lines += ["", *_exchange_lines(record)]
+    if record.traceback:
+        lines += ["", *(f"  {line}" for line in traceback_lines(record.traceback))]
     if last_pass:
         lines += ["", *last_pass_lines(last_pass, has_response=record.response is not None)]
     return "\n".join(lines)

@@ -8,7 +8,7 @@ from pytest_klaus.history.stored_run import StoredFlow
 from pytest_klaus.identity import distinct_titles, flow_id, step_id
 from pytest_klaus.outcomes import FlowOutcome, RunOutcome
 from pytest_klaus.records import StepRecord, worst
-from pytest_klaus.render.exchange import Room, capture_lines, labelled, request_lines, response_lines
+from pytest_klaus.render.exchange import Room, capture_lines, labelled, request_lines, response_lines, traceback_lines
 from pytest_klaus.render.failure import flow_text
 from pytest_klaus.render.summary import counts_text, problem_lines
 from pytest_klaus.render.tables import STYLES, status_text
@@ -90,4 +90,5 @@ def _details(record: StepRecord, *, in_full: bool) -> Iterator[Text]:
     lines = labelled("request", request_lines(record, _FULL)) if in_full else []
     lines += labelled("response", response_lines(record, _FULL) if in_full else response_lines(record, _BRIEF, ()))
     lines += labelled("captures", capture_lines(record, _FULL)) if in_full else []
+    lines += (f"  {line}" for line in traceback_lines(record.traceback, in_full=in_full))
     yield from (Text(indent + line) for line in lines)

@@ -42,6 +42,12 @@ def problem_lines(run: Run) -> list[str]:
     return lines if len(lines) <= _PROBLEMS else lines[:_PROBLEMS] + more
 
 
+def unused_app_line(base_url: str) -> str:
+    return (
+        f"klaus_app got no request at {base_url}; baseUrl leads there only if no environment, option or fixture sets it"
+    )
+
+
 def ran_alone_line(causes: Counter[str]) -> str:
     return f"{counted(causes.total(), 'flow')} ran alone: " + ", ".join(
         f"{n} for {why}" for why, n in causes.most_common()

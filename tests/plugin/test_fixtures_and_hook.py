@@ -117,5 +117,5 @@ def test_shards_join_one_run(project):
 
 def test_the_public_names():
     names = {name for name in (*vars(entry), *vars(hookspecs)) if name.startswith(("klaus", "pytest_klaus"))}
-    assert names == {"klaus", "klaus_session", "klaus_run_id", "klaus_vars", "pytest_klaus_step"}
+    assert names == {"klaus", "klaus_app", "klaus_session", "klaus_run_id", "klaus_vars", "pytest_klaus_step"}
     assert pytest_klaus.__all__ == ["FlowResult", "Klaus"]

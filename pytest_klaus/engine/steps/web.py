@@ -8,6 +8,7 @@ from typing import Any
 from urllib.parse import quote, unquote_plus, urlencode
 
 from pytest_klaus.engine import checks
+from pytest_klaus.engine.auth import Asking
 from pytest_klaus.engine.bodies import NO_BODY, Body, build_body, render_parameters
 from pytest_klaus.engine.context import Context
 from pytest_klaus.engine.method_overrides import body_fields, query_fields, unsafe_override
@@ -96,7 +97,8 @@ class WebAction(Action):
         if auth is None and context.auth and not self._has_own_authorization:
             auth = context.auth
         if isinstance(auth, Auth):
-            value = context.authorizer.header(auth, context.scope, context.client(), self.request.timeout_ms, stop)
+            asking = Asking(context.client(), self.request.timeout_ms, stop, self.response.tracebacks)
+            value = context.authorizer.header(auth, context.scope, asking)
             for headers, entry in (
                 (self.request.headers, context.wire_text(value, auth.bearer.token if auth.bearer else "")),
                 (self.recorded.headers, f"{value.split()[0]} {MASK}"),
@@ -141,6 +143,7 @@ class WebAction(Action):
         if self.recorded:
             self.recorded.url = url_to_record(self.request.url, self.context.secrets)
         record.request = self.recorded
+        record.traceback = "\n\n".join(self.response.tracebacks) or record.traceback
         record.redirects = self.response.redirects or None
         if self.was_answered:
             record.response = RecordedResponse(self.response.status, headers=self.response.headers)

@@ -1,10 +1,12 @@
 """One call of an app: what is the same for WSGI and ASGI."""
 
 import re
+from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextvars import ContextVar
 
 from pytest_klaus.errors import StepError
+from pytest_klaus.records import CREDENTIAL_HEADERS
 from pytest_klaus.transport.address import Address
 from pytest_klaus.transport.apps import tracebacks
 from pytest_klaus.transport.apps.monitor import Clock, Monitor
@@ -20,7 +22,7 @@ _HEADER_NAME = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
 _UNSENDABLE = re.compile("[\0\r\n\u0100-\U0010ffff]")
 
 
-class Call:
+class Call(ABC):
     def __init__(self, hop: Hop, monitor: Monitor) -> None:
         self.status = 0
         self.header_lines: HeaderLines = []
@@ -41,11 +43,13 @@ class Call:
             self.hop.tracebacks.append(text)
         if self._is_closed or self._looks_fine():
             self.monitor.warnings.append(f"the app raised an exception after it had answered:\n{text}")
+            sent = (value for name, value in self.hop.headers.items() if name.lower() in CREDENTIAL_HEADERS)
+            self.monitor.credentials.extend(sent)
         self.monitor.on_error(tracebacks.first_cause(error))
 
+    @abstractmethod
     def _looks_fine(self) -> bool:
         """Whether the step has had all that it wanted of the app, with no sign of trouble."""
-        raise NotImplementedError
 
     def failure(self, what: str) -> StepError:
         return StepError(f"{peer(self.hop.address)} {what}")

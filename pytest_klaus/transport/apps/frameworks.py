@@ -1,8 +1,7 @@
 """What particular frameworks need of a test client. None is imported here: only one that the app has loaded counts."""
 
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
+import threading
 from typing import Any
 
 from pytest_klaus.transport.apps.call import CURRENT
@@ -34,17 +33,29 @@ class CaughtExceptions:
             call.raised(error)
 
 
-@contextmanager
-def keeping_connections() -> Iterator[None]:
-    """Django closes its database connections around each request, which would end the test's transaction."""
-    if (db := sys.modules.get("django.db")) is None:
-        yield
-        return
-    signals = sys.modules["django.core.signals"]
-    both = signals.request_started, signals.request_finished
-    disconnected = [signal for signal in both if signal.disconnect(db.close_old_connections)]
-    try:
-        yield
-    finally:
-        for signal in disconnected:
-            signal.connect(db.close_old_connections)
+class _KeepingConnections:
+    """Django closes its database connections around each request, which would end the test's transaction.
+
+    It is entered by several threads at once when a stream listens in the background.
+    """
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._entered = 0
+        self._disconnected: list[Any] = []
+
+    def __enter__(self) -> None:
+        with self._lock:
+            self._entered += 1
+            if (db := sys.modules.get("django.db")) and (signals := sys.modules.get("django.core.signals")):
+                both = signals.request_started, signals.request_finished
+                self._disconnected += [signal for signal in both if signal.disconnect(db.close_old_connections)]
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._entered -= 1
+            while self._disconnected and not self._entered:
+                self._disconnected.pop().connect(sys.modules["django.db"].close_old_connections)
+
+
+KEEPING_CONNECTIONS = _KeepingConnections()

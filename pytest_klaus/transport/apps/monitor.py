@@ -20,8 +20,10 @@ class Monitor:
     def __init__(self, folder: Path, on_error: Callable[[BaseException], None] = lambda error: None) -> None:
         self.folder = folder
         self.on_error = on_error
-        # What no step will show. They are not masked.
+        # What no step will show: a line of words, then a traceback. They are not masked.
         self.warnings: list[str] = []
+        # The credential headers of the requests that those are about.
+        self.credentials: list[str] = []
         # The seconds of the pauses that are over, and when the present one began.
         self._pauses: tuple[float, float | None] = 0, None
 

@@ -53,6 +53,8 @@ class Apps:
 
     def __init__(self, mounts: list[Mount], *, has_wsgi: bool) -> None:
         self.mounts = mounts
+        # Stands for these apps in what outlives them.
+        self.identity = object()
         # If so, flows must run on the test's own thread.
         self.has_wsgi = has_wsgi
         urls = [mount.base_url for mount in mounts]
@@ -76,9 +78,12 @@ class Apps:
         raise StepError(f"klaus_app has no app for this path of {address.label}, only for {places}")
 
     def start(self, stop: Stop) -> None:
-        """For code that needs what a lifespan sets up, before any request. A failure is told by the next request."""
+        """For code that needs what a lifespan sets up, before any request. Raises StepError."""
         for mount in self.mounts:
-            mount.server.start(stop)
+            if failure := mount.server.start(stop):
+                raise StepError(
+                    f"the app at {mount.base_url} {failure.what}", traceback="\n\n".join(failure.tracebacks) or None
+                )
 
 
 class Servers:

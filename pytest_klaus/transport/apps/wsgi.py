@@ -130,7 +130,7 @@ class _WsgiCall(Call):
     def _in_app(self, work: Callable[[], object]) -> None:
         token = CURRENT.set(self)
         try:
-            with frameworks.keeping_connections():
+            with frameworks.KEEPING_CONNECTIONS:
                 work()
         except (Exception, SystemExit) as error:
             self.raised(error)
@@ -180,7 +180,7 @@ def _environ(hop: Hop, root_path: str) -> dict[str, Any]:
         "wsgi.input": io.BytesIO(hop.body or b""),
         "wsgi.input_terminated": True,
         "wsgi.errors": sys.stderr,
-        "wsgi.multithread": False,
+        "wsgi.multithread": True,
         "wsgi.multiprocess": False,
         "wsgi.run_once": False,
     }

@@ -1,0 +1,93 @@
+"""The fixture klaus_app. Each of its values is served until pytest is about to tear it down."""
+
+from collections.abc import Callable, Generator
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pytest
+
+if TYPE_CHECKING:
+    from pytest_klaus.plugin.app_hosting import Hosting
+    from pytest_klaus.transport.apps.mounts import Apps
+
+NAME = "klaus_app"
+
+_APP_FIXTURES = pytest.StashKey["AppFixtures"]()
+
+
+@dataclass(eq=False, repr=False)
+class _Value:
+    value: object
+    # Set once a flow has been given it.
+    apps: "Apps | None" = None
+
+
+class AppFixtures:
+    """Nothing more is imported until a flow is given an app."""
+
+    def __init__(self, config: pytest.Config) -> None:
+        # Set by the session that runs flows.
+        self.make_hosting: Callable[[], Hosting]
+        self.hosting: Hosting | None = None
+        self.folders_without_parameters: set[Path] = set()
+        self._config = config
+        self._alive: list[_Value] = []
+
+    @classmethod
+    def of(cls, config: pytest.Config) -> "AppFixtures":
+        if _APP_FIXTURES not in config.stash:
+            config.stash[_APP_FIXTURES] = cls(config)
+            config.pluginmanager.register(config.stash[_APP_FIXTURES], "klaus-app-fixtures")
+        return config.stash[_APP_FIXTURES]
+
+    def apps(self, value: object) -> "Apps | None":
+        """For a value of the fixture. Fails the test if that is no app."""
+        __tracebackhide__ = True
+        if _is_no_app(value):
+            return None
+        # A narrower fixture may pass on the value of the one that it overrides.
+        known = next((known for known in reversed(self._alive) if known.value is value), None)
+        if known is None:
+            self._alive.append(known := _Value(value))
+        if known.apps is None:
+            self.hosting = self.hosting or self.make_hosting()
+            known.apps = self.hosting.serve(value)
+        return known.apps
+
+    def may_have_parameters(self, folder: Path) -> bool:
+        """pytest does not say whether a fixture is overridden, so the conftests and plugins are looked at."""
+        if folder not in self.folders_without_parameters:
+            plugins = self._config.pluginmanager.get_plugins()
+            if sum(NAME in getattr(plugin, "__dict__", ()) for plugin in plugins) > len(["the default"]):
+                return True
+            self.folders_without_parameters.add(folder)
+        return False
+
+    def close(self) -> None:
+        """After pytest has torn down its fixtures."""
+        if self.hosting:
+            self.hosting.close([known.apps for known in self._alive if known.apps])
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_fixture_setup(
+        self, fixturedef: pytest.FixtureDef[Any], request: pytest.FixtureRequest
+    ) -> Generator[None, object, object]:
+        __tracebackhide__ = True
+        value = yield
+        if fixturedef.argname == NAME and not _is_no_app(value):
+            self._alive.append(known := _Value(value))
+            # Finalizers run in reverse, so the app shuts down while what its fixture has set up is still there.
+            request.addfinalizer(partial(self._release, known))
+        return value
+
+    def _release(self, known: _Value) -> None:
+        __tracebackhide__ = True
+        self._alive.remove(known)
+        if self.hosting:
+            self.hosting.release(known.apps, keep=[other.value for other in self._alive])
+
+
+def _is_no_app(value: object) -> bool:
+    return type(value) is dict and not value

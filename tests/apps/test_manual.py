@@ -1,0 +1,39 @@
+"""The manual's conftests for an app are run, and its failure is replayed."""
+
+import re
+
+import pytest
+
+from tests.apps.projects import ask
+from tests.apps.test_django import SETTINGS, URLS
+from tests.support.project import ROOT
+from tests.support.wording import steady
+
+MANUAL = "\n".join((ROOT / name).read_text(encoding="utf-8") for name in ("README.md", "docs/python.md"))
+CONFTESTS = [block for block in re.findall(r"(?ms)^```py\n(.*?)^```", MANUAL) if "def klaus_app" in block]
+MAIN = """
+from fastapi import FastAPI
+
+STOCK = {"sencha": 3}
+app = FastAPI()
+mail_stub = FastAPI()
+
+
+@app.get("/stock/{sku}")
+def read_stock(sku: str):
+    return STOCK[sku]
+"""
+
+
+@pytest.mark.parametrize("conftest", CONFTESTS, ids=range(len(CONFTESTS)))
+def test_a_conftest(project, conftest):
+    project.write("conftest.py", conftest)
+    if "django" in conftest:
+        project.write("settings.py", SETTINGS), project.write("urls.py", URLS)
+        project.flow("a", ask("/add?name=a")), project.flow("b", ask("/add?name=a"))
+        project.pytest("-p", "django", "--ds=settings").expect(0)
+    else:
+        project.write("main.py", MAIN)
+        project.flow("a", ask("/stock/sencha"), ask("/stock/assam"))
+        (shown,) = re.findall(r"(?ms)^```text\n(  request .*?)^```", MANUAL)
+        assert steady(shown) in steady(project.pytest().out)
