@@ -10,6 +10,12 @@ from pytest_klaus.run_records import FlowRecord, PartEnd, PartStart, RunProblem
 from pytest_klaus.runs import Part, Run
 
 
+class SnapshotUse(Struct):
+    key: str
+    # What to store, if the step passes.
+    entry: JsonObject | None = None
+
+
 class StepOutcome(Struct):
     name: str
     status: Status
@@ -20,6 +26,7 @@ class StepOutcome(Struct):
     # The other fields of its record, kept only for the JSON of `klaus run`.
     details: JsonObject | None = None
     skipped_by_condition: bool = False
+    snapshot: SnapshotUse | None = None
 
     @property
     def went_wrong(self) -> bool:

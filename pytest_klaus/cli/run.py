@@ -25,6 +25,7 @@ _EXIT_CODES = {
     "error": Exit.RUNTIME_ERROR,
     "incomplete": Exit.RUNTIME_ERROR,
 }
+_FLAGS = ("no_history", "allow_protected", "update_snapshots")
 _PASSED_ON = ("env", "env_file", "data", "jobs")
 
 
@@ -46,6 +47,7 @@ class _WithPytestArguments(click.Command):
 @click.option("--jobs", metavar="N", type=click.IntRange(1), help="Run up to N flows at once.")
 @click.option("--no-history", is_flag=True, help="Write nothing under .klaus/.")
 @click.option("--allow-protected", is_flag=True, help="Run against a protected environment.")
+@click.option("-u", "--update-snapshots", is_flag=True, help="Accept the present responses as snapshots.")
 @click.option("--report", "formats", metavar="junit,tap", multiple=True, help="Write reports with a case per step.")
 @click.option("--report-file", "files", metavar="PATH", multiple=True, help="Where to write one; once per format.")
 @json_or_text
@@ -129,7 +131,7 @@ def _plugin_arguments(options: dict[str, Any], reports: dict[str, Path], *, keep
     arguments += [
         f"--klaus-{name.replace('_', '-')}={options[name]}" for name in _PASSED_ON if options[name] is not None
     ]
-    arguments += [f"--klaus-{name.replace('_', '-')}" for name in ("no_history", "allow_protected") if options[name]]
+    arguments += [f"--klaus-{name.replace('_', '-')}" for name in _FLAGS if options[name]]
     return arguments + [f"--klaus-var={variable}" for variable in options["variables"]]
 
 

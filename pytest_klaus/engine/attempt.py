@@ -15,6 +15,7 @@ from pytest_klaus.errors import StepError
 from pytest_klaus.flow.assertions import Assertions
 from pytest_klaus.flow.model import Retry, Step
 from pytest_klaus.flow.requests import Capture
+from pytest_klaus.outcomes import SnapshotUse
 from pytest_klaus.records import Status
 from pytest_klaus.transport.deadline import Stop
 from pytest_klaus.values import ABSENT
@@ -33,6 +34,7 @@ class Attempt:
         self.captures: dict[str, Any] = {}
         # What this pass adds to each list of `collect`.
         self.collected: dict[str, list[Any]] = {}
+        self.snapshot: SnapshotUse | None = None
         self.error: str | None = None
         self.traceback: str | None = None
         self.skip_reason: str | None = None

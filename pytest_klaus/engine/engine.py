@@ -31,6 +31,7 @@ from pytest_klaus.transport.deadline import Stop
 from pytest_klaus.values import compact
 
 if TYPE_CHECKING:
+    from pytest_klaus.engine.snapshot_checks import SnapshotChecks
     from pytest_klaus.transport.apps.mounts import Apps
     from pytest_klaus.transport.loop import Loop
 
@@ -46,6 +47,7 @@ class Engine:
         self.secrets = Secrets()
         # Flows that others need are shared, so they stop with the run and not with whichever flow started them.
         self.stops = Stops()
+        self.updates_snapshots = False
         self._run_id = run_id
         self._folder = folder
         self._variables = variables
@@ -60,6 +62,12 @@ class Engine:
     @cached_property
     def git(self) -> Git | None:
         return git_state(self._folder)
+
+    @cached_property
+    def _snapshots(self) -> "SnapshotChecks":
+        from pytest_klaus.engine.snapshot_checks import SnapshotChecks
+
+        return SnapshotChecks(self._folder, updates=self.updates_snapshots)
 
     def admit(self, case: Case) -> None:
         """Called for each collected case before any runs. What a flow calls secret is so in the flows it needs."""
@@ -116,7 +124,8 @@ class Engine:
             broken = next((done[needed] for needed in member.all_needs if done[needed].went_wrong), None)
             own_param = param if member is case or member.fixture_names else None
             called = _called_fixtures(member, fixtures)
-            provided = Provided(for_inner, called, self._await, apps.start if apps and urls else None)
+            start_app = apps.start if apps and urls else None
+            provided = Provided(for_inner, called, self._await, lambda: self._snapshots, start_app)
             execute = partial(self._execute, member, own_param, scope, provided, apps, broken, interruptions)
             if member in self._prerequisites:
                 inputs = (

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from pytest_klaus.errors import Place
 from pytest_klaus.flow.cases import Case
 from pytest_klaus.identity import StepId
+from pytest_klaus.outcomes import SnapshotUse
 from pytest_klaus.records import Status, StepRecord
 
 
@@ -28,6 +29,7 @@ class StepResult(NamedTuple):
     skipped: StepRecord | None = None
     evidence: Evidence | None = None
     skipped_by_condition: bool = False
+    snapshot: SnapshotUse | None = None
     # For a step of an inner flow that went wrong: the steps that called it, outermost first.
     callers: tuple[Place, ...] = ()
 

@@ -60,6 +60,9 @@ class Journal:
         if attempt.status == "error":
             _let_clock_pass(attempt.started_at)
 
+    def for_a_repository(self, attempt: Attempt, callers: tuple[Caller, ...]) -> StepRecord:
+        return self._recorder.for_a_repository(attempt, *_name_and_pass(attempt, callers))
+
     @contextmanager
     def holding(self, held: Held) -> Iterator[None]:
         """Of a `flow` step that is retried, only the last attempt's inner steps are recorded."""
@@ -92,6 +95,7 @@ class Journal:
             skipped=record if record.status == "skipped" else None,
             evidence=evidence,
             skipped_by_condition=attempt.is_by_choice,
+            snapshot=attempt.snapshot,
             callers=tuple(caller.place for caller in callers) if evidence else (),
         )
 

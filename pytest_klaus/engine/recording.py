@@ -44,6 +44,16 @@ class Recorder:
         record = limited(record, self._max_bytes)
         return record, self._evidence(raw, attempt, record) if raw.went_wrong else None
 
+    def for_a_repository(self, attempt: Attempt, name: str, loop: int | None) -> StepRecord:
+        """The exchange, with no limit on its size, and without anything that even looks like a credential."""
+        from pytest_klaus.engine.sharing import without_credentials
+
+        raw, credentials = self._unmasked(attempt, name, loop), Secrets()
+        hidden = CREDENTIAL_HEADERS | self._hidden_headers
+        self._learn(raw, attempt, hidden, credentials)
+        masked = self._masked(raw, attempt, hidden, self._secrets, credentials)
+        return without_credentials(replace(masked, assertions=[], captures=None))
+
     def _unmasked(self, attempt: Attempt, name: str, loop: int | None) -> StepRecord:
         case, step = self._context.case, attempt.step
         record = StepRecord(

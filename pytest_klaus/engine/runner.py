@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import nullcontext
 from functools import partial
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from pytest_klaus.engine import skipping
 from pytest_klaus.engine.attempt import Attempt
@@ -22,6 +22,9 @@ from pytest_klaus.flow.model import Step, cleanup_start
 from pytest_klaus.records import Status, worst
 from pytest_klaus.transport.deadline import Stop, Stopped
 
+if TYPE_CHECKING:
+    from pytest_klaus.engine.snapshot_checks import SnapshotChecks
+
 
 class Provided(NamedTuple):
     """What a flow's steps take from outside its variables."""
@@ -31,6 +34,7 @@ class Provided(NamedTuple):
     fixtures: Mapping[str, Any]
     # Runs a coroutine.
     wait: Callable[[Awaitable[Any], Stop], Any]
+    snapshots: Callable[[], "SnapshotChecks"]
     # Runs the lifespan of the app that the flow is for, since a `call` may need what that sets up.
     start_app: Callable[[Stop], None] | None = None
 
@@ -162,6 +166,7 @@ class Runner:
                 attempt = attempts[0]
                 if step.flow is None:
                     attempt.run(self._action(step, context), stop)
+                    self._check_snapshot(attempt)
                 else:
                     held.clear()
                     with self._journal.holding(held) if step.retry else nullcontext():
@@ -182,6 +187,14 @@ class Runner:
         if self._provided.start_app:
             self._provided.start_app(self._stop_of(step))
         return CallAction(step, context, self._provided.fixtures.get(step.call), self._provided.wait)
+
+    def _check_snapshot(self, attempt: Attempt) -> None:
+        """Unlike other checks it works on masked values, since those are what the file holds."""
+        checks = attempt.step.checks
+        if checks and checks.snapshot and attempt.error is None and attempt.action.was_answered:
+            record = self._journal.for_a_repository(attempt, self._callers)
+            results, attempt.snapshot = self._provided.snapshots().check(checks, record, self._context.case.flow.path)
+            attempt.results += results
 
     def _run_inner(self, attempt: Attempt, context: Context, given: dict[str, Any]) -> InnerOutcome:
         step = attempt.step
@@ -209,6 +222,7 @@ class Runner:
             self._listening[attempt.step.name] = background
             return None
         attempt.conclude(background.results)
+        self._check_snapshot(attempt)
         return attempt
 
     def _wait_for(self, names: list[str]) -> None:
@@ -218,6 +232,7 @@ class Runner:
                 background.stop()
             try:
                 attempt.conclude(background.results)
+                self._check_snapshot(attempt)
             except BaseException as error:
                 self._note(error, attempt)
             self._statuses[attempt.step.name] = self._end(attempt)

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from msgspec import UNSET, Meta, defstruct
 
 from pytest_klaus.flow.definition import Count, Definition, Name
+from pytest_klaus.flow.snapshot_block import Snapshot
 from pytest_klaus.language.matchers import MATCHERS, ON_JSON, ON_TEXT
 from pytest_klaus.records import doc
 
@@ -94,6 +95,7 @@ class Assertions(Definition, frozen=True):
     message_count: Annotated[CountCheck | None, doc("How many messages a WebSocket step received.")] = None
     events: Annotated[list[ItemCheck], NotEmpty, doc("Checks on the data of an SSE step's events.")] = []
     messages: Annotated[list[ItemCheck], NotEmpty, doc("Checks on a WebSocket step's messages.")] = []
+    snapshot: Annotated[bool | Snapshot | None, doc("The response is as it was in a file beside the flow.")] = None
     that: Annotated[list[Name], NotEmpty, doc("Conditions on the variables, the captures and response.")] = []
     close_code: Annotated[
         Annotated[int, Meta(ge=1000, le=4999)] | None, doc("The code that the WebSocket's peer must close with.")

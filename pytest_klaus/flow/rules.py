@@ -4,14 +4,16 @@ from collections.abc import Iterator
 
 from pytest_klaus.errors import Problem
 from pytest_klaus.flow.assertion_rules import assertion_problems
+from pytest_klaus.flow.assertions import Assertions
 from pytest_klaus.flow.definition import Definition, one_of
 from pytest_klaus.flow.model import Step
 from pytest_klaus.flow.request_rules import assertion_blocks, capture_problems, request_problems
+from pytest_klaus.flow.snapshot_block import Snapshot, snapshot_problems
 from pytest_klaus.flow.source import Node
 from pytest_klaus.language import template
 
 _ACTIONS = ("request", "ws", "use", "flow", "call")
-_CHECKS_ON_A_VALUE = ("body", "bodySchema", "bodyText", "duration", "that")
+_CHECKS_ON_A_VALUE = ("body", "bodySchema", "bodyText", "duration", "that", "snapshot")
 # Each key, and those of which one must stand beside it.
 _COMPANIONS = {
     "with": ("flow", "call"),
@@ -34,10 +36,23 @@ def step_problems(step: Step) -> Iterator[Problem]:
     for key, sources in (("capture", step.capture), ("collect", step.collect)):
         for name, source in sources.items():
             yield from capture_problems(name, source, keys[key].value[name])
+    if step.checks and step.checks.snapshot is not None:
+        yield from _snapshot_problems(step, step.checks)
+    if step.retry and step.retry.abort_if and step.retry.abort_if.snapshot is not None:
+        yield Problem(step.retry.abort_if.place("snapshot"), '"snapshot" cannot be a reason to stop trying')
     if step.has_expression_as_condition:
         yield from _condition_problems(keys["if"])
     if not keys.keys() <= {"name", "request", "assert", "capture"}:
         yield from _control_problems(step)
+
+
+def _snapshot_problems(step: Step, block: Assertions) -> Iterator[Problem]:
+    if isinstance(block.snapshot, Snapshot):
+        yield from snapshot_problems(block.snapshot)
+    elif not block.snapshot and len(block.node.value) == 1:
+        yield Problem(block.place("snapshot"), "this block checks nothing", "write true, or remove the block")
+    if step.flow:
+        yield Problem(block.place("snapshot"), '"snapshot" cannot apply to a flow step', "put it on one of its steps")
 
 
 def _control_problems(step: Step) -> Iterator[Problem]:

@@ -5,7 +5,7 @@ from functools import lru_cache
 from typing import Any
 
 from pytest_klaus.errors import StepError
-from pytest_klaus.language.jsonpath_basics import NAME, NO_MATCHES, CompiledPath, dotted_member, item_at
+from pytest_klaus.language.jsonpath_basics import NAME, NO_MATCHES, CompiledPath, dotted_member, item_at, with_root
 from pytest_klaus.values import ABSENT
 
 _PLAIN_SEGMENT = re.compile(rf"""\.({NAME})|\[(0|-?[1-9][0-9]{{0,14}})\]|\['([^'\\]*)'\]|\["([^"\\]*)"\]""")
@@ -19,9 +19,7 @@ class SoleMatch(list[Any]):
 @lru_cache(maxsize=4096)
 def compile_path(path: str) -> CompiledPath:
     """Raises ValueError with the fault in words."""
-    path = path.strip()
-    if not path.startswith("$"):
-        path = ("$" if path.startswith(("[", ".")) else "$.") + path
+    path = with_root(path)
     if not _PLAIN_PATH.fullmatch(path):
         from pytest_klaus.language.jsonpath_queries import compile_query
 

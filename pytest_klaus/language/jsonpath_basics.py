@@ -34,3 +34,9 @@ def is_index(name: str) -> bool:
 
 def item_at(value: Any, index: int) -> Any:
     return value[index] if isinstance(value, list) and -len(value) <= index < len(value) else ABSENT
+
+
+def with_root(path: str) -> str:
+    """`path` with the `$` that people leave out."""
+    path = path.strip()
+    return path if path.startswith("$") else ("$" if path.startswith(("[", ".")) else "$.") + path

@@ -1,6 +1,7 @@
 """Paths with wildcards, slices or filters: rewritten to RFC 9535 and given to jsonpath-rfc9535."""
 
 import re
+from collections.abc import Iterator
 from typing import Any
 
 from jsonpath_rfc9535 import NOTHING, JSONPathEnvironment, JSONPathError, JSONPathQuery, JSONPathSyntaxError
@@ -12,7 +13,7 @@ from jsonpath_rfc9535.selectors import FilterSelector, IndexSelector, NameSelect
 from jsonpath_rfc9535.tokens import TokenStream
 
 from pytest_klaus.language import patterns
-from pytest_klaus.language.jsonpath_basics import NAME, NO_MATCHES, CompiledPath, dotted_member, is_index
+from pytest_klaus.language.jsonpath_basics import NAME, NO_MATCHES, CompiledPath, dotted_member, is_index, with_root
 from pytest_klaus.values import ABSENT, MAX_JSON_DEPTH, parse_json
 
 _STRING = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
@@ -90,6 +91,12 @@ def compile_query(path: str) -> CompiledPath:
         return ABSENT if not found else found[0] if is_singular else found
 
     return CompiledPath(select, is_singular, any(map(_searches, written.segments)))
+
+
+def locations(path: str, document: Any) -> Iterator[tuple[str | int, ...]]:
+    """The keys and indexes that lead to each match. Raises ValueError with the fault in words."""
+    query = _compile(_rewrite(with_root(path), keys_too=True))
+    return (node.location for node in query.finditer(document))
 
 
 def _searches(segment: JSONPathSegment) -> bool:

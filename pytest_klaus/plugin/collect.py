@@ -15,7 +15,7 @@ from pytest_klaus.identity import FlowId
 from pytest_klaus.paths import from_os, shown_path
 from pytest_klaus.plugin import subtests
 from pytest_klaus.plugin.failure_reports import FlowFailed, representation
-from pytest_klaus.plugin.flow_test import FLOW_TEST, FlowTest
+from pytest_klaus.plugin.flow_test import FLOW_TEST, FlowTest, function_using
 from pytest_klaus.plugin.session import FlowSession
 from pytest_klaus.render.failure import flow_headline, flow_text
 from pytest_klaus.render.text import clipped, printable
@@ -39,11 +39,17 @@ class FlowFile(pytest.Module):
         self.obj = ModuleType(self.path.stem)
         self.obj.__file__ = str(self.path)
 
-    def collect(self) -> Iterator["FlowItem"]:
+    def collect(self) -> list["FlowItem"]:
+        items = list(self._items())
+        for item in items:
+            item.stash[FLOW_TEST].tests_in_file = len(items)
+        return items
+
+    def _items(self) -> Iterator["FlowItem"]:
         apps = self.flow_session.app_fixtures
         for case in self.flow_session.cases(self.path):
             name, requested = _item_name(case), case.fixture_names
-            function = _function_using([*requested, "klaus_vars", "klaus_app"])
+            function = function_using([*requested, "klaus_vars", "klaus_app"])
             may_have_parameters = requested or apps.may_have_parameters(self.path.parent)
             items = self._one_per_parameter(name, function) if may_have_parameters else []
             if not (requested or items):
@@ -86,14 +92,6 @@ def _encodable(part_of_id: str) -> str:
     return part_of_id.encode(sys.getfilesystemencoding(), "backslashreplace").decode(sys.getfilesystemencoding())
 
 
-def _function_using(fixtures: list[str]) -> Callable[..., None]:
-    @pytest.mark.usefixtures(*fixtures)
-    def flow(request: pytest.FixtureRequest) -> None:
-        pass
-
-    return flow
-
-
 class FlowItem(pytest.Function):
     @property
     def _test(self) -> FlowTest:
@@ -116,6 +114,7 @@ class FlowItem(pytest.Function):
         return self.path, self._test.line - 1, self.name
 
     def setup(self) -> None:
+        __tracebackhide__ = True
         self._flow_session.begin(self._test)
         super().setup()
         self._flow_session.app_fixtures.apps(self.funcargs["klaus_app"])

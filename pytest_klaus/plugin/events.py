@@ -20,6 +20,12 @@ class Collected(_Event):
     keeps_history: bool
 
 
+class WholeFiles(_Event):
+    """For updating snapshots: the files whose tests are all selected, with how many those are."""
+
+    tests: dict[str, int]
+
+
 class FlowBegan(_Event):
     """`unfinished` stands if the flow never gets another outcome."""
 
@@ -57,4 +63,4 @@ class Remark(_Event):
     is_warning: bool = False
 
 
-Event = Collected | FlowBegan | StepEnded | FlowEnded | HookRaised | Interrupted | AppUsed | Remark
+Event = Collected | WholeFiles | FlowBegan | StepEnded | FlowEnded | HookRaised | Interrupted | AppUsed | Remark

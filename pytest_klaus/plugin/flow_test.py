@@ -1,6 +1,7 @@
 """What the plugin knows about one collected flow. It lies in the stash of the flow's item."""
 
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from types import TracebackType
 from typing import TYPE_CHECKING, Any
@@ -20,6 +21,7 @@ class FlowTest:
     requested: list[str]
     # The id of its fixture parameters, not masked, and which of the flow's tests this is.
     param: tuple[str, int] | None = None
+    tests_in_file: int = 1
     # Set once the session's tests are chosen.
     key: str = ""
     position: int = 0
@@ -49,3 +51,19 @@ FLOW_TEST = pytest.StashKey[FlowTest]()
 
 def flow_tests(items: list[pytest.Item]) -> list[tuple[pytest.Item, FlowTest]]:
     return [(item, item.stash[FLOW_TEST]) for item in items if FLOW_TEST in item.stash]
+
+
+def whole_files(selected: list[FlowTest]) -> dict[str, int]:
+    """The files whose tests are all among `selected`, with how many those are."""
+    counts = Counter(test.case.file for test in selected)
+    return {test.case.file: test.tests_in_file for test in selected if counts[test.case.file] >= test.tests_in_file}
+
+
+def function_using(fixtures: list[str]) -> Callable[..., None]:
+    """Not beside FlowItem: pytest cuts a traceback at this function's file, and then hides none of its own frames."""
+
+    @pytest.mark.usefixtures(*fixtures)
+    def flow(request: pytest.FixtureRequest) -> None:
+        pass
+
+    return flow

@@ -32,6 +32,7 @@ def add_options(parser: pytest.Parser) -> None:
     add("--klaus-allow-protected", action="store_true", help="Run against a protected environment")
     add("--klaus-run-id", metavar="ID", help="Join the run with this id, which may be any text (also KLAUS_RUN_ID)")
     add("--klaus-jobs", metavar="N", type=_jobs, help="Run up to N flows at once in this process")
+    add("--klaus-update-snapshots", action="store_true", help="Accept the present responses as snapshots")
     add("--klaus-junit", metavar="PATH", help="Write a JUnit report with one case per step")
     add(
         "--klaus-subtests",

@@ -81,7 +81,7 @@ class PythonTests:
 
     def _test(self, request: pytest.FixtureRequest, case: Case) -> FlowTest:
         key, param = self._identify(request, case.flow.path, case)
-        return FlowTest(case, case.fixture_names, param, key, position=len(self._session.items))
+        return FlowTest(case, case.fixture_names, param, key=key, position=len(self._session.items))
 
     def _identify(
         self, request: pytest.FixtureRequest, path: Path, case: Case | None

@@ -42,6 +42,7 @@ class Reporter:
         self._live_run: LiveRun | None = None
         self.notes: dict[str, None] = {}
         self._apps_asked: set[str] = set()
+        self._whole_files: dict[str, int] = {}
         self._warnings: dict[str, None] = {}
         self._errors: dict[str, str] = {}
         if config.option.klaus_junit:
@@ -101,6 +102,8 @@ class Reporter:
                     self._live.flow_ended(event.outcome, worker)
                 case events.Collected():
                     self._live.start(event)
+                case events.WholeFiles():
+                    self._whole_files = event.tests
                 case events.HookRaised():
                     self._fail(_HOOK, event.text)
                 case events.Interrupted():
@@ -196,6 +199,7 @@ class Reporter:
             live.cut_off(worker, "the flow did not finish")
         if code == pytest.ExitCode.INTERNAL_ERROR:
             live.problems["pytest"] = "pytest ended with an internal error, such as a hook that raised"
+        self._write_snapshots()
         self.outcome = live.conclude()
         if self.outcome.run.status not in NOT_GREEN and (why := self._other_failure(code)):
             live.problems["pytest"] = why
@@ -210,6 +214,15 @@ class Reporter:
             session.exitstatus = signals.EXIT_CODE
         elif self.outcome.run.status in NOT_GREEN and code == pytest.ExitCode.OK:
             session.exitstatus = pytest.ExitCode.TESTS_FAILED
+
+    def _write_snapshots(self) -> None:
+        if self._whole_files or any(step.snapshot for flow in self._live.outcomes for step in flow.steps):
+            from pytest_klaus.plugin.snapshot_writer import write_snapshots
+
+            folder = self._config.invocation_params.dir.resolve()
+            notes, problems = write_snapshots(self._live.conclude().flows, folder, self._whole_files)
+            self.notes |= dict.fromkeys(notes)
+            self._live.problems |= {problem: problem for problem in problems}
 
     def _other_failure(self, code: int) -> str | None:
         """A failing Python test is none of the run's business, but `klaus run` has no such tests."""

@@ -20,7 +20,7 @@ from pytest_klaus.outcomes import FlowOutcome
 from pytest_klaus.paths import from_os, shown_path
 from pytest_klaus.plugin import events, report_masking, subtests, verdicts
 from pytest_klaus.plugin.apps import AppFixtures
-from pytest_klaus.plugin.flow_test import FLOW_TEST, FlowTest, flow_tests
+from pytest_klaus.plugin.flow_test import FLOW_TEST, FlowTest, flow_tests, whole_files
 from pytest_klaus.plugin.keys import Keys
 from pytest_klaus.plugin.markers import tag_marker
 from pytest_klaus.plugin.near_misses import NEAR_MISSES, near_miss_lines
@@ -62,6 +62,7 @@ class FlowSession:
             self._step_ended,
             allow_protected=options.klaus_allow_protected,
         )
+        self._engine.updates_snapshots = options.klaus_update_snapshots
         self._secrets = self._engine.secrets
         self._tell = listener_for(config, run_id, lambda text: mask_text(text, self._secrets))
         self._wording = Wording(run_id, self.folder, self._secrets, keeps_records=RunCommand.of(config).keeps_records)
@@ -138,6 +139,8 @@ class FlowSession:
         settings += (self.catalog.run_settings(path if path.is_dir() else path.parent) for path in self._not_loaded)
         masked = [mask_record(problem, self._secrets) for problem in problems]
         self._start(selected, masked, keeps_history=any(run.history for run in settings))
+        if options.klaus_update_snapshots and not options.klaus_data:
+            self._tell(events.WholeFiles(whole_files([test for _, test in tests])))
         for line in near_miss_lines(self._config.stash.get(NEAR_MISSES, {})):
             self._tell(events.Remark(line))
         count = options.klaus_jobs or min((case.config.run.jobs for case in cases), default=1)
@@ -296,6 +299,7 @@ class FlowSession:
     @pytest.hookimpl(wrapper=True)
     def pytest_fixture_setup(self, fixturedef: pytest.FixtureDef[Any]) -> Generator[None, object, object]:
         """Notes the values that flows may call secret, in case a later fixture prints one and raises."""
+        __tracebackhide__ = True
         value = yield
         if self._current and fixturedef.argname in ("klaus_vars", *self._current[0].requested):
             test = self._current[0]

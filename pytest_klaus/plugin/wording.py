@@ -19,6 +19,7 @@ from pytest_klaus.plugin.flow_test import FlowTest
 from pytest_klaus.records import VERSION, StepRecord
 from pytest_klaus.render.failure import headline, step_text
 from pytest_klaus.render.problems import location
+from pytest_klaus.render.snapshot_advice import snapshot_advice
 from pytest_klaus.run_records import FlowRecord
 
 if TYPE_CHECKING:
@@ -76,7 +77,7 @@ class Wording:
         return FlowOutcome(replace(record, problem=why))
 
     def _step(self, case: Case, result: StepResult) -> StepOutcome:
-        outcome = StepOutcome(result.id.title, result.status, result.duration_ms, result.line)
+        outcome = StepOutcome(result.id.title, result.status, result.duration_ms, result.line, snapshot=result.snapshot)
         if shown := result.evidence.record if result.evidence else result.skipped:
             outcome.headline = headline(shown)
             outcome.skipped_by_condition = result.skipped_by_condition
@@ -92,7 +93,7 @@ class Wording:
         last_pass = self._last_pass(case, record) if has_exchange else None
         heading, _, rest = step_text(*evidence, self._folder, last_pass).partition("\n")
         called = (f"  called from {location(place, self._folder)}" for place in reversed(callers))
-        return "\n".join([heading, *called, rest])
+        return "\n".join([heading, *called, rest, *snapshot_advice(record, last_pass)])
 
     @cached_property
     def _passes(self) -> "RecentPasses":

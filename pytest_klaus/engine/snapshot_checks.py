@@ -1,0 +1,81 @@
+"""Evaluates `assert.snapshot`. It only reads: the process that reports the run writes the files."""
+
+import os
+from functools import cache
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from pytest_klaus.differences import Difference, differences
+from pytest_klaus.engine.results import Result, result
+from pytest_klaus.errors import DefinitionError, StepError
+from pytest_klaus.flow.assertions import Assertions
+from pytest_klaus.flow.snapshot_block import Snapshot
+from pytest_klaus.identity import step_id
+from pytest_klaus.language.matching import brief
+from pytest_klaus.outcomes import SnapshotUse
+from pytest_klaus.paths import shown_path
+from pytest_klaus.records import JsonObject, RecordedResponse, StepRecord
+from pytest_klaus.snapshots.content import entry_of, narrowed
+from pytest_klaus.snapshots.files import Entries, read_entries, snapshot_key, snapshot_path
+from pytest_klaus.values import ABSENT
+
+_MAX_DIFFERENCES = 50
+_ACCEPT = "--klaus-update-snapshots (klaus run -u)"
+
+
+class SnapshotChecks:
+    def __init__(self, folder: Path, *, updates: bool) -> None:
+        self._folder = folder
+        self._updates = updates
+        self._is_ci = os.environ.get("CI", "").lower() not in ("", "0", "false")
+        self._read = cache(read_entries)
+
+    def check(self, checks: Assertions, record: StepRecord, flow_file: Path) -> tuple[list[Result], SnapshotUse]:
+        """Raises StepError."""
+        block = checks.snapshot if isinstance(checks.snapshot, Snapshot) else Snapshot()
+        path, key = snapshot_path(flow_file), snapshot_key(step_id(record), block.name)
+        entry, stored = entry_of(record, block), self._entries(path).get(key)
+
+        def verdict(ok: bool, words: str, expected: object = ABSENT, actual: object = ABSENT) -> Result:
+            return result(checks, "snapshot", "snapshot", ok, expected, actual, f"snapshot: {words}")
+
+        if self._updates or (stored is None and not self._is_ci):
+            return [verdict(True, "taken anew" if stored else "taken")], SnapshotUse(key, entry)
+        if stored is None:
+            where = shown_path(path, self._folder)
+            words = f'{where} has none for "{key}", and CI is set; take it with {_ACCEPT} and commit it'
+            return [verdict(False, words)], SnapshotUse(key)
+        found = _between(narrowed(stored, block, is_events=record.kind == "sse"), entry, record)
+        results = [
+            verdict(False, _in_words(change), change.before, change.after) for change in found[:_MAX_DIFFERENCES]
+        ]
+        if len(found) > _MAX_DIFFERENCES:
+            results.append(verdict(False, f"{len(found) - _MAX_DIFFERENCES:,} more differences"))
+        return results or [verdict(True, "the same")], SnapshotUse(key)
+
+    def _entries(self, path: Path) -> Entries:
+        try:
+            return self._read(path)
+        except DefinitionError as error:
+            place, message, remedy = error.problems[0]
+            where = shown_path(place.file, self._folder) + (f":{place.line}" if place.line else "")
+            raise StepError("; ".join(filter(None, [f"{where}: {message}", remedy]))) from None
+
+
+def _between(stored: JsonObject, entry: JsonObject, record: StepRecord) -> list[Difference]:
+    """The entries are compared as bodies, so that the paths start with their parts."""
+    old, new = (
+        replace(record, kind="http", events=None, response=RecordedResponse(body=side)) for side in (stored, entry)
+    )
+    return [found._replace(path=found.path.removeprefix("response.body.")) for found in differences(old, new)]
+
+
+def _in_words(change: Difference) -> str:
+    if change.before is ABSENT:
+        return f"{change.path}: added {brief(change.after)}"
+    if change.after is ABSENT:
+        return f"{change.path}: removed, was {brief(change.before)}"
+    if str(change.kind) == "reordered":
+        return f'{change.path}: the same items in another order; if that may change, list it under "unordered"'
+    return f"{change.path}: {brief(change.before)} -> {brief(change.after)}"

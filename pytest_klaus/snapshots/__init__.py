@@ -1,0 +1,1 @@
+"""Snapshots, in the TypeScript tool's keys and files."""

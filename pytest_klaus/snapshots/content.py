@@ -1,0 +1,81 @@
+"""What a snapshot holds of a step."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from pytest_klaus.errors import StepError
+from pytest_klaus.flow.snapshot_block import Snapshot
+from pytest_klaus.language.jsonpath_queries import locations
+from pytest_klaus.records import JsonObject, StepRecord
+from pytest_klaus.values import ABSENT, indented, json_copy, leaves, parsed_if_json, type_name
+
+IGNORED = "[ignored]"
+
+
+def entry_of(record: StepRecord, block: Snapshot) -> JsonObject:
+    """Raises StepError if it would check nothing."""
+    assert record.response is not None
+    whole = {"status": record.response.status, "headers": record.response.headers, "body": _body(record)}
+    entry = narrowed(whole, block, is_events=record.kind == "sse")
+    if "body" in entry and (values := list(leaves(entry["body"]))) and block.ignore and set(values) == {IGNORED}:
+        raise StepError('"ignore" leaves nothing of the body, so the snapshot would not check it; ignore less')
+    return entry
+
+
+def _body(record: StepRecord) -> Any:
+    assert record.response is not None
+    response = record.response
+    if response.binary:
+        return response.binary.as_json()
+    if record.kind == "ws" and isinstance(response.body, list):
+        return [parsed_if_json(message) for message in response.body]
+    if response.body is not ABSENT:
+        return response.body
+    if response.text is not None:
+        return response.text
+    return [event.as_json() | {"data": parsed_if_json(event.data)} for event in record.events or ()]
+
+
+def narrowed(entry: JsonObject, block: Snapshot, *, is_events: bool) -> JsonObject:
+    """A copy with only what `block` asks for. It is applied to the stored side too, so `ignore` works at once."""
+    entry = {part: json_copy(entry[part]) for part in block.include if part in entry}
+    if isinstance(headers := entry.get("headers"), dict):
+        wanted = {name.lower() for name in block.headers}
+        entry["headers"] = {name.lower(): value for name, value in headers.items() if name.lower() in wanted}
+    if "body" in entry:
+        for path in block.ignore:
+            for holder, key, _ in _places(entry, path, is_events):
+                holder[key] = IGNORED
+        _sort(entry, block.unordered, is_events)
+    return entry
+
+
+def _sort(entry: JsonObject, paths: list[str], is_events: bool) -> None:
+    lists = []
+    for path in paths:
+        for holder, key, depth in _places(entry, path, is_events):
+            if isinstance(holder[key], list):
+                lists.append((depth, holder[key]))
+            elif holder[key] not in (IGNORED, None):
+                raise StepError(f'"unordered" takes paths of lists, but {path} leads to {type_name(holder[key])}')
+    # Inner lists first, since their order decides that of the lists around them.
+    for _, items in sorted(lists, key=lambda found: -found[0]):
+        items.sort(key=lambda item: indented(item, sort_keys=True))
+
+
+def _places(entry: JsonObject, path: str, is_events: bool) -> list[tuple[Any, Any, int]]:
+    """Each as its holder, its key and its depth. In events, a path may leave out `data`, as that of a capture does."""
+    found = list(locations(path, entry["body"]))
+    if not found and is_events and isinstance(entry["body"], list):
+        data = [event.get("data") if isinstance(event, dict) else None for event in entry["body"]]
+        found = [(keys[0], "data", *keys[1:]) for keys in locations(path, data) if keys]
+    return list(_holders(entry, found))
+
+
+def _holders(entry: JsonObject, found: list[tuple[Any, ...]]) -> Iterator[tuple[Any, Any, int]]:
+    for keys in found:
+        holder: Any = entry
+        *way, last = ("body", *keys)
+        for key in way:
+            holder = holder[key]
+        yield holder, last, len(keys)

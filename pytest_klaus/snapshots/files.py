@@ -1,0 +1,70 @@
+"""`__snapshots__/<flow file name>.snap.json`, beside the flow."""
+
+import json
+import os
+from pathlib import Path
+
+from pytest_klaus.errors import DefinitionError, Place
+from pytest_klaus.flow.source import read_text
+from pytest_klaus.identity import StepId
+from pytest_klaus.records import JsonObject
+from pytest_klaus.values import ABSENT, MAX_JSON_DEPTH, indented, parse_json
+
+Entries = dict[str, JsonObject]
+
+_MAX_BYTES = 200 * 2**20
+_CONFLICT_MARKS = ("<<<<<<<", "=======", ">>>>>>>")
+_REMEDY = "mend the file, or delete it and run with --klaus-update-snapshots"
+
+
+def snapshot_path(flow_file: Path) -> Path:
+    return flow_file.parent / "__snapshots__" / f"{flow_file.name}.snap.json"
+
+
+def snapshot_key(step: StepId, name: str | None) -> str:
+    """Every environment has the same one."""
+    row = "" if step.flow.iteration is None else f" #{step.flow.iteration}"
+    key = step.step + row + (f" :: {name}" if name else "") + ("" if step.loop is None else f" (pass {step.loop})")
+    return key if step.flow.param is None else f"{key} [{step.flow.param}]"
+
+
+def read_entries(path: Path) -> Entries:
+    """Empty if there is no file. Raises DefinitionError."""
+    if not os.path.lexists(path):
+        return {}
+    text = read_text(path, _MAX_BYTES)
+    if (entries := parse_json(text, MAX_JSON_DEPTH + 5)) is ABSENT:
+        raise DefinitionError.at(*_syntax_problem(path, text))
+    if not (isinstance(entries, dict) and all(isinstance(entry, dict) for entry in entries.values())):
+        raise DefinitionError.at(Place(path, 1), "the snapshot file must map each step to an object", _REMEDY)
+    return entries
+
+
+def _syntax_problem(path: Path, text: str) -> tuple[Place, str, str]:
+    for number, line in enumerate(text.split("\n"), 1):
+        if line.startswith(_CONFLICT_MARKS):
+            return Place(path, number), "the snapshot file has a merge conflict in it", _REMEDY
+    try:
+        json.loads(text)
+    except json.JSONDecodeError as error:
+        return Place(path, error.lineno, error.colno), f"the snapshot file is not JSON: {error.msg}", _REMEDY
+    except (RecursionError, ValueError):
+        pass
+    return Place(path), "the snapshot file is nested too deep, or has a number that JSON does not", _REMEDY
+
+
+def write_entries(path: Path, entries: Entries) -> None:
+    """The old file stays whole until the new one is. Raises OSError."""
+    if not entries:
+        path.unlink(missing_ok=True)
+        return
+    path.parent.mkdir(exist_ok=True)
+    draft = path.with_name(f".{path.name}.{os.getpid()}.tmp")
+    try:
+        with draft.open("wb") as file:
+            file.write(f"{indented(entries, sort_keys=True)}\n".encode())
+            file.flush()
+            os.fsync(file.fileno())
+        os.replace(draft, path)
+    finally:
+        draft.unlink(missing_ok=True)
