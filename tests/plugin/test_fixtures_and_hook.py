@@ -119,3 +119,10 @@ def test_the_public_names():
     names = {name for name in (*vars(entry), *vars(hookspecs)) if name.startswith(("klaus", "pytest_klaus"))}
     assert names == {"klaus", "klaus_app", "klaus_session", "klaus_run_id", "klaus_vars", "pytest_klaus_step"}
     assert pytest_klaus.__all__ == ["FlowResult", "Klaus"]
+
+
+def test_a_fixtures_traceback_has_only_the_users_frames(project):
+    project.write("conftest.py", "import pytest\n@pytest.fixture\ndef db():\n    raise OSError('no database')")
+    project.flow("a", get("/echo"), fixtures=["db"])
+    out = project.pytest("--tb=short").expect(1).out
+    assert "conftest.py:4: in db" in out and "_pytest" not in out and "pytest_klaus" not in out
