@@ -41,10 +41,11 @@ class _Reader:
 
 
 def evaluate(placeholder: Placeholder, variables: Variables, secrets: Secrets) -> tuple[Any, bool]:
-    """The value, and whether it has a secret so short that masking would miss it inside a word."""
+    """The value, and whether it is a secret so short that masking would miss it inside a word."""
     trail = Trail(secrets)
     with _evaluation(placeholder, variables, trail) as evaluation:
-        return evaluation.result(), trail.gave_short_secret
+        value = evaluation.result()
+    return value, trail.is_short_secret(value)
 
 
 def judge(placeholder: Placeholder, variables: Variables, secrets: Secrets) -> tuple[bool, dict[str, Any]]:

@@ -2,6 +2,7 @@
 
 import copy
 import os
+import re
 import time
 import uuid
 from abc import ABC, abstractmethod
@@ -11,12 +12,13 @@ from datetime import UTC, datetime
 from typing import Any, Self
 
 from pytest_klaus.engine.fixture_values import Same, as_json, reach
+from pytest_klaus.engine.masking import learn_header
 from pytest_klaus.engine.secret_numbers import other_spellings
 from pytest_klaus.engine.secrets import Secrets
 from pytest_klaus.errors import DefinitionError, StepError
 from pytest_klaus.flow.cases import Case
 from pytest_klaus.flow.environment import templates_in
-from pytest_klaus.language.template import OS_PREFIX, names
+from pytest_klaus.language.template import OS_PREFIX, reads
 from pytest_klaus.paths import from_os
 from pytest_klaus.records import timestamp
 from pytest_klaus.spelling import nearest
@@ -25,6 +27,7 @@ from pytest_klaus.values import ABSENT, compact, leaves
 Layer = Mapping[str, Any]
 Path = tuple[str | int, ...]
 
+_DOTENV_NAME = re.compile(r"[\w.-]+")
 _GENERATORS: dict[str, Callable[[], Any]] = {
     "newUuid": lambda: str(uuid.uuid4()),
     "newDate": lambda: timestamp(datetime.now(UTC)),
@@ -43,14 +46,14 @@ def _declare(value: Any, secrets: Secrets) -> None:
 class _Headers(dict[str, Any]):
     """Those of `response`, whose names are in lower case and are found in any."""
 
-    def __missing__(self, name: str) -> Any:
-        return super().__getitem__(name.lower()) if name != name.lower() else ABSENT
+    def __getitem__(self, name: str) -> Any:
+        return super().__getitem__(name if super().__contains__(name) else name.lower())
 
     def __contains__(self, name: object) -> bool:
         return super().__contains__(name) or super().__contains__(str(name).lower())
 
     def get(self, name: str, default: Any = None) -> Any:
-        return self[name] if name in self else default  # noqa: SIM401
+        return super().get(name, super().get(name.lower(), default))
 
 
 class Variables(ABC):
@@ -158,12 +161,13 @@ class Variables(ABC):
         """Equal for two scopes in which the name has equal values, whatever is generated for it."""
         if name.startswith(OS_PREFIX):
             with suppress(StepError):
-                return self._os_text(name), self._os_text(".".join(name.split(".")[:2]))
+                return self._os_text(name)
             return None
         for layer in () if name in _GENERATORS else self._layers:
             if layer is self._environment and (written := _stored(layer, name)) is not ABSENT:
-                used = (used for template in templates_in(written) for used in names(template))
-                return compact(written), *map(self._for_environment().fingerprint, used)
+                scope = self._for_environment()
+                used = (used for template in templates_in(written) for used in reads(template, scope.has_value))
+                return compact(written), *map(scope.fingerprint, used)
             if callable(value := _stored(layer, name)):
                 return Same(value)
             if value is not ABSENT:
@@ -171,7 +175,8 @@ class Variables(ABC):
                     return compact(as_json(name, value))
                 return None
         # An expression reaches further than a name does, as in ids[-1].
-        return self.fingerprint(name.rpartition(".")[0]) if "." in name and " " not in name else None
+        holder = name.rpartition(".")[0]
+        return self.fingerprint(holder) if holder else None
 
     def learn_secrets(self, named: Iterable[str] = ()) -> None:
         """Every source's value of each variable that is declared secret, and the OS variables among `named`."""
@@ -202,6 +207,9 @@ class Variables(ABC):
         variable, case = name.removeprefix(OS_PREFIX), self._case
         with suppress(KeyError, UnicodeError):
             return from_os(os.environ[variable])
+        if not _DOTENV_NAME.fullmatch(variable):
+            # The text of an expression, which is tried as a name first.
+            return None
         for file in (f".env.{case.environment.name}", ".env") if case.environment.name else (".env",):
             try:
                 values = case.project.dotenv(case.flow.path.parent, file)
@@ -237,6 +245,10 @@ class Variables(ABC):
         value, holds_objects = layer[name], self._holds_objects(layer)
         if name == "response" and rest[:1] == ("headers",) and isinstance(headers := reach(value, ["headers"]), dict):
             value, name, rest = headers, "response.headers", rest[1:]
+            # Recording learns these too, but only after an expression has made something of them.
+            for hidden in map(_Headers(headers).get, self._case.config.mask.headers):
+                if isinstance(hidden, str):
+                    learn_header(hidden, self._secrets)
         elif holds_objects or layer is self._environment:
             # Only the part that is asked for is converted or filled.
             while rest and not isinstance(value, str) and (inner := reach(value, [str(rest[0])])) is not ABSENT:

@@ -135,7 +135,7 @@ class _Uses:
 
     def _used_by(self, node: Node) -> list[str]:
         def is_variable(name: str) -> bool:
-            return name in self._nodes or (_is_built_in(name) and not set(name) & set(" |([~"))
+            return name in self._nodes or (_is_built_in(name) and name.replace(".", "_").isidentifier())
 
         keys = filter(_is_template, node.value) if isinstance(node.value, dict) else ()
         try:

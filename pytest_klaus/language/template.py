@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from functools import lru_cache
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -129,15 +128,16 @@ def names(text: str, *, required_only: bool = False) -> list[str]:
 
     With `required_only`, none that an expression asks about with `default` or `is defined`.
     """
-    found: list[str] = []
-    for part in parse(text):
-        if isinstance(part, Placeholder):
-            found += [part.name] if part.name else []
-            if part.expression:
-                with suppress(ValueError):
-                    # `a-b` is read both as one name and as two.
-                    found += compiled(part.expression).names(required_only=required_only)
-                    found += compiled(part.expression, lambda name: "-" not in name).names(required_only=required_only)
+    as_named = [part.name for part in parse(text) if isinstance(part, Placeholder) and part.name]
+    if not any(isinstance(part, Placeholder) and part.expression for part in parse(text)):
+        return as_named
+    found = reads(text, lambda name: False, required_only=required_only)
+    if required_only:
+        # With a dot, the text of an expression would pass for a member of the variable that it asks about.
+        found += [name for name in as_named if "." not in name]
+    else:
+        # `a-b` may also be a subtraction.
+        found += as_named + reads(text, lambda name: bool(re.fullmatch(r"[\w.]+", name)))
     return list(dict.fromkeys(found))
 
 

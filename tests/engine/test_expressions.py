@@ -1,5 +1,7 @@
 """An expression gives what its author expects, or an error that says what to write."""
 
+from decimal import Decimal
+
 import pytest
 
 from pytest_klaus.engine.scope import Scope
@@ -44,6 +46,7 @@ big / 1 => 9007199254740993
 [-7 // 2, -7 % 2, 7.5 % 2, 2 ** 10, 2 ** -1, 9 ** 0.5, -n] => [-4,1,1.5,1024,0.5,3.0,-7]
 [2.5 | round, 2.675 | round(2), 2.1 | round(method='ceil'), -2.9 | int, -1.50 | abs] => [3,2.68,3,-2,1.50]
 [0.1, 0.2] | sum => 0.3
+2 ** 3 ** 2 => 512
 text | number + 1 => 8
 ['ff' | int(base=16), 'x' | int(default=0), '1.50' | float] => [255,0,1.50]
 ids[0] ~ '-' ~ ids[-1] ~ price => "3-219.9"
@@ -181,6 +184,7 @@ env | json => only as env.NAME
 env[a] | upper => only as env.NAME
 a.format(b) | upper => write "| format"
 a.execute() | upper => the method "execute" cannot be called
+a[1:2, 3] | upper => a slice cannot have a comma
 a | default(*b) => with * or **
 """
 
@@ -259,6 +263,13 @@ def test_names():
     assert set(template.names(text)) == required | {"f.g", "i", "i.j"}
 
 
+def test_names_that_can_be_read_in_two_ways():
+    text = "{{ user.nick is defined }} {{ my-id | upper }} {{Price (EUR)}} {{ env.X[0] | upper }}"
+    required = {name.partition(".")[0] for name in template.names(text, required_only=True)}
+    assert {"my-id", "Price (EUR)"} <= required and not {"user", "my", "id"} & required
+    assert {"user.nick", "my-id", "my", "id", "env.X"} <= set(template.names(text))
+
+
 def test_a_key_with_an_expression_is_filled_only_if_it_names_variables(scope):
     kept = {"{{ other | upper }}": 2, "{{ other | default(1) }}": 3, "{{#each n}}": 4, "{{ 1 + 1 }}": 5}
     assert scope.value({"{{ name | upper }}": 1} | kept) == {"ADA": 1} | kept
@@ -270,3 +281,38 @@ def test_a_lookup_does_not_copy_but_a_result_does(scope):
     before = scope.typed(["{{ids}}", "{{ ids | default([]) }}"])
     scope.captures["ids"].append(4)
     assert before == [[3, 1, 2]] * 2
+
+
+def test_a_function_that_is_a_variable_gets_and_gives_plain_values(flows):
+    calls = []
+
+    def sign(payload, *, scale):
+        calls.append((payload, type(payload["price"])))
+        payload["ids"].clear()
+        return (scale, Decimal("1.50"))
+
+    own = {"payload": {"price": "{{ 19.90 + 0 }}", "ids": [1]}}
+    body = ["{{ sign(payload, scale=2) }}", "{{ payload.ids | length }}"]
+    flows.flow("a", get("/", request={"method": "POST", "body": body}, vars=own))
+    assert flows.run(fixtures={"sign": sign}) == {"a": "passed"}
+    assert flows.api.bodies == [b"[[2,1.50],1]"] and calls == [({"price": 19.9, "ids": []}, float)]
+
+
+async def later(value):
+    return value
+
+
+@pytest.mark.parametrize(
+    ("function", "said"),
+    [
+        (lambda value: 1 / 0, "{{ f(1) }}: f() raised ZeroDivisionError: division by zero"),
+        (lambda value: (1 / 0 for _ in "a"), "f() raised ZeroDivisionError"),
+        (lambda: 1, "f() raised TypeError"),
+        (lambda value: object(), "f() returned an object of the type object"),
+        (later, "use a call step"),
+    ],
+)
+def test_a_function_that_goes_wrong_is_an_error_of_the_step(flows, function, said):
+    flows.flow("a", get("/{{ f(1) }}", "use"))
+    assert flows.run(fixtures={"f": function}) == {"a": "error"}
+    assert said in flows.errors()["use"]

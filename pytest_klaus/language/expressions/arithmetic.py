@@ -3,6 +3,7 @@
 import decimal
 from collections.abc import Callable
 from decimal import Context, Decimal
+from functools import reduce
 from typing import Any
 
 from pytest_klaus import digits
@@ -82,6 +83,15 @@ def calculate(operator: str, left: Any, right: Any) -> Number:
         raise ExpressionError("it divides by zero")
     try:
         return _as_json(_OPERATIONS[operator](exact(left), exact(right)))
+    except decimal.DecimalException:
+        raise too_many_digits() from None
+
+
+def total(numbers: list[Any]) -> Number:
+    for other in (number for number in numbers if not is_number(number)):
+        raise ExpressionError(f'"sum" needs numbers, but has {kind(other)}{number_hint(other)}')
+    try:
+        return _as_json(reduce(_EXACT.add, map(exact, numbers)))
     except decimal.DecimalException:
         raise too_many_digits() from None
 

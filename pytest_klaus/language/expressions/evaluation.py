@@ -43,6 +43,7 @@ class Evaluation:
         self._budget = limits.Budget()
         # The operands and variables that have decided the value so far, by their text.
         self._sides: list[tuple[str, Any]] = []
+        self._plain_values: dict[int, Any] = {}
 
     def result(self) -> Any:
         value = self._value(self._expression.root)
@@ -57,7 +58,12 @@ class Evaluation:
         if not isinstance(value := self._value(self._expression.root), bool):
             hint = '; if it spells one of them, add "| fromjson"' if isinstance(value, str) else ""
             raise ExpressionError(f"a condition must give true or false, but this gave {kind(value)}{hint}")
-        return value, {text: self._trail.shown(side) for text, side in self._sides if not isinstance(side, bytes)}
+        return value, {text: self._for_message(side) for text, side in self._sides if not isinstance(side, bytes)}
+
+    def _for_message(self, side: Any) -> Any:
+        """Of Python's plain types, the only ones that masking looks into. A variable's own value is not copied."""
+        side = self._trail.shown(side)
+        return side if id(side) in self._plain_values else json_copy(side)
 
     def _value(self, node: nodes.Node) -> Any:
         return present(self._maybe(node))
@@ -94,6 +100,8 @@ class Evaluation:
             value = self._member(value, path[position], path[:position])
         if type(value) is not Missing:
             self._sides.append((dotted(path), value))
+        if type(value) in (list, dict):
+            self._plain_values[id(value)] = value
         return value
 
     def _member(self, holder: Any, key: Any, path: Path | None) -> Any:
@@ -141,7 +149,9 @@ class Evaluation:
         return self._made(secrecy, lambda inputs: inputs[0][slice(*bounds)], [whole])
 
     def _list(self, node: nodes.List) -> list[Any]:
-        return [self._value(item) for item in node.items]
+        items = [self._value(item) for item in node.items]
+        limits.allow_copies(items)
+        return items
 
     def _dict(self, node: nodes.Dict) -> dict[str, Any]:
         members: dict[str, Any] = {}
@@ -151,6 +161,7 @@ class Evaluation:
             if as_string(key) in members:
                 raise ExpressionError("two keys came out the same, so one would be lost")
             members[as_string(key)] = self._value(pair.value)
+        limits.allow_copies(members)
         return members
 
     def _concat(self, node: nodes.Concat) -> Any:
@@ -161,6 +172,7 @@ class Evaluation:
         # Only text in quotes is repeated or formatted. A variable's text is most likely an unconverted number.
         is_quoted = isinstance(node.left, nodes.Const) and isinstance(left, str)
         if operator == "+" and isinstance(left, list) and isinstance(right, list):
+            limits.allow_copies([left, right])
             return self._made("picks", lambda inputs: inputs[0] + inputs[1], [left, right])
         if operator == "*" and (is_quoted or isinstance(left, list)) and type(right) is int:
             limits.allow_copies(left, max(right, 1))
@@ -247,11 +259,13 @@ class Evaluation:
     def _map(self, items: list[Any], arguments: list[Any], named: dict[str, Any]) -> list[Any]:
         if arguments:
             function = library.FILTERS[arguments[0]]
-            return [present(self._apply(function, [item, *arguments[1:]], named)) for item in items]
-        found = (self._attribute(item, named["attribute"]) for item in items)
-        results = [present(named.get("default", one) if type(one) is Missing else one) for one in found]
+            results = [present(self._apply(function, [item, *arguments[1:]], named)) for item in items]
+        else:
+            found = (self._attribute(item, named["attribute"]) for item in items)
+            results = [present(named.get("default", one) if type(one) is Missing else one) for one in found]
         self._budget.spend(results)
-        if "default" in named:
+        if arguments[1:] or named.keys() - {"attribute"}:
+            # Each result may hold an argument.
             limits.allow_copies(results)
         return results
 

@@ -46,7 +46,8 @@ class Expression:
         """With `required_only`, none that `default` or `is defined` asks about, here or elsewhere in it."""
         asked = self._asked_about if required_only else []
         paths = (path for path in self.paths.values() if not any(path[: len(other)] == other for other in asked))
-        return list(dict.fromkeys([*map(dotted, paths), *self._called]))
+        names = (dotted(path[:2] if path[0] == "env" else path) for path in paths)
+        return list(dict.fromkeys([*names, *self._called]))
 
     def check_condition(self) -> None:
         if not self.names():
@@ -61,6 +62,8 @@ class Expression:
             self.paths[id(node)] = path
             return
         children = list(node.iter_child_nodes())
+        if isinstance(node, nodes.Tuple) and any(isinstance(item, nodes.Slice) for item in children):
+            raise ExpressionError("a slice cannot have a comma")
         if isinstance(node, Call):
             self._check_call(node)
         if isinstance(node, nodes.Call):

@@ -3,13 +3,12 @@
 import itertools
 import random
 from collections.abc import Callable
-from functools import reduce
 from typing import Any, Literal
 
 from jinja2 import filters
 
 from pytest_klaus.language.expressions import limits
-from pytest_klaus.language.expressions.arithmetic import Number, calculate
+from pytest_klaus.language.expressions.arithmetic import Number, total
 from pytest_klaus.language.expressions.comparisons import check_order, identity
 from pytest_klaus.language.expressions.functions import Function, Items, Members, Series, Sized, Table
 from pytest_klaus.language.expressions.kinds import ExpressionError, Missing, kind, member, present
@@ -114,10 +113,7 @@ FILTERS.add("max")(_extreme(max))
 
 @FILTERS.add("sum", "counts")
 def _sum(value: Items, attribute: str | None = None, start: Number = 0) -> Number:
-    numbers = _keys(value, attribute, True)
-    if all(type(number) is int for number in numbers):
-        numbers = [sum(numbers)]
-    return reduce(lambda total, number: calculate("+", total, number), numbers, start)
+    return total([start, *_keys(value, attribute, True)])
 
 
 @FILTERS.add("groupby")
@@ -184,4 +180,4 @@ def _range(start: int, stop: int | None = None, step: int = 1) -> list[int]:
     return list(numbers)
 
 
-RANGE = Function("range", _range)
+RANGE = Function("range", _range, "counts")

@@ -1,6 +1,6 @@
 """Follows secrets through one evaluation. Only what leaves it becomes a secret of the run."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any, Protocol
 
 from pytest_klaus.language.expressions.functions import Secrecy
@@ -31,19 +31,16 @@ class Trail:
     def __init__(self, secrets: KnownSecrets) -> None:
         self._secrets = secrets
         self._derived: set[str] = set()
-        # Whether the result has a secret that masking would miss inside a longer word.
-        self.gave_short_secret = False
 
     def follow(self, secrecy: Secrecy, make: Callable[[Any], Any], inputs: list[Any]) -> Any:
         """`make(inputs)`, with a note of what in it is made from a secret."""
         result = make(inputs)
         if secrecy == "picks" or not (found := self._secrets_in(inputs)):
             return result
-        if secrecy == "embeds" and all(len(text) >= SHORTEST_FOUND_ANYWHERE for text in found):
+        if secrecy == "embeds" and all(len(text) >= SHORTEST_FOUND_ANYWHERE and text in result for text in found):
             # Masking finds them in there, and leaves the rest of the text readable.
-            self.release([text for text in found if text in self._derived and text in result])
-            if all(text in result for text in found if text in self._derived):
-                return result
+            self.release(found)
+            return result
         try:
             # What also comes out with the secrets blanked owes them nothing: an id taken from a page with a token.
             innocent = set(map(_spelling, leaves(make(self._blanked(inputs)))))
@@ -63,7 +60,10 @@ class Trail:
         if self._derived:
             for text in self._derived.intersection(map(_spelling, parts(value))):
                 self._secrets.add_named(text)
-                self.gave_short_secret |= len(text) < SHORTEST_FOUND_ANYWHERE
+
+    def is_short_secret(self, value: Any) -> bool:
+        """If so, masking would miss it inside a longer word."""
+        return 0 < len(_spelling(value)) < SHORTEST_FOUND_ANYWHERE and self.holds_secret(value)
 
     def shown(self, value: Any) -> Any:
         """For a message. The secrets that the run knows are left for its masking."""
@@ -78,9 +78,9 @@ class Trail:
             if text and not is_small and text not in innocent:
                 self._derived.add(text)
 
-    def _secrets_in(self, value: Any) -> Sequence[str]:
+    def _secrets_in(self, value: Any) -> list[str]:
         if not self._secrets:
-            return ()
+            return []
         texts = set(map(_spelling, parts(value)))
         joined = "\0".join(texts - self._derived)
         return [*texts & self._derived, *(joined[start:end] for start, end in self._secrets.spans(joined))]

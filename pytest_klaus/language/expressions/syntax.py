@@ -10,7 +10,7 @@ from jinja2.parser import Parser
 
 from pytest_klaus import digits
 from pytest_klaus.language.expressions.kinds import ExpressionError
-from pytest_klaus.language.expressions.limits import MAX_NESTING, MAX_SOURCE
+from pytest_klaus.language.expressions.limits import MAX_DIGITS, MAX_NESTING, MAX_SOURCE, too_many_digits
 
 _JINJA = Environment()
 _ESCAPE = re.compile(r"""\\(u[0-9a-fA-F]{4}|x[0-9a-fA-F]{2}|[\\'"nrt])""")
@@ -106,6 +106,11 @@ class _Parser(Parser):
         self._texts.setdefault(id(node), self._source[start : self.stream.current.lineno].strip())
         return node
 
+    def parse_pow(self) -> nodes.Expr:
+        """From the right, as in mathematics. Jinja takes 2 ** 3 ** 2 for 64."""
+        base = self.parse_unary()
+        return nodes.Pow(base, self.parse_pow()) if self.stream.skip_if("pow") else base
+
     def parse_primary(self, *arguments: bool, **named: bool) -> nodes.Expr:
         node = super().parse_primary(*arguments, **named)
         return nodes.Const(None) if isinstance(node, nodes.Name) and node.name == "null" else node
@@ -126,6 +131,8 @@ class _Parser(Parser):
                 yield Token(offset, token_type, _ESCAPE.sub(_unescaped, text[1:-1]))
             elif token_type == "float":
                 yield Token(offset, token_type, self._decimal(text))  # type: ignore[arg-type]
+            elif token_type == "integer" and len(text) > MAX_DIGITS:
+                raise NotAnExpression(str(too_many_digits()))
             elif token_type != "variable_begin":
                 yield from _JINJA.lexer.wrap([(offset, token_type, lexed)])
             offset += len(lexed)

@@ -18,7 +18,7 @@ FILTERS = Table()
 METHODS = Table()
 
 _JINJA = Environment()
-_CONVERSION = re.compile(r"%(?:\([^)]*\))?[-+ #0]*(\*|\d*)(?:\.(\*|\d*))?")
+_CONVERSION = re.compile(r"%(?:\(\w*\))?[-+ #0]*(\*|\d*)(?:\.(\*|\d*))?")
 # For the filters that take quadratic time on some texts.
 _MAX_PROSE = 100_000
 
