@@ -17,6 +17,7 @@ from pytest_klaus.values import ABSENT, json_copy, plain_text, type_name
 
 V = TypeVar("V")
 
+_URL_SYNTAX = re.compile("[?&#]")
 _WORD_START = re.compile(r"[^\W_]*")
 
 
@@ -64,9 +65,11 @@ class Scope(Variables):
         parts = parse(template)
         pieces = self._pieces(parts)
         for index, (part, text) in enumerate(zip(parts, pieces, strict=True)):
-            if not isinstance(part, str) and type(self.captures.get(part.name)) is SoleMatch:
+            if isinstance(part, str):
+                continue
+            if type(self.captures.get(part.name)) is SoleMatch:
                 _refuse_in_path(part, "".join(pieces[:index]))
-            if not isinstance(part, str) and re.search("[?&#]", text):
+            if _URL_SYNTAX.search(text):
                 for start, end in self._secrets.spans(text):
                     for piece in re.split("[?&#=]", text[start:end]):
                         self._secrets.add(piece)
@@ -89,10 +92,10 @@ class Scope(Variables):
         parts = parse(written)
         if len(parts) != 1 or isinstance(alone := parts[0], str):
             return self.text(written)
-        if self._is_expression(alone):
+        if alone.expression and self._is_expression(alone):
             return self._evaluated(alone)[0]
         found = self._filtered(alone)
-        if isinstance(found, dict | list):
+        if isinstance(found, (dict, list)):
             # A collected list goes on growing.
             found = json_copy(found)
         if isinstance(found, str) or (alone.filters and alone.filters[-1].keeps_type):

@@ -274,7 +274,7 @@ class Variables(ABC):
         return scope.text(written) if is_top_level and isinstance(written, str) else scope.value(written)
 
     def _holds_objects(self, layer: Layer) -> bool:
-        return any(layer is given for given in self._given)
+        return id(layer) in map(id, self._given)
 
 
 def _stored(layer: Layer, name: str) -> Any:
