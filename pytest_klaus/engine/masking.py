@@ -22,6 +22,8 @@ _MASKED_FIELDS: dict[type, list[str]] = {}
 # Texts are searched together, but only so many and so long, or a large body would be in memory several times.
 _BATCH_TEXTS = 20_000
 _LONG_TEXT = 2**16
+_MIN_PIECE = 6
+_MIN_END = 3
 _MIN_HEADER_PIECE = 8
 _HEADER_PIECE = re.compile(r"^\w+ +(\S+)$|(?:^|[;,] *)(?!(?i:path|domain|expires|max-age|samesite)=)[^=;, ]+=([^;,]+)")
 
@@ -45,6 +47,23 @@ def mask_record(record: R, *secrets: Secrets) -> R:
 
 def mask_text(text: str, *secrets: Secrets) -> str:
     return _replacements([text], secrets).get(text, text)
+
+
+def mask_pieces(text: str, *secrets: Secrets) -> str:
+    """For what Python code reports: pytest shortens long values, and leaves pieces that `mask_text` does not know."""
+    text = mask_text(text, *secrets)
+    if "..." not in text and "Skipping" not in text:
+        return text
+    known = [secret for group in secrets for secret in group.known()]
+    pieces = {secret[at : at + _MIN_PIECE] for secret in known for at in range(len(secret) - _MIN_PIECE + 1)}
+    spans = [(at, at + _MIN_PIECE) for at in range(len(text)) if text[at : at + _MIN_PIECE] in pieces]
+    # Right at the cut, even a few characters are known for what they are.
+    for size in range(_MIN_END, _MIN_PIECE):
+        starts, ends = {secret[:size] for secret in known}, {secret[-size:] for secret in known}
+        for before, after in (cut.span() for cut in re.finditer(r"\.\.\.", text)):
+            spans += [(before - size, before)] if text[max(before - size, 0) : before] in starts else []
+            spans += [(after, after + size)] if text[after : after + size] in ends else []
+    return _blanked(text, merged((max(start, 0), min(end, len(text))) for start, end in spans))
 
 
 def without_headers(record: StepRecord, names: Collection[str]) -> StepRecord:

@@ -108,7 +108,7 @@ class Recorder:
     def _masked(self, raw: StepRecord, attempt: Attempt, headers: Set[str], *secrets: Secrets) -> StepRecord:
         if headers:
             raw = masking.without_headers(_without_header_results(raw, attempt, headers), headers)
-        masked = masking.mask_record(raw, *secrets)
+        masked = masking.mask_record(_without_pieces(raw, secrets) if raw.traceback else raw, *secrets)
         if raw.response and masked.response and masked.response.body is not raw.response.body and raw.kind != "ws":
             # A masked number is stored as text, so `diff` could not tell from the body if its type has changed.
             types = islice(types_in_doubt(raw.response.body, masked.response.body), _MAX_MASKED_TYPES)
@@ -141,3 +141,13 @@ def _without_header_results(raw: StepRecord, attempt: Attempt, headers: Set[str]
             entry = replace(entry, actual=MASK, message=(entry.message or "").replace(f'"{entry.actual}"', f'"{MASK}"'))
         entries.append(entry)
     return replace(raw, assertions=entries)
+
+
+def _without_pieces(raw: StepRecord, secrets: tuple[Secrets, ...]) -> StepRecord:
+    """In each text that Python code has worded."""
+    traceback, error = (text and masking.mask_pieces(text, *secrets) for text in (raw.traceback, raw.error))
+    results = [
+        replace(entry, message=masking.mask_pieces(entry.message or "", *secrets)) if entry.kind == "call" else entry
+        for entry in raw.assertions
+    ]
+    return replace(raw, traceback=traceback, error=error, assertions=results)

@@ -2,7 +2,7 @@
 
 import pytest
 
-from pytest_klaus.engine.masking import mask_text
+from pytest_klaus.engine.masking import mask_pieces, mask_text
 from pytest_klaus.engine.secrets import Secrets
 from pytest_klaus.plugin.failure_reports import headline_of, representation
 
@@ -16,7 +16,7 @@ def mask_failure(report: pytest.TestReport, call: pytest.CallInfo[None], secrets
         report.longrepr = (*report.longrepr[:2], mask_text(report.longrepr[2], secrets))
     elif report.longrepr:
         texts = str(report.longrepr), headline_of(report)
-        if (masked := tuple(mask_text(text, secrets) for text in texts)) != texts:
+        if (masked := tuple(mask_pieces(text, secrets) for text in texts)) != texts:
             crash = getattr(report.longrepr, "reprcrash", None)
             report.longrepr = shown = representation(call.excinfo, *masked) if call.excinfo else masked[0]
             if crash and not isinstance(shown, str):

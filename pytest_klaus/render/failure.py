@@ -35,12 +35,15 @@ def headline(record: StepRecord) -> str:
         return clipped(record.skip_reason or "", 200)
     if record.error is not None:
         return clipped(as_text(record.error), 400)
-    messages = [
-        uncut(result).message or "" for result in sorted(record.assertions, key=_is_consequence) if not result.ok
-    ]
+    messages = [_words(uncut(result)) for result in sorted(record.assertions, key=_is_consequence) if not result.ok]
     return (
         clipped(messages[0], 300) + (f" (and {len(messages) - 1:,} more)" if messages[1:] else "") if messages else ""
     )
+
+
+def _words(result: RecordedAssertion) -> str:
+    """pytest's explanation of an assert runs over many lines, which the traceback has."""
+    return (result.message or "").partition("\n")[0] if result.kind == "call" else result.message or ""
 
 
 def _is_consequence(result: RecordedAssertion) -> bool:
@@ -71,7 +74,7 @@ def step_text(
 
 
 def _assertion_lines(results: list[RecordedAssertion], place: Place, base: Path) -> list[str]:
-    lines = [f"  {location(place, base)}: {clipped(result.message or '', 300)}" for result in results]
+    lines = [f"  {location(place, base)}: {clipped(_words(result), 300)}" for result in results]
     lines += source_lines(place, with_caret=False)
     if results[0].kind.endswith(".equals"):
         lines += (f"        {line}" for line in _contrast(results[0].expected, results[0].actual))

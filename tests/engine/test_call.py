@@ -127,3 +127,32 @@ def test_it_requests_the_fixture_and_runs_on_the_tests_thread(project, options):
     out = project.pytest(*options).expect(1).out
     assert "2 passed, 1 error" in out
     assert 'flows/c.yaml:4:3: there is no fixture "missing"' in out and "whose value is a function" in out
+
+
+def test_a_failure_has_pytests_explanation_and_the_users_frames_but_no_piece_of_a_secret(project):
+    project.write(
+        "conftest.py",
+        """
+        import pytest
+
+        @pytest.fixture
+        def same():
+            def check(token):
+                assert {"token": token, "n": 1} == {"token": token + "x", "n": 1}
+            return check
+
+        @pytest.fixture
+        def broken():
+            def look_up(token):
+                return {}[token]
+            return look_up
+        """,
+    )
+    token = "Qw3rTy7uI0pAs9dF6gHj5kL4zXc2vB1nM8qWe7rT6yU5iO4pA3sD2fG1hJ0k"
+    for name in ("same", "broken"):
+        project.flow(name, call(name, with_={"token": "{{env.TOKEN}}"}))
+    out = project.pytest(env={"TOKEN": token}).expect(1).out
+    assert "Differing items:" in out and 'File "conftest.py", line 12, in look_up' in out
+    assert "pytest_klaus/" not in out and "curl" not in out
+    everything = out + str(project.lines() + project.lines("errors"))
+    assert [token[at : at + 4] for at in range(len(token) - 3) if token[at : at + 4] in everything] == []

@@ -38,6 +38,17 @@ ODD = st.text(" \"'\\/+&=%<>#?;:@~é日😀ab1", min_size=1, max_size=10)
 SECRETS = st.builds("Zq{}Xk{}Vw{}Jy".format, st.integers(10**5, 10**6), ODD, st.integers(10**5, 10**6))
 
 
+CHECK = """
+import pytest
+
+@pytest.fixture
+def check():
+    def is_empty(value):
+        assert {"value": value} == {}
+    return is_empty
+"""
+
+
 def traces(secret):
     return [secret[:8], secret[-10:], *(encode(secret)[8:24] for encode in ENCODINGS.values())]
 
@@ -78,6 +89,15 @@ def test_nothing_that_is_emitted_holds_a_secret(shared_project, tmp_path_factory
         "bodyText": {"regex": "^$"},
         "bodySchema": {"type": "null"},
     }
+    derived = {"payload": {"a": "{{token}}"}, "piece": "{{ env.PLANTED[:9] }}"}
+    signed = {
+        "method": "POST",
+        "headers": {"X-A": "{{ payload | json | hmac(given) }}"},
+        "body": "{{ payload | json }}",
+    }
+    signed["query"] = {"piece": "{{piece}}", "parsed": "{{ (payload | json | fromjson).a }}"}
+    project.flow("_inner", get("/echo?{{ own | urlencode }}", capture={"all": "$"}, check={"snapshot": True}))
+    project.write("conftest.py", CHECK)
     steps = [
         get("/document", "deliver", capture={"token": "$.token"}, check=wrong),
         get(
@@ -86,6 +106,10 @@ def test_nothing_that_is_emitted_holds_a_secret(shared_project, tmp_path_factory
         get("/events", "events", request=sent, sse={"until": {"equals": "{{token}}"}}),
         {"name": "ws", "ws": {"url": "{{ws}}/socket", "send": [{"a": "{{given}}"}], "until": {"contains": "Zq"}}},
         get("{{given}}", "no URL"),
+        get("/echo/{{ item | upper }}", "derived", 404, forEach=["{{given}}"], vars=derived, request=signed),
+        {"name": "that", "assert": {"that": ["{{ env.PLANTED[2:] ~ token == given | reverse }}"]}},
+        {"name": "inner", "flow": "_inner.yaml", "with": {"own": "{{ given | lower }}"}, "capture": {"out": "$.all"}},
+        {"name": "call", "call": "check", "with": {"value": "{{ [token, given] }}"}},
         get("/echo", "header", request={"headers": {"X-A": "{{token}}\n"}}, capture={"miss": "$.nothing"}),
     ]
     project.flow("a", *(step | {"continueOnError": True} for step in steps))
@@ -126,9 +150,9 @@ def test_nothing_that_is_emitted_holds_a_secret(shared_project, tmp_path_factory
     emitted += [page.text for page in pages]
     assert all(emitted)
     written = [path for path in project.folder.rglob("*") if path.is_file() and path.suffix != ".yaml"]
-    everything = "\n".join(emitted + [path.read_text(encoding="utf-8") for path in written])
-    assert len(project.lines() + project.lines("errors")) == 4 * len(steps)
-    assert [trace for secret in planted for trace in traces(secret) if trace in everything] == []
+    everything = "\n".join(emitted + [path.read_text("utf-8", "replace") for path in written]).lower()
+    assert len(project.lines() + project.lines("errors")) == 4 * (len(steps) + 1)
+    assert [trace for secret in planted for trace in traces(secret) if trace.lower() in everything] == []
 
 
 def test_masking_leaves_the_contract_whole(project):

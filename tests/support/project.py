@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 import textwrap
@@ -34,7 +35,7 @@ class Result:
 
     def expect(self, code):
         assert self.code == code, self.text
-        assert "Traceback" not in self.text and "INTERNALERROR" not in self.text, self.text
+        assert not re.search("(?m)^Traceback|INTERNALERROR", self.text), self.text
         return self
 
 

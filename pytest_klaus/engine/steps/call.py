@@ -12,6 +12,7 @@ from pytest_klaus.engine.steps.value import ValueAction
 from pytest_klaus.errors import StepError
 from pytest_klaus.flow.model import Step
 from pytest_klaus.records import RecordedRequest, RecordedResponse, StepRecord
+from pytest_klaus.transport.apps.tracebacks import exception_text
 from pytest_klaus.transport.deadline import Stop, Stopped
 from pytest_klaus.values import ABSENT, for_python
 
@@ -26,6 +27,7 @@ class CallAction(ValueAction):
         self._function = function
         self._wait = wait
         self._arguments: dict[str, Any] | None = None
+        self._traceback: str | None = None
 
     def prepare(self) -> None:
         self._arguments = self.context.scope.typed(self.step.arguments)
@@ -78,6 +80,7 @@ class CallAction(ValueAction):
         is_timeout = of_pytest == "Failed" and str(error).startswith("Timeout")
         if isinstance(error, KeyboardInterrupt | Stopped) or of_pytest == "Exit" or is_timeout:
             raise error
+        self._traceback = exception_text(error, self.context.case.project.working_folder)
         if isinstance(error, AssertionError) or of_pytest == "Failed":
             self.is_cut_short = True
             message = f"{self._name}: {str(error) or 'an assert failed'}"
@@ -85,6 +88,7 @@ class CallAction(ValueAction):
         raise StepError(f'"{self._name}" raised {type(error).__name__}{f": {error}" if str(error) else ""}') from None
 
     def describe(self, record: StepRecord) -> None:
+        record.traceback = self._traceback or record.traceback
         if self._arguments is not None:
             record.request = RecordedRequest("CALL", self._name, body=self._arguments)
         if self.was_answered:
