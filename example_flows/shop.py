@@ -1,4 +1,4 @@
-"""A small tea shop's API, for the example flows to test."""
+"""A small tea shop's API, for the example flows to test. It is an ASGI app."""
 
 import asyncio
 import base64
@@ -7,7 +7,10 @@ import json
 import secrets
 from datetime import UTC, datetime
 
-from aiohttp import web
+from starlette.applications import Starlette
+from starlette.exceptions import HTTPException
+from starlette.responses import HTMLResponse, JSONResponse, RedirectResponse, Response, StreamingResponse
+from starlette.routing import Route, WebSocketRoute
 
 EMAIL = "customer@example.test"
 PRODUCTS = [
@@ -17,8 +20,8 @@ PRODUCTS = [
 ]
 
 
-def refusal(kind, message):
-    return kind(text=json.dumps({"error": message}), content_type="application/json")
+async def refusal(request, error):
+    return JSONResponse({"error": error.detail}, error.status_code)
 
 
 class Shop:
@@ -35,39 +38,39 @@ class Shop:
 
     def require_token(self, request):
         if request.headers.get("Authorization", "").removeprefix("Bearer ") not in self.tokens:
-            raise refusal(web.HTTPUnauthorized, "sign in first")
+            raise HTTPException(401, "sign in first")
 
     def order(self, request):
         self.require_token(request)
-        if request.match_info["id"] not in self.orders:
-            raise refusal(web.HTTPNotFound, "no such order")
-        return self.orders[request.match_info["id"]]
+        if request.path_params["id"] not in self.orders:
+            raise HTTPException(404, "no such order")
+        return self.orders[request.path_params["id"]]
 
     async def login(self, request):
         if await request.json() != {"email": EMAIL, "password": self.password}:
-            raise refusal(web.HTTPUnauthorized, "wrong email or password")
-        return web.json_response({"token": self.new_token()})
+            raise HTTPException(401, "wrong email or password")
+        return JSONResponse({"token": self.new_token()})
 
     async def oauth_token(self, request):
         if (
             request.headers.get("Authorization")
             != "Basic " + base64.b64encode(f"till:{self.password}".encode()).decode()
         ):
-            raise refusal(web.HTTPUnauthorized, "invalid_client")
-        return web.json_response({"access_token": self.new_token(), "token_type": "Bearer", "expires_in": 3600})
+            raise HTTPException(401, "invalid_client")
+        return JSONResponse({"access_token": self.new_token(), "token_type": "Bearer", "expires_in": 3600})
 
     async def me(self, request):
         self.require_token(request)
-        return web.json_response({"email": EMAIL, "roles": ["customer"]})
+        return JSONResponse({"email": EMAIL, "roles": ["customer"]})
 
     async def products(self, request):
-        tag = request.query.get("tag")
-        return web.json_response({"items": [product for product in PRODUCTS if not tag or tag in product["tags"]]})
+        tag = request.query_params.get("tag")
+        return JSONResponse({"items": [product for product in PRODUCTS if not tag or tag in product["tags"]]})
 
     async def graphql(self, request):
         sku = (await request.json())["variables"]["sku"]
         found = ({"name": product["name"], "price": product["price"]} for product in PRODUCTS if product["sku"] == sku)
-        return web.json_response({"data": {"product": next(found, None)}})
+        return JSONResponse({"data": {"product": next(found, None)}})
 
     async def create_order(self, request):
         self.require_token(request)
@@ -75,92 +78,89 @@ class Shop:
         price = next(product["price"] for product in PRODUCTS if product["sku"] == wanted["sku"])
         order = wanted | {"id": next(self.ids), "total": price * wanted["quantity"]}
         self.orders[str(order["id"])] = order | {"createdAt": datetime.now(UTC).isoformat()}
-        return web.json_response(self.orders[str(order["id"])], status=201)
+        return JSONResponse(self.orders[str(order["id"])], 201)
 
     async def read_order(self, request):
-        return web.json_response(self.order(request))
+        return JSONResponse(self.order(request))
 
     async def delete_order(self, request):
         del self.orders[str(self.order(request)["id"])]
-        return web.Response(status=204)
+        return Response(status_code=204)
 
     async def pay(self, request):
         self.require_token(request)
         order_id = (await request.json())["orderId"]
         if not isinstance(order_id, int):
-            raise refusal(web.HTTPUnprocessableEntity, "orderId must be a number")
-        return web.json_response({"orderId": order_id, "paid": True})
+            raise HTTPException(422, "orderId must be a number")
+        return JSONResponse({"orderId": order_id, "paid": True})
 
     async def brew(self, request):
-        stream = web.StreamResponse(headers={"Content-Type": "text/event-stream"})
-        await stream.prepare(request)
-        for state in ("heating", "steeping", "ready"):
-            await stream.write(f"event: progress\ndata: {json.dumps({'state': state})}\n\n".encode())
-            await asyncio.sleep(0.01)
-        return stream
+        async def progress():
+            for state in ("heating", "steeping", "ready"):
+                yield f"event: progress\ndata: {json.dumps({'state': state})}\n\n"
+                await asyncio.sleep(0.01)
 
-    async def prices(self, request):
-        socket = web.WebSocketResponse()
-        await socket.prepare(request)
+        return StreamingResponse(progress(), media_type="text/event-stream")
+
+    async def prices(self, socket):
+        await socket.accept()
         await socket.send_json({"type": "welcome"})
-        async for message in socket:
+        async for message in socket.iter_json():
             for product in PRODUCTS:
-                if product["sku"] == message.json().get("subscribe"):
+                if product["sku"] == message.get("subscribe"):
                     await socket.send_json({"type": "price", "sku": product["sku"], "price": product["price"]})
-        return socket
 
     async def start_import(self, request):
-        rows = (await request.post())["file"].file.read().splitlines()[1:]
+        async with request.form() as form:
+            rows = (await form["file"].read()).splitlines()[1:]
         key = str(next(self.ids))
         self.imports[key] = iter([{"state": "queued"}, {"state": "running"}]), {"state": "done", "rows": len(rows)}
-        return web.json_response({"state": "queued"}, status=202, headers={"Location": f"/imports/{key}"})
+        return JSONResponse({"state": "queued"}, 202, headers={"Location": f"/imports/{key}"})
 
     async def read_import(self, request):
-        return web.json_response(next(*self.imports[request.match_info["id"]]))
+        return JSONResponse(next(*self.imports[request.path_params["id"]]))
 
     async def sign_in_form(self, request):
         csrf = secrets.token_hex(8)
-        page = web.Response(text=f'<form><input name="csrf" value="{csrf}"></form>', content_type="text/html")
+        page = HTMLResponse(f'<form><input name="csrf" value="{csrf}"></form>')
         page.set_cookie("csrf", csrf)
         return page
 
     async def sign_in(self, request):
-        if dict(await request.post()) != {
+        if dict(await request.form()) != {
             "csrf": request.cookies.get("csrf"),
             "email": EMAIL,
             "password": self.password,
         }:
-            raise web.HTTPForbidden
-        onward = web.Response(status=303, headers={"Location": "/account"})
+            raise HTTPException(403)
+        onward = RedirectResponse("/account", 303)
         onward.set_cookie("session", self.new_token(), httponly=True)
         return onward
 
     async def account(self, request):
         if request.cookies.get("session") not in self.tokens:
-            raise web.HTTPForbidden
-        return web.Response(text=f"<h1>Signed in as {EMAIL}</h1>", content_type="text/html")
+            raise HTTPException(403)
+        return HTMLResponse(f"<h1>Signed in as {EMAIL}</h1>")
 
 
 def make_shop(password):
-    shop, application = Shop(password), web.Application()
-    application.add_routes(
-        [
-            web.post("/login", shop.login),
-            web.post("/oauth/token", shop.oauth_token),
-            web.get("/me", shop.me),
-            web.get("/products", shop.products),
-            web.post("/graphql", shop.graphql),
-            web.post("/orders", shop.create_order),
-            web.get("/orders/{id}", shop.read_order),
-            web.delete("/orders/{id}", shop.delete_order),
-            web.post("/payments", shop.pay),
-            web.get("/brew", shop.brew),
-            web.get("/prices", shop.prices),
-            web.post("/imports", shop.start_import),
-            web.get("/imports/{id}", shop.read_import),
-            web.get("/sign-in", shop.sign_in_form),
-            web.post("/sign-in", shop.sign_in),
-            web.get("/account", shop.account),
-        ]
-    )
-    return application
+    shop = Shop(password)
+    routes = [
+        Route("/login", shop.login, methods=["POST"]),
+        Route("/oauth/token", shop.oauth_token, methods=["POST"]),
+        Route("/me", shop.me),
+        Route("/products", shop.products),
+        Route("/graphql", shop.graphql, methods=["POST"]),
+        Route("/orders", shop.create_order, methods=["POST"]),
+        Route("/orders/{id}", shop.read_order),
+        Route("/orders/{id}", shop.delete_order, methods=["DELETE"]),
+        Route("/payments", shop.pay, methods=["POST"]),
+        Route("/brew", shop.brew),
+        WebSocketRoute("/prices", shop.prices),
+        Route("/imports", shop.start_import, methods=["POST"]),
+        Route("/imports/{id}", shop.read_import),
+        Route("/sign-in", shop.sign_in_form),
+        Route("/sign-in", shop.sign_in, methods=["POST"]),
+        Route("/account", shop.account),
+    ]
+    return Starlette(routes=routes, exception_handlers={HTTPException: refusal})

@@ -5,8 +5,8 @@ from contextlib import contextmanager
 import pytest
 from aiohttp import web
 
-from example_flows.serving import serving
 from tests.support.project import failing, finish, get, posix_only, wait_until
+from tests.support.serving import serving
 
 
 @contextmanager

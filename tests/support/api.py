@@ -9,7 +9,7 @@ from contextlib import contextmanager
 
 from aiohttp import WSMsgType, web
 
-from example_flows.serving import serving
+from tests.support.serving import serving
 
 
 class Api:
