@@ -3,22 +3,24 @@
 import threading
 import time
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple
-from urllib.parse import quote_plus, urlencode
+from urllib.parse import parse_qsl, quote_plus
 
+from pytest_klaus.engine.bodies import render_parameters
 from pytest_klaus.engine.scope import Scope
 from pytest_klaus.engine.secrets import Secrets
 from pytest_klaus.errors import StepError
-from pytest_klaus.flow.requests import Auth, ClientAuth, OAuth2
+from pytest_klaus.flow.requests import Auth, BasicAuth, ClientAuth, OAuth2
+from pytest_klaus.forms import form_text
 from pytest_klaus.language.matching import brief
 from pytest_klaus.transport.address import basic_authorization, split_url
 from pytest_klaus.transport.base import Transport
 from pytest_klaus.transport.client import Client
 from pytest_klaus.transport.deadline import Stop
 from pytest_klaus.transport.http import fetch
-from pytest_klaus.transport.messages import Request, Response
+from pytest_klaus.transport.messages import Authenticator, Request, Response
 from pytest_klaus.values import as_number, parse_json
 
 # A token is renewed this long before it expires, or a tenth of its life before if that is less.
@@ -36,6 +38,8 @@ class _Grant(NamedTuple):
     scope: str
     audience: str
     client_auth: ClientAuth | None
+    # Further fields, encoded.
+    params: str
 
 
 class _Reply(NamedTuple):
@@ -85,6 +89,15 @@ class Authorizer:
                 token, _ = self._tokens[key] = self._fetch(grant, asking)
         return f"Bearer {token}"
 
+    def digest(self, written: BasicAuth, scope: Scope, on_answer: Callable[[], None]) -> Authenticator:
+        from pytest_klaus.transport.digest import Digest
+
+        def keep_secret(proof: str) -> None:
+            self._secrets.add(proof)
+            on_answer()
+
+        return Digest(scope.text(written.username), self._secret(scope.text(written.password)), keep_secret).answer
+
     def _secret(self, text: str) -> str:
         self._secrets.add_named(text)
         return text
@@ -97,7 +110,8 @@ class Authorizer:
     def _grant(self, written: OAuth2, scope: Scope) -> _Grant:
         secret = self._secret(scope.text(written.client_secret))
         extras = scope.text(written.scope or ""), scope.text(written.audience or "")
-        return _Grant(scope.url(written.token_url), scope.text(written.client_id), secret, *extras, written.client_auth)
+        url, params = scope.url(written.token_url), form_text(render_parameters(written.params, scope))
+        return _Grant(url, scope.text(written.client_id), secret, *extras, written.client_auth, params)
 
     def _fetch(self, grant: _Grant, asking: Asking) -> tuple[str, float]:
         asked_at = time.monotonic()
@@ -128,7 +142,9 @@ class Authorizer:
             headers["Authorization"] = self._basic(quote_plus(grant.client_id), quote_plus(grant.client_secret))
         else:
             headers["Authorization"] = self._basic(grant.client_id, grant.client_secret)
-        body = urlencode({key: value for key, value in form.items() if value}).encode()
+        given = {name for name, _ in parse_qsl(grant.params, keep_blank_values=True)}
+        own = form_text({name: value for name, value in form.items() if value and name not in given})
+        body = "&".join(filter(None, [own, grant.params])).encode()
         return Request("POST", grant.url, headers, body, timeout_ms, _MAX_TOKEN_BYTES)
 
 

@@ -19,12 +19,17 @@ def from_body(source: str | Capture, body: Document, scope: Scope, as_list: bool
         if (found := _at_path(path := scope.text(source), body.json, as_list)) is ABSENT:
             raise StepError(f"nothing in the body matches {source} ({what_is_there(path, body.json)})")
         return found
-    assert source.regex is not None
-    match = patterns.search(scope.text(source.regex), body.text)
-    group = match and match[min(match.re.groups, 1) if source.group is None else source.group]
-    if group is None:
-        raise StepError(f"nothing in the body matches {source.regex}")
+    group = by_regex(source, body.text, "the body", scope)
     return [group] if as_list else group
+
+
+def by_regex(source: Capture, text: str, place: str, scope: Scope) -> str:
+    assert source.regex is not None
+    match = patterns.search(scope.text(source.regex), text)
+    group: str | None = match[min(match.re.groups, 1) if source.group is None else source.group] if match else None
+    if group is None:
+        raise StepError(f"nothing in {place} matches {source.regex}")
+    return group
 
 
 def from_items(source: str | Capture, items: list[str], scope: Scope, as_list: bool) -> Any:

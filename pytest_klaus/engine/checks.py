@@ -3,9 +3,12 @@
 from collections.abc import Iterator
 from typing import Any
 
+from msgspec.structs import replace
+
 from pytest_klaus.engine.results import Document, Result, result
 from pytest_klaus.engine.schema_checks import on_schema
 from pytest_klaus.engine.scope import Scope
+from pytest_klaus.engine.settings import token
 from pytest_klaus.errors import StepError
 from pytest_klaus.flow.assertion_rules import STATUS_PATTERN
 from pytest_klaus.flow.assertions import Assertions, CountCheck, ItemCheck, ItemMatch, Matchers
@@ -13,7 +16,8 @@ from pytest_klaus.language.entries import NAMES_SHOWN, is_there, what_is_there
 from pytest_klaus.language.jsonpath import compile_path
 from pytest_klaus.language.matchers import LIST_MATCHERS, MATCHERS
 from pytest_klaus.language.matching import Expectation, Texts, Verdict, brief
-from pytest_klaus.transport.headers import listed_values
+from pytest_klaus.language.template import has_placeholder
+from pytest_klaus.transport.headers import listed_values, readable
 from pytest_klaus.transport.messages import Response
 from pytest_klaus.values import ABSENT, counted, parse_json
 
@@ -47,10 +51,13 @@ def on_head(block: Assertions, response: Response, scope: Scope) -> Iterator[Res
     if block.status is not None:
         yield _status(block, response.status, scope)
     for header in block.headers:
+        if has_placeholder(header.name):
+            # Masking goes by the entry's name.
+            header = replace(header, name=token(header.name, "the header name", scope))
         name = header.name.lower()
         found = response.headers.get(name, ABSENT)
         if found is not ABSENT and not _MAY_READ_ITEMS.isdisjoint(header.node.value):
-            found = Texts(listed_values(name, response.header_values[name]), found)
+            found = Texts([*map(readable, listed_values(name, response.header_values[name]))], found)
         yield from _matched(header, "header", f"header {header.name}", found, scope, is_text=True)
 
 

@@ -56,9 +56,10 @@ class Context:
         self.auth: Auth | str | None = setting("auth", None)
         self._timeout_ms: int = setting("timeout_ms", DEFAULT_TIMEOUT_MS)
         self._max_bytes: int = setting("max_response_bytes", DEFAULT_MAX_BYTES)
-        self.jar = Jar() if setting("cookies", False) else None
-        follows = setting("follow_redirects", False)
-        self._max_redirects: int | None = setting("max_redirects", _DEFAULT_MAX_REDIRECTS) if follows else None
+        self._jar = Jar()
+        self._keeps_cookies: bool = setting("cookies", False)
+        self._follows_redirects: bool = setting("follow_redirects", False)
+        self._max_redirects: int = setting("max_redirects", _DEFAULT_MAX_REDIRECTS)
         self._shared = shared
         self._client: Client | None = None
 
@@ -71,9 +72,12 @@ class Context:
     def max_bytes(self) -> int:
         return number(self._max_bytes, self.scope)
 
-    @property
-    def max_redirects(self) -> int | None:
-        return number(self._max_redirects, self.scope)
+    def max_redirects(self, follows: bool | None) -> int | None:
+        """None if redirects are not followed. `follows` is the step's own choice, if it makes one."""
+        return number(self._max_redirects, self.scope) if _chosen(follows, self._follows_redirects) else None
+
+    def jar(self, keeps_cookies: bool | None) -> Jar | None:
+        return self._jar if _chosen(keeps_cookies, self._keeps_cookies) else None
 
     def with_scope(self, scope: Scope) -> "Context":
         """For a step that has variables of its own."""
@@ -85,7 +89,7 @@ class Context:
         context = Context(
             self.case, scope, self._shared, read_only=self.read_only, inner=[*self._inner, settings], apps=self._apps
         )
-        context.jar = context.jar and (self.jar or context.jar)
+        context._jar = self._jar
         return context
 
     def refuse(self, what: str) -> NoReturn:
@@ -99,6 +103,12 @@ class Context:
         if text != wire_text:
             self._shared.utf8_captures.setdefault(self.case, set()).add(text)
         return text
+
+    def note_piece(self, piece: str, captured: str) -> None:
+        """What a regex takes from a `captured_text` came in the same encoding."""
+        as_utf8 = self._shared.utf8_captures.get(self.case, set())
+        if captured in as_utf8 and not piece.isascii():
+            as_utf8.add(piece)
 
     def wire_text(self, value: str, template: str) -> str:
         """A header is sent as Latin-1, but a capture that `template` has put into it goes back as it came."""
@@ -134,6 +144,10 @@ class Context:
         if proxy:
             learn_credentials(split_proxy_url(proxy), self.secrets)
         return ConnectionSettings(proxy, ca, cert, key, tls.insecure)
+
+
+def _chosen(own: bool | None, default: bool) -> bool:
+    return default if own is None else own
 
 
 class Shared:

@@ -16,7 +16,9 @@ def unsafe_override(fields: Iterable[tuple[str, Any]]) -> str | None:
     """The first field that asks for a method other than GET, HEAD or OPTIONS, in words."""
     for name, given in fields:
         if _NAME.fullmatch(name.strip()):
-            for value in given if isinstance(given, list) else [given]:
+            for entry in given if isinstance(given, list) else [given]:
+                # A part of a multipart body.
+                value = entry.get("text", entry.get("json")) if isinstance(entry, dict) else entry
                 if isinstance(value, str) and not SAFE_METHODS.issuperset(value.upper().replace(",", " ").split()):
                     return f'the method override "{name}: {value}"'
     return None

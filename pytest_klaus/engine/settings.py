@@ -1,11 +1,11 @@
-"""Fills the templates that stand where a definition takes a number."""
+"""Fills the templates that stand where a definition takes a number, or a name such as a header's."""
 
 from typing import Any, TypeVar
 
 from msgspec.structs import replace
 
 from pytest_klaus.errors import StepError
-from pytest_klaus.flow.definition import Definition
+from pytest_klaus.flow.definition import HTTP_TOKEN, Definition
 from pytest_klaus.language.matching import Variables, brief
 from pytest_klaus.language.number_settings import NumberTemplate
 from pytest_klaus.values import as_number
@@ -27,6 +27,14 @@ def number(setting: N, scope: Variables) -> N:
     """One setting, filled if it is a template. Raises StepError."""
     filled: N = _number(setting, scope) if isinstance(setting, NumberTemplate) else setting
     return filled
+
+
+def token(typed: str, what: str, scope: Variables) -> str:
+    """A method or a header's name. Raises StepError."""
+    name = scope.text(typed)
+    if name != typed and not HTTP_TOKEN.fullmatch(name):
+        raise StepError(f'{what} "{typed}" came out as "{name}", which is not a valid one')
+    return name
 
 
 def _filled(value: Any, scope: Variables) -> Any:

@@ -6,7 +6,7 @@ from typing import Any
 
 from pytest_klaus.errors import Problem
 from pytest_klaus.flow.assertions import Assertions, CountCheck, Matchers
-from pytest_klaus.flow.definition import HTTP_TOKEN
+from pytest_klaus.flow.definition import is_token
 from pytest_klaus.flow.source import Node
 from pytest_klaus.language.matchers import LIST_MATCHERS, MATCHERS
 from pytest_klaus.language.matching import Fault, syntax_faults
@@ -22,7 +22,7 @@ def assertion_problems(block: Assertions) -> Iterator[Problem]:
     for status in block.status if isinstance(block.status, list) else [block.status]:
         if isinstance(status, str) and not has_placeholder(status) and not STATUS_PATTERN.fullmatch(status):
             yield Problem(block.place("status"), f'"{status}" is not a status', 'write 200, [200, 201] or "2xx"')
-    for header in (header for header in block.headers if header.name and not HTTP_TOKEN.fullmatch(header.name)):
+    for header in (header for header in block.headers if header.name and not is_token(header.name)):
         yield Problem(header.place("name"), f'"{header.name}" is not a valid header name')
     for entry in filter(None, [*block.headers, *block.body, block.body_text, *block.events, *block.messages]):
         yield from matcher_problems(entry)

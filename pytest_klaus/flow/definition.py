@@ -8,6 +8,7 @@ from msgspec import Meta, Struct, field
 
 from pytest_klaus.errors import Place, Problem
 from pytest_klaus.flow.source import Node
+from pytest_klaus.language.template import with_samples
 
 Name = Annotated[str, Meta(min_length=1)]
 Count = Annotated[int, Meta(ge=0)]
@@ -44,6 +45,11 @@ class Definition(Struct, frozen=True, kw_only=True, rename="camel", forbid_unkno
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__}>"
+
+
+def is_token(text: str) -> bool:
+    """Whether it can be a method or a header's name, once its templates are filled."""
+    return bool(HTTP_TOKEN.fullmatch(text) or HTTP_TOKEN.fullmatch(with_samples(text)))
 
 
 def one_of(owner: Definition, keys: tuple[str, ...], what: str, *, optional: bool = False) -> Iterator[Problem]:

@@ -48,17 +48,18 @@ def _or_template(schema: dict[str, Any]) -> dict[str, Any]:
     return schema
 
 
-def _as_written(schema: dict[str, Any], *, is_yaml: bool) -> dict[str, Any]:
-    """None in a model means that the key is left out, and in YAML a number or a boolean may stand for text."""
+def _as_written(schema: dict[str, Any], *, is_yaml: bool, is_item: bool = False) -> dict[str, Any]:
+    """None in a field means that the key is left out, and in YAML a number or a boolean may stand for text."""
     schema = dict(schema)
     if schema.get("default") in (None, "", [], {}) or isinstance(schema["default"], dict):
         schema.pop("default", None)
     if "anyOf" in schema:
-        options = [_as_written(option, is_yaml=is_yaml) for option in schema.pop("anyOf") if option != {"type": "null"}]
+        options = [option for option in schema.pop("anyOf") if is_item or option != {"type": "null"}]
+        options = [_as_written(option, is_yaml=is_yaml) for option in options]
         return schema | (options[0] if len(options) == 1 else {"anyOf": options})
     for key in ("items", "additionalProperties"):
         if isinstance(schema.get(key), dict):
-            schema[key] = _as_written(schema[key], is_yaml=is_yaml)
+            schema[key] = _as_written(schema[key], is_yaml=is_yaml, is_item=True)
     if is_yaml and schema.get("type") == "string":
         schema["type"] = ["string", "number", "boolean"]
     if "null" in schema.get("enum", ()):

@@ -7,10 +7,10 @@ from msgspec.structs import replace
 from pytest_klaus.errors import Problem
 from pytest_klaus.flow.assertion_rules import matcher_problems, syntax_problems
 from pytest_klaus.flow.assertions import Assertions
-from pytest_klaus.flow.definition import HTTP_TOKEN, one_of
+from pytest_klaus.flow.definition import HTTP_TOKEN, is_token, one_of
 from pytest_klaus.flow.model import Step, StepKind
 from pytest_klaus.flow.references import named_variables
-from pytest_klaus.flow.requests import Auth, Capture, HttpDefaults, RequestBlock, Sse, Upload, WebSocket
+from pytest_klaus.flow.requests import Auth, Capture, HttpDefaults, OAuth2, Part, RequestBlock, Sse, WebSocket
 from pytest_klaus.flow.source import Node
 from pytest_klaus.language.jsonpath import compile_path
 from pytest_klaus.language.patterns import compile_pattern
@@ -23,6 +23,7 @@ _ONLY_FOR = {
     **dict.fromkeys(("eventCount", "events"), "sse"),
     **dict.fromkeys(("messageCount", "messages", "closeCode"), "ws"),
 }
+_CREDENTIALS = {"basic": "password", "digest": "password", "bearer": "token", "oauth2": "clientSecret"}
 _INSTEAD = {"http": '"body" or "bodyText"', "sse": '"events" or "eventCount"', "ws": '"messages" or "messageCount"'}
 
 
@@ -38,25 +39,32 @@ def request_problems(step: Step) -> Iterator[Problem]:
 def with_implied_stream(step: Step, defaults: HttpDefaults | None) -> Step:
     """A request that accepts an event stream is read as one."""
     assert step.request is not None
-    accept = header_value(step.request.headers, "accept") or header_value(
-        defaults.headers if defaults else {}, "accept"
-    )
-    return replace(step, sse=Sse()) if step.sse is None and "text/event-stream" in (accept or "").lower() else step
+    is_implied = step.sse is None and "text/event-stream" in _accepted(step.request, defaults)
+    return replace(step, sse=Sse()) if is_implied else step
+
+
+def _accepted(request: RequestBlock, defaults: HttpDefaults | None) -> str:
+    accept = header_value(request.headers, "accept") or header_value(defaults.headers if defaults else {}, "accept")
+    return (", ".join(accept) if isinstance(accept, list) else accept or "").lower()
 
 
 def uploads(request: RequestBlock) -> Iterator[tuple[Node, str]]:
     """The files that the request names without a template."""
     named = [(request.written("bodyFile"), request.body_file)]
-    named += [
-        (part.written("file"), part.file) for part in (request.multipart or {}).values() if isinstance(part, Upload)
-    ]
+    named += [(part.written("file"), part.file) for part in _parts(request)]
     return ((node, name) for node, name in named if node and name and not has_placeholder(name))
+
+
+def _parts(request: RequestBlock) -> Iterator[Part]:
+    for given in (request.multipart or {}).values():
+        yield from (part for part in (given if isinstance(given, list) else [given]) if isinstance(part, Part))
 
 
 def credential_variables(settings: HttpDefaults | RequestBlock | None) -> Iterator[str]:
     """The variables that the credentials of an `auth` are made of."""
     if settings and isinstance(auth := settings.auth, Auth):
-        for scheme, key in ((auth.basic, "password"), (auth.bearer, "token"), (auth.oauth2, "clientSecret")):
+        for name, key in _CREDENTIALS.items():
+            scheme = getattr(auth, name)
             yield from named_variables(scheme.written(key) if scheme else None, [])
 
 
@@ -71,7 +79,7 @@ def misplaced(step: Step, kind: StepKind) -> Iterator[Problem]:
             if _ONLY_FOR.get(key, kind) != kind:
                 yield Problem(block.place(key), f'"{key}" cannot apply to {_KIND_NAMES[kind]}', f"use {_INSTEAD[kind]}")
     for name, capture in step.capture.items():
-        reads_body = isinstance(capture, str) or capture.regex
+        reads_body = isinstance(capture, str) or (capture.regex and not (capture.header or capture.cookie))
         if reads_body if kind != "http" else isinstance(capture, Capture) and capture.received:
             remedy = "use a JSONPath" if kind == "http" else 'use {received: "$[0].id"}'
             place = step.node.value["capture"].value[name].key_place
@@ -81,7 +89,16 @@ def misplaced(step: Step, kind: StepKind) -> Iterator[Problem]:
 def http_problems(settings: HttpDefaults | RequestBlock) -> Iterator[Problem]:
     yield from _header_problems(settings)
     if isinstance(settings.auth, Auth):
-        yield from one_of(settings.auth, ("basic", "bearer", "oauth2"), '"auth"')
+        yield from one_of(settings.auth, tuple(_CREDENTIALS), '"auth"')
+        if settings.auth.oauth2:
+            yield from _token_parameter_problems(settings.auth.oauth2)
+
+
+def _token_parameter_problems(grant: OAuth2) -> Iterator[Problem]:
+    own_keys = {"grant_type": "grant", "client_secret": "clientSecret", "scope": "scope", "audience": "audience"}
+    for name in (name for name in grant.params if grant.written(own_keys.get(name, ""))):
+        place = grant.node.value["params"].value[name].key_place
+        yield Problem(place, f'"{name}" is set by "{own_keys[name]}"', "remove it here")
 
 
 def _header_problems(owner: HttpDefaults | RequestBlock | WebSocket) -> Iterator[Problem]:
@@ -120,8 +137,10 @@ def _request_problems(request: RequestBlock) -> Iterator[Problem]:
     yield from _url_problems(request, "http", "https")
     if request.method is None and request.graphql is None and not request.flawed:
         yield Problem(request.place(), '"request" lacks "method"')
-    if request.method and not HTTP_TOKEN.fullmatch(request.method):
+    if request.method and not is_token(request.method):
         yield Problem(request.place("method"), f'"{request.method}" is not an HTTP method')
+    for part in _parts(request):
+        yield from one_of(part, ("file", "text", "json"), "a part")
 
 
 def _websocket_problems(ws: WebSocket) -> Iterator[Problem]:
@@ -142,7 +161,10 @@ def capture_problems(name: str, capture: str | Capture, node: Node) -> Iterator[
     if isinstance(capture, str):
         yield from syntax_problems(compile_path, capture, node)
         return
-    yield from one_of(capture, ("header", "cookie", "regex", "status", "received"), "a capture")
+    sources: tuple[str, ...] = ("header", "cookie", "regex", "status", "received")
+    if capture.header or capture.cookie:
+        sources = tuple(key for key in sources if key != "regex")
+    yield from one_of(capture, sources, "a capture")
     if capture.status is False:
         yield Problem(capture.place("status"), '"status" must be true')
     if capture.received:

@@ -9,12 +9,12 @@ from pytest_klaus.flow.definition import Count, Definition, Limit, Milliseconds,
 from pytest_klaus.records import doc
 
 ClientAuth = Literal["basic", "rawBasic", "form"]
-Headers = dict[str, str]
-Parameters = dict[str, str | list[str]]
+Headers = dict[str, str | Annotated[list[str], NotEmpty]]
+Parameters = dict[str, str | list[str] | None]
 
 
 class BasicAuth(Definition, frozen=True, kw_only=True):
-    """HTTP Basic credentials."""
+    """A name and a password, for HTTP Basic or Digest."""
 
     username: Annotated[str, doc("The user's name.")]
     password: Annotated[str, doc("The password; always masked.")]
@@ -39,17 +39,19 @@ class OAuth2(Definition, frozen=True, kw_only=True):
         ClientAuth | None,
         doc("How to send the id and secret: basic (percent-encoded), rawBasic or form. Default: basic, then form."),
     ] = None
+    params: Annotated[dict[str, str | list[str]], doc("Further fields of the token request.")] = {}
 
 
 class Auth(Definition, frozen=True):
     """One way to authenticate."""
 
     basic: Annotated[BasicAuth | None, doc("HTTP Basic.")] = None
+    digest: Annotated[BasicAuth | None, doc("HTTP Digest: the request is sent again after the server's 401.")] = None
     bearer: Annotated[BearerAuth | None, doc("A bearer token.")] = None
     oauth2: Annotated[OAuth2 | None, doc("OAuth2 client credentials.")] = None
 
 
-AuthChoice = Annotated[Literal["none"] | Auth | None, doc("none, or one of basic, bearer and oauth2.")]
+AuthChoice = Annotated[Literal["none"] | Auth | None, doc("none, or one of basic, digest, bearer and oauth2.")]
 
 
 class HttpDefaults(Definition, frozen=True):
@@ -69,14 +71,17 @@ class GraphQL(Definition, frozen=True, kw_only=True):
 
     query: Annotated[Name, doc("The query or mutation.")]
     variables: Annotated[dict[str, Any] | None, doc("Its variables.")] = None
+    operation_name: Annotated[Name | None, doc("Which of the query's operations to run.")] = None
 
 
-class Upload(Definition, frozen=True, kw_only=True):
-    """A file in a multipart body."""
+class Part(Definition, frozen=True):
+    """A part of a multipart body: a file, a text with a type, or JSON."""
 
-    file: Annotated[Name, doc("Its path, beside the flow or from the working directory.")]
-    filename: Annotated[str | None, doc("The name to send. Default: the file's own.")] = None
-    content_type: Annotated[Name | None, doc("The type to send. Default: guessed from the name.")] = None
+    file: Annotated[Name | None, doc("A file's path, beside the flow or from the working directory.")] = None
+    text: Annotated[str | None, doc("Text, in place of file.")] = None
+    json: Annotated[Any, doc("A value to send as JSON, in place of file.")] = UNSET
+    filename: Annotated[str | None, doc("The name to send. Default: a file's own, else none.")] = None
+    content_type: Annotated[Name | None, doc("The type to send. Default: JSON's, or guessed from the name.")] = None
 
 
 class RequestBlock(Definition, frozen=True, kw_only=True):
@@ -84,15 +89,22 @@ class RequestBlock(Definition, frozen=True, kw_only=True):
 
     method: Annotated[Name | None, doc("The method, in any case. POST if left out beside graphql.")] = None
     url: Annotated[Name, doc("An http or https URL.")]
-    headers: Annotated[Headers, doc("Request headers.")] = {}
-    query: Annotated[Parameters, doc("Merged into the URL's query, replacing equal keys. A list repeats a key.")] = {}
+    headers: Annotated[Headers, doc("Request headers. A list repeats one.")] = {}
+    query: Annotated[
+        Parameters, doc("Merged into the URL's query, replacing equal keys. A list repeats a key; null sends it bare.")
+    ] = {}
     body: Annotated[Any, doc("Text is sent as it is, anything else as JSON.")] = UNSET
     graphql: Annotated[GraphQL | None, doc("A GraphQL operation, in place of body.")] = None
     form: Annotated[Parameters | None, doc("A URL-encoded form, in place of body. A list repeats a key.")] = None
-    multipart: Annotated[dict[str, str | Upload] | None, doc("A multipart form of texts and files.")] = None
+    multipart: Annotated[
+        dict[str, str | Part | Annotated[list[str | Part], NotEmpty]] | None,
+        doc("A multipart form. A list repeats a part."),
+    ] = None
     body_file: Annotated[Name | None, doc("A file to send as the body.")] = None
     auth: AuthChoice = None
     timeout_ms: Annotated[Milliseconds | None, doc("The deadline of the whole exchange. Default: 30000.")] = None
+    follow_redirects: Annotated[bool | None, doc("Whether this step follows redirects. Default: as in http.")] = None
+    cookies: Annotated[bool | None, doc("Whether this step uses the flow's cookie jar. Default: as in http.")] = None
 
 
 class Sse(Definition, frozen=True):
@@ -128,7 +140,7 @@ class Capture(Definition, frozen=True):
 
     header: Annotated[Name | None, doc("A response header.")] = None
     cookie: Annotated[Name | None, doc("A cookie that the response set, or that is in the jar.")] = None
-    regex: Annotated[Name | None, doc("A regular expression searched in the body.")] = None
+    regex: Annotated[Name | None, doc("A regular expression searched in the header or cookie, else the body.")] = None
     group: Annotated[Count | Name | None, doc("The regex's group. Default: the first, else the whole match.")] = None
     status: Annotated[bool | None, doc("true captures the HTTP status.")] = None
     received: Annotated[Name | None, doc("A JSONPath over the list of events' or messages' data.")] = None

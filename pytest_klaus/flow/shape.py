@@ -107,7 +107,12 @@ def _parts(info: Any, seen: dict[type, Any]) -> Any:
                 fields[field.encode_name] = field.name, _shape(field.type, seen, takes_templates=takes_templates)
         return seen[info.cls]
     if isinstance(info, types.ListType | types.DictType):
-        return _shape(info.item_type if isinstance(info, types.ListType) else info.value_type, seen)
+        item = info.item_type if isinstance(info, types.ListType) else info.value_type
+        shape = _shape(item, seen)
+        # In a model's field None only means that the key is left out, but an item is always written.
+        if isinstance(item, types.UnionType) and item.includes_none:
+            shape.by_kind[type(None)] = types.AnyType(), None
+        return shape
     return None
 
 
@@ -211,6 +216,8 @@ def _refuse(node: Node, shape: _Shape, what: str, problems: list[Problem], remed
     if isinstance(node.value, dict) and list in shape.by_kind:
         keys = _keys_of(shape.by_kind[list][1])
         remedy = 'start each item with "- "' + (f"; an item has keys such as {keys}" if keys else "")
+    elif isinstance(node.value, dict) and what == '"cookies"':
+        remedy = "this turns the jar on or off; to send cookies of your own, write a Cookie header"
     elif isinstance(node.value, str) and int in shape.by_kind and node.value.isdigit():
         remedy = "remove the quotes"
     elif not remedy and (keys := _keys_of(shape)):

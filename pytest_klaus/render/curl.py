@@ -4,8 +4,10 @@ import math
 import re
 import shlex
 from collections.abc import Iterable, Iterator
-from urllib.parse import quote, urlencode
+from typing import Any
+from urllib.parse import quote
 
+from pytest_klaus.forms import form_text
 from pytest_klaus.identity import flow_id, step_id
 from pytest_klaus.records import MASK, JsonObject, RecordedRequest, StepRecord, header_value
 from pytest_klaus.render.exchange import content_type, missing_body
@@ -14,6 +16,8 @@ from pytest_klaus.values import ABSENT, as_text, compact
 
 _TOKEN = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
 _ORIGIN = re.compile(r"(?s)^([^/]*//[^/?#]*).*")
+# After a type, curl takes `headers=@FILE` and the like as orders.
+_MEDIA_TYPE = re.compile(r"[\w.+-]+/[\w.+-]+(?:; ?(?!headers=|filename=|encoder=|type=)[\w-]+=[\w.-]+)*", re.A | re.I)
 # A longer body would pass the system's limit on one argument.
 _MAX_ARGUMENT_BYTES = 30_000
 
@@ -47,7 +51,7 @@ def curl_lines(record: StepRecord, *, may_lack_cookies: bool = False) -> list[st
     if record.kind == "ws":
         return [_comment("A WebSocket step: curl cannot repeat it.")]
     parts = re.match(r"(https?://[^/?#]*)([^#]*)", url, re.IGNORECASE)
-    if not (parts and _TOKEN.fullmatch(method)):
+    if not (parts and _TOKEN.fullmatch(method)) or MASK in method:
         return [_comment("The recorded method or URL is masked or invalid: curl cannot repeat this step.")]
     notes = ["Put the real values in place of ***."] if MASK in compact(request.as_json()) else []
     notes += ["Cookies from the jar of the flow, if it keeps one, are not in history."] if may_lack_cookies else []
@@ -98,11 +102,14 @@ def _redirect_words(record: StepRecord, request: RecordedRequest, notes: list[st
 
 
 def _header_words(request: RecordedRequest, kind: str, notes: list[str]) -> Iterator[str]:
-    headers = {name: as_text(value).strip(" \t\r\n") for name, value in request.headers.items()}
+    headers = dict(request.headers)
     if kind == "sse" and header_value(headers, "accept") is None:
         headers["Accept"] = "text/event-stream"
-    for name, value in headers.items():
-        if not _TOKEN.fullmatch(name) or re.search(r"[\0\r\n]", value):
+    for name, given in _one_by_one(headers):
+        value = as_text(given).strip(" \t\r\n")
+        if name.lower() == "authorization" and value == f"Digest {MASK}":
+            yield f"--digest -u '{MASK}:{MASK}'"
+        elif not _TOKEN.fullmatch(name) or re.search(r"[\0\r\n]", value):
             notes.append("A header that cannot be sent is left out.")
         elif name.lower() != "content-length" and (value or name.lower() != "cookie"):
             line = f"{name}: {value}" if value else f"{name};"
@@ -128,21 +135,41 @@ def _body(request: RecordedRequest, notes: list[str]) -> tuple[bytes | None, lis
         return None, []
     if kind == "multipart" and isinstance(body, dict):
         return None, list(_form_words(body, notes))
-    text = urlencode(body, True, "*", errors="replace") if kind == "form" and isinstance(body, dict) else as_text(body)
+    text = form_text(body, safe="*") if kind == "form" and isinstance(body, dict) else as_text(body)
     data = text.encode("utf-8", "replace")
     if text.isprintable() and len(data) <= _MAX_ARGUMENT_BYTES:
         return None, ["--data-raw", shlex.quote(text)]
     return data, ["--data-binary", "@-"]
 
 
+def _one_by_one(fields: JsonObject) -> Iterator[tuple[str, Any]]:
+    """A list repeats its name."""
+    for name, given in fields.items():
+        yield from ((name, value) for value in (given if isinstance(given, list) else [given]))
+
+
 def _form_words(fields: JsonObject, notes: list[str]) -> Iterator[str]:
-    for name, part in fields.items():
-        if isinstance(part, dict):
+    for name, part in _one_by_one(fields):
+        if not isinstance(part, dict):
+            yield f"--form-string {_word(f'{name}={as_text(part)}')}"
+        elif "text" not in part and "json" not in part:
             notes.append(f"The upload {name}, the file {as_text(part.get('file'))}, is not in history: add it with -F.")
+        elif "=" in name or not _MEDIA_TYPE.fullmatch(media_type := as_text(part.get("contentType", "text/plain"))):
+            notes.append(f"The part {name} is left out: curl cannot be given its name or its type.")
         else:
-            pair = f"{name}={as_text(part)}"
-            word = shlex.quote(pair) if pair.isprintable() else f'"$({_printf(pair.encode("utf-8", "replace"))})"'
-            yield f"--form-string {word}"
+            # In double quotes, curl gives no meaning to a leading @ or < or to a semicolon.
+            spec = _in_quotes(compact(part["json"]) if "json" in part else as_text(part["text"]))
+            spec += f";filename={_in_quotes(as_text(part['filename']))}" if "filename" in part else ""
+            spec += f";type={media_type}" if "contentType" in part else ""
+            yield f"-F {_word(f'{name}={spec}')}"
+
+
+def _in_quotes(text: str) -> str:
+    return '"' + re.sub(r'["\\]', r"\\\g<0>", text) + '"'
+
+
+def _word(text: str) -> str:
+    return shlex.quote(text) if text.isprintable() else f'"$({_printf(text.encode("utf-8", "replace"))})"'
 
 
 def _printf(data: bytes) -> str:

@@ -11,8 +11,26 @@ from pytest_klaus.transport.messages import Response
 
 USER_AGENT = "pytest-klaus"
 
+_BLANKS = " \t\r\n"
 _UNSENDABLE = re.compile(r"[^\t\x20-\x7e\x80-\xff]")
 _LISTED = re.compile(r"""(?:"(?:[^"\\]|\\.)*"?|<[^>]*>?|[^,])+""")
+
+
+class Repeated(str):
+    """The value of a header that is sent on several lines. As text it has them joined, which means the same."""
+
+    lines: list[str]
+
+    def __new__(cls, lines: list[str]) -> "Repeated":
+        lines = [line.strip(_BLANKS) for line in lines]
+        value = super().__new__(cls, ", ".join(lines))
+        value.lines = lines
+        return value
+
+
+def header_lines(headers: dict[str, str]) -> HeaderLines:
+    """For a transport that can repeat a header."""
+    return [(name, line) for name, value in headers.items() for line in getattr(value, "lines", [value])]
 
 
 def wire_headers(
@@ -28,12 +46,16 @@ def wire_headers(
     headers = defaults | {"User-Agent": USER_AGENT}
     if address.authorization:
         headers["Authorization"] = address.authorization
-    by_name = {name.lower(): (name, value.strip(" \t\r\n")) for name, value in (*headers.items(), *given.items())}
+    by_name = {name.lower(): (name, _stripped(value)) for name, value in (*headers.items(), *given.items())}
     by_name.pop("content-length", None)
     name, cookies = by_name.pop("cookie", ("Cookie", None))
     if cookies := jar.header(address, cookies, newer, is_foreign_hop=is_foreign_hop) if jar else cookies:
         by_name["cookie"] = name, cookies
     return {name: _sendable(name, value) for name, value in by_name.values()}
+
+
+def _stripped(value: str) -> str:
+    return value if isinstance(value, Repeated) else value.strip(_BLANKS)
 
 
 def _sendable(name: str, value: str) -> str:
@@ -59,9 +81,9 @@ def take_head(response: Response, status: int, lines: HeaderLines, address: Addr
 def listed_values(name: str, lines: list[str]) -> list[str]:
     """Repeating a header and joining its values with commas mean the same, except for Set-Cookie."""
     values = (
-        lines if name == "set-cookie" else [value.strip(" \t") for line in lines for value in _LISTED.findall(line)]
+        lines if name == "set-cookie" else [value.strip(_BLANKS) for line in lines for value in _LISTED.findall(line)]
     )
-    return [readable(value) for value in values if value]
+    return list(filter(None, values))
 
 
 def readable(wire_text: str) -> str:

@@ -1,4 +1,4 @@
-"""An HTTP exchange over any transport: its redirects, and its body decoded within the size limit."""
+"""An HTTP exchange over any transport: its redirects and challenges, and its body decoded within the size limit."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -35,18 +35,30 @@ def opened(client: Client, request: Request, response: Response, deadline: Deadl
     home = address.origin
     newer: list[Cookie] = []
     answer = None
+    # The answers to this hop's challenges.
+    proofs: list[str] = []
     try:
         while True:
             transport = client.transport(address)
+            given = headers | {"Authorization": proofs[-1]} if proofs else headers
             sent = wire_headers(
-                _DEFAULT_HEADERS, headers, address, request.jar, newer, is_foreign_hop=address.origin != home
+                _DEFAULT_HEADERS, given, address, request.jar, newer, is_foreign_hop=address.origin != home
             )
             answer = transport.send(Hop(method, address, sent, body, deadline, response.tracebacks))
             newer += take_head(response, answer.status, answer.header_lines, address, request.jar)
+            if answer.status == 401 and request.answer_challenge and address.origin == home:
+                lines = response.header_values.get("www-authenticate", [])
+                if proof := request.answer_challenge(lines, method, address.target, body, len(proofs)):
+                    challenge, answer = answer, None
+                    challenge.close()
+                    proofs.append(proof)
+                    response.forget_head()
+                    continue
             if request.max_redirects is None or answer.status not in _REDIRECTS or "location" not in response.headers:
                 break
             redirect, answer = answer, None
             redirect.close()
+            proofs.clear()
             if len(response.redirects) >= request.max_redirects:
                 raise StepError(f"gave up after {counted(request.max_redirects, 'redirect')} (http.maxRedirects)")
             url = _redirect_target(url, ", ".join(response.header_values["location"]))

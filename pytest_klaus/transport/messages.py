@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -16,6 +17,10 @@ DEFAULT_MAX_BYTES = 100 * 2**20
 DEFAULT_TIMEOUT_MS = 30_000
 
 _CHARSET = re.compile(r"""charset\s*=\s*["']?([\w.:-]+)""", re.IGNORECASE)
+
+# From a 401's WWW-Authenticate lines, the method, target and body, and the count of answers so far, to an Authorization
+# header with which to ask again, or None.
+Authenticator = Callable[[list[str], str, str, bytes | None, int], str | None]
 
 
 @dataclass(frozen=True, repr=False)
@@ -38,6 +43,7 @@ class Request:
     # None: a redirect is the response.
     max_redirects: int | None = None
     jar: Jar | None = None
+    answer_challenge: Authenticator | None = None
 
 
 @dataclass(repr=False)
@@ -57,6 +63,10 @@ class Response:
     # What the server's code raised, if it runs in this process.
     tracebacks: list[str] = field(default_factory=list)
     overhead_seconds: float = 0
+
+    def forget_head(self) -> None:
+        """If asking again after a challenge breaks off, the 401 is not the step's response."""
+        self.status, self.headers, self.header_values = 0, {}, {}
 
     @property
     def media_type(self) -> str:

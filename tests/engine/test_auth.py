@@ -86,3 +86,18 @@ def test_a_chosen_way_is_the_only_one_tried(flows, chosen, taken):
 def test_an_unknown_way_is_refused_at_load(flows):
     flows.flow("a", get("/echo"), http=oauth2("/token", clientAuth="raw"))
     assert "rawBasic" in flows.problems()
+
+
+def test_params_are_added_to_the_token_request_and_each_set_has_its_own_token(flows):
+    for name in "ab":
+        flows.flow(name, get("/echo"), http=oauth2("/token", params={"resource": ["x:1", "{{n}}"], "tenant": name}))
+    assert set(flows.run(variables={"n": "2"}).values()) == {"passed"}
+    assert flows.api.bodies[0] == b"grant_type=client_credentials&scope=read&resource=x%3A1&resource=2&tenant=a"
+    assert authorizations(flows.api) == ["Bearer issued-token-1", "Bearer issued-token-2"]
+
+
+def test_params_repeat_none_of_our_own_fields(flows):
+    flows.flow("a", get("/echo"), http=oauth2("/token", clientAuth="form", params={"client_id": "client"}))
+    assert flows.run() == {"a": "passed"} and flows.api.bodies[0].count(b"client_id") == 1
+    flows.flow("a", get("/echo"), http=oauth2("/token", params={"grant_type": "password"}))
+    assert '"grant_type" is set by "grant"' in flows.problems()

@@ -4,6 +4,7 @@ import pytest
 
 from tests.support.project import get
 
+GRANT = {"grant": "client_credentials", "tokenUrl": "{{base}}/token", "clientId": "a", "clientSecret": "right-secret"}
 REFUSED = {
     "header": get("/echo", request={"headers": {"X-HTTP-Method-Override": "DELETE"}}),
     "lower case": get("/echo", request={"headers": {"x-http-method": " put "}}),
@@ -15,6 +16,9 @@ REFUSED = {
     "query": get("/echo", request={"query": {"_method": ["HEAD", "{{verb}}"]}}),
     "form": get("/echo", request={"form": {"_method": "DELETE"}}),
     "multipart": get("/echo", request={"multipart": {"_method": "DELETE"}}),
+    "repeated header": get("/echo", request={"headers": {"X-HTTP-Method": ["GET", "DELETE"]}}),
+    "typed part": get("/echo", request={"multipart": {"_method": ["GET", {"text": "{{verb}}", "contentType": "a/b"}]}}),
+    "token request": get("/echo", request={"auth": {"oauth2": GRANT | {"params": {"_method": "DELETE"}}}}),
     "json": get("/echo", request={"body": {"_method": "DELETE"}}),
     "form as text": get("/echo", request={"body": "a=1&_method=DELETE"}),
     "json as text": get("/echo", request={"body": '{"_method": "DELETE"}'}),
@@ -39,6 +43,11 @@ def test_an_override_for_every_step_is_refused_unless_allowed(flows):
     headers = {"X-HTTP-Method": "DELETE"}
     assert (run(flows, get("/echo"), headers=headers), flows.api.requests) == ("error", [])
     assert run(flows, get("/echo"), headers=headers, allow_protected=True) == "passed"
+
+
+def test_a_method_from_a_template_is_refused_as_a_written_one(flows):
+    assert (run(flows, get("/echo", "a", request={"method": "{{verb}}"})), flows.api.requests) == ("error", [])
+    assert "readonly: DELETE needs" in flows.errors()["a"]
 
 
 def test_a_redirect_to_an_override_is_not_followed(flows):

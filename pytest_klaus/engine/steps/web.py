@@ -4,24 +4,26 @@ import re
 import time
 from abc import abstractmethod
 from collections.abc import Iterable, Iterator
+from functools import partial
 from typing import Any
-from urllib.parse import quote, unquote_plus, urlencode
+from urllib.parse import quote, unquote_plus
 
-from pytest_klaus.engine import checks
+from pytest_klaus.engine import captures, checks
 from pytest_klaus.engine.auth import Asking
 from pytest_klaus.engine.bodies import NO_BODY, Body, build_body, render_parameters
 from pytest_klaus.engine.context import Context
 from pytest_klaus.engine.method_overrides import body_fields, query_fields, unsafe_override
+from pytest_klaus.engine.request_headers import filled_headers
 from pytest_klaus.engine.results import Result
-from pytest_klaus.engine.scope import Scope
+from pytest_klaus.engine.settings import token
 from pytest_klaus.engine.steps.base import Action
 from pytest_klaus.engine.url_secrets import url_to_record
 from pytest_klaus.errors import StepError
 from pytest_klaus.flow.assertions import Assertions
-from pytest_klaus.flow.definition import HTTP_TOKEN
 from pytest_klaus.flow.model import Step
-from pytest_klaus.flow.requests import Auth, Capture, Headers, Parameters
-from pytest_klaus.records import MASK, RecordedRequest, RecordedResponse, StepRecord
+from pytest_klaus.flow.requests import Auth, Capture, Parameters
+from pytest_klaus.forms import form_text
+from pytest_klaus.records import MASK, RecordedRequest, RecordedResponse, StepRecord, header_value
 from pytest_klaus.transport.base import SAFE_METHODS
 from pytest_klaus.transport.cookies import name_and_value
 from pytest_klaus.transport.deadline import Stop
@@ -43,6 +45,7 @@ class WebAction(Action):
         assert written is not None
         self._written = written
         self._has_own_authorization = False
+        self._jar = context.jar(step.request.cookies if step.request else None)
 
     @abstractmethod
     def exchange(self, stop: Stop) -> list[Result]:
@@ -54,30 +57,38 @@ class WebAction(Action):
 
     def prepare(self) -> None:
         context, scope, written = self.context, self.context.scope, self.step.request
-        own = _by_name(self._written.headers, scope)
-        self._has_own_authorization = "authorization" in own
-        by_name = {
-            key: header for layer in context.header_layers for key, header in _by_name(layer, scope).items()
-        } | own
-        headers = {name: scope.text(value) for name, value in by_name.values()}
+        headers, sent, self._has_own_authorization = filled_headers(self._written.headers, context)
         url = scope.url(self._written.url).strip()
-        method, body, timeout_ms = "WS", NO_BODY, context.timeout_ms
+        method, shown_method, body = "WS", "WS", NO_BODY
         if written:
-            method = (written.method or "POST").upper()
-            url = with_query(url, render_parameters(written.query, scope))
-            body = build_body(written, scope, context.case.project, declares_encoding="content-encoding" in by_name)
-            timeout_ms = written.timeout_ms or timeout_ms
-        sent = {name: context.wire_text(headers[name], template) for name, template in by_name.values()}
-        sent = _with_content_type(sent, body)
+            method, shown_method = self._method(written.method or "POST")
+            url = with_query(url, render_parameters(written.query, scope)) if written.query else url
+            is_encoded = header_value(headers, "content-encoding") is not None
+            body = build_body(written, scope, context.case.project, declares_encoding=is_encoded)
         self.request = Request(
-            method, url, sent, body.data, timeout_ms, context.max_bytes, context.max_redirects, context.jar
+            method,
+            url,
+            _with_content_type(sent, body),
+            body.data,
+            (written.timeout_ms if written else None) or context.timeout_ms,
+            context.max_bytes,
+            context.max_redirects(written.follow_redirects if written else None),
+            self._jar,
         )
-        self.recorded = RecordedRequest(method, url, body.kind, headers=headers, body=body.recorded)
+        self.recorded = RecordedRequest(shown_method, url, body.kind, headers=headers, body=body.recorded)
         if context.read_only:
             if method not in SAFE_METHODS:
-                context.refuse(method if written else "a WebSocket")
-            if override := unsafe_override([*headers.items(), *query_fields(url), *body_fields(body.recorded)]):
+                context.refuse(shown_method if written else "a WebSocket")
+            fields = [*headers.items(), *query_fields(url), *body_fields(body.recorded)]
+            if isinstance(auth := self._auth(), Auth) and auth.oauth2:
+                fields += render_parameters(auth.oauth2.params, scope).items()
+            if override := unsafe_override(fields):
                 context.refuse(override)
+
+    def _method(self, typed: str) -> tuple[str, str]:
+        """To send and to record. Masking leaves a record's method alone, so one from a secret is hidden here."""
+        filled = token(typed, "the method", self.context.scope)
+        return filled.upper(), MASK if filled != typed and self.context.secrets.spans(filled) else filled.upper()
 
     def perform(self, stop: Stop) -> list[Result]:
         self._authorize(stop)
@@ -89,21 +100,26 @@ class WebAction(Action):
             seconds = (self.ended_at or time.perf_counter()) - started - self.response.overhead_seconds
             self.duration_ms = round(seconds * 1000, 2)
 
-    def _authorize(self, stop: Stop) -> None:
+    def _auth(self) -> Auth | str | None:
         """The nearest choice wins: the step's `auth`, its own Authorization header, then the flow's `auth`."""
+        own = self.step.request.auth if self.step.request else None
+        return own or (None if self._has_own_authorization else self.context.auth)
+
+    def _authorize(self, stop: Stop) -> None:
         assert self.recorded is not None
-        context = self.context
-        auth: Auth | str | None = self.step.request.auth if self.step.request else None
-        if auth is None and context.auth and not self._has_own_authorization:
-            auth = context.auth
-        if isinstance(auth, Auth):
+        context, sent, recorded = self.context, self.request.headers, self.recorded.headers
+        if not isinstance(auth := self._auth(), Auth):
+            return
+        name = next((name for name in sent if name.lower() == "authorization"), "Authorization")
+        if auth.digest:
+            sent.pop(name, None), recorded.pop(name, None)
+            note = partial(recorded.update, {name: f"Digest {MASK}"})
+            self.request.answer_challenge = context.authorizer.digest(auth.digest, context.scope, note)
+        else:
             asking = Asking(context.client(), self.request.timeout_ms, stop, self.response.tracebacks)
             value = context.authorizer.header(auth, context.scope, asking)
-            for headers, entry in (
-                (self.request.headers, context.wire_text(value, auth.bearer.token if auth.bearer else "")),
-                (self.recorded.headers, f"{value.split()[0]} {MASK}"),
-            ):
-                headers[next((name for name in headers if name.lower() == "authorization"), "Authorization")] = entry
+            sent[name] = context.wire_text(value, auth.bearer.token if auth.bearer else "")
+            recorded[name] = f"{value.split()[0]} {MASK}"
 
     @property
     def was_answered(self) -> bool:
@@ -120,16 +136,25 @@ class WebAction(Action):
 
     def _capture_from_head(self, source: Capture) -> Any:
         if source.header:
-            if source.header.lower() not in self.response.headers:
-                raise StepError(f"the response has no header {source.header}")
-            return ", ".join(map(self.context.captured_text, self.response.header_values[source.header.lower()]))
-        if source.cookie:
+            place = f"header {source.header}"
+            lines = self.response.header_values.get(self.context.scope.text(source.header).lower())
+            if lines is None:
+                raise StepError(f"the response has no {place}")
+        elif source.cookie:
+            place = f"cookie {source.cookie}"
             pairs = (*self._jar_values().items(), *map(name_and_value, self.response.set_cookies))
             cookies = {readable(name): value for name, value in pairs}
             if source.cookie not in cookies:
-                raise StepError(f"no cookie {source.cookie} was set")
-            return self.context.captured_text(cookies[source.cookie])
-        return self.response.status
+                raise StepError(f"no {place} was set")
+            lines = [cookies[source.cookie]]
+        else:
+            return self.response.status
+        text = ", ".join(texts := [*map(self.context.captured_text, lines)])
+        if not source.regex:
+            return text
+        piece = captures.by_regex(source, text, f"the {place}", self.context.scope)
+        self.context.note_piece(piece, next((text for text in texts if piece in text), ""))
+        return piece
 
     def response_variable(self) -> dict[str, Any]:
         response = self.response
@@ -153,29 +178,14 @@ class WebAction(Action):
         yield from (readable(f"{name}={value}") for name, value in self._jar_values().items())
 
     def _jar_values(self) -> dict[str, str]:
-        return self.context.jar.values() if self.context.jar else {}
-
-
-def _by_name(headers: Headers, scope: Scope) -> dict[str, tuple[str, str]]:
-    """Each header's name, filled, and the template of its value, by its name in lower case."""
-    by_name = {}
-    for typed, value in headers.items():
-        name = scope.text(typed)
-        if name != typed and not HTTP_TOKEN.fullmatch(name):
-            raise StepError(f'the header name "{typed}" came out as "{name}", which is not a valid one')
-        if name.lower() in by_name:
-            raise StepError(f'with its templates filled, the header "{name}" is given twice')
-        by_name[name.lower()] = name, value
-    return by_name
+        return self._jar.values() if self._jar else {}
 
 
 def with_query(url: str, query: Parameters) -> str:
     """Merges `query` in. A key that the URL has keeps its position; the URL's other pairs stay as typed."""
-    if not query:
-        return url
     rest, hash_sign, fragment = url.partition("#")
     base, _, own = rest.partition("?")
-    pending = {key: urlencode({key: value}, True, quote_via=quote, errors="replace") for key, value in query.items()}
+    pending = {key: form_text({key: value}, quote=quote) for key, value in query.items()}
     pairs = []
     for pair in own.split("&"):
         key = unquote_plus(pair.partition("=")[0])

@@ -2,6 +2,8 @@
 
 import time
 from collections.abc import Iterator
+from contextlib import ExitStack
+from functools import partial
 from typing import Any, NamedTuple
 
 from pytest_klaus.engine import captures, checks
@@ -14,6 +16,7 @@ from pytest_klaus.flow.assertions import Assertions
 from pytest_klaus.flow.model import Step
 from pytest_klaus.flow.requests import Capture
 from pytest_klaus.records import StepRecord
+from pytest_klaus.transport.address import split_url
 from pytest_klaus.transport.base import Close
 from pytest_klaus.transport.deadline import Stop
 from pytest_klaus.transport.websocket import Conversation, connected
@@ -42,12 +45,11 @@ class WebSocketAction(WebAction):
 
     def exchange(self, stop: Stop) -> list[Result]:
         started = time.perf_counter()
-        ws, client, moves = self._ws, self.context.client(), self._moves()
+        moves = self._moves()
         asserts_close = bool(self.step.checks and self.step.checks.close_code is not None)
         self.response.overhead_seconds = time.perf_counter() - started
-        with connected(
-            client, self.request, self.response, stop, max_duration_ms=ws.max_duration_ms, subprotocols=ws.subprotocols
-        ) as self._conversation:
+        with ExitStack() as stack:
+            self._conversation = self._connect(stack, stop)
             results = self._play(self._conversation, moves)
             self.on_listening(True)
             ends_on_a_match = bool(moves) and isinstance(moves[-1], _Wait)
@@ -62,6 +64,22 @@ class WebSocketAction(WebAction):
                 f"the peer closed the WebSocket with code {self._close.code}{reason}; if it should, assert closeCode"
             )
         return results
+
+    def _connect(self, stack: ExitStack, stop: Stop) -> Conversation:
+        """A handshake that is refused with a Digest challenge is made again."""
+        ws, request, response, tries = self._ws, self.request, self.response, 0
+        connect = partial(connected, self.context.client(), request, response, stop)
+        while True:
+            try:
+                return stack.enter_context(connect(max_duration_ms=ws.max_duration_ms, subprotocols=ws.subprotocols))
+            except StepError:
+                if response.status != 401 or request.answer_challenge is None:
+                    raise
+                lines, target = response.header_values.get("www-authenticate", []), split_url(request.url, "ws").target
+                if (proof := request.answer_challenge(lines, "GET", target, None, tries)) is None:
+                    raise
+            request.headers["Authorization"], tries = proof, tries + 1
+            response.forget_head()
 
     def _moves(self) -> list[Any]:
         """Each message to send and each wait, in order."""
