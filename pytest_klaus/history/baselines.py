@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
-from pytest_klaus.differences import Difference, differences, is_noise, noisy_places
+from pytest_klaus.differences import Difference, differences, noisy_places, with_noise_marked
 from pytest_klaus.history.entries import Entry
 from pytest_klaus.history.moves import Moves
 from pytest_klaus.history.reader import Reader
@@ -33,7 +33,12 @@ class LastPass(NamedTuple):
     record: StepRecord
     started_at: datetime
     differences: list[Difference]
-    hidden: int
+    # The differences that are hidden.
+    noise: list[Difference]
+
+    @property
+    def hidden(self) -> int:
+        return len(self.noise)
 
 
 class _Series(NamedTuple):
@@ -134,10 +139,12 @@ def since_last_pass(
     compared = _with_body(last, stored.response.body) if masks_late and stored.response else last
     changes = [found for found in differences(compared, record) if found.path != "status"]
     noisy = noisy_places(chain(map(parse, entries[:-1]), [stored]), changes)
-    news = [found for found in changes if not is_noise(found, noisy)]
-    if masks_late and (shown := fit_to_show(_with_body(stored, [[d.path, d.before] for d in news])).response):
-        news = [d._replace(path=path, before=old, keys=()) for d, (path, old) in zip(news, shown.body, strict=True)]
-    return LastPass(last, entries[-1].started_at, news, len(changes) - len(news))
+    changes = with_noise_marked(changes, noisy)
+    if masks_late and (shown := fit_to_show(_with_body(stored, [[d.path, d.before] for d in changes])).response):
+        masked = zip(changes, shown.body, strict=True)
+        changes = [d._replace(path=path, before=old, keys=()) for d, (path, old) in masked]
+    news, noise = ([found for found in changes if found.is_noise is wanted] for wanted in (False, True))
+    return LastPass(last, entries[-1].started_at, news, noise)
 
 
 def _with_body(record: StepRecord, body: Any) -> StepRecord:

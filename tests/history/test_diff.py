@@ -97,3 +97,12 @@ def test_broken_history_cannot_change_a_run(project):
     project.write(".klaus/history/2026-03-02.jsonl", bytes(range(256)))
     out = failure_after(project, [line(1) | {"response": "of another shape", "git": 5}])
     assert "1 failed" in out and "damaged" not in out
+
+
+def test_what_is_hidden_as_noise_is_offered_for_a_snapshot_to_ignore(project):
+    project.api.documents["/document"] = lambda number: {"id": number, "total": 12}
+    project.flow("orders", get("/document", "read"))
+    project.pytest().expect(0), project.pytest().expect(0)
+    project.flow("orders", get("/document", "read", check={"snapshot": True}))
+    project.pytest().expect(0)
+    assert 'ignore: ["$.id"]' in project.pytest().expect(1).out
