@@ -15,6 +15,7 @@ from pytest_klaus.cli.prune import prune
 from pytest_klaus.cli.reading import reading, store
 from pytest_klaus.errors import UsageError
 from pytest_klaus.history.listing import Filter, latest_steps
+from pytest_klaus.paths import from_os
 from pytest_klaus.records import STATUSES, StepRecord
 from pytest_klaus.render.text import clipped
 from pytest_klaus.values import as_text, counted
@@ -90,19 +91,36 @@ def history(
 @click.argument("run", default="latest")
 @common.flow_option
 @common.step_option
+@click.option("--path", metavar="JSONPATH", help="With --step: print what this finds in the response, as JSON.")
 @common.errors_option
 @common.dir_option
 @json_or_text
-def show(run: str, flow: str | None, step: str | None, with_errors: bool, folder: Path | None, as_json: bool) -> None:
+def show(
+    run: str,
+    flow: str | None,
+    step: str | None,
+    path: str | None,
+    with_errors: bool,
+    folder: Path | None,
+    as_json: bool,
+) -> None:
     """Show the steps of RUN, oldest first.
 
     RUN is a run's id, the start of one, latest or previous. With --step, the step is shown in full.
     """
     from pytest_klaus.history.runs import find_run
 
+    if path is not None and step is None:
+        raise UsageError("--path needs --step")
     with reading(store(folder)) as reader:
         stored = find_run(reader, run)
     matching = stored.select(flow, step)
+    if path is not None:
+        from pytest_klaus.cli.show_path import print_found
+
+        counting = set(map(id, stored.last_tries))
+        print_found([entry for entry in matching if id(entry) in counting] or matching, from_os(path))
+        return
     entries = [entry for entry in matching if with_errors or not entry.in_error_log]
     if as_json:
         print_json_list(entry.stored() for entry in entries)

@@ -1,0 +1,50 @@
+"""klaus history show --path."""
+
+from typing import Any
+
+from pytest_klaus.cli.output import print_json, say
+from pytest_klaus.errors import StepError, UsageError
+from pytest_klaus.history.entries import Entry
+from pytest_klaus.language.jsonpath import deepest_match, select
+from pytest_klaus.records import StepRecord
+from pytest_klaus.render.exchange import missing_body
+from pytest_klaus.values import ABSENT, parsed_if_json, type_name
+
+
+def print_found(entries: list[Entry], path: str) -> None:
+    """One line of JSON for each execution of the step. Raises UsageError."""
+    found = [_found(entry.record(), path) for entry in entries if entry.status != "skipped" or len(entries) == 1]
+    if len(found) != 1:
+        say(f"the step ran {len(found):,} times, and each has a line")
+    for value in found:
+        print_json(value)
+
+
+def _found(record: StepRecord, path: str) -> Any:
+    document = _document(record)
+    try:
+        value = select(path, document)
+    except StepError as error:
+        raise UsageError(str(error)) from None
+    if value is ABSENT:
+        start, there = deepest_match(path, document)
+        what = (
+            f"has {', '.join(list(there)[:10]) or 'no members'}"
+            if isinstance(there, dict)
+            else f"is of the type {type_name(there)}"
+        )
+        raise UsageError(f"nothing in the response matches {path} ({start} {what})")
+    return value
+
+
+def _document(record: StepRecord) -> Any:
+    """For a stream, the list of what was received, as a capture sees it."""
+    if record.response is None:
+        raise UsageError(f'the step "{record.step}" has no response; its status is {record.status}')
+    if record.events is not None:
+        return [parsed_if_json(event.data) if isinstance(event.data, str) else None for event in record.events]
+    if (body := record.response.body) is ABSENT:
+        raise UsageError(f"history does not have the body: {missing_body(record.response) or 'there was none'}")
+    return (
+        [parsed_if_json(str(message)) for message in body] if record.kind == "ws" and isinstance(body, list) else body
+    )
