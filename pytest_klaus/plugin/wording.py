@@ -14,13 +14,15 @@ from pytest_klaus.engine.secrets import Secrets
 from pytest_klaus.errors import Place
 from pytest_klaus.flow.cases import Case
 from pytest_klaus.history.store import FOLDER
+from pytest_klaus.identity import FlowId, flow_id
 from pytest_klaus.outcomes import FlowOutcome, StepOutcome
 from pytest_klaus.plugin.flow_test import FlowTest
 from pytest_klaus.records import VERSION, StepRecord
-from pytest_klaus.render.failure import headline, step_text
+from pytest_klaus.render.failure import headline, repeated_error_text, step_text
 from pytest_klaus.render.problems import location
 from pytest_klaus.render.snapshot_advice import snapshot_advice
 from pytest_klaus.run_records import FlowRecord
+from pytest_klaus.values import as_text
 
 if TYPE_CHECKING:
     from pytest_klaus.history.baselines import LastPass, RecentPasses
@@ -36,6 +38,7 @@ class Wording:
         self._secrets = secrets
         self._keeps_records = keeps_records
         self._started_at = datetime.now(UTC)
+        self._first_with_error: dict[str, FlowId] = {}
         self._numbers = itertools.count(1)
 
     def outcome(self, execution: Execution, test: FlowTest) -> FlowOutcome:
@@ -89,6 +92,10 @@ class Wording:
 
     def _text(self, case: Case, evidence: Evidence, callers: tuple[Place, ...]) -> str:
         record = evidence.record
+        if record.error and not record.response and not record.assertions and record.kind != "flow":
+            first = self._first_with_error.setdefault(as_text(record.error), flow_id(record))
+            if first != flow_id(record):
+                return repeated_error_text(record, evidence.step_place, self._folder, first)
         has_exchange = record.kind not in ("flow", "check") and (record.request or not record.loop)
         last_pass = self._last_pass(case, record) if has_exchange else None
         heading, _, rest = step_text(*evidence, self._folder, last_pass).partition("\n")

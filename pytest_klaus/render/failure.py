@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from pytest_klaus.errors import Place
-from pytest_klaus.identity import step_id
+from pytest_klaus.identity import FlowId, step_id
 from pytest_klaus.outcomes import FlowOutcome
 from pytest_klaus.records import RecordedAssertion, StepRecord
 from pytest_klaus.render.changes import from_first_difference, last_pass_lines
@@ -71,6 +71,12 @@ def step_text(
     if last_pass:
         lines += ["", *last_pass_lines(last_pass, has_response=record.response is not None)]
     return "\n".join(lines)
+
+
+def repeated_error_text(record: StepRecord, step_place: Place, base: Path, first: FlowId) -> str:
+    """When a server is down, every flow ends in the same error. It is explained for the first."""
+    step = f'step "{clipped(step_id(record).title, 200)}" at {location(step_place, base)}'
+    return f'{step}: {headline(record)}, as explained for "{clipped(first.title, 100)}"'
 
 
 def _assertion_lines(results: list[RecordedAssertion], place: Place, base: Path) -> list[str]:

@@ -7,6 +7,7 @@ from xml.etree import ElementTree
 import pytest
 
 from tests.support.project import failing, get
+from tests.support.raw import refusing_port
 
 HEAVY = ("requests", "urllib3", "yaml", "jsonschema", "msgspec", "websocket", "regex", "rich", "click", "flask")
 RECORD_REPORTS = """
@@ -241,3 +242,14 @@ def test_a_broken_flow_stops_the_run_and_a_shared_problem_is_shown_once(mixed):
     result = mixed.pytest("--klaus-env=nowhere", "--full-trace", env={"CI": "true"})
     assert (result.code, result.out.count("= create environments/nowhere.yaml")) == (2, 1)
     assert mixed.api.requests == []
+
+
+def test_an_error_that_many_flows_share_is_explained_once(project):
+    with refusing_port() as port:
+        for name in "abc":
+            project.flow(name, get(f"http://127.0.0.1:{port}/{name}", "ask"))
+        project.flow("d", failing())
+        texts = project.pytest("-p", "rerunfailures", "--reruns=1").expect(1).out, project.run("--text").expect(3).out
+    for text in texts:
+        assert (text.count("  request   GET"), text.count('as explained for "a"')) == (2, 2)
+        assert f'step "ask" at flows/c.yaml:5: connection refused by 127.0.0.1:{port}, as' in text
