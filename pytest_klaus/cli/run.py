@@ -25,8 +25,8 @@ _EXIT_CODES = {
     "error": Exit.RUNTIME_ERROR,
     "incomplete": Exit.RUNTIME_ERROR,
 }
-_FLAGS = ("no_history", "allow_protected", "update_snapshots")
-_PASSED_ON = ("env", "env_file", "data", "jobs")
+_FLAGS = ("show", "no_history", "allow_protected", "update_snapshots")
+_PASSED_ON = ("until", "env", "env_file", "data", "jobs")
 
 
 class _WithPytestArguments(click.Command):
@@ -47,6 +47,8 @@ class _WithPytestArguments(click.Command):
 @click.option("--jobs", metavar="N", type=click.IntRange(1), help="Run up to N flows at once.")
 @click.option("--no-history", is_flag=True, help="Write nothing under .klaus/.")
 @click.option("--allow-protected", is_flag=True, help="Run against a protected environment.")
+@click.option("--show", is_flag=True, help="Print each step's exchange and captures, masked.")
+@click.option("--until", metavar="STEP", help="Skip the steps after this one, except cleanup.")
 @click.option("-u", "--update-snapshots", is_flag=True, help="Accept the present responses as snapshots.")
 @click.option("--report", "formats", metavar="junit,tap", multiple=True, help="Write reports with a case per step.")
 @click.option("--report-file", "files", metavar="PATH", multiple=True, help="Where to write one; once per format.")
@@ -147,6 +149,7 @@ def _conclude(watcher: "Watcher", code: int, reports: dict[str, Path], as_json: 
     if not (reporter and reporter.outcome and reporter.is_a_run):
         return _without_a_run(watcher, code)
     outcome = reporter.outcome
+    watcher.print_steps()
     if as_json:
         print_json(run_json(outcome))
         for note in reporter.notes:

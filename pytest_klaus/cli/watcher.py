@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Iterator
 from contextlib import redirect_stdout
+from functools import partial
 from typing import TYPE_CHECKING
 
 import pytest
@@ -47,7 +48,13 @@ class Watcher:
         if report.failed and not report.longreprtext.startswith(SAID_ABOVE):
             self.collection_errors.append(report.longreprtext)
 
+    def print_steps(self) -> None:
+        """Beside JSON, they go to stderr."""
+        if self.reporter:
+            self.reporter.print_steps(partial(print, file=self._stdout if self._shows_progress else sys.stderr))
+
     def pytest_runtest_logfinish(self) -> None:
+        self.print_steps()
         if self._shows_progress:
             with redirect_stdout(self._stdout):
                 print_text(self.unshown_lines())

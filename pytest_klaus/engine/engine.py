@@ -48,6 +48,8 @@ class Engine:
         # Flows that others need are shared, so they stop with the run and not with whichever flow started them.
         self.stops = Stops()
         self.updates_snapshots = False
+        # For each flow that is to stop early, the name of its last step. It still runs whole for flows that need it.
+        self.until: dict[Case, str] = {}
         self._run_id = run_id
         self._folder = folder
         self._variables = variables
@@ -127,7 +129,8 @@ class Engine:
             start_app = apps.start if apps and urls else None
             provided = Provided(for_inner, called, self._await, lambda: self._snapshots, start_app)
             execute = partial(self._execute, member, own_param, scope, provided, apps, broken, interruptions)
-            if member in self._prerequisites:
+            until = self.until.get(member) if member is case else None
+            if member in self._prerequisites and until is None:
                 inputs = (
                     self._inputs(member, scope),
                     compact(list(for_inner.values())),
@@ -137,7 +140,7 @@ class Engine:
                 )
                 done[member] = self._prerequisites.shared(member, inputs, partial(execute, self.stops))
             if member not in done or (member is case and done[member].param != param):
-                done[member] = execute(stops)
+                done[member] = execute(stops, until)
             lent[member] = borrowed | done[member].captures
         own = done.pop(case)
         return Executions(list(done.values()), own, interruptions[-1] if interruptions else None)
@@ -176,6 +179,7 @@ class Engine:
         broken: Execution | None,
         interruptions: list[BaseException],
         stops: Stops,
+        until: str | None = None,
     ) -> Execution:
         """`broken` is a flow that it needs and that went wrong. `interruptions` is added to."""
         if self._protection(case) is True:
@@ -196,7 +200,7 @@ class Engine:
             elif case.flow.written.vars:
                 execution.problem = self._set_variables(runner, case)
             journal.abandoned = execution.reason or (execution.problem and "the flow's vars could not be set")
-            runner.run()
+            runner.run(until)
         execution.steps = journal.results
         if not execution.problem:
             execution.status = broken.status if broken else worst({step.status for step in journal.results})

@@ -63,6 +63,7 @@ class Runner:
         self._statuses: dict[str, Status] = {}
         self._listening: dict[str, Background] = {}
         self._halted: str | None = None
+        self._cut_short: str | None = None
         self._was_stopped = False
 
     def set_variables(self) -> None:
@@ -71,7 +72,8 @@ class Runner:
             if not self._scope.is_given(name):
                 self._scope.defaults[name] = evaluate(name, written, self._scope)
 
-    def run(self) -> None:
+    def run(self, until: str | None = None) -> None:
+        """After the step named `until`, only cleanup runs."""
         cleanup = cleanup_start(self._flow.steps)
         for index, step in enumerate(self._flow.steps):
             if self._listening and step.always and (self._halted or index >= cleanup):
@@ -79,6 +81,8 @@ class Runner:
             if step.wait and (step.always or not self._halted):
                 self._wait_for(step.awaited)
             self._run_step(step)
+            if step.name == until:
+                self._cut_short = f'the flow was to run until "{until}"'
         self._wait_for(list(self._listening))
 
     def _run_step(self, step: Step) -> None:
@@ -154,6 +158,8 @@ class Runner:
             reason = skipping.never_captured(step, self._flow, self._capturable, self._scope)
         if reason:
             attempt.skip(reason, is_by_choice=False)
+        elif self._cut_short and not step.always:
+            attempt.skip(self._cut_short)
         elif by_condition and (reason := skipping.false_condition(step, self._scope, self._statuses)):
             attempt.skip(reason)
 

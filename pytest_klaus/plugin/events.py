@@ -2,6 +2,7 @@
 
 from msgspec import Struct
 
+from pytest_klaus.identity import FlowId
 from pytest_klaus.outcomes import FlowOutcome
 from pytest_klaus.records import Git, StepRecord
 from pytest_klaus.run_records import RunProblem, SelectedFlow
@@ -37,6 +38,11 @@ class StepEnded(_Event):
     keeps_history: bool
 
 
+class StepShown(_Event):
+    flow: FlowId
+    text: str
+
+
 class FlowEnded(_Event):
     outcome: FlowOutcome
 
@@ -63,4 +69,6 @@ class Remark(_Event):
     is_warning: bool = False
 
 
-Event = Collected | WholeFiles | FlowBegan | StepEnded | FlowEnded | HookRaised | Interrupted | AppUsed | Remark
+Event = (
+    Collected | WholeFiles | FlowBegan | StepEnded | StepShown | FlowEnded | HookRaised | Interrupted | AppUsed | Remark
+)

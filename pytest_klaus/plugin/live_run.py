@@ -8,8 +8,10 @@ from msgspec.structs import replace
 
 from pytest_klaus.history.run_log import PartWriter
 from pytest_klaus.history.writer import write_step
+from pytest_klaus.identity import flow_id
 from pytest_klaus.outcomes import FlowOutcome, RunOutcome
 from pytest_klaus.plugin import events
+from pytest_klaus.plugin.step_printer import StepPrinter
 from pytest_klaus.records import VERSION, Status
 from pytest_klaus.run_records import AnyRunLogLine, PartEnd, PartStart, RunProblem
 from pytest_klaus.runs import Part, Run
@@ -26,6 +28,7 @@ class LiveRun:
         self.write_error = ""
         # In the order in which they came.
         self.outcomes: list[FlowOutcome] = []
+        self.printer = StepPrinter()
         # By worker and key: the outcome of a flow that has begun, should it never end.
         self.under_way: dict[tuple[str | None, str], FlowOutcome] = {}
         self._root = root
@@ -73,6 +76,7 @@ class LiveRun:
             self.under_way.pop((worker, record.key), None)
         self.outcomes.append(replace(outcome, record=record))
         self._add(record)
+        self.printer.release([flow_id(record)])
 
     def cut_off(self, worker: str | None, why: str) -> None:
         """Ends the flows that `worker` was running."""

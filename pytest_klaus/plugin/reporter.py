@@ -6,7 +6,7 @@ An xdist controller makes one before it knows of any flow, so its imports wait u
 import sys
 import threading
 import traceback
-from collections.abc import Generator
+from collections.abc import Callable, Generator
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -96,6 +96,8 @@ class Reporter:
                 case events.StepEnded():
                     self._live.step_ended(event)
                     return self._call_hook(event.record)
+                case events.StepShown():
+                    self._live.printer.add(event.flow, event.text)
                 case events.FlowBegan():
                     self._live.under_way[worker, event.unfinished.record.key] = event.unfinished
                 case events.FlowEnded():
@@ -113,6 +115,19 @@ class Reporter:
                 case events.Remark():
                     (self._warnings if event.is_warning else self.notes)[event.text] = None
         return None
+
+    def print_steps(self, write: Callable[[str], object]) -> None:
+        """Those that --klaus-show has ready."""
+        if self._live_run:
+            with self._lock:
+                if self.outcome:
+                    self._live.printer.release()
+                self._live.printer.flush(write)
+
+    def pytest_runtest_logfinish(self) -> None:
+        if self._config.option.klaus_show and not self._config.option.klaus_run_command:
+            terminal = self._config.pluginmanager.get_plugin("terminalreporter")
+            self.print_steps(terminal.write_line if terminal else print)
 
     def summary_lines(self) -> list[str]:
         from pytest_klaus.render.summary import summary_lines
@@ -238,6 +253,7 @@ class Reporter:
 
     def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
         if self.outcome and self.is_a_run and not self._config.option.klaus_run_command:
+            self.print_steps(terminalreporter.write_line)
             gap = "\n" if terminalreporter.stats.get("failed") else ""
             terminalreporter.write_line(gap + "\n".join(f"klaus: {line}" for line in self.summary_lines()))
 

@@ -16,6 +16,7 @@ from pytest_klaus.engine.interrupts import Stops
 from pytest_klaus.engine.masking import mask_record, mask_text
 from pytest_klaus.errors import DefinitionError, Problem
 from pytest_klaus.flow.cases import Case, Catalog, Choices
+from pytest_klaus.identity import flow_id
 from pytest_klaus.outcomes import FlowOutcome
 from pytest_klaus.paths import from_os, shown_path
 from pytest_klaus.plugin import events, report_masking, subtests, verdicts
@@ -41,6 +42,7 @@ from pytest_klaus.values import counted
 if TYPE_CHECKING:
     from pytest_klaus.plugin.app_hosting import Hosting
     from pytest_klaus.plugin.jobs import Jobs
+    from pytest_klaus.plugin.looking_inside import ShownSteps
     from pytest_klaus.transport.apps.mounts import Apps
 
 _FLOW_SESSION = pytest.StashKey["FlowSession"]()
@@ -97,6 +99,12 @@ class FlowSession:
 
         return Hosting(self._config, self.folder, self._engine, self._tell)
 
+    @cached_property
+    def _shown_steps(self) -> "ShownSteps":
+        from pytest_klaus.plugin.looking_inside import ShownSteps
+
+        return ShownSteps(self._secrets)
+
     def cases(self, path: Path) -> list[Case]:
         try:
             cases = self.catalog.cases(path)
@@ -126,8 +134,13 @@ class FlowSession:
         tests = flow_tests(session.items)
         if is_only_looking(self._config) or not (tests or self._not_loaded):
             return
-        self._engine.learn_secrets()
         options = self._config.option
+        if options.klaus_until is not None and tests:
+            from pytest_klaus.plugin.looking_inside import cases_until
+
+            self._engine.until = cases_until(from_os(options.klaus_until), [test.case for _, test in tests])
+            self._tell(events.Remark(f'the steps after "{from_os(options.klaus_until)}" were skipped, except cleanup'))
+        self._engine.learn_secrets()
         for position, item in enumerate(session.items):
             if test := item.stash.get(FLOW_TEST, None):
                 test.position, test.key = position, self.keys.of(item.nodeid, test.case)
@@ -240,6 +253,8 @@ class FlowSession:
 
     def _step_ended(self, case: Case, record: StepRecord) -> None:
         self._tell(events.StepEnded(record, case.config.run.history))
+        if self._config.option.klaus_show:
+            self._tell(events.StepShown(flow_id(record), self._shown_steps.text(case, record)))
         if listener := self._listeners.get(case):
             listener(record)
 

@@ -252,4 +252,4 @@ def test_an_error_that_many_flows_share_is_explained_once(project):
         texts = project.pytest("-p", "rerunfailures", "--reruns=1").expect(1).out, project.run("--text").expect(3).out
     for text in texts:
         assert (text.count("  request   GET"), text.count('as explained for "a"')) == (2, 2)
-        assert f'step "ask" at flows/c.yaml:5: connection refused by 127.0.0.1:{port}, as' in text
+        assert f'step "ask" at flows/c.yaml:3: connection refused by 127.0.0.1:{port}, as' in text
