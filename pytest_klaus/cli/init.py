@@ -21,7 +21,7 @@ steps:
 """,
     "environments/local.yaml": """\
 baseUrl: http://127.0.0.1:8000
-# A value from an OS variable is masked in history and output:
+# A value from an OS variable or a .env file is masked in history and output:
 # token: "{{env.API_TOKEN}}"
 """,
     "klaus.config.yaml": """\
@@ -31,13 +31,15 @@ mask:
   headers: [Authorization, Proxy-Authorization, Cookie, Set-Cookie, X-Api-Key]
 """,
 }
+# Each with other lines that do as well.
+_IGNORED = {".klaus/": (".klaus", ".klaus*", ".klaus/*", ".klaus/**"), ".env": (".env*", "*.env"), ".env.*": (".env*",)}
 
 
 @click.command()
 def init() -> None:
     """Start a project here: a flow, an environment and a configuration. Overwrites nothing."""
     lines = [f"{'created' if _create(Path(name), text) else 'kept':<8} {name}" for name, text in _FILES.items()]
-    lines.append(f"{_ignore_history(Path('.gitignore')):<8} .gitignore")
+    lines.append(f"{_ignore(Path('.gitignore')):<8} .gitignore")
     print_text([*lines, "", "Set baseUrl in environments/local.yaml, then run: pytest flows/"])
 
 
@@ -51,16 +53,19 @@ def _create(path: Path, text: str) -> bool:
     return True
 
 
-def _ignore_history(path: Path) -> str:
-    if _create(path, ".klaus/\n"):
+def _ignore(path: Path) -> str:
+    if _create(path, "".join(f"{pattern}\n" for pattern in _IGNORED)):
         return "created"
     content = path.read_bytes()
-    patterns = (
-        line.strip().removeprefix(b"**").strip(b"/*") for line in content.removeprefix(codecs.BOM_UTF8).splitlines()
-    )
-    if b".klaus" in patterns:
+    lines = content.removeprefix(codecs.BOM_UTF8).decode("utf-8", "replace").splitlines()
+    present = [line.strip().removeprefix("**").lstrip("/") for line in lines]
+    missing = [pattern for pattern, spellings in _IGNORED.items() if not set(present) & {pattern, *spellings}]
+    if not missing:
         return "kept"
-    ending = b"\r\n" if b"\r\n" in content else b"\n"
+    # Git lets the last line win, so this keeps a file such as !.env.example in.
+    missing += [line for line in lines if line.startswith("!.env")] if ".env.*" in missing else []
+    ending = "\r\n" if b"\r\n" in content else "\n"
+    start = ending if content and not content.endswith(b"\n") else ""
     with path.open("ab") as file:
-        file.write((ending if content and not content.endswith(b"\n") else b"") + b".klaus/" + ending)
+        file.write((start + "".join(line + ending for line in missing)).encode())
     return "extended"

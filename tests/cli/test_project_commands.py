@@ -19,7 +19,7 @@ def test_init_makes_a_project_that_runs_and_overwrites_nothing(project):
     project.klaus("init").expect(0)
     project.write("environments/local.yaml", f"baseUrl: {project.api.url}\n")
     assert project.klaus("init").expect(0).out.count("kept") == 4
-    assert project.read(".gitignore") == "build\n.klaus/\n"
+    assert project.read(".gitignore") == "build\n.klaus/\n.env\n.env.*\n"
     project.flow("second", get("{{baseUrl}}/echo", request={"headers": {"Authorization": "Bearer literal"}}))
     assert "2 passed" in project.pytest("flows/").expect(0).out
     project.klaus("history", "audit").expect(0)
@@ -39,3 +39,9 @@ def test_the_flow_schema_agrees_with_the_loader(project):
     for path in ROOT.glob("example_flows/recipes/*.yaml"):
         assert list(validator.iter_errors(yaml.safe_load(path.read_bytes()))) == []
     assert not validator.is_valid({"name": "a", "steps": [{"name": "b", "asert": {}}]})
+
+
+def test_init_adds_only_what_gitignore_lacks_and_keeps_its_exceptions(project):
+    project.write(".gitignore", b"/.klaus\r\n.env\r\n!.env.example\r\n")
+    project.klaus("init").expect(0)
+    assert (project.folder / ".gitignore").read_bytes().endswith(b"example\r\n.env.*\r\n!.env.example\r\n")
