@@ -1,6 +1,7 @@
 """What a well-shaped request or capture can still get wrong, short of other files."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 
 from msgspec.structs import replace
 
@@ -9,12 +10,11 @@ from pytest_klaus.flow.assertion_rules import matcher_problems, syntax_problems
 from pytest_klaus.flow.assertions import Assertions
 from pytest_klaus.flow.definition import HTTP_TOKEN, is_token, one_of
 from pytest_klaus.flow.model import Step, StepKind
-from pytest_klaus.flow.references import named_variables
 from pytest_klaus.flow.requests import Auth, Capture, HttpDefaults, OAuth2, Part, RequestBlock, Sse, WebSocket
 from pytest_klaus.flow.source import Node
 from pytest_klaus.language.jsonpath import compile_path
 from pytest_klaus.language.patterns import compile_pattern
-from pytest_klaus.language.template import GENERATED, OS_PREFIX, has_placeholder, parse, with_samples
+from pytest_klaus.language.template import GENERATED, OS_PREFIX, carried_names, has_placeholder, parse, with_samples
 from pytest_klaus.records import header_value
 
 _KIND_NAMES = {"http": "an HTTP step", "sse": "an SSE step", "ws": "a WebSocket step"}
@@ -63,9 +63,10 @@ def _parts(request: RequestBlock) -> Iterator[Part]:
 def credential_variables(settings: HttpDefaults | RequestBlock | None) -> Iterator[str]:
     """The variables that the credentials of an `auth` are made of."""
     if settings and isinstance(auth := settings.auth, Auth):
-        for name, key in _CREDENTIALS.items():
-            scheme = getattr(auth, name)
-            yield from named_variables(scheme.written(key) if scheme else None, [])
+        for scheme, key in ((getattr(auth, name), key) for name, key in _CREDENTIALS.items()):
+            if node := scheme.written(key) if scheme else None:
+                with suppress(ValueError):
+                    yield from carried_names(node.typed or "")
 
 
 def assertion_blocks(step: Step) -> list[Assertions]:

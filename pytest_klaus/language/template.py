@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from functools import lru_cache
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -153,6 +154,16 @@ def reads(text: str, is_variable: Callable[[str], bool], *, required_only: bool 
                 expression = None
             found += expression.names(required_only=required_only) if expression else [part.name]
     return found
+
+
+def carried_names(text: str) -> list[str]:
+    """As `names`, without those that only choose a value."""
+    choosers: set[str] = set()
+    for part in parse(text):
+        if isinstance(part, Placeholder) and part.expression:
+            with suppress(ValueError):
+                choosers |= compiled(part.expression).choosers()
+    return [name for name in names(text) if name not in choosers]
 
 
 def has_placeholder(text: str) -> bool:

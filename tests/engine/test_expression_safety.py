@@ -286,3 +286,9 @@ def test_jinja_and_dotenv_are_imported_only_when_met_and_without_a_warning(proje
     assert "imported set()" in project.pytest("flows/plain.yaml", env={"SET": "value"}).expect(0).out
     result = project.pytest("flows", "-W", "error", "--klaus-jobs=2", env={"SET": "value", "PYTHONWARNINGS": "error"})
     assert "'jinja2'" in result.expect(0).out and "'dotenv'" in result.out
+
+
+def test_what_only_chooses_a_credential_is_no_secret(flows):
+    flows.flow("a", get("/{{role}}/guest-token", request={"auth": {"bearer": {"token": "{{ tokens[role] }}"}}}))
+    flows.run(variables={"role": "admin"}, fixtures={"tokens": {"admin": "first-token", "guest": "guest-token"}})
+    assert flows.lines()[0]["request"]["url"].endswith("/admin/***")

@@ -49,6 +49,15 @@ class Expression:
         names = (dotted(path[:2] if path[0] == "env" else path) for path in paths)
         return list(dict.fromkeys([*names, *self._called]))
 
+    def choosers(self) -> set[str]:
+        """The variables that only choose a value and are no part of it, as `role` in `tokens[role]`."""
+        tree = [self.root, *self.root.find_all(nodes.Expr)]
+        deciding = [node.arg for node in tree if isinstance(node, nodes.Getitem)]
+        deciding += [node.test for node in tree if isinstance(node, nodes.CondExpr)]
+        inside = {id(part) for node in deciding for part in (node, *node.find_all(nodes.Expr))}
+        carried = {path for node, path in self.paths.items() if node not in inside}
+        return set(map(dotted, set(self.paths.values()) - carried))
+
     def check_condition(self) -> None:
         if not self.names():
             raise ExpressionError("the condition has no variable, so it checks nothing")
