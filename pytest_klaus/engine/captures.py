@@ -2,13 +2,15 @@
 
 from typing import Any
 
+from pytest_klaus.engine.response_body import markup_of
 from pytest_klaus.engine.results import Document
 from pytest_klaus.engine.scope import Scope
 from pytest_klaus.errors import StepError
 from pytest_klaus.flow.requests import Capture
 from pytest_klaus.language import patterns
-from pytest_klaus.language.entries import what_is_there
+from pytest_klaus.language.entries import is_there, what_is_there
 from pytest_klaus.language.jsonpath import SoleMatch, compile_path, find, select
+from pytest_klaus.language.matching import Texts
 from pytest_klaus.values import ABSENT, parsed_if_json
 
 
@@ -19,6 +21,8 @@ def from_body(source: str | Capture, body: Document, scope: Scope, as_list: bool
         if (found := _at_path(path := scope.text(source), body.json, as_list)) is ABSENT:
             raise StepError(f"nothing in the body matches {source} ({what_is_there(path, body.json)})")
         return found
+    if source.xpath:
+        return _at_xpath(scope.text(source.xpath), body, as_list)
     group = by_regex(source, body.text, "the body", scope)
     return [group] if as_list else group
 
@@ -37,6 +41,18 @@ def from_items(source: str | Capture, items: list[str], scope: Scope, as_list: b
     if (found := _at_path(scope.text(source.received), [*map(parsed_if_json, items)], as_list)) is ABSENT:
         raise StepError(f"nothing received matches {source.received}")
     return found
+
+
+def _at_xpath(xpath: str, body: Document, as_list: bool) -> Any:
+    """The text of one node, or a list for several."""
+    if isinstance(markup := markup_of(body), str):
+        raise StepError(markup)
+    found = markup.select(xpath)
+    if as_list and isinstance(found, Texts):
+        return found.items
+    if not is_there(found):
+        raise StepError(f"nothing in the body matches {xpath} ({markup.what_is_there(xpath)})")
+    return found.plain if isinstance(found, Texts) else [found] if as_list else found
 
 
 def _at_path(path: str, document: Any, as_list: bool) -> Any:

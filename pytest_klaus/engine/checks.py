@@ -5,14 +5,15 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from pytest_klaus.engine.response_body import markup_of
 from pytest_klaus.engine.results import Document, Result, result
 from pytest_klaus.engine.schema_checks import on_schema
 from pytest_klaus.engine.scope import Scope
 from pytest_klaus.engine.settings import token
 from pytest_klaus.errors import StepError
 from pytest_klaus.flow.assertion_rules import STATUS_PATTERN
-from pytest_klaus.flow.assertions import Assertions, CountCheck, ItemCheck, ItemMatch, Matchers
-from pytest_klaus.language.entries import NAMES_SHOWN, is_there, what_is_there
+from pytest_klaus.flow.assertions import Assertions, BodyCheck, CountCheck, ItemCheck, ItemMatch, Matchers
+from pytest_klaus.language.entries import NAMES_SHOWN, Entry, is_there, what_is_there
 from pytest_klaus.language.jsonpath import compile_path
 from pytest_klaus.language.matchers import LIST_MATCHERS, MATCHERS
 from pytest_klaus.language.matching import Expectation, Texts, Verdict, brief
@@ -63,20 +64,34 @@ def on_head(block: Assertions, response: Response, scope: Scope) -> Iterator[Res
 
 def on_body(block: Assertions, body: Document, scope: Scope) -> Iterator[Result]:
     for check in block.body:
-        entry = MATCHERS.entry(check.given(), scope, check.path)
-        assert entry.path is not None
-        if body.json is ABSENT:
+        entry = MATCHERS.entry(check.given(), scope, check.path, check.xpath)
+        if entry.path is None:
+            yield from _on_markup(check, entry, body)
+        elif (document := body.json) is ABSENT:
             yield from _unreadable(check, "body", f"{entry.path}: {body.why_not_json}", entry.expectations)
         else:
-            found = entry.select(body.json)
+            found = entry.select(document)
             for expectation in entry.expectations:
                 verdict = expectation.judge(found)
-                why = "" if verdict.ok else _why_at(entry.path, body.json, expectation, found, verdict)
+                why = "" if verdict.ok else _why_at(entry.path, document, expectation, found, verdict)
                 yield _judged(check, "body", entry.path, expectation, found, verdict, why)
     if block.body_schema is not None:
         yield from on_schema(block, body, scope)
     if block.body_text:
         yield from _matched(block.body_text, "bodyText", "body text", body.text, scope, is_text=True)
+
+
+def _on_markup(check: BodyCheck, entry: Entry, body: Document) -> Iterator[Result]:
+    assert entry.xpath is not None
+    if isinstance(markup := markup_of(body), str):
+        yield from _unreadable(check, "body", f"{entry.xpath}: {markup}", entry.expectations)
+        return
+    found = entry.select(markup)
+    for expectation in entry.expectations:
+        verdict = expectation.judge(found, isinstance(found, str))
+        why = "" if verdict.ok or is_there(found) else markup.what_is_there(entry.xpath)
+        why = f"{why}; {verdict.misfit}" if why and verdict.misfit and _nests(expectation) else why
+        yield _judged(check, "body", entry.xpath, expectation, found, verdict, why)
 
 
 def on_duration(block: Assertions, duration_ms: float) -> Iterator[Result]:

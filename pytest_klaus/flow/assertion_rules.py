@@ -6,8 +6,9 @@ from typing import Any
 
 from pytest_klaus.errors import Problem
 from pytest_klaus.flow.assertions import Assertions, CountCheck, Matchers
-from pytest_klaus.flow.definition import is_token
+from pytest_klaus.flow.definition import is_token, one_of
 from pytest_klaus.flow.source import Node
+from pytest_klaus.language.entries import xpath_faults
 from pytest_klaus.language.matchers import LIST_MATCHERS, MATCHERS
 from pytest_klaus.language.matching import Fault, syntax_faults
 from pytest_klaus.language.number_matchers import range_faults
@@ -26,6 +27,8 @@ def assertion_problems(block: Assertions) -> Iterator[Problem]:
         yield Problem(header.place("name"), f'"{header.name}" is not a valid header name')
     for entry in filter(None, [*block.headers, *block.body, block.body_text, *block.events, *block.messages]):
         yield from matcher_problems(entry)
+    for check in (check for check in block.body if (check.path is None) == (check.xpath is None)):
+        yield from one_of(check, ("path", "xpath"), 'an item of "body"')
     if block.body_text:
         yield from (_placed(fault, block.body_text.node) for fault in _list_faults(block.body_text.given()))
     for count in filter(None, [block.event_count, block.message_count]):
@@ -41,7 +44,7 @@ def _count_problems(count: CountCheck) -> Iterator[Problem]:
 
 def matcher_problems(entry: Matchers) -> Iterator[Problem]:
     if (given := entry.given()) or not entry.flawed:
-        for fault in MATCHERS.entry_faults(given, getattr(entry, "path", None)):
+        for fault in MATCHERS.entry_faults(given, getattr(entry, "path", None), getattr(entry, "xpath", None)):
             yield _placed(fault, entry.node)
 
 
@@ -51,6 +54,10 @@ def _list_faults(given: Mapping[str, Any]) -> Iterator[Fault]:
         yield Fault(f'"{key}" needs a list, and "bodyText" is one text', 'use it in "body"', (key,))
     if "not" in given:
         yield from (fault.below("not") for fault in _list_faults(given["not"]))
+
+
+def xpath_problems(xpath: str, node: Node) -> list[Problem]:
+    return [_placed(fault, node) for fault in xpath_faults(xpath)]
 
 
 def syntax_problems(compiler: Callable[[str], Any], text: str, node: Node) -> list[Problem]:

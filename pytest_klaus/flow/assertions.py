@@ -54,9 +54,10 @@ class HeaderCheck(TextCheck, frozen=True, kw_only=True):
 
 
 class BodyCheck(_OnJson, frozen=True, kw_only=True):
-    """What must hold of one place in a JSON body."""
+    """What must hold of one place in the body."""
 
-    path: Annotated[Name, doc("A JSONPath, such as $.items[0].id.")]
+    path: Annotated[Name | None, doc("A JSONPath, such as $.items[0].id.")] = None
+    xpath: Annotated[Name | None, doc("In place of path, for XML and HTML: an XPath, such as //item/@id.")] = None
 
 
 class ItemMatch(_OnJson, frozen=True):
@@ -85,7 +86,7 @@ class Assertions(Definition, frozen=True):
         doc('The HTTP status: a number, a list of them, or a class such as "2xx".'),
     ] = None
     headers: Annotated[list[HeaderCheck], NotEmpty, doc("Checks on response headers.")] = []
-    body: Annotated[list[BodyCheck], NotEmpty, doc("Checks on places in a JSON body.")] = []
+    body: Annotated[list[BodyCheck], NotEmpty, doc("Checks on places in a JSON, XML or HTML body.")] = []
     body_schema: Annotated[
         dict[str, Any] | Name | None, doc("A JSON Schema, or the path of a file that holds one, with #/pointer.")
     ] = None
@@ -100,3 +101,7 @@ class Assertions(Definition, frozen=True):
     close_code: Annotated[
         Annotated[int, Meta(ge=1000, le=4999)] | None, doc("The code that the WebSocket's peer must close with.")
     ] = None
+
+    @property
+    def reads_body(self) -> bool:
+        return bool(self.body or self.body_text or self.body_schema is not None)

@@ -5,6 +5,7 @@ from typing import Any
 
 import msgspec
 
+from pytest_klaus.flow.assertions import BodyCheck
 from pytest_klaus.flow.config import Config
 from pytest_klaus.flow.definition import BOOKKEEPING, Definition
 from pytest_klaus.flow.model import FlowDefinition
@@ -29,6 +30,8 @@ def editor_schema(target: str) -> dict[str, Any]:
             definition["additionalProperties"] = False
         if is_yaml and name not in literal:
             definition["properties"] = {key: _or_template(schema) for key, schema in definition["properties"].items()}
+    if model is FlowDefinition:
+        definitions[BodyCheck.__name__]["oneOf"] = [{"required": ["path"]}, {"required": ["xpath"]}]
     root = definitions.pop(model.__name__) | {"title": f"klaus {target}"}
     return {"$schema": "https://json-schema.org/draft/2020-12/schema", **root, "$defs": definitions}
 

@@ -12,7 +12,7 @@ _OTHER_TOOLS_KEYS |= {"after": "gt", "before": "lt", "tolerance": "within", "del
 _MISPLACED_KEYS = (
     ({"assert", "capture", "retry", "sse"}, {"RequestBlock", "WebSocket"}, "it belongs to the step: indent it less"),
     ({"mask", "guard", "proxy", "tls"}, {"FlowDefinition", "HttpDefaults"}, "it belongs in klaus.config.yaml"),
-    ({"path"}, {"Nested"}, 'it belongs beside "not"'),
+    ({"path", "xpath"}, {"Nested"}, 'it belongs beside "not"'),
 )
 _NEGATED = re.compile(r"(?:(?:does|is|must|should|do)?(?:not|n'?t)|never|non?|un|n|!)(.+)|(.+)not")
 _NEGATIONS = {

@@ -6,7 +6,7 @@ from contextlib import suppress
 from msgspec.structs import replace
 
 from pytest_klaus.errors import Problem
-from pytest_klaus.flow.assertion_rules import matcher_problems, syntax_problems
+from pytest_klaus.flow.assertion_rules import matcher_problems, syntax_problems, xpath_problems
 from pytest_klaus.flow.assertions import Assertions
 from pytest_klaus.flow.definition import HTTP_TOKEN, is_token, one_of
 from pytest_klaus.flow.model import Step, StepKind
@@ -73,18 +73,53 @@ def assertion_blocks(step: Step) -> list[Assertions]:
     return [block for block in (step.checks, step.retry and step.retry.abort_if) if block]
 
 
-def misplaced(step: Step, kind: StepKind) -> Iterator[Problem]:
-    """Assertions and captures that cannot apply to a step of this kind."""
+def misplaced(
+    step: Step, kind: StepKind, request: RequestBlock | None = None, defaults: HttpDefaults | None = None
+) -> Iterator[Problem]:
+    """Assertions and captures that cannot apply to a step of this kind. `request` is the one that it sends."""
+    request = request or step.request
+    kinds: set[str] = {kind}
+    if kind == "sse" and request and "json" in (accepted := _accepted(request, defaults).replace("ndjson", "")):
+        # As with MCP, the server chooses between a stream and one answer.
+        kinds |= {"http"} if "text/event-stream" in accepted else set()
     for block in assertion_blocks(step):
         for key in block.node.value:
-            if _ONLY_FOR.get(key, kind) != kind:
+            if _ONLY_FOR.get(key, kind) not in kinds:
                 yield Problem(block.place(key), f'"{key}" cannot apply to {_KIND_NAMES[kind]}', f"use {_INSTEAD[kind]}")
     for name, capture in step.capture.items():
-        reads_body = isinstance(capture, str) or (capture.regex and not (capture.header or capture.cookie))
-        if reads_body if kind != "http" else isinstance(capture, Capture) and capture.received:
+        if (_kinds_for(capture) or kinds).isdisjoint(kinds):
             remedy = "use a JSONPath" if kind == "http" else 'use {received: "$[0].id"}'
             place = step.node.value["capture"].value[name].key_place
             yield Problem(place, f"this capture cannot apply to {_KIND_NAMES[kind]}", remedy)
+    if request and request.parse_as:
+        yield from _format_problems(step, request, has_body="http" in kinds)
+
+
+def _kinds_for(capture: str | Capture) -> set[str] | None:
+    """The kinds of step that have what it reads. None if all do."""
+    if isinstance(capture, str) or capture.xpath or (capture.regex and not (capture.header or capture.cookie)):
+        return {"http"}
+    return {"sse", "ws"} if capture.received else None
+
+
+def _format_problems(step: Step, request: RequestBlock, *, has_body: bool) -> Iterator[Problem]:
+    setting = f"parseAs: {request.parse_as}"
+    if not has_body:
+        if request.parse_as != "ndjson":
+            yield Problem(request.place("parseAs"), f'"{setting}" cannot apply to a stream', "only ndjson can")
+        return
+    is_markup = request.parse_as in ("xml", "html")
+    wrong, right = ("path", "xpath") if is_markup else ("xpath", "path")
+    for block in assertion_blocks(step):
+        for check in (check for check in block.body if check.written(wrong)):
+            yield Problem(check.place(wrong), f'"{wrong}" cannot apply with "{setting}"', f'use "{right}"')
+        if is_markup and block.body_schema is not None:
+            yield Problem(block.place("bodySchema"), f'"bodySchema" cannot apply with "{setting}"', 'use "body"')
+    for name, capture in step.capture.items():
+        if isinstance(capture, str) if is_markup else isinstance(capture, Capture) and capture.xpath:
+            place = step.node.value["capture"].value[name].key_place
+            remedy = "use {xpath: ...}" if is_markup else "use a JSONPath"
+            yield Problem(place, f'this capture cannot apply with "{setting}"', remedy)
 
 
 def http_problems(settings: HttpDefaults | RequestBlock) -> Iterator[Problem]:
@@ -162,12 +197,14 @@ def capture_problems(name: str, capture: str | Capture, node: Node) -> Iterator[
     if isinstance(capture, str):
         yield from syntax_problems(compile_path, capture, node)
         return
-    sources: tuple[str, ...] = ("header", "cookie", "regex", "status", "received")
+    sources: tuple[str, ...] = ("header", "cookie", "regex", "xpath", "status", "received")
     if capture.header or capture.cookie:
         sources = tuple(key for key in sources if key != "regex")
     yield from one_of(capture, sources, "a capture")
     if capture.status is False:
         yield Problem(capture.place("status"), '"status" must be true')
+    if capture.xpath:
+        yield from xpath_problems(capture.xpath, node.value["xpath"])
     if capture.received:
         yield from syntax_problems(compile_path, capture.received, node.value["received"])
     if capture.regex:

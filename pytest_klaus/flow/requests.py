@@ -9,6 +9,7 @@ from pytest_klaus.flow.definition import Count, Definition, Limit, Milliseconds,
 from pytest_klaus.records import doc
 
 ClientAuth = Literal["basic", "rawBasic", "form"]
+Format = Literal["json", "ndjson", "xml", "html"]
 Headers = dict[str, str | Annotated[list[str], NotEmpty]]
 Parameters = dict[str, str | list[str] | None]
 
@@ -103,6 +104,7 @@ class RequestBlock(Definition, frozen=True, kw_only=True):
     body_file: Annotated[Name | None, doc("A file to send as the body.")] = None
     auth: AuthChoice = None
     timeout_ms: Annotated[Milliseconds | None, doc("The deadline of the whole exchange. Default: 30000.")] = None
+    parse_as: Annotated[Format | None, doc("How checks and captures read the body. Default: by its type.")] = None
     follow_redirects: Annotated[bool | None, doc("Whether this step follows redirects. Default: as in http.")] = None
     cookies: Annotated[bool | None, doc("Whether this step uses the flow's cookie jar. Default: as in http.")] = None
 
@@ -142,5 +144,6 @@ class Capture(Definition, frozen=True):
     cookie: Annotated[Name | None, doc("A cookie that the response set, or that is in the jar.")] = None
     regex: Annotated[Name | None, doc("A regular expression searched in the header or cookie, else the body.")] = None
     group: Annotated[Count | Name | None, doc("The regex's group. Default: the first, else the whole match.")] = None
+    xpath: Annotated[Name | None, doc("An XPath into an XML or HTML body.")] = None
     status: Annotated[bool | None, doc("true captures the HTTP status.")] = None
     received: Annotated[Name | None, doc("A JSONPath over the list of events' or messages' data.")] = None

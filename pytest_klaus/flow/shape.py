@@ -194,12 +194,11 @@ def _members(
 
 
 def _keys_of(shape: _Shape) -> str:
+    """The first few, starting with those that one cannot do without."""
     info, parts = shape.by_kind.get(dict, (None, None))
-    return (
-        ", ".join((parts[1] + [key for key in parts[0] if key not in parts[1]])[:4])
-        if isinstance(info, _WITH_FIELDS)
-        else ""
-    )
+    if not isinstance(info, _WITH_FIELDS):
+        return ""
+    return ", ".join(sorted(parts[0], key=lambda key: key not in (*parts[1], "path"))[:4])
 
 
 def _refuse(node: Node, shape: _Shape, what: str, problems: list[Problem], remedy: str = "") -> Any:

@@ -21,24 +21,35 @@ from pytest_klaus.values import ABSENT, counted
 
 NAMES_SHOWN = 6
 
+_REMEDIES_BY_START = {"@": "start it with $, which in each and any is the item", "/": 'for XML and HTML, write "xpath"'}
+
 
 class Entry(NamedTuple):
     """With its templates filled."""
 
     expectations: list[Expectation]
     path: str | None = None
+    xpath: str | None = None
+
+    @property
+    def place(self) -> str | None:
+        return self.path or self.xpath
 
     def select(self, document: Any) -> Any:
+        """For an XPath, `document` is a document or a node of markup.py."""
+        if self.xpath is not None:
+            return document.select(self.xpath)
         return document if self.path is None else select(self.path, document)
 
     @property
     def shown(self) -> dict[str, Any]:
         """As plain JSON, for the record."""
-        return ({"path": self.path} if self.path else {}) | {e.matcher.key: e.shown for e in self.expectations}
+        place = {key: text for key, text in (("path", self.path), ("xpath", self.xpath)) if text}
+        return place | {e.matcher.key: e.shown for e in self.expectations}
 
     @property
     def wish(self) -> str:
-        return " and ".join(e.wish for e in self.expectations) + (f" at {self.path}" if self.path else "")
+        return " and ".join(e.wish for e in self.expectations) + (f" at {self.place}" if self.place else "")
 
 
 class Table(dict[str, Matcher]):
@@ -53,19 +64,26 @@ class Table(dict[str, Matcher]):
         for key, written in given.items():
             yield from (fault.below(key) for fault in self[key].faults(written, around))
 
-    def entry_faults(self, given: Mapping[str, Any], path: str | None) -> Iterator[Fault]:
+    def entry_faults(
+        self, given: Mapping[str, Any], path: str | None, xpath: str | None, *, has_nodes: bool = False
+    ) -> Iterator[Fault]:
+        """`has_nodes`: it is applied to each node that an XPath around it selects."""
         bad_path = list(syntax_faults(compile_path, path)) if path else []
-        remedy = "start it with $, which in each and any is the item" if path and path.startswith("@") else ""
+        remedy = _REMEDIES_BY_START.get(path[0], "") if path else ""
         yield from (fault._replace(remedy=remedy).below("path") for fault in bad_path)
-        yield from self.faults(given, _around(given, with_samples(path) if path and not bad_path else None))
+        yield from (fault.below("xpath") for fault in (xpath_faults(xpath) if xpath else ()))
+        around = _around(given, with_samples(path) if path and not bad_path else None)
+        yield from self.faults(given, around._replace(has_nodes=has_nodes or bool(xpath)))
 
     def expectations(self, given: Mapping[str, Any], variables: Variables, around: Around) -> list[Expectation]:
         return [Expectation(self[key], self[key].fill(written, variables, around)) for key, written in given.items()]
 
-    def entry(self, given: Mapping[str, Any], variables: Variables, path: str | None = None) -> Entry:
+    def entry(
+        self, given: Mapping[str, Any], variables: Variables, path: str | None = None, xpath: str | None = None
+    ) -> Entry:
         """Raises StepError."""
-        path = variables.text(path) if path else None
-        return Entry(self.expectations(given, variables, _around(given, path)), path)
+        path = None if path is None else variables.text(path)
+        return Entry(self.expectations(given, variables, _around(given, path)), path, xpath and variables.text(xpath))
 
 
 def _around(given: Mapping[str, Any], path: str | None) -> Around:
@@ -75,6 +93,16 @@ def _around(given: Mapping[str, Any], path: str | None) -> Around:
         # Selecting with it reports the fault.
         gives_list = False
     return Around("length" in given, gives_list)
+
+
+def xpath_faults(xpath: str) -> Iterator[Fault]:
+    try:
+        from pytest_klaus.language.markup import check_xpath
+    except ImportError:
+        yield Fault('"xpath" needs the package lxml', "pip install 'pytest-klaus[xml]'")
+    else:
+        # With a letter before it, a placeholder's sample can stand for a name as well as for a value.
+        yield from syntax_faults(check_xpath, xpath.replace("{{", "a{{"))
 
 
 class Nesting(Matcher):

@@ -94,10 +94,23 @@ class _ByEntry(_OfItems, Nesting):
     """Takes an entry, whose path starts at the item."""
 
     def faults(self, written: dict[str, Any], around: Around) -> Iterator[Fault]:
-        return self.table.entry_faults(self._given(written), written.get("path"))
+        path, xpath = written.get("path"), written.get("xpath")
+        if path and around.has_nodes:
+            yield Fault('these items come from an "xpath", so "path" cannot look into them', 'write "xpath"', ("path",))
+        elif xpath and not around.has_nodes:
+            yield Fault(
+                'these items do not come from an "xpath", so none can look into them', 'write "path"', ("xpath",)
+            )
+        elif xpath and xpath.lstrip().startswith("/"):
+            yield Fault(
+                "this starts at the document, and so is the same for each item", "start it with a dot", ("xpath",)
+            )
+        else:
+            yield from self.table.entry_faults(self._given(written), path, xpath, has_nodes=around.has_nodes)
 
     def fill(self, written: dict[str, Any], variables: Variables, around: Around) -> _Wanted:
-        return _Wanted(self.table.entry(self._given(written), variables, written.get("path")), around.may_be_empty)
+        entry = self.table.entry(self._given(written), variables, written.get("path"), written.get("xpath"))
+        return _Wanted(entry, around.may_be_empty)
 
     def _given(self, written: dict[str, Any]) -> dict[str, Any]:
         return {key: value for key, value in written.items() if key in self.table}
@@ -107,10 +120,11 @@ class _ByEntry(_OfItems, Nesting):
 
     def mismatches(self, entry: Entry, items: list[Any], texts: Texts | None) -> Iterator[_Mismatch | None]:
         """For each item, a matcher that it fails: one that cannot apply, if there is such a one."""
-        for item in items:
+        for item in texts.nodes if texts and texts.nodes and entry.xpath is not None else items:
             found, worst = entry.select(item), None
+            is_text = texts is not None and isinstance(found, str)
             for expectation in entry.expectations:
-                verdict = expectation.judge(found, texts is not None)
+                verdict = expectation.judge(found, is_text)
                 if not verdict.ok and (worst is None or (verdict.misfit and not worst.verdict.misfit)):
                     worst = _Mismatch(found, expectation, verdict)
             yield worst
@@ -131,14 +145,15 @@ class _Failures:
             self.named.append((index, mismatch.words))
         if mismatch.verdict.misfit and not self._misfit:
             self._misfit = f"item {index}: {mismatch.verdict.misfit}"
-        self._missing += mismatch.found is ABSENT
+        self._missing += (mismatch.found.plain if type(mismatch.found) is Texts else mismatch.found) is ABSENT
 
     def misfit(self, entry: Entry, items: list[Any]) -> str:
         """A path that no item has may be misspelt, which must not make a `not` around it hold."""
         asks_if_there = any(expectation.matcher.key == "exists" for expectation in entry.expectations)
-        if entry.path is None or self._missing < len(items) or asks_if_there:
+        if entry.place is None or self._missing < len(items) or asks_if_there:
             return self._misfit
-        return f"no item has {entry.path}; in item 0, {what_is_there(entry.path, items[0])}"
+        instead = f"; in item 0, {what_is_there(entry.path, items[0])}" if entry.path else ""
+        return f"no item has {entry.place}{instead}"
 
 
 class Each(_ByEntry):

@@ -78,4 +78,8 @@ def _mapping(name: str, fields: dict[str, Any]) -> Any:
 
 Nested = _mapping("Nested", ON_JSON)
 NestedOnText = _mapping("NestedOnText", ON_TEXT)
-NestedEntry = _mapping("NestedEntry", ON_JSON | {"path": Annotated[_Text, doc("A JSONPath, in which $ is the item.")]})
+_PLACES = {
+    "path": Annotated[_Text, doc("A JSONPath, in which $ is the item.")],
+    "xpath": Annotated[_Text, doc("An XPath that starts at the item, such as price or @id.")],
+}
+NestedEntry = _mapping("NestedEntry", ON_JSON | _PLACES)

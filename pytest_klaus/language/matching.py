@@ -50,7 +50,9 @@ class Around(NamedTuple):
     # Whether the entry has `length`, and so says itself how few items will do.
     may_be_empty: bool
     # Whether its path gives a list of matches. Only `not` is told.
-    gives_list: bool
+    gives_list: bool = False
+    # Whether an XPath gives its value. Only `faults` is told.
+    has_nodes: bool = False
 
 
 @dataclass(slots=True)

@@ -77,10 +77,17 @@ class Response:
         """Raises StepError for a body that could not be decoded, so that no check judges the compressed bytes."""
         if self.undecoded and self.content:
             raise StepError(self.undecoded)
+        return self.decoded(self.charset or "utf-8")
+
+    @property
+    def charset(self) -> str | None:
         declared = _CHARSET.search(self.headers.get("content-type", ""))
+        return declared[1] if declared else None
+
+    def decoded(self, charset: str) -> str:
         content = self.content or b""
         try:
-            text = content.decode(declared[1] if declared else "utf-8", "replace")
+            text = content.decode(charset, "replace")
         except (LookupError, UnicodeError):
             text = content.decode("utf-8", "replace")
         return text.removeprefix("\ufeff")
@@ -105,7 +112,7 @@ class Response:
             return f"the body is not JSON: its type is {content_type}"
         return (
             f"the body looks like JSON, but its type is {content_type}, so it is read as text;"
-            " have the server send application/json, or use bodyText and a capture by regex"
+            " have the server send application/json, or set parseAs: json on the request"
         )
 
     @property

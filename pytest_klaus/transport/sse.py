@@ -1,7 +1,8 @@
-"""Server-sent events: requests-sse's parser over a response that our HTTP transport opened."""
+"""Streams over a response that our HTTP transport opened: server-sent events by requests-sse's parser, and NDJSON."""
 
 import codecs
 from collections.abc import Callable, Iterable, Iterator
+from itertools import chain
 from typing import Any
 
 from requests_sse import EventSource
@@ -29,11 +30,15 @@ def listen(
     timeout_covers_stream: bool,
     on_open: Callable[[], None],
     take: Callable[[Event], bool],
+    by_lines: bool = False,
 ) -> None:
-    """Gives each event to `take` until that returns False, the stream ends, or `max_duration_ms` is up."""
+    """Gives each event to `take` until that returns False, the stream ends, or `max_duration_ms` is up.
+
+    With `by_lines`, each line of a successful response is an event. What is no stream is left in `response.content`.
+    """
     deadline = Deadline(min(request.timeout_ms, max_duration_ms), stop)
     with opened(client, request, response, deadline) as chunks:
-        if response.media_type != MEDIA_TYPE:
+        if response.status // 100 != 2 if by_lines else response.media_type != MEDIA_TYPE:
             response.content = b"".join(chunks)
             return
         if response.undecoded:
@@ -42,7 +47,7 @@ def listen(
             deadline.limit_ms = max_duration_ms
         on_open()
         try:
-            for event in parse_events(chunks):
+            for event in _line_events(chunks) if by_lines else parse_events(chunks):
                 if not take(event):
                     return
         except Expired:
@@ -56,6 +61,12 @@ def parse_events(chunks: Iterable[bytes]) -> Iterator[Event]:
         yield from parser
     except _StreamEnded:
         return
+
+
+def _line_events(chunks: Iterable[bytes]) -> Iterator[Event]:
+    """The last line needs no line break, if the stream ends there in good order."""
+    lines = _lines(chain(chunks, [b"\n"]))
+    return ({"data": line.decode("utf-8", "replace")} for line in lines if line.strip())
 
 
 class _StreamEnded(Exception):

@@ -21,11 +21,11 @@ class HttpAction(WebAction):
 
     def check(self, block: Assertions) -> Iterator[Result]:
         yield from self.check_head(block)
-        yield from checks.on_body(block, self.response, self.context.scope)
+        yield from checks.on_body(block, self.body, self.context.scope)
         yield from checks.on_duration(block, self.duration_ms)
 
     def capture_content(self, source: str | Capture, as_list: bool) -> Any:
-        return captures.from_body(source, self.response, self.context.scope, as_list)
+        return captures.from_body(source, self.body, self.context.scope, as_list)
 
     def describe(self, record: StepRecord) -> None:
         super().describe(record)

@@ -1,4 +1,4 @@
-"""A step that reads server-sent events until it has heard enough."""
+"""A step that reads server-sent events, or lines of NDJSON, until it has heard enough."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -6,15 +6,18 @@ from typing import Any
 from pytest_klaus.engine import captures, checks
 from pytest_klaus.engine.checks import ItemJudge
 from pytest_klaus.engine.context import Context
-from pytest_klaus.engine.results import Result
+from pytest_klaus.engine.results import Result, result
 from pytest_klaus.engine.steps.web import WebAction
+from pytest_klaus.errors import StepError
 from pytest_klaus.flow.assertions import Assertions
 from pytest_klaus.flow.model import Step
 from pytest_klaus.flow.requests import Capture
 from pytest_klaus.records import RecordedEvent, StepRecord, header_value
 from pytest_klaus.transport import sse
 from pytest_klaus.transport.deadline import Stop
-from pytest_klaus.values import parsed_if_json
+from pytest_klaus.values import ABSENT, parsed_if_json
+
+_NO_BODY = "the answer is a stream of events, which has no body to read"
 
 
 class SseAction(WebAction):
@@ -26,9 +29,23 @@ class SseAction(WebAction):
     def _received(self) -> list[str]:
         return [event.data for event in self._events]
 
+    @property
+    def _is_by_lines(self) -> bool:
+        return self.step.request is not None and self.step.request.parse_as == "ndjson"
+
+    @property
+    def _was_stream(self) -> bool:
+        return self.response.content is None
+
     def prepare(self) -> None:
         super().prepare()
-        if header_value(self.request.headers, "accept") is None:
+        assert self.recorded is not None
+        if header_value(self.request.headers, "accept") is not None:
+            return
+        if self._is_by_lines:
+            # Recorded, since a reader of history takes a stream without this header to have asked for events.
+            self.request.headers["Accept"] = self.recorded.headers["Accept"] = "application/x-ndjson, */*"
+        else:
             self.request.headers["Accept"] = sse.MEDIA_TYPE
 
     def exchange(self, stop: Stop) -> list[Result]:
@@ -53,16 +70,31 @@ class SseAction(WebAction):
             timeout_covers_stream=self.step.request.timeout_ms is not None,
             on_open=lambda: self.on_listening(True),
             take=take,
+            by_lines=self._is_by_lines,
         )
+        if not self._was_stream and self.step.checks and self.step.checks.reads_body:
+            return []
         return [until.outcome("until", "event", matched, self._received)] if until else []
 
     def check(self, block: Assertions) -> Iterator[Result]:
+        """A step that accepts a stream or one answer may have checks for both. It needs some for the one that came."""
         yield from self.check_head(block)
         yield from checks.on_duration(block, self.duration_ms)
+        if block.reads_body and not self._was_stream:
+            yield from checks.on_body(block, self.body, self.context.scope)
+            return
         yield from checks.on_items(block.event_count, block.events, "event", self._received, self.context.scope)
+        has_until = block is self.step.checks and self.step.sse and self.step.sse.until
+        if block.reads_body and not (block.events or block.event_count or has_until):
+            key = "body" if block.body else "bodyText" if block.body_text else "bodySchema"
+            yield result(block, key, key, False, ABSENT, ABSENT, f'{key}: {_NO_BODY}; add "events" for that case')
 
     def capture_content(self, source: str | Capture, as_list: bool) -> Any:
-        return captures.from_items(source, self._received, self.context.scope, as_list)
+        if isinstance(source, Capture) and source.received:
+            return captures.from_items(source, self._received, self.context.scope, as_list)
+        if self._was_stream:
+            raise StepError(f'{_NO_BODY}; use {{received: "$[0].id"}}')
+        return captures.from_body(source, self.body, self.context.scope, as_list)
 
     def response_variable(self) -> dict[str, Any]:
         events = [event.as_json() | {"data": parsed_if_json(event.data)} for event in self._events]

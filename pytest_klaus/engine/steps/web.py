@@ -14,6 +14,7 @@ from pytest_klaus.engine.bodies import NO_BODY, Body, build_body, render_paramet
 from pytest_klaus.engine.context import Context
 from pytest_klaus.engine.method_overrides import body_fields, query_fields, unsafe_override
 from pytest_klaus.engine.request_headers import filled_headers
+from pytest_klaus.engine.response_body import ResponseBody
 from pytest_klaus.engine.results import Result
 from pytest_klaus.engine.settings import token
 from pytest_klaus.engine.steps.base import Action
@@ -38,6 +39,7 @@ class WebAction(Action):
     def __init__(self, step: Step, context: Context) -> None:
         super().__init__(step, context)
         self.response = Response()
+        self.body = ResponseBody(self.response, step.request.parse_as if step.request else None)
         self.recorded: RecordedRequest | None = None
         # When the exchange ended, if `exchange` went on after that.
         self.ended_at: float | None = None
@@ -161,7 +163,7 @@ class WebAction(Action):
         fields = {"status": response.status, "headers": response.headers}
         if response.content is None:
             return fields
-        binary, body = response.fingerprint(), response.text if response.json is ABSENT else response.json
+        binary, body = response.fingerprint(), response.text if self.body.json is ABSENT else self.body.json
         return fields | {"body": body, "text": response.text, "size": binary.size, "sha256": binary.sha256}
 
     def describe(self, record: StepRecord) -> None:
