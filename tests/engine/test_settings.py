@@ -90,3 +90,13 @@ def test_the_editor_schema_takes_a_template_but_no_other_text(flows):
     validator.validate(yaml.safe_load(text))
     assert not validator.is_valid({"name": "a", "steps": [get("/", retry={"count": "three"})]})
     jsonschema.validate({"http": {"timeoutMs": N}}, editor_schema("config"))
+
+
+def test_a_flow_runs_by_them(flows):
+    near = {"body": [{"path": "$.count", "closeTo": {"value": "{{ n + 1 }}", "within": "{{slack}}"}}]}
+    retry = {"count": N, "intervalMs": "{{slack}}"}
+    flows.flow("a", get("/count", "a", check=near, retry=retry, vars={"slack": 0}), vars={"n": 2})
+    flows.flow("b", get("/echo", "b", maxLoops=N, **{"while": "{{ n > 0 }}"}), vars={"n": 2})
+    assert flows.run() == {"a": "passed", "b": "error"}
+    assert (flows.steps()["a"]["attempts"], flows.api.paths.count("/echo")) == (3, 2)
+    assert "maxLoops" in flows.errors()["b"]

@@ -1,26 +1,14 @@
 """HTTP Digest: against httpbin, the RFC's examples, and challenges as servers spell them."""
 
 import re
-import threading
 
 import pytest
-from httpbin import app
-from werkzeug.serving import make_server
 
 from pytest_klaus.transport.digest import Digest
 from tests.support.project import get
 from tests.support.raw import answer, conversation, frame, running_raw
 
 AUTH = {"auth": {"digest": {"username": "ada", "password": "open-sesame"}}}
-
-
-@pytest.fixture(scope="module")
-def httpbin():
-    server = make_server("127.0.0.1", 0, app, threaded=True)
-    threading.Thread(target=server.serve_forever, args=[0.02], daemon=True).start()
-    yield f"http://127.0.0.1:{server.port}"
-    server.shutdown()
-    server.server_close()
 
 
 @pytest.mark.parametrize("algorithm", ["MD5", "SHA-256", "SHA-512"])

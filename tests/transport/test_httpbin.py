@@ -1,21 +1,5 @@
 """Against a server that we did not write."""
 
-import threading
-
-import pytest
-from httpbin import app
-from werkzeug.serving import make_server
-
-
-@pytest.fixture
-def httpbin():
-    server = make_server("127.0.0.1", 0, app, threaded=True)
-    threading.Thread(target=server.serve_forever, args=[0.02], daemon=True).start()
-    yield f"http://127.0.0.1:{server.port}"
-    server.shutdown()
-    server.server_close()
-
-
 FLOW = """
 name: httpbin
 http: {cookies: true, followRedirects: true}
