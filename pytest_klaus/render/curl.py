@@ -4,10 +4,9 @@ import math
 import re
 import shlex
 from collections.abc import Iterable, Iterator
-from typing import Any
 from urllib.parse import quote
 
-from pytest_klaus.forms import form_text
+from pytest_klaus.forms import form_text, one_by_one
 from pytest_klaus.identity import flow_id, step_id
 from pytest_klaus.records import MASK, JsonObject, RecordedRequest, StepRecord, header_value
 from pytest_klaus.render.exchange import content_type, missing_body
@@ -105,7 +104,7 @@ def _header_words(request: RecordedRequest, kind: str, notes: list[str]) -> Iter
     headers = dict(request.headers)
     if kind == "sse" and header_value(headers, "accept") is None:
         headers["Accept"] = "text/event-stream"
-    for name, given in _one_by_one(headers):
+    for name, given in one_by_one(headers):
         value = as_text(given).strip(" \t\r\n")
         if name.lower() == "authorization" and value == f"Digest {MASK}":
             yield f"--digest -u '{MASK}:{MASK}'"
@@ -142,14 +141,8 @@ def _body(request: RecordedRequest, notes: list[str]) -> tuple[bytes | None, lis
     return data, ["--data-binary", "@-"]
 
 
-def _one_by_one(fields: JsonObject) -> Iterator[tuple[str, Any]]:
-    """A list repeats its name."""
-    for name, given in fields.items():
-        yield from ((name, value) for value in (given if isinstance(given, list) else [given]))
-
-
 def _form_words(fields: JsonObject, notes: list[str]) -> Iterator[str]:
-    for name, part in _one_by_one(fields):
+    for name, part in one_by_one(fields):
         if not isinstance(part, dict):
             yield f"--form-string {_word(f'{name}={as_text(part)}')}"
         elif "text" not in part and "json" not in part:

@@ -28,7 +28,7 @@ class Repeated(str):
         return value
 
 
-def header_lines(headers: dict[str, str]) -> HeaderLines:
+def as_lines(headers: dict[str, str]) -> HeaderLines:
     """For a transport that can repeat a header."""
     return [(name, line) for name, value in headers.items() for line in getattr(value, "lines", [value])]
 
