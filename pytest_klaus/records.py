@@ -155,6 +155,9 @@ class StepRecord(Recorded):
     captures: Annotated[dict[str, Any] | None, doc("What it captured, and what this pass added to collect.")] = None
     captures_size: Annotated[int | None, doc("In place of captures over history.maxBodyBytes: their size.")] = None
     captures_start: Annotated[str | None, doc("In place of captures over history.maxBodyBytes: their start.")] = None
+    generated: Annotated[
+        dict[str, list[Any]] | None, doc("The values of newUuid and the like, by generator or by the variable set.")
+    ] = None
     attempts: Annotated[int | None, doc("How often a step with retry was tried.")] = None
     redirects: Annotated[list[str] | None, doc("The URLs followed.")] = None
     close_code: Annotated[int | None, doc("The code that the WebSocket's peer closed with.")] = None

@@ -30,6 +30,7 @@ class Attempt:
         self.number = number
         self.started_at = datetime.now(UTC)
         self.action: Action = CheckAction(step, context)
+        self.generated = context.scope.generated
         self.results: list[Result] = []
         self.captures: dict[str, Any] = {}
         # What this pass adds to each list of `collect`.

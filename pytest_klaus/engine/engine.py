@@ -31,6 +31,7 @@ from pytest_klaus.transport.deadline import Stop
 from pytest_klaus.values import compact
 
 if TYPE_CHECKING:
+    from pytest_klaus.engine.playback import Replay
     from pytest_klaus.engine.snapshot_checks import SnapshotChecks
     from pytest_klaus.transport.apps.mounts import Apps
     from pytest_klaus.transport.loop import Loop
@@ -50,6 +51,8 @@ class Engine:
         self.updates_snapshots = False
         # For each flow that is to stop early, the name of its last step. It still runs whole for flows that need it.
         self.until: dict[Case, str] = {}
+        # If set, it answers every step, and nothing is sent or called.
+        self.replay: Replay | None = None
         self._run_id = run_id
         self._folder = folder
         self._variables = variables
@@ -115,6 +118,7 @@ class Engine:
         interruptions: list[BaseException] = []
         done: dict[Case, Execution] = {}
         lent: dict[Case, dict[str, Any]] = {}
+        playbacks = self.replay.playbacks(case, param) if self.replay else {}
         for member in case.with_needs():
             urls: dict[str, str] = {}
             scope = self._scope(member, [*fixtures, urls] if apps else fixtures, variables)
@@ -127,7 +131,9 @@ class Engine:
             own_param = param if member is case or member.fixture_names else None
             called = _called_fixtures(member, fixtures)
             start_app = apps.start if apps and urls else None
-            provided = Provided(for_inner, called, self._await, lambda: self._snapshots, start_app)
+            provided = Provided(
+                for_inner, called, self._await, lambda: self._snapshots, start_app, playbacks.get(member)
+            )
             execute = partial(self._execute, member, own_param, scope, provided, apps, broken, interruptions)
             until = self.until.get(member) if member is case else None
             if member in self._prerequisites and until is None:
@@ -136,6 +142,7 @@ class Engine:
                     compact(list(for_inner.values())),
                     broken,
                     apps and apps.identity,
+                    provided.playback and provided.playback.identity,
                     *map(Same, called.values()),
                 )
                 done[member] = self._prerequisites.shared(member, inputs, partial(execute, self.stops))
@@ -156,14 +163,15 @@ class Engine:
         return self.loop().run(awaitable, stop)
 
     def _scope(self, case: Case, fixtures: Fixtures, variables: Mapping[str, Any] | None = None) -> Scope:
-        return Scope(case, {**self._variables, **(variables or {})}, fixtures, self.secrets, self._secret_names[case])
+        make = self.replay.scope if self.replay else Scope
+        return make(case, {**self._variables, **(variables or {})}, fixtures, self.secrets, self._secret_names[case])
 
     def _inputs(self, case: Case, scope: Scope) -> Hashable:
         """The values that the flow would read."""
         return tuple(map(scope.fingerprint, sorted(self._names(case))))
 
     def _protection(self, case: Case) -> bool | str:
-        return False if self._allow_protected else case.environment.protected
+        return False if self._allow_protected or self.replay else case.environment.protected
 
     def _refused(self, case: Case, param: str | None) -> Execution:
         problem = f'the environment "{case.environment.name}" is protected: nothing is sent without --allow-protected'
@@ -186,6 +194,8 @@ class Engine:
             return self._refused(case, param)
         execution = Execution(case, param, datetime.now(UTC), "error")
         started = time.perf_counter()
+        if provided.playback:
+            provided.playback.start(scope)
         scope.learn_secrets()
         context = Context(case, scope, self._shared, read_only=bool(self._protection(case)), apps=apps)
         recorder = Recorder(context, self._run_id, self.git, param, self.secrets)

@@ -101,10 +101,14 @@ class Journal:
 
 
 def _name_and_pass(attempt: Attempt, callers: tuple[Caller, ...]) -> tuple[str, int | None]:
+    return name_and_pass(attempt.step.name, attempt.loop, callers)
+
+
+def name_and_pass(step: str, own_loop: int | None, callers: tuple[Caller, ...]) -> tuple[str, int | None]:
     """A line has one pass, the innermost. Those of the loops around it go into its name."""
     if not callers:
-        return attempt.step.name, attempt.loop
-    levels = [*((caller.name, caller.loop) for caller in callers), (attempt.step.name, attempt.loop)]
+        return step, own_loop
+    levels = [*((caller.name, caller.loop) for caller in callers), (step, own_loop)]
     innermost = max((index for index, (_, loop) in enumerate(levels) if loop), default=0)
     names = (
         f"{name} (pass {loop})" if loop and index < innermost else name for index, (name, loop) in enumerate(levels)

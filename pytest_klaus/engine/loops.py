@@ -26,6 +26,10 @@ class Passes:
             f"the condition is false: {step.loop_condition}" if step.loop_condition else "the list of forEach is empty"
         )
 
+    @property
+    def next_number(self) -> int | None:
+        return (self.number or 0) + 1 if self._step.is_loop else None
+
     def begin(self, scope: Scope) -> dict[str, list[Any]]:
         """Returns the lists to collect into. Raises StepError."""
         step = self._step
@@ -69,11 +73,18 @@ def define(written: Mapping[str, Any], variables: dict[str, Any], scope: Scope) 
     return scope
 
 
-def evaluate(name: str, written: Any, scope: Scope) -> Any:
+def evaluate(name: str, written: Any, scope: Scope, prefix: str = "") -> Any:
+    """`prefix` goes before the name under which its generated values are recorded."""
+    generated = scope.generated
+    generated.variable = prefix + name
     try:
         value = scope.typed(written)
     except StepError as error:
         raise StepError(f'cannot set the variable "{name}": {error}') from None
+    finally:
+        generated.variable = None
+    if generated.values and scope.is_secret(name):
+        generated.hide(prefix + name)
     scope.learn(name, value)
     return value
 

@@ -78,6 +78,7 @@ class Recorder:
             kind=step.kind,
         )
         attempt.action.describe(record)
+        attempt.generated.describe(record, self._secrets)
         if attempt.captures or attempt.collected:
             record.captures = self._captures(attempt)
         return record

@@ -9,8 +9,9 @@ from pytest_klaus.engine import skipping
 from pytest_klaus.engine.attempt import Attempt
 from pytest_klaus.engine.background import Background
 from pytest_klaus.engine.context import Context
+from pytest_klaus.engine.generated import OF_A_FLOW, Generated
 from pytest_klaus.engine.interrupts import Stops
-from pytest_klaus.engine.journal import Caller, Held, Journal
+from pytest_klaus.engine.journal import Caller, Held, Journal, name_and_pass
 from pytest_klaus.engine.loops import Passes, evaluate, reads_own_names
 from pytest_klaus.engine.settings import with_numbers
 from pytest_klaus.engine.steps import action_for
@@ -23,6 +24,7 @@ from pytest_klaus.records import Status, worst
 from pytest_klaus.transport.deadline import Stop, Stopped
 
 if TYPE_CHECKING:
+    from pytest_klaus.engine.playback import Playback
     from pytest_klaus.engine.snapshot_checks import SnapshotChecks
 
 
@@ -37,6 +39,7 @@ class Provided(NamedTuple):
     snapshots: Callable[[], "SnapshotChecks"]
     # Runs the lifespan of the app that the flow is for, since a `call` may need what that sets up.
     start_app: Callable[[Stop], None] | None = None
+    playback: "Playback | None" = None
 
 
 class Runner:
@@ -56,6 +59,9 @@ class Runner:
         self._journal = journal
         self._stops = stops
         self._provided = provided
+        self._playback = provided.playback
+        # What the flow's `vars` have generated, until the line of its first step takes it.
+        self._unrecorded: list[tuple[str, Any]] = []
         self._callers: tuple[Caller, ...] = ()
         self._capturable = flow.captured
         # Whether an `always` step called it.
@@ -70,7 +76,9 @@ class Runner:
         """The flow's `vars`. Raises StepError."""
         for name, written in self._flow.written.vars.items():
             if not self._scope.is_given(name):
-                self._scope.defaults[name] = evaluate(name, written, self._scope)
+                self._scope.defaults[name] = evaluate(name, written, self._scope, OF_A_FLOW)
+        if not self._callers:
+            self._unrecorded = [pair for pair in self._scope.generated.values if pair[0].startswith(OF_A_FLOW)]
 
     def run(self, until: str | None = None) -> None:
         """After the step named `until`, only cleanup runs."""
@@ -97,6 +105,8 @@ class Runner:
 
     def _end(self, attempt: Attempt) -> Status:
         step, status = attempt.step, attempt.status
+        if self._playback:
+            self._playback.settle(attempt)
         self._bind(attempt.captures)
         for name, items in attempt.collected.items():
             self.captures[name] += items
@@ -111,6 +121,7 @@ class Runner:
 
     def _next_pass(self, step: Step, passes: Passes) -> Attempt | None:
         """Its last attempt. None if there is no further pass, or if the step is now listening in the background."""
+        self._scope.generated = self._generated_for(step, passes)
         attempts = [Attempt(step, self._context)]
         try:
             if (context := self._enter_pass(attempts[0], passes)) is None:
@@ -121,6 +132,15 @@ class Runner:
         except BaseException as error:
             self._note(error, attempts[-1])
         return attempts[-1]
+
+    def _generated_for(self, step: Step, passes: Passes) -> Generated:
+        if self._playback:
+            generated = self._playback.begin_pass(step, *name_and_pass(step.name, passes.next_number, self._callers))
+        else:
+            generated = Generated()
+        if self._unrecorded:
+            generated.values, self._unrecorded = self._unrecorded, []
+        return generated
 
     def _enter_pass(self, attempt: Attempt, passes: Passes) -> Context | None:
         """None if there is nothing to do. If that deserves a line, `attempt` is given the reason."""
@@ -167,6 +187,7 @@ class Runner:
         """The attempt in `attempts` is replaced by each further one."""
         step = attempts[0].step
         stop, held = self._stop_of(step), Held()
+        generated, before_attempts = attempts[0].generated, len(attempts[0].generated.values)
         try:
             while True:
                 attempt = attempts[0]
@@ -176,16 +197,20 @@ class Runner:
                 else:
                     held.clear()
                     with self._journal.holding(held) if step.retry else nullcontext():
-                        attempt.run(FlowAction(step, context, partial(self._run_inner, attempt, context)), stop)
-                is_over = attempt.is_final or attempt.status == "passed" or self._is_interrupted(step)
+                        make = self._playback.action if self._playback else FlowAction
+                        attempt.run(make(step, context, partial(self._run_inner, attempt, context)), stop)
+                is_over = attempt.is_final or self._playback or attempt.status == "passed" or self._is_interrupted(step)
                 if step.retry is None or attempt.number > step.retry.count or is_over or self._journal.abandoned:
                     return
                 stop.sleep(step.retry.interval_ms / 1000)
+                del generated.values[before_attempts:]
                 attempts[0] = Attempt(step, context, attempt.loop, attempt.number + 1)
         finally:
             self._journal.release(held)
 
     def _action(self, step: Step, context: Context) -> Action:
+        if self._playback:
+            return self._playback.action(step, context)
         if step.call is None:
             return action_for(step, context)
         from pytest_klaus.engine.steps.call import CallAction
@@ -222,7 +247,8 @@ class Runner:
 
     def _open(self, attempt: Attempt, context: Context) -> Attempt | None:
         """A stream that ends before it is open ends its step at once."""
-        attempt.prepare(action_for(attempt.step, context))
+        # With a scope of its own, what it generates while later steps run still goes on its line.
+        attempt.prepare(self._action(attempt.step, context.with_scope(context.scope.with_variables({}))))
         background = Background(attempt, self._stop_of(attempt.step))
         if background.wait_until_open():
             self._listening[attempt.step.name] = background

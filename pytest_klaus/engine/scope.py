@@ -9,6 +9,7 @@ from pytest_klaus.engine.secrets import Secrets
 from pytest_klaus.engine.variables import Variables
 from pytest_klaus.errors import StepError
 from pytest_klaus.flow.cases import Case
+from pytest_klaus.language.condition import Condition
 from pytest_klaus.language.expected import Either
 from pytest_klaus.language.jsonpath import SoleMatch
 from pytest_klaus.language.template import Placeholder, has_placeholder, parse, reads
@@ -56,6 +57,10 @@ class Scope(Variables):
             hint = '; if it spells one of them, add "| fromjson"' if isinstance(value, str) else ""
             raise StepError(f"a condition must give true or false, but {condition} gave {type_name(value)}{hint}")
         return Judgement(value, {condition.strip()[2:-2].strip(): value})
+
+    def compares(self, written: str, found: str, condition: Condition) -> bool:
+        """For an `if` that compares a step's status or a capture with a literal."""
+        return (found == condition.literal) != condition.negated
 
     def text(self, template: str) -> str:
         return "".join(self._pieces(parse(template))) if has_placeholder(template) else template

@@ -34,5 +34,5 @@ def false_condition(step: Step, scope: Scope, statuses: Mapping[str, Status]) ->
         if condition.capture is not None and condition.capture not in scope.captures:
             raise StepError(f'the condition needs "{condition.capture}", which was never captured')
         value = statuses[condition.step] if condition.step else scope.captures[condition.capture or ""]
-        holds = (plain_text(value) == condition.literal) != condition.negated
+        holds = scope.compares(step.condition, plain_text(value), condition)
     return None if holds else f"{CONDITION_IS_FALSE}: {step.condition}"

@@ -3,15 +3,13 @@
 import copy
 import os
 import re
-import time
-import uuid
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 from contextlib import suppress
-from datetime import UTC, datetime
 from typing import Any, Self
 
 from pytest_klaus.engine.fixture_values import Same, as_json, reach
+from pytest_klaus.engine.generated import GENERATORS, Generated
 from pytest_klaus.engine.masking import learn_header
 from pytest_klaus.engine.secret_numbers import other_spellings
 from pytest_klaus.engine.secrets import Secrets
@@ -20,7 +18,6 @@ from pytest_klaus.flow.cases import Case
 from pytest_klaus.flow.environment import templates_in
 from pytest_klaus.language.template import OS_PREFIX, reads
 from pytest_klaus.paths import from_os
-from pytest_klaus.records import timestamp
 from pytest_klaus.spelling import nearest
 from pytest_klaus.values import ABSENT, compact, leaves
 
@@ -28,11 +25,6 @@ Layer = Mapping[str, Any]
 Path = tuple[str | int, ...]
 
 _DOTENV_NAME = re.compile(r"[\w.-]+")
-_GENERATORS: dict[str, Callable[[], Any]] = {
-    "newUuid": lambda: str(uuid.uuid4()),
-    "newDate": lambda: timestamp(datetime.now(UTC)),
-    "newTimestamp": lambda: time.time_ns() // 1_000_000,
-}
 
 
 def _declare(value: Any, secrets: Secrets) -> None:
@@ -62,6 +54,8 @@ class Variables(ABC):
         secret_names: Collection[str],
     ) -> None:  # fmt: skip
         self.captures: dict[str, Any] = {}
+        # The runner replaces it for each pass of a step.
+        self.generated = Generated()
         self._case = case
         self._captured = case.flow.captured
         self._environment = case.environment.values
@@ -98,6 +92,9 @@ class Variables(ABC):
         """Whether something that beats the flow's `vars` has this name."""
         return any(name in layer for layer in self._layers[:-2])
 
+    def is_secret(self, name: str) -> bool:
+        return any(declared.partition(".")[0] == name for declared in self._secret_names)
+
     def has(self, name: str) -> bool:
         return any(name in layer for layer in self._layers)
 
@@ -105,22 +102,22 @@ class Variables(ABC):
         """A capture is one even while it has no value, so that using it is then an error."""
         if name.startswith(OS_PREFIX):
             return self._os_text(name) is not None
-        if name in _GENERATORS or name in self._captured or name.partition(".")[0] in self._captured:
+        if name in GENERATORS or name in self._captured or name.partition(".")[0] in self._captured:
             return True
         return self.has_value(name)
 
     def has_value(self, name: str) -> bool:
         if name.startswith(OS_PREFIX):
             return self._os_text(name) is not None
-        return name in _GENERATORS or any(_stored(layer, name) is not ABSENT for layer in self._layers)
+        return name in GENERATORS or any(_stored(layer, name) is not ABSENT for layer in self._layers)
 
     def known_names(self) -> list[str]:
         return sorted({str(key) for layer in self._layers for key in layer})
 
     def find(self, name: str) -> Any:
         """The JSON value of a dotted name, or ABSENT. It may be the variable's own, and must not be changed."""
-        if name in _GENERATORS:
-            return _GENERATORS[name]()
+        if name in GENERATORS:
+            return self.generated.next(name)
         if name.startswith(OS_PREFIX):
             return self._os_variable(name, self._case.config.mask.reveal)
         for layer in self._layers:
@@ -143,7 +140,7 @@ class Variables(ABC):
 
     def read(self, path: Path) -> tuple[Any, Path]:
         """For an expression: the JSON value of a start of `path`, or ABSENT, and the rest of the path."""
-        if path[0] in _GENERATORS or path[0] == "env":
+        if path[0] in GENERATORS or path[0] == "env":
             length = 1 + (path[0] == "env")
             return self.find(_dotted(path[:length])), path[length:]
         starts = [(_dotted(path[:length]), path[length:]) for length in range(len(path), 0, -1)]
@@ -163,7 +160,7 @@ class Variables(ABC):
             with suppress(StepError):
                 return self._os_text(name)
             return None
-        for layer in () if name in _GENERATORS else self._layers:
+        for layer in () if name in GENERATORS else self._layers:
             if layer is self._environment and (written := _stored(layer, name)) is not ABSENT:
                 scope = self._for_environment()
                 used = (used for template in templates_in(written) for used in reads(template, scope.has_value))
