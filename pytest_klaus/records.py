@@ -25,7 +25,7 @@ UNMASKED_FIELDS: Final = frozenset(
     # Masked once, as the flow starts: a secret that is learnt later must not change who the flow is.
     | {"param"}
     # The run log's own ids and counts.
-    | {"part", "key", "worker", "execution", "steps", "outcomes"}
+    | {"part", "key", "worker", "execution", "needs", "steps", "outcomes"}
 )
 
 

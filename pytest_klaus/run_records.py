@@ -66,6 +66,7 @@ class FlowRecord(RunLogLine, tag="flow"):
     problem: Annotated[str | None, doc("What went wrong outside its steps.")] = None
     reason: Annotated[str | None, doc("Why its steps did not run.")] = None
     needed: Annotated[bool, doc("Whether it ran because another flow needs it.")] = False
+    needs: Annotated[list[int], doc("The same worker's executions of the flows that it needs.")] = []
     expected_to_fail: Annotated[bool, doc("Whether pytest took it for an expected failure.")] = False
     unfinished: Annotated[bool, doc("Whether it was cut off, so that steps does not name its lines.")] = False
     worker: Annotated[str | None, doc("The xdist worker.")] = None

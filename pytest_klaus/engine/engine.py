@@ -142,7 +142,7 @@ class Engine:
                     compact(list(for_inner.values())),
                     broken,
                     apps and apps.identity,
-                    provided.playback and provided.playback.identity,
+                    provided.playback.identity if provided.playback else None,
                     *map(Same, called.values()),
                 )
                 done[member] = self._prerequisites.shared(member, inputs, partial(execute, self.stops))

@@ -278,9 +278,12 @@ class FlowSession:
         for execution in (*result.needed, result.own):
             for warning in execution.warnings:
                 self.warn(f"{execution.case.file}: {warning}")
+        needs = [self._shared[execution].record.execution for execution in result.needed]
         if known := self._shared.get(result.own):
-            return replace(known, record=replace(known.record, key=test.key, needed=False, expected_to_fail=False))
+            record = replace(known.record, key=test.key, needed=False, needs=needs, expected_to_fail=False)
+            return replace(known, record=record)
         outcome = self._wording.outcome(result.own, test)
+        outcome.record.needs = needs
         if self._engine.is_needed(test.case):
             self._shared[result.own] = outcome
         return outcome
