@@ -36,14 +36,10 @@ class ResponseBody:
         media_type = self._response.media_type
         return self._parse_as or ("xml" if media_type.endswith("+xml") else _FORMATS.get(media_type))
 
-    @property
+    @cached_property
     def json(self) -> Any:
         if self._parse_as in (None, "json") and self._response.claims_json:
             return self._response.json
-        return self._read_as_json
-
-    @cached_property
-    def _read_as_json(self) -> Any:
         if self._format == "ndjson":
             items = [parse_json(line) for line in self._lines if line.strip()]
             return ABSENT if any(item is ABSENT for item in items) else items

@@ -62,7 +62,8 @@ class Table(dict[str, Matcher]):
         if not given:
             yield Fault("this entry has no matcher, so it checks nothing", f"add {', '.join(self)}")
         for key, written in given.items():
-            yield from (fault.below(key) for fault in self[key].faults(written, around))
+            for fault in self[key].faults(written, around):
+                yield fault.below(key)
 
     def entry_faults(
         self, given: Mapping[str, Any], path: str | None, xpath: str | None, *, has_nodes: bool = False
@@ -70,10 +71,12 @@ class Table(dict[str, Matcher]):
         """`has_nodes`: it is applied to each node that an XPath around it selects."""
         bad_path = list(syntax_faults(compile_path, path)) if path else []
         remedy = _REMEDIES_BY_START.get(path[0], "") if path else ""
-        yield from (fault._replace(remedy=remedy).below("path") for fault in bad_path)
-        yield from (fault.below("xpath") for fault in (xpath_faults(xpath) if xpath else ()))
-        around = _around(given, with_samples(path) if path and not bad_path else None)
-        yield from self.faults(given, around._replace(has_nodes=has_nodes or bool(xpath)))
+        for fault in bad_path:
+            yield fault._replace(remedy=remedy).below("path")
+        for fault in xpath_faults(xpath) if xpath else ():
+            yield fault.below("xpath")
+        gives_list = "not" in given and path is not None and _gives_list(with_samples(path))
+        yield from self.faults(given, Around("length" in given, gives_list, has_nodes or bool(xpath)))
 
     def expectations(self, given: Mapping[str, Any], variables: Variables, around: Around) -> list[Expectation]:
         return [Expectation(self[key], self[key].fill(written, variables, around)) for key, written in given.items()]
@@ -83,16 +86,16 @@ class Table(dict[str, Matcher]):
     ) -> Entry:
         """Raises StepError."""
         path = None if path is None else variables.text(path)
-        return Entry(self.expectations(given, variables, _around(given, path)), path, xpath and variables.text(xpath))
+        around = Around("length" in given, "not" in given and path is not None and _gives_list(path))
+        return Entry(self.expectations(given, variables, around), path, xpath and variables.text(xpath))
 
 
-def _around(given: Mapping[str, Any], path: str | None) -> Around:
+def _gives_list(path: str) -> bool:
     try:
-        gives_list = path is not None and "not" in given and not compile_path(path).is_singular
+        return not compile_path(path).is_singular
     except ValueError:
-        # Selecting with it reports the fault.
-        gives_list = False
-    return Around("length" in given, gives_list)
+        # Whoever checks the path, or selects with it, reports the fault.
+        return False
 
 
 def xpath_faults(xpath: str) -> Iterator[Fault]:
