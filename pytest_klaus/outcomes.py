@@ -27,6 +27,8 @@ class StepOutcome(Struct):
     details: JsonObject | None = None
     skipped_by_condition: bool = False
     snapshot: SnapshotUse | None = None
+    # If it went wrong: the file and line of its first failed assertion, or else its own.
+    place: tuple[str, int] | None = None
 
     @property
     def went_wrong(self) -> bool:
@@ -54,7 +56,6 @@ class RunOutcome(NamedTuple):
 
 
 def never_ran(messages: list[str]) -> RunOutcome:
-    """For the reports of a command that ended before pytest could start, so that no older report stands for it."""
     now, problems = datetime.now(UTC), [RunProblem(None, None, message) for message in messages]
     part = Part("0", now, PartStart(VERSION, "", "0", now), end=PartEnd(VERSION, "", "0", now, "error", 0, 0, problems))
     return RunOutcome(Run.of_part("", part), [])

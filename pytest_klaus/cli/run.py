@@ -13,11 +13,11 @@ from pytest_klaus.cli.output import Exit, json_or_text, print_json, print_text, 
 from pytest_klaus.errors import DefinitionError, Place, Problem, UsageError
 from pytest_klaus.flow.discovery import SUFFIXES
 from pytest_klaus.paths import from_os
+from pytest_klaus.report_formats import REPORT_FORMATS, chosen_reports, files_by_format, listed
 
 if TYPE_CHECKING:
     from pytest_klaus.cli.watcher import Watcher
 
-_DEFAULT_REPORT_FILES = {"junit": "klaus-report.xml", "tap": "klaus-report.tap"}
 _EXIT_CODES = {
     "passed": Exit.OK,
     "skipped": Exit.OK,
@@ -50,7 +50,7 @@ class _WithPytestArguments(click.Command):
 @click.option("--show", is_flag=True, help="Print each step's exchange and captures, masked.")
 @click.option("--until", metavar="STEP", help="Skip the steps after this one, except cleanup.")
 @click.option("-u", "--update-snapshots", is_flag=True, help="Accept the present responses as snapshots.")
-@click.option("--report", "formats", metavar="junit,tap", multiple=True, help="Write reports with a case per step.")
+@click.option("--report", "formats", metavar="A,B", multiple=True, help="Write reports: junit, tap, html, github.")
 @click.option("--report-file", "files", metavar="PATH", multiple=True, help="Where to write one; once per format.")
 @json_or_text
 def run(paths: tuple[str, ...], pytest_arguments: list[str], as_json: bool, **options: Any) -> int:
@@ -88,39 +88,25 @@ def _missing(files: list[Path]) -> list[Problem]:
 
 
 def _replace_reports(reports: dict[str, Path], messages: list[str]) -> None:
-    from pytest_klaus.outcomes import never_ran
-    from pytest_klaus.render.reports import write_reports
+    from pytest_klaus.plugin.report_writer import replace_reports
 
-    for failure in write_reports(never_ran(messages), reports.items()):
+    for failure in replace_reports(list(reports.items()), messages):
         say(failure)
 
 
 def _reports(paths: list[Path], formats: tuple[str, ...], files: tuple[str, ...]) -> dict[str, Path]:
-    from pytest_klaus.flow.config import listed
     from pytest_klaus.flow.outside_pytest import catalog_for
 
     first = paths[0].resolve() if paths else Path.cwd()
     settings = catalog_for(paths).run_settings(first if first.is_dir() else first.parent)
     # An unknown format in the configuration is reported with its place, when the flows are loaded.
-    names = list(dict.fromkeys(listed(list(formats)) or filter(_DEFAULT_REPORT_FILES.get, listed(settings.report))))
-    for name in names:
-        if name not in _DEFAULT_REPORT_FILES:
-            raise UsageError(f'unknown report format "{name}"; known: {", ".join(_DEFAULT_REPORT_FILES)}')
-    if files and len(files) != len(names):
-        raise UsageError("give --report-file once for each format of --report, in the same order")
-    written = settings.report_file
-    configured = dict(
-        zip(listed(settings.report) or names, [written] if isinstance(written, str) else written, strict=False)
-    )
-    chosen = files or [configured.get(name, _DEFAULT_REPORT_FILES[name]) for name in names]
-    reports = {name: Path(file).absolute() for name, file in zip(names, chosen, strict=True)}
-    if len(set(reports.values())) < len(reports):
-        raise UsageError("two reports cannot go to the same file")
-    return reports
+    configured = [name for name in listed(settings.report) if name in REPORT_FORMATS]
+    names, written = listed(formats) or configured, settings.report_file
+    usual = files_by_format(configured or names, [written] if isinstance(written, str) else written)
+    return chosen_reports(names, files, Path.cwd(), "--report", usual)
 
 
 def _plugin_arguments(options: dict[str, Any], reports: dict[str, Path], *, keeps_records: bool) -> list[str]:
-    from pytest_klaus.flow.config import listed
     from pytest_klaus.plugin.run_command import RunCommand
 
     if options["env"] and options["env_file"]:
@@ -144,6 +130,9 @@ def _conclude(watcher: "Watcher", code: int, reports: dict[str, Path], as_json: 
     reporter = watcher.reporter
     for text in watcher.collection_errors:
         print(text, file=sys.stderr)
+    for annotation in reporter.annotations if reporter else ():
+        # GitHub reads them from either stream.
+        print(annotation, file=sys.stderr if as_json else sys.stdout)
     if not (reporter and reporter.outcome) and code:
         _replace_reports(reports, [f"pytest ended with the exit code {int(code)} before any flow ran"])
     if not (reporter and reporter.outcome and reporter.is_a_run):

@@ -18,9 +18,9 @@ from pytest_klaus.flow.source import read_yaml
 from pytest_klaus.language import template
 from pytest_klaus.paths import to_os
 from pytest_klaus.records import doc
+from pytest_klaus.report_formats import REPORT_FORMATS, listed
 
 FILE_NAME = "klaus.config.yaml"
-REPORT_FORMATS = ("junit", "tap")
 
 _HOST_PATTERN = re.compile(r"(\*|(\*\.)?[\w.-]+|\[[0-9a-fA-F:.]+\])(:\d{1,5})?")
 
@@ -33,7 +33,7 @@ class RunSettings(_Literal, frozen=True):
     """Defaults for options of a run."""
 
     env: Annotated[Name | None, doc("The environment for flows that name none.")] = None
-    report: Annotated[Name | list[Name], doc("Reports that klaus run writes: junit, tap or both.")] = []
+    report: Annotated[Name | list[Name], doc("Reports that klaus run writes: junit, tap, html, github.")] = []
     report_file: Annotated[Name | list[Name], doc("Where to write them, one path per format.")] = []
     history: Annotated[bool, doc("Whether to write history.")] = True
     jobs: Annotated[Limit, doc("How many flows may run at once.")] = 1
@@ -103,12 +103,6 @@ class Config(Definition, frozen=True):
         return self.path.parent / os.path.expanduser(to_os(written))
 
 
-def listed(value: str | list[str]) -> list[str]:
-    """The names in a list, or in text with commas between them."""
-    texts = [value] if isinstance(value, str) else value
-    return [name.strip() for text in texts for name in text.split(",") if name.strip()]
-
-
 def find_config(project: Project, start: Path) -> Path | None:
     return project.find_upward(start, [FILE_NAME])
 
@@ -128,7 +122,7 @@ def load_config(path: Path | None) -> Config:
 
 def _problems(config: Config) -> list[Problem]:
     problems = [
-        Problem(config.run.place("report"), f'unknown report format "{name}"', "known: junit, tap")
+        Problem(config.run.place("report"), f'unknown report format "{name}"', f"known: {', '.join(REPORT_FORMATS)}")
         for name in listed(config.run.report)
         if name not in REPORT_FORMATS
     ]

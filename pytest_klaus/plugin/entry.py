@@ -29,11 +29,10 @@ def pytest_load_initial_conftests(
     try:
         result = yield
     except Exception:
-        if path := early_config.known_args_namespace.klaus_junit:
-            from pytest_klaus.outcomes import never_ran
-            from pytest_klaus.render.reports import write_reports
+        if reports := options.asked_reports(early_config.known_args_namespace, early_config.invocation_params.dir):
+            from pytest_klaus.plugin.report_writer import replace_reports
 
-            write_reports(never_ran(["pytest could not load a conftest.py"]), [("junit", Path(path))])
+            replace_reports(reports, ["pytest could not load a conftest.py"])
         raise
     options.add_short_option(parser)
     return result
@@ -48,7 +47,7 @@ def pytest_configure(config: pytest.Config) -> None:
         from pytest_klaus.plugin import workers
 
         config.stash[_RUN_ID] = workers.join(config) or run_id(config)
-    elif config.option.klaus_run_command or config.option.klaus_junit:
+    elif config.option.klaus_run_command or options.asked_reports(config.option, config.invocation_params.dir):
         from pytest_klaus.plugin.reporter import Reporter
 
         # Even if no flow is found, a report of an earlier run must not be left standing.

@@ -2,6 +2,7 @@
 
 import argparse
 from contextlib import suppress
+from pathlib import Path
 
 import pytest
 
@@ -35,6 +36,8 @@ def add_options(parser: pytest.Parser) -> None:
     add("--klaus-update-snapshots", action="store_true", help="Accept the present responses as snapshots")
     add("--klaus-show", action="store_true", help="Print each step's exchange and captures, masked")
     add("--klaus-until", metavar="STEP", help="Skip the steps after this one, except cleanup")
+    add("--klaus-report", metavar="A,B", action="append", default=[], help="Write reports: junit, tap, html, github")
+    add("--klaus-report-file", metavar="PATH", action="append", default=[], help="Where to write one; once per format")
     add("--klaus-junit", metavar="PATH", help="Write a JUnit report with one case per step")
     add(
         "--klaus-subtests",
@@ -58,3 +61,17 @@ def is_only_looking(config: pytest.Config) -> bool:
     """Whether pytest will collect tests without running them."""
     names = ("collectonly", "setuponly", "showfixtures", "show_fixtures_per_test")
     return any(getattr(config.option, name, False) for name in names)
+
+
+def asked_reports(options: argparse.Namespace, folder: Path) -> list[tuple[str, Path]]:
+    """The format and the path of each."""
+    reports = [("junit", folder / options.klaus_junit)] if options.klaus_junit else []
+    if options.klaus_report or options.klaus_report_file:
+        from pytest_klaus.errors import UsageError
+        from pytest_klaus.report_formats import chosen_reports
+
+        try:
+            reports += chosen_reports(options.klaus_report, options.klaus_report_file, folder, "--klaus-report").items()
+        except UsageError as error:
+            raise pytest.UsageError(str(error)) from None
+    return reports

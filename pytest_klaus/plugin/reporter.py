@@ -8,19 +8,21 @@ import threading
 import traceback
 from collections.abc import Callable, Generator
 from datetime import UTC, datetime
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pytest
 
 from pytest_klaus.plugin import signals
-from pytest_klaus.plugin.options import is_only_looking
+from pytest_klaus.plugin.options import asked_reports, is_only_looking
 from pytest_klaus.plugin.step_reports import StepReports
 
 if TYPE_CHECKING:
     from pytest_klaus.outcomes import FlowOutcome, RunOutcome
     from pytest_klaus.plugin.events import Event
     from pytest_klaus.plugin.live_run import LiveRun
+    from pytest_klaus.plugin.report_writer import ReportWriter
     from pytest_klaus.records import StepRecord
 
 REPORTER = pytest.StashKey["Reporter"]()
@@ -33,7 +35,9 @@ class Reporter:
     def __init__(self, config: pytest.Config, run_id: str) -> None:
         # Set when the session has ended, unless it had nothing to do with flows.
         self.outcome: RunOutcome | None = None
-        self._reports: list[tuple[str, Path]] = []
+        # For GitHub. `klaus run` prints them itself.
+        self.annotations: list[str] = []
+        self._reports = asked_reports(config.option, config.invocation_params.dir)
         self.was_interrupted = False
         self._config = config
         self._run_id = run_id
@@ -45,8 +49,6 @@ class Reporter:
         self._whole_files: dict[str, int] = {}
         self._warnings: dict[str, None] = {}
         self._errors: dict[str, str] = {}
-        if config.option.klaus_junit:
-            self._reports.append(("junit", config.invocation_params.dir / config.option.klaus_junit))
         if config.option.klaus_run_command:
             from pytest_klaus.plugin.run_command import RunCommand
 
@@ -69,6 +71,12 @@ class Reporter:
             root = None if self._config.option.klaus_no_history else self._config.invocation_params.dir / FOLDER
             self._live_run = LiveRun(self._run_id, root, self._started_at)
         return self._live_run
+
+    @cached_property
+    def _report_writer(self) -> "ReportWriter":
+        from pytest_klaus.plugin.report_writer import ReportWriter
+
+        return ReportWriter(self._reports, self._config.invocation_params.dir)
 
     @property
     def is_a_run(self) -> bool:
@@ -95,6 +103,8 @@ class Reporter:
             match event:
                 case events.StepEnded():
                     self._live.step_ended(event)
+                    if self._reports:
+                        self._report_writer.step_ended(event.record)
                     return self._call_hook(event.record)
                 case events.StepShown():
                     self._live.printer.add(event.flow, event.text)
@@ -206,7 +216,6 @@ class Reporter:
                     self._end(session)
 
     def _end(self, session: pytest.Session) -> None:
-        from pytest_klaus.render.reports import write_reports
         from pytest_klaus.runs import NOT_GREEN
 
         live, code = self._live, session.exitstatus
@@ -219,12 +228,13 @@ class Reporter:
         if self.outcome.run.status not in NOT_GREEN and (why := self._other_failure(code)):
             live.problems["pytest"] = why
             self.outcome = live.conclude()
-        if failures := write_reports(self.outcome, self._reports):
+        if failures := self._report_writer.write_files(self.outcome) if self._reports else []:
             for message in failures:
                 self._fail(message, message)
             self.outcome = live.conclude()
-            write_reports(self.outcome, self._reports)
+            self._report_writer.write_files(self.outcome)
         live.close()
+        self.annotations = self._report_writer.close(self.outcome) if self._reports else []
         if signals.Signals.of(self._config).was_terminated:
             session.exitstatus = signals.EXIT_CODE
         elif self.outcome.run.status in NOT_GREEN and code == pytest.ExitCode.OK:
@@ -258,6 +268,8 @@ class Reporter:
             terminalreporter.write_line(gap + "\n".join(f"klaus: {line}" for line in self.summary_lines()))
 
     def pytest_unconfigure(self) -> None:
+        for annotation in () if self._config.option.klaus_run_command else self.annotations:
+            print(annotation)
         # Not Python warnings, which -W error would turn into failures.
         warnings = [*self._warnings, *filter(None, [self._live_run.write_error if self._live_run else ""])]
         for kind, texts in (("warning", warnings), ("error", self._errors.values())):

@@ -16,6 +16,7 @@ from pytest_klaus.flow.cases import Case
 from pytest_klaus.history.store import FOLDER
 from pytest_klaus.identity import FlowId, flow_id
 from pytest_klaus.outcomes import FlowOutcome, StepOutcome
+from pytest_klaus.paths import shown_path
 from pytest_klaus.plugin.flow_test import FlowTest
 from pytest_klaus.records import VERSION, StepRecord
 from pytest_klaus.render.failure import headline, repeated_error_text, step_text
@@ -86,6 +87,8 @@ class Wording:
             outcome.skipped_by_condition = result.skipped_by_condition
             if result.evidence:
                 outcome.text = self._text(case, result.evidence, result.callers)
+                place = next(iter(result.evidence.assertion_places), result.evidence.step_place)
+                outcome.place = shown_path(place.file, self._folder), place.line
             if self._keeps_records:
                 outcome.details = {key: v for key, v in shown.as_json().items() if key not in _SAID_BY_THE_OUTCOME}
         return outcome

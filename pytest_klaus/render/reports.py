@@ -2,8 +2,6 @@
 
 import json
 from collections import Counter
-from collections.abc import Callable, Iterable
-from pathlib import Path
 from typing import Any, NamedTuple
 
 from pytest_klaus.identity import distinct_titles, flow_id
@@ -100,21 +98,6 @@ def tap_report(outcome: RunOutcome) -> bytes:
             details = {"status": step.status, "message": step.headline, "at": f"{suite.file}:{step.line}"}
             lines += ["  ---", *(f"  {key}: {json.dumps(value)}" for key, value in details.items()), "  ..."]
     return "\n".join([*lines, ""]).encode()
-
-
-REPORTS: dict[str, Callable[[RunOutcome], bytes]] = {"junit": junit_report, "tap": tap_report}
-
-
-def write_reports(outcome: RunOutcome, reports: Iterable[tuple[str, Path]]) -> list[str]:
-    """Returns a message for each that could not be written."""
-    failures = []
-    for report_format, path in reports:
-        try:
-            path.parent.mkdir(parents=True, exist_ok=True)
-            path.write_bytes(REPORTS[report_format](outcome))
-        except OSError as error:
-            failures.append(f"cannot write the report {path}: {error.strerror}")
-    return failures
 
 
 def run_json(outcome: RunOutcome) -> JsonObject:

@@ -1,0 +1,87 @@
+"""Writes the reports of a run."""
+
+import os
+import sys
+from collections.abc import Sequence
+from functools import reduce
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from pytest_klaus.history.store import FOLDER
+from pytest_klaus.history.writer import write_step
+from pytest_klaus.outcomes import RunOutcome, never_ran
+from pytest_klaus.records import StepRecord
+from pytest_klaus.render.reports import junit_report, tap_report
+
+Reports = Sequence[tuple[str, Path]]
+
+
+class ReportWriter:
+    def __init__(self, reports: Reports, folder: Path) -> None:
+        self._reports = reports
+        self._folder = folder
+        self._formats = {name for name, _ in reports}
+        # The page shows every step, even if history is off or cannot be written.
+        self._steps = TemporaryDirectory(prefix="klaus-") if "html" in self._formats else None
+        self._lost_step: OSError | None = None
+
+    def step_ended(self, record: StepRecord) -> None:
+        if self._steps:
+            try:
+                write_step(Path(self._steps.name), record)
+            except OSError as error:
+                self._lost_step = error
+
+    def write_files(self, outcome: RunOutcome) -> list[str]:
+        """Returns a message for each that could not be written."""
+        contents = {"junit": junit_report, "tap": tap_report, "html": self._page}
+        failures = []
+        for name, path in ((name, path) for name, path in self._reports if name in contents):
+            try:
+                path.parent.mkdir(parents=True, exist_ok=True)
+                path.write_bytes(contents[name](outcome))
+                if name == "html" and self._lost_step:
+                    raise self._lost_step
+            except OSError as error:
+                failures.append(f"cannot write the report {path}: {error.strerror}")
+        return failures
+
+    def close(self, outcome: RunOutcome) -> list[str]:
+        """Does what can be done only once, and returns the annotations to print."""
+        if self._steps:
+            self._steps.cleanup()
+        if "github" not in self._formats:
+            return []
+        from pytest_klaus.render import github
+
+        lines = github.annotations(outcome, self._folder, Path(os.environ.get("GITHUB_WORKSPACE") or self._folder))
+        if summary := os.environ.get("GITHUB_STEP_SUMMARY"):
+            try:
+                with open(summary, "ab") as file:
+                    file.write(github.job_summary(outcome, github.MAX_SUMMARY_BYTES - file.tell()))
+            except OSError as error:
+                lines.append(github.command("warning", f"cannot write the job summary: {error.strerror}"))
+        return lines
+
+    def _page(self, outcome: RunOutcome) -> bytes:
+        from pytest_klaus.history.entries import Entry
+        from pytest_klaus.history.reader import Reader
+        from pytest_klaus.history.runs import summarize
+        from pytest_klaus.history.stored_run import StoredRun
+        from pytest_klaus.runs import Run
+        from pytest_klaus.ui.export import run_page
+
+        assert self._steps is not None
+        steps = Reader(Path(self._steps.name))
+        entries = sorted((entry for file in steps.files for entry in steps.entries(file)), key=Entry.order)
+        stored = StoredRun(reduce(Run.joined, summarize(entries).values(), outcome.run), entries)
+        return "".join(run_page(Reader(self._folder / FOLDER), stored, stored.flows)).encode()
+
+
+def replace_reports(reports: Reports, messages: list[str]) -> list[str]:
+    """For a command that ended before pytest could start, so that no older report stands for it."""
+    outcome, writer = never_ran(messages), ReportWriter(reports, Path.cwd())
+    failures = writer.write_files(outcome)
+    for annotation in writer.close(outcome):
+        print(annotation, file=sys.stderr)
+    return failures

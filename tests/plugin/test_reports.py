@@ -1,0 +1,90 @@
+"""The html and github reports."""
+
+import html
+import re
+from urllib.parse import unquote
+
+import pytest
+
+from tests.support.project import failing, get
+
+HOSTILE = "a|b <img src=x> [x](y) @all\n::stop-commands::x\r%0A,title=`*"
+
+
+def annotations(text):
+    found = re.findall(r"(?m)^::(\w+) ?(.*?)::(.*)", text)
+    return [
+        {"level": level, "message": unquote(message)}
+        | {key: unquote(value) for key, value in (pair.split("=", 1) for pair in properties.split(",") if pair)}
+        for level, properties, message in found
+    ]
+
+
+@pytest.mark.parametrize(
+    "command, stream",
+    [
+        ("pytest --klaus-report=github", "out"),
+        ("pytest --klaus-report=github -p xdist -n2", "out"),
+        ("pytest_klaus run --report=github --text", "out"),
+        ("pytest_klaus run --report=github", "err"),
+    ],
+)
+def test_github_gets_an_annotation_at_the_failing_assertion(project, command, stream):
+    project.api.documents["/document"] = lambda _: {"text": HOSTILE, "key": "the-secret"}
+    check = {"status": 200, "body": [{"path": "$.text", "equals": "{{env.KEY}}"}]}
+    project.flow("a", get("/echo", "fine"), get("/document", HOSTILE, check=check))
+    project.write("summary.md", "earlier\n")
+    env = {"KEY": "the-secret", "GITHUB_STEP_SUMMARY": "summary.md", "GITHUB_WORKSPACE": str(project.folder.parent)}
+    result = project.python("-m", *command.split(), env=env)
+    (found,) = annotations(getattr(result, stream))
+    lines = project.read("flows/a.yaml").splitlines()
+    assert (found["level"], found["file"]) == ("error", f"{project.folder.name}/flows/a.yaml")
+    assert ('"equals"' in lines[int(found["line"]) - 1], found["message"][:22]) == (True, '$.text: expected "***"')
+    assert found["title"] == "a > " + HOSTILE.replace("\n", "\\n").replace("\r", "\\r")
+    assert stream == "out" or result.json["status"] == "failed"
+    summary = project.read("summary.md")
+    row = summary.splitlines()[-1]
+    assert summary.startswith("earlier\n\n### klaus: failed\n") and row.count("|") == 5
+    assert not re.search(r"[<\[@`*]", re.sub("</?code>", "", row)) and "<img src=x>" in html.unescape(row)
+    assert "the-secret" not in result.text + summary
+
+
+def test_a_flow_that_did_not_load_is_annotated_at_its_line(project):
+    project.write("flows/a.yaml", "name: a\nsteps:\n- name: b\n  use: c.yaml\n  asert: {}\n")
+    found = annotations(project.pytest("--klaus-report=github").out)
+    assert [(each["file"], each["line"], '"asert"' in each["message"]) for each in found] == [
+        ("flows/a.yaml", "4", True)
+    ]
+
+
+def test_the_summary_keeps_to_githubs_limit(project):
+    project.flow("a", failing(forEach=list(range(200)), continueOnError=True))
+    project.write("summary.md", "x" * (2**20 - 5000))
+    out = project.pytest("--klaus-report=github", env={"GITHUB_STEP_SUMMARY": "summary.md"}).expect(1).out
+    assert 2**20 - 300 < (project.folder / "summary.md").stat().st_size <= 2**20
+    assert (project.read("summary.md").endswith("more rows did not fit.\n"), len(annotations(out))) == (True, 50)
+
+
+@pytest.mark.parametrize("options", [[], ["--no-history"], ["-p", "xdist", "-n2"]], ids=str)
+def test_html_is_the_export_of_the_run(project, options):
+    project.write("conftest.py", "import pytest\n@pytest.fixture\ndef db():\n    raise OSError('no database')")
+    project.flow("a", get("/echo/{{env.KEY}}", "fine"), failing("<b>bad</b>"))
+    project.flow("b", get("/echo"), fixtures=["db"])
+    reports = ["--klaus-report=github,html,tap", "--klaus-report-file=out/run.html", "--klaus-report-file=a.tap"]
+    project.pytest(*reports, *options, env={"KEY": "the-secret"}).expect(1)
+    page = project.read("out/run.html")
+    assert re.search(r'class="badge (\w+)"', page)[1] == "error" and "not ok" in project.read("a.tap")
+    assert [words in page for words in ("no database", "/echo/***", "&lt;b&gt;bad", "the-secret")] == [True] * 3 + [
+        False
+    ]
+
+
+def test_the_configuration_may_name_them(project):
+    project.flow("a", failing())
+    project.config(run={"report": ["github", "html"], "reportFile": "run.html"})
+    result = project.run().expect(4)
+    assert (len(annotations(result.err)), "expected 200, got 500" in project.read("run.html")) == (1, True)
+
+
+def test_an_unknown_format_is_a_usage_error(project):
+    assert "known: junit, tap, html, github" in project.pytest("--klaus-report=xml").expect(4).err
