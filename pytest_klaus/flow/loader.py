@@ -214,8 +214,9 @@ class _FlowReader:
         if not written.flawed and (step.kind != "check" or not step.use):
             self._problems += rules.kind_problems(written, step.kind)
         if (step.request or step.ws) and not (written.flawed and step.kind == "http"):
-            self._problems += misplaced(written, step.kind)
-            self._problems += misplaced(_collect_as_capture(written), step.kind) if step.collect else ()
+            self._problems += misplaced(written, step.kind, step.request, defaults)
+            if step.collect:
+                self._problems += misplaced(_collect_as_capture(written), step.kind, step.request, defaults)
         self._step_variables[step.name] = frozenset(variables)
         if written.always:
             self._step_requirements[step.name] = frozenset(variables - optional)

@@ -74,10 +74,9 @@ def assertion_blocks(step: Step) -> list[Assertions]:
 
 
 def misplaced(
-    step: Step, kind: StepKind, request: RequestBlock | None = None, defaults: HttpDefaults | None = None
+    step: Step, kind: StepKind, request: RequestBlock | None, defaults: HttpDefaults | None
 ) -> Iterator[Problem]:
     """Assertions and captures that cannot apply to a step of this kind. `request` is the one that it sends."""
-    request = request or step.request
     kinds: set[str] = {kind}
     if kind == "sse" and request and "json" in (accepted := _accepted(request, defaults).replace("ndjson", "")):
         # As with MCP, the server chooses between a stream and one answer.

@@ -3,12 +3,13 @@
 from collections.abc import Iterable
 from http import HTTPStatus
 from typing import Any
-from urllib.parse import parse_qsl, urlencode
+from urllib.parse import parse_qsl
 
+from pytest_klaus.forms import form_text, one_by_one
 from pytest_klaus.identity import flow_id, step_id
 from pytest_klaus.records import JsonObject, RecordedEvent, RecordedRequest, RecordedResponse, StepRecord, header_value
 from pytest_klaus.render.exchange import content_type, missing_body
-from pytest_klaus.values import ABSENT, as_text, counted
+from pytest_klaus.values import ABSENT, as_text, compact, counted
 
 _PHRASES = {status.value: status.phrase for status in HTTPStatus}
 _NOT_RECORDED = {"httpVersion": "HTTP/1.1", "cookies": [], "headersSize": -1, "bodySize": -1}
@@ -50,7 +51,7 @@ def _request(request: RecordedRequest, *, is_websocket: bool) -> JsonObject:
     fields = _NOT_RECORDED | {
         "method": "GET" if is_websocket else request.method,
         "url": url,
-        "headers": _pairs(request.headers.items()),
+        "headers": _pairs(one_by_one(request.headers)),
         "queryString": _pairs(parse_qsl(url.partition("?")[2], keep_blank_values=True)),
     }
     if request.body is not ABSENT and not is_websocket:
@@ -65,15 +66,21 @@ def _posted(request: RecordedRequest) -> JsonObject:
     if kind is None or not isinstance(body, dict):
         return {"text": as_text(body)}
     if kind == "form":
-        return {"text": urlencode(body, True, "*", errors="replace")}
+        return {"text": form_text(body, safe="*")}
     if kind == "file":
         return {"text": "", "comment": f"the file {as_text(body.get('file'))} is not in history"}
-    return {
-        "params": [
-            {"name": name} | ({"fileName": part.get("file")} if isinstance(part, dict) else {"value": as_text(part)})
-            for name, part in body.items()
-        ]
+    return {"params": [{"name": name} | _part(part) for name, part in one_by_one(body)]}
+
+
+def _part(part: Any) -> JsonObject:
+    if not isinstance(part, dict):
+        return {"value": as_text(part)}
+    fields = {
+        "value": compact(part["json"]) if "json" in part else part.get("text"),
+        "fileName": part.get("file", part.get("filename")),
+        "contentType": part.get("contentType"),
     }
+    return {key: value for key, value in fields.items() if value is not None}
 
 
 def _response(record: StepRecord) -> JsonObject:

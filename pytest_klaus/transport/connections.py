@@ -14,6 +14,7 @@ from urllib3.util import wait_for_read
 
 from pytest_klaus.transport.deadline import Deadline
 from pytest_klaus.transport.head import read_head
+from pytest_klaus.transport.headers import Repeated, as_lines
 
 _CLOSE_NOTICE_SECONDS = 0.02
 # What a write meets when the server has answered early and closed. macOS gives the last two.
@@ -87,7 +88,8 @@ class Connection(urllib3.connection.HTTPConnection):
             self.connect()
         self.timeout = self.deadline.remaining()
         try:
-            self.request(method, target, body, headers)
+            repeats = any(isinstance(value, Repeated) for value in headers.values())
+            self.request(method, target, body, urllib3.HTTPHeaderDict(as_lines(headers)) if repeats else headers)
         except OSError as error:
             if error.errno not in _PEER_HAS_CLOSED:
                 raise

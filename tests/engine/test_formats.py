@@ -101,3 +101,8 @@ def test_a_step_that_accepts_both_is_judged_by_what_came(flows, keys, on_answer,
 def test_a_step_that_accepts_only_a_stream_has_no_body(flows):
     flows.flow("a", get("/", request={"headers": {"Accept": "text/event-stream"}}, check=ON_BODY))
     assert '"body" cannot apply to an SSE step' in flows.problems()
+
+
+def test_the_flows_own_accept_counts_too(flows):
+    flows.flow("a", reply('{"result":1}', "application/json", check=ON_BODY, collect={"a": "$.result"}), http=BOTH)
+    assert flows.run() == {"a": "passed"}

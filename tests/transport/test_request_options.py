@@ -12,6 +12,7 @@ import pytest
 from pytest_klaus.flow.editor_schema import editor_schema
 from pytest_klaus.records import StepRecord
 from pytest_klaus.render.curl import curl_lines
+from pytest_klaus.render.har import har
 from tests.support.project import get, posix_only
 
 TRAP = '@note.txt;type=a/b "é" \\ \'\n'
@@ -55,11 +56,16 @@ def test_null_gives_the_bare_name_but_one_from_a_template_stays_text(flows):
     assert (body, recorded["body"]) == (b"flag&n=1&n=2", {"flag": None, "n": ["1", "2"]})
 
 
-def test_a_list_gives_a_header_several_values(flows):
+def test_a_list_repeats_a_header(flows):
     flows.config(http={"headers": {"x-tag": ["replaced"]}})
     request, _, recorded = send(flows, REQUESTS["headers"])
-    assert (", ".join(request.headers.getall("X-Tag")), request.headers.getall("Cookie")) == ("a, 5", ["a=1; b=2"])
+    assert (request.headers.getall("X-Tag"), request.headers.getall("Cookie")) == (["a", "5"], ["a=1; b=2"])
     assert recorded["headers"] == {"X-Tag": ["a", " 5 "], "Cookie": "a=1; b=2"}
+
+
+def test_a_handshake_repeats_a_header_too(flows):
+    flows.flow("a", {"name": "a", "ws": {"url": "{{ws}}/socket?close=1000", "headers": {"X-Tag": ["a", "b"]}}})
+    assert flows.run() == {"a": "passed"} and flows.api.requests[0].headers.getall("X-Tag") == ["a", "b"]
 
 
 def test_each_value_of_a_masked_header_is_a_secret(flows):
@@ -102,12 +108,23 @@ def test_curl_sends_the_same(flows, name):
         (
             request.method,
             request.raw_path,
-            ", ".join(request.headers.getall("X-Tag", [])),
+            request.headers.getall("X-Tag", []),
             parts(request, body) if name == "parts" else body,
         )
         for request, body in zip(flows.api.requests, flows.api.bodies, strict=True)
     )
     assert ours == curls
+
+
+def test_har_has_repeats_bare_names_and_typed_parts(flows):
+    for name in ("headers", "form", "parts"):
+        send(flows, REQUESTS[name])
+    entries = har([msgspec.convert(line, StepRecord) for line in flows.lines()], "1")["log"]["entries"]
+    headers, form, multipart = (entry["request"] for entry in entries)
+    assert [header["name"] for header in headers["headers"]] == ["X-Tag", "X-Tag", "Cookie"]
+    assert form["postData"]["text"] == "flag&n=1&n=2"
+    meta = {"name": "meta", "value": '{"n":5,"none":null}', "contentType": "application/json"}
+    assert multipart["postData"]["params"][2] == meta
 
 
 def test_curl_asks_for_digest_and_takes_no_orders_from_a_type(flows):

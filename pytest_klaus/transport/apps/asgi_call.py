@@ -13,6 +13,7 @@ from pytest_klaus.transport.apps.tasks import App, AppTask, Message
 from pytest_klaus.transport.apps.tracebacks import first_cause
 from pytest_klaus.transport.base import HeaderLines, Hop
 from pytest_klaus.transport.deadline import Expired
+from pytest_klaus.transport.headers import as_lines
 from pytest_klaus.transport.loop import Loop
 
 # How long a step waits for the app's call to return: for its background tasks, or for it to see the disconnect.
@@ -154,7 +155,7 @@ def scope_for(kind: str, scheme: str, hop: Hop, headers: dict[str, str], root_pa
         "raw_path": path.encode(),
         "query_string": query.encode(),
         "root_path": unquote(root_path),
-        "headers": [(name.encode("latin-1"), value.encode("latin-1")) for name, value in headers.items()],
+        "headers": [(name.encode("latin-1"), value.encode("latin-1")) for name, value in as_lines(headers)],
         "client": CLIENT,
         "server": (origin.host, origin.port),
     }
