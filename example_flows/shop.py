@@ -2,9 +2,11 @@
 
 import asyncio
 import base64
+import hmac
 import itertools
 import json
 import secrets
+from collections import defaultdict
 from datetime import UTC, datetime
 
 from starlette.applications import Starlette
@@ -13,6 +15,8 @@ from starlette.responses import HTMLResponse, JSONResponse, RedirectResponse, Re
 from starlette.routing import Route, WebSocketRoute
 
 EMAIL = "customer@example.test"
+ROLES = {EMAIL: "customer", "clerk@example.test": "clerk", "owner@example.test": "owner"}
+PAGE_SIZE = 2
 PRODUCTS = [
     {"sku": "sencha", "name": "Sencha", "price": 8.5, "tags": ["green", "japan"]},
     {"sku": "assam", "name": "Assam", "price": 6, "tags": ["black", "india"]},
@@ -27,18 +31,21 @@ async def refusal(request, error):
 class Shop:
     def __init__(self, password):
         self.password = password
-        self.tokens = set()
+        self.tokens = {}
+        self.baskets = defaultdict(list)
         self.orders = {}
         self.imports = {}
         self.ids = itertools.count(1001)
 
-    def new_token(self):
-        self.tokens.add(token := secrets.token_hex(16))
+    def new_token(self, email=EMAIL):
+        self.tokens[token := secrets.token_hex(16)] = email
         return token
 
     def require_token(self, request):
-        if request.headers.get("Authorization", "").removeprefix("Bearer ") not in self.tokens:
+        token = request.headers.get("Authorization", "").removeprefix("Bearer ")
+        if token not in self.tokens:
             raise HTTPException(401, "sign in first")
+        return token
 
     def order(self, request):
         self.require_token(request)
@@ -47,9 +54,10 @@ class Shop:
         return self.orders[request.path_params["id"]]
 
     async def login(self, request):
-        if await request.json() != {"email": EMAIL, "password": self.password}:
+        given = await request.json()
+        if given.get("email") not in ROLES or given.get("password") != self.password:
             raise HTTPException(401, "wrong email or password")
-        return JSONResponse({"token": self.new_token()})
+        return JSONResponse({"token": self.new_token(given["email"])})
 
     async def oauth_token(self, request):
         if (
@@ -60,8 +68,45 @@ class Shop:
         return JSONResponse({"access_token": self.new_token(), "token_type": "Bearer", "expires_in": 3600})
 
     async def me(self, request):
-        self.require_token(request)
-        return JSONResponse({"email": EMAIL, "roles": ["customer"]})
+        email = self.tokens[self.require_token(request)]
+        return JSONResponse({"email": email, "roles": [ROLES[email]]})
+
+    async def takings(self, request):
+        if ROLES[self.tokens[self.require_token(request)]] != "owner":
+            raise HTTPException(403, "only the owner may see this")
+        return JSONResponse({"today": 412.5})
+
+    async def price_list(self, request):
+        start = int(request.query_params.get("from", 0))
+        end = start + PAGE_SIZE
+        items = sorted(PRODUCTS, key=lambda product: product["price"])[start:end]
+        return JSONResponse({"items": items, "next": f"/price-list?from={end}" if end < len(PRODUCTS) else None})
+
+    async def delivery(self, request):
+        signature = hmac.new(self.password.encode(), await request.body(), "sha256").hexdigest()
+        if request.headers.get("X-Signature") != f"sha256={signature}":
+            raise HTTPException(401, "wrong signature")
+        return Response(status_code=204)
+
+    async def read_basket(self, request):
+        return JSONResponse({"count": len(self.baskets[self.require_token(request)])})
+
+    async def add_to_basket(self, request):
+        basket = self.baskets[self.require_token(request)]
+        basket.append(await request.json() | {"line": len(basket) + 1})
+        return JSONResponse(basket[-1], 201)
+
+    async def basket_events(self, request):
+        basket = self.baskets[self.require_token(request)]
+
+        async def additions(seen):
+            while True:
+                for item in basket[seen:]:
+                    seen += 1
+                    yield f"event: added\ndata: {json.dumps(item)}\n\n"
+                await asyncio.sleep(0.01)
+
+        return StreamingResponse(additions(len(basket)), media_type="text/event-stream")
 
     async def products(self, request):
         tag = request.query_params.get("tag")
@@ -150,6 +195,12 @@ def make_shop(password):
         Route("/oauth/token", shop.oauth_token, methods=["POST"]),
         Route("/me", shop.me),
         Route("/products", shop.products),
+        Route("/price-list", shop.price_list),
+        Route("/takings", shop.takings),
+        Route("/deliveries", shop.delivery, methods=["POST"]),
+        Route("/basket", shop.read_basket),
+        Route("/basket", shop.add_to_basket, methods=["POST"]),
+        Route("/basket/events", shop.basket_events),
         Route("/graphql", shop.graphql, methods=["POST"]),
         Route("/orders", shop.create_order, methods=["POST"]),
         Route("/orders/{id}", shop.read_order),
