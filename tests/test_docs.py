@@ -71,10 +71,11 @@ def test_pytest_options_are_those_that_exist(project):
 
 
 def test_every_key_is_in_the_manual():
+    code = "\n".join([*blocks("(?:yaml|json)"), *re.findall(r"`([^`\n]+)`", MANUAL)])
     for target in ("flow", "config", "history"):
         schema = editor_schema(target)
         keys = {key for part in (schema, *schema["$defs"].values()) for key in part["properties"]}
-        assert [key for key in keys if not re.search(rf"\b{key}\b", MANUAL)] == []
+        assert [key for key in keys if not re.search(rf"\b{key}\b", code)] == []
 
 
 def test_json():
