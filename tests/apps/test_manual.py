@@ -37,3 +37,26 @@ def test_a_conftest(project, conftest):
         project.flow("a", ask("/stock/sencha"), ask("/stock/assam"))
         (shown,) = re.findall(r"(?ms)^```text\n(  request .*?)^```", MANUAL)
         assert steady(shown) in steady(project.pytest().out)
+
+
+ORDERS = """
+from fastapi import FastAPI
+
+app, ORDERS, AUDIT_LOG = FastAPI(), {}, []
+
+
+@app.post("/orders")
+def order(wanted: dict):
+    ORDERS[number := len(ORDERS) + 1] = wanted
+    AUDIT_LOG.append({"order": number, "action": "created"})
+    return {"id": number}
+"""
+
+
+def test_calls_in_both_directions(project):
+    calls, _, _ = (ROOT / "docs/python.md").read_text(encoding="utf-8").partition("## Test an app")
+    for name, text in re.findall(r"(?ms)^```\w+\n# (\S+)\n(.*?)^```", calls):
+        project.write(name, text + (CONFTESTS[0] if name == "conftest.py" else ""))
+    project.write("main.py", ORDERS)
+    assert "2 passed in" in project.pytest().expect(0).out
+    assert [line["kind"] for line in project.lines()] == ["http", "call"] * 2
