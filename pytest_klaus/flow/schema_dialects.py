@@ -1,6 +1,8 @@
 """The drafts of JSON Schema: which one a schema is written in, and whether it is valid in it."""
 
+from collections.abc import Iterable
 from functools import cache, cached_property, reduce
+from itertools import groupby
 from operator import getitem
 from typing import Any
 
@@ -11,6 +13,16 @@ from referencing.jsonschema import specification_with
 from pytest_klaus.flow.schema_keywords import EXCLUSIVE_BOUNDS, our_keywords
 from pytest_klaus.language import patterns
 from pytest_klaus.spelling import is_slip_of, nearest
+
+_ANNOTATIONS = frozenset({"title", "description", "examples", "deprecated", "$comment"})
+
+
+class InvalidSchema(ValueError):
+    """`keys` lead from `schema` to the fault."""
+
+    def __init__(self, words: str, schema: Any, keys: Iterable[str | int] = (), *, where: str = "") -> None:
+        super().__init__(f"invalid schema{where and f' at {where}'}: {words}")
+        self.words, self.schema, self.keys = words, schema, list(keys)
 
 
 class Dialect:
@@ -40,18 +52,18 @@ class Dialect:
         """The dialect that `schema` names, or else this one."""
         return _named_by(schema) or self
 
-    def check_shape(self, schema: Any) -> None:
-        """Raises ValueError if `schema` or a part of it is not valid."""
+    def check_shape(self, schema: Any, *, is_lenient: bool = False) -> None:
+        """Raises InvalidSchema for a fault in any part of it. If lenient, only for one that changes a check."""
         faults = self._draft(self._draft.META_SCHEMA).iter_errors(schema)
-        if fault := jsonschema.exceptions.best_match(fault for fault in faults if not _is_flag(fault, schema)):
-            raise ValueError(f"invalid schema at {fault.json_path}: {fault.message}")
+        if fault := jsonschema.exceptions.best_match(f for f in faults if not _is_excused(f, schema, is_lenient)):
+            raise InvalidSchema(fault.message, schema, fault.absolute_path, where=fault.json_path)
 
     def check_keywords(self, schema: dict[str, Any]) -> None:
         """JSON Schema ignores a keyword that it does not know, so a misspelt one would check nothing."""
         for key in sorted(schema.keys() - self.keywords - {"id", "name"}):
             if near := self._meant_by(key):
                 remedy = nearest(key, near) or "JSON Schema would ignore it"
-                raise ValueError(f'invalid schema: unknown keyword "{key}"; {remedy}')
+                raise InvalidSchema(f'unknown keyword "{key}"; {remedy}', schema, [key])
         for pattern in filter(None, [schema.get("pattern"), *schema.get("patternProperties", ())]):
             patterns.compile_pattern(pattern)
 
@@ -59,11 +71,26 @@ class Dialect:
         return [known for known in self._draft.VALIDATORS if len(known) > 3 and is_slip_of(key, known)]
 
 
+def _is_excused(fault: jsonschema.ValidationError, schema: Any, is_lenient: bool) -> bool:
+    if fault.context:
+        # Older drafts take a schema or something else for `items` and `additionalProperties`.
+        options = groupby(fault.context, key=lambda inner: inner.relative_schema_path[0])
+        return any(all(_is_excused(inner, schema, is_lenient) for inner in faults) for _, faults in options)
+    return _is_flag(fault, schema) or (is_lenient and _is_harmless(fault))
+
+
+def _is_harmless(fault: jsonschema.ValidationError) -> bool:
+    """Generated documents often have an empty `required`, a repeated `enum` value, or `examples` as a mapping."""
+    parent, key = (None, None, *fault.absolute_path)[-2:]
+    is_annotation = key in _ANNOTATIONS and parent != "properties"
+    return is_annotation or (key in ("required", "enum") and fault.validator in ("minItems", "uniqueItems"))
+
+
 def _is_flag(fault: jsonschema.ValidationError, schema: Any) -> bool:
     """Whether the fault is only OpenAPI 3.0's way of writing an exclusive bound, which our keywords take."""
-    if not (isinstance(fault.instance, bool) and fault.path):
+    if not (isinstance(fault.instance, bool) and fault.absolute_path):
         return False
-    *parents, key = fault.path
+    *parents, key = fault.absolute_path
     return key in EXCLUSIVE_BOUNDS and EXCLUSIVE_BOUNDS[key] in reduce(getitem, parents, schema)
 
 
@@ -91,4 +118,4 @@ def dialect_of(document: dict[str, Any]) -> Dialect:
         return _OPENAPI_30
     if "$schema" in document and not _named_by(document):
         raise ValueError(f'unknown JSON Schema draft "{document["$schema"]}"')
-    return _LATEST.within(document)
+    return _named_by(document) or _named_by({"$schema": document.get("jsonSchemaDialect")}) or _LATEST

@@ -30,22 +30,29 @@ class SchemaDocument:
 
     `read` gives the document that a reference names, the same object each time, or raises ValueError or
     DefinitionError; so do the methods. The references in a bundle are made absolute in place.
+
+    `is_description` is for an API's whole description, whose references the caller has made plain pointers. Its files
+    are not schemas themselves, and a fault that changes no check is let pass, since the user may not own them.
     """
 
-    def __init__(self, contents: Any, uri: str, read: Callable[[str], Any]) -> None:
+    def __init__(self, contents: Any, uri: str, read: Callable[[str], Any], *, is_description: bool = False) -> None:
+        self._is_description = is_description
         self._uri = uri
         self._read = read
         self._dialect = dialect_of(_mapping(contents))
-        self._resources = {uri: _resource(contents, uri, self._dialect)}
+        self._resources = {uri: self._resource(contents, uri)}
         self._start: Registry[Any] = Registry(retrieve=self._retrieve).with_resources(self._resources.items())  # type: ignore[call-arg]
         self._registry: Registry[Any] = Registry()
         self._checked: set[tuple[int, Dialect]] = set()
 
     def schema(self, pointer: str = "", *, shown: str = "") -> Schema:
         """The schema at a JSON pointer or an anchor, checked along with all that it refers to."""
-        entry = f"{self._uri}#{quote(pointer, safe='/~%')}"
+        return self.schema_at(f"{self._uri}#{quote(pointer, safe='/~%')}", shown or f"#{pointer}")
+
+    def schema_at(self, entry: str, shown: str) -> Schema:
+        """As `schema`, for a URI in any of the files."""
         try:
-            target = _look_up(self._start.resolver(), entry, shown or f"#{pointer}")
+            target = _look_up(self._start.resolver(), entry, shown)
             self._check(target)
             if new := [(uri, resource) for uri, resource in self._resources.items() if uri not in self._registry]:
                 self._registry = self._registry.with_resources(new).crawl()
@@ -62,8 +69,11 @@ class SchemaDocument:
 
     def _retrieve(self, uri: str) -> Resource[Any]:
         if uri not in self._resources:
-            self._resources[uri] = _resource(_mapping(self._read(uri)), uri, self._dialect)
+            self._resources[uri] = self._resource(self._read(uri), uri)
         return self._resources[uri]
+
+    def _resource(self, contents: Any, uri: str) -> Resource[Any]:
+        return Resource.opaque(contents) if self._is_description else _resource(_mapping(contents), uri, self._dialect)
 
     def _check(self, target: Any) -> None:
         """By a loop, since a large API's schemas form chains of references that are too long for recursion."""
@@ -74,7 +84,7 @@ class SchemaDocument:
             dialect = outer.within(resolved.contents)
             if (key := (id(resolved.contents), dialect)) not in self._checked and key not in checked:
                 checked.add(key)
-                dialect.check_shape(resolved.contents)
+                dialect.check_shape(resolved.contents, is_lenient=self._is_description)
                 pending += _referred_to(resolved.contents, resolved.resolver, dialect)
         self._checked |= checked
 
