@@ -1,7 +1,7 @@
 """The files of a document, as JSON values. Lines are looked up only for an error, since JSON is read without them."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
@@ -20,6 +20,10 @@ MAX_BYTES = 50 * 2**20
 _URI_OF_TEXT = "https://document.invalid/"
 
 
+def is_url(source: str) -> bool:
+    return "://" in source
+
+
 class File:
     """`path` is only a name if the text came from elsewhere than the disk."""
 
@@ -33,12 +37,13 @@ class File:
             self.contents = self._yaml().to_json([])
 
     def place(self, keys: Iterable[str | int]) -> Place:
-        node = self._nodes
-        if node is None:
-            return Place(self.path)
-        for key in keys:
-            node = node.value[key]
-        return node.key_place._replace(file=self.path)
+        """Without a line if the file has changed since it was read."""
+        with suppress(LookupError, TypeError):
+            if node := self._nodes:
+                for key in keys:
+                    node = node.value[key]
+                return node.key_place._replace(file=self.path)
+        return Place(self.path)
 
     @cached_property
     def _nodes(self) -> Node | None:
@@ -85,6 +90,9 @@ class Files:
     @classmethod
     def of_text(cls, text: str, name: str) -> "Files":
         return cls(File(Path(name), _URI_OF_TEXT, text.removeprefix("\ufeff")), [])
+
+    def __iter__(self) -> Iterator[File]:
+        return iter(dict.fromkeys(self._by_uri.values()))
 
     def at(self, uri: str) -> File:
         """Raises ValueError with the reason why the file is not read, or DefinitionError if it is bad."""

@@ -5,20 +5,13 @@ from collections.abc import Callable, Iterator
 
 from pytest_klaus.errors import Problem
 from pytest_klaus.openapi.elements import Element
-from pytest_klaus.spelling import nearest
+from pytest_klaus.spelling import is_slip_of
 from pytest_klaus.values import as_text
 
 METHODS = ("get", "put", "post", "delete", "options", "head", "patch", "trace")
 VARIABLE = re.compile(r"\{([^{}]*)\}")
 
 _STATUS = re.compile(r"[1-5](?:[0-9][0-9]|[Xx][Xx])|default")
-_PATH_KEYS = (*METHODS, "$ref", "summary", "description", "servers", "parameters")
-_OPERATION_KEYS = (
-    *("tags", "summary", "description", "externalDocs", "operationId", "parameters", "requestBody", "responses"),
-    *("callbacks", "deprecated", "security", "servers"),
-)
-_RESPONSE_KEYS = ("description", "summary", "headers", "content", "links")
-_MEDIA_KEYS = ("schema", "example", "examples", "encoding")
 
 _Check = Callable[[Element], Iterator[Problem]]
 
@@ -71,11 +64,11 @@ def _mapping(element: Element, check: _Check | None) -> Iterator[Problem]:
         yield from check(element)
 
 
-def _unknown_keys(element: Element, known: tuple[str, ...], *read: str) -> Iterator[Problem]:
-    """Only what would leave something unchecked: a slip of one of the keys that are `read`."""
-    for key in element.value:
-        if key not in known and not key.startswith("x-") and (remedy := nearest(key, read)):
-            yield element.child(key).problem(f'unknown key "{key}"', remedy)
+def _misspelt_keys(element: Element, *read: str) -> Iterator[Problem]:
+    """A slip of a key that is `read` would leave something unchecked. Any other unknown key does no harm."""
+    for key in (key for key in element.value if key not in read):
+        if meant := next((word for word in read if is_slip_of(key.lower(), word)), None):
+            yield element.child(key).problem(f'unknown key "{key}"', f'did you mean "{meant}"?')
 
 
 def _server(server: Element) -> Iterator[Problem]:
@@ -92,7 +85,7 @@ def _path_name(item: Element) -> Iterator[Problem]:
 
 
 def _path_item(item: Element) -> Iterator[Problem]:
-    yield from _unknown_keys(item, _PATH_KEYS, *METHODS, "servers")
+    yield from _misspelt_keys(item, *METHODS, "servers")
     yield from _each(item["servers"], list, _server)
     yield from _each(item["parameters"], list, _parameter)
     for method in filter(item.has, METHODS):
@@ -105,7 +98,7 @@ def _parameter(parameter: Element) -> Iterator[Problem]:
 
 
 def _operation(operation: Element) -> Iterator[Problem]:
-    yield from _unknown_keys(operation, _OPERATION_KEYS, "responses", "servers")
+    yield from _misspelt_keys(operation, "responses", "servers")
     yield from _each(operation["servers"], list, _server)
     yield from _each(operation["parameters"], list, _parameter)
     yield from _each(operation["responses"], dict, _response, _status)
@@ -122,7 +115,7 @@ def _response(response: Element) -> Iterator[Problem]:
     if response.has("schema"):
         remedy = 'put it under "content" and a media type'
         yield response.child("schema").problem('"schema" stands here only in Swagger 2.0', remedy)
-    yield from _unknown_keys(response, _RESPONSE_KEYS, "content", "headers")
+    yield from _misspelt_keys(response, "content", "headers")
     yield from _each(response["headers"], dict)
     yield from _content(response)
 
@@ -140,6 +133,6 @@ def _content(owner: Element) -> Iterator[Problem]:
 
 
 def _media(media: Element) -> Iterator[Problem]:
-    yield from _unknown_keys(media, _MEDIA_KEYS, "schema")
+    yield from _misspelt_keys(media, "schema")
     if media.has("schema") and not isinstance(media.value["schema"], dict | bool):
         yield media.child("schema").problem("a schema must be a mapping")

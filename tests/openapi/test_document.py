@@ -114,6 +114,10 @@ def test_a_bad_document_is_refused_with_its_place(old, new, line, message, remed
     assert message in found[2] and remedy in found[3]
 
 
+def test_a_key_of_a_later_version_is_let_pass():
+    assert parse_document(SHOP.replace("          schema:", "          itemSchema:"), "shop").operations
+
+
 @pytest.mark.parametrize("text", ["", "[]", "<html>Sign in</html>", '{"detail": "Not Found"}'])
 def test_what_is_no_document_at_all_is_refused(text):
     [found] = refusal(parse_document, text, "shop")
