@@ -25,7 +25,7 @@ UNMASKED_FIELDS: Final = frozenset(
     # Masked once, as the flow starts: a secret that is learnt later must not change who the flow is.
     | {"param"}
     # The run log's own ids and counts.
-    | {"part", "key", "worker", "execution", "needs", "steps", "outcomes"}
+    | {"part", "key", "worker", "execution", "needs", "steps", "outcomes", "reached"}
 )
 
 
@@ -160,6 +160,7 @@ class StepRecord(Recorded):
     ] = None
     attempts: Annotated[int | None, doc("How often a step with retry was tried.")] = None
     redirects: Annotated[list[str] | None, doc("The URLs followed.")] = None
+    operation: Annotated[str | None, doc("The OpenAPI operation that answered, such as GET /users/{id}.")] = None
     close_code: Annotated[int | None, doc("The code that the WebSocket's peer closed with.")] = None
     skip_reason: Annotated[str | None, doc("Why the step was skipped.")] = None
     error: Annotated[Any, doc("Why the step could not be carried out.")] = None

@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, json
 
+from pytest_klaus.openapi_records import FlowCoverage, OpenApiUse
 from pytest_klaus.records import Git, JsonObject, Recorded, Status, always_written, doc
 
 RunStatus = Literal["passed", "failed", "error", "skipped", "incomplete", "running"]
@@ -70,6 +71,7 @@ class FlowRecord(RunLogLine, tag="flow"):
     expected_to_fail: Annotated[bool, doc("Whether pytest took it for an expected failure.")] = False
     unfinished: Annotated[bool, doc("Whether it was cut off, so that steps does not name its lines.")] = False
     worker: Annotated[str | None, doc("The xdist worker.")] = None
+    openapi: Annotated[FlowCoverage | None, doc("The OpenAPI operations that it reached.")] = None
 
     @property
     def verdict(self) -> FlowStatus:
@@ -88,6 +90,7 @@ class PartEnd(RunLogLine, tag="end"):
     outcomes: Annotated[int, doc("How many flow lines it wrote, so that a lost one shows.")]
     duration_ms: Annotated[_Milliseconds, doc("How long the part took.")] = always_written(0)
     problems: Annotated[list[RunProblem], doc("What went wrong outside its flows.")] = []
+    openapi: Annotated[OpenApiUse | None, doc("The OpenAPI documents that it used.")] = None
 
 
 AnyRunLogLine = PartStart | FlowRecord | PartEnd

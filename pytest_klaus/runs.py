@@ -10,6 +10,8 @@ from functools import cached_property
 from pathlib import PurePosixPath
 
 from pytest_klaus.identity import FlowId, flow_id
+from pytest_klaus.openapi_coverage import Coverage
+from pytest_klaus.openapi_records import OpenApiUse
 from pytest_klaus.records import Git, Status, worst
 from pytest_klaus.run_records import AnyRunLogLine, FlowRecord, FlowStatus, PartEnd, PartStart, RunProblem, RunStatus
 from pytest_klaus.values import counted
@@ -95,6 +97,8 @@ class Run:
         statuses: set[RunStatus] = {flow.status for flow in self.flows}
         if self._load_problems:
             statuses.add("error")
+        if self.shortfalls:
+            statuses.add("failed")
         for part in self._standing_parts:
             if part.end is None or self._left_undone(part):
                 statuses.add("incomplete")
@@ -108,7 +112,32 @@ class Run:
     @cached_property
     def problems(self) -> list[RunProblem]:
         records = (flow.record for flow in self.flows if flow.record and not flow.record.expected_to_fail)
-        return [*self._load_problems, *filter(None, map(_problem_of, records)), *self._problems_of_parts]
+        of_flows = filter(None, map(_problem_of, records))
+        return [*self._load_problems, *of_flows, *self._problems_of_parts, *self.shortfalls]
+
+    @cached_property
+    def coverage(self) -> Coverage | None:
+        """Each OpenAPI operation with the statuses that the executions that count saw. None if it used no OpenAPI."""
+        reached = (flow.record.openapi for flow in self.flows if flow.record and flow.record.openapi)
+        return Coverage.of(self._openapi, reached) if self._openapi else None
+
+    @cached_property
+    def shortfalls(self) -> list[RunProblem]:
+        """What fails the run as a whole. Shards are judged together, and a run that was cut short is not judged."""
+        use, parts = self._openapi, self._standing_parts
+        if use is None or self._load_problems:
+            return []
+        if any(not part.end or part.end.problems or part.has_lost_lines or self._left_undone(part) for part in parts):
+            return []
+        # A listing of runs need not unpack each one's documents.
+        if not use.minimum and any(f.record and f.record.openapi and f.record.openapi.reached for f in self.flows):
+            return []
+        why = self.coverage and self.coverage.shortfall(use.minimum)
+        return [RunProblem(None, None, why)] if why else []
+
+    @cached_property
+    def _openapi(self) -> OpenApiUse | None:
+        return OpenApiUse.joined(part.end.openapi for part in self._standing_parts if part.end)
 
     @property
     def problems_outside_flows(self) -> list[RunProblem]:

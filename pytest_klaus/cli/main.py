@@ -10,7 +10,7 @@ import click
 from pytest_klaus.cli.output import Exit, say
 from pytest_klaus.errors import DefinitionError, UsageError
 
-_COMMANDS = ("run", "validate", "history", "diff", "ui", "init", "schema")
+_COMMANDS = ("run", "validate", "history", "diff", "coverage", "ui", "init", "schema")
 
 
 class _Commands(click.Group):

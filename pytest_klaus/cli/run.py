@@ -25,8 +25,8 @@ _EXIT_CODES = {
     "error": Exit.RUNTIME_ERROR,
     "incomplete": Exit.RUNTIME_ERROR,
 }
-_FLAGS = ("show", "no_history", "allow_protected", "update_snapshots")
-_PASSED_ON = ("until", "env", "env_file", "data", "jobs")
+_FLAGS = ("show", "no_history", "allow_protected", "update_snapshots", "openapi_strict")
+_PASSED_ON = ("until", "env", "env_file", "data", "jobs", "openapi_coverage_min")
 
 
 class _WithPytestArguments(click.Command):
@@ -50,6 +50,9 @@ class _WithPytestArguments(click.Command):
 @click.option("--show", is_flag=True, help="Print each step's exchange and captures, masked.")
 @click.option("--until", metavar="STEP", help="Skip the steps after this one, except cleanup.")
 @click.option("-u", "--update-snapshots", is_flag=True, help="Accept the present responses as snapshots.")
+@click.option("--openapi", metavar="FILE|URL", multiple=True, help="Check responses against OpenAPI. Repeatable.")
+@click.option("--openapi-strict", is_flag=True, help="Fail a step whose path or status is not documented.")
+@click.option("--openapi-coverage-min", metavar="N", type=click.FloatRange(0, 100), help="Fail below N% of operations.")
 @click.option("--report", "formats", metavar="A,B", multiple=True, help="Write reports: junit, tap, html, github.")
 @click.option("--report-file", "files", metavar="PATH", multiple=True, help="Where to write one; once per format.")
 @json_or_text
@@ -120,6 +123,7 @@ def _plugin_arguments(options: dict[str, Any], reports: dict[str, Path], *, keep
         f"--klaus-{name.replace('_', '-')}={options[name]}" for name in _PASSED_ON if options[name] is not None
     ]
     arguments += [f"--klaus-{name.replace('_', '-')}" for name in _FLAGS if options[name]]
+    arguments += [f"--klaus-openapi={source}" for source in options["openapi"]]
     return arguments + [f"--klaus-var={variable}" for variable in options["variables"]]
 
 

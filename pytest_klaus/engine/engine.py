@@ -31,6 +31,7 @@ from pytest_klaus.transport.deadline import Stop
 from pytest_klaus.values import compact
 
 if TYPE_CHECKING:
+    from pytest_klaus.engine.openapi_checks import OpenApiChecks
     from pytest_klaus.engine.playback import Replay
     from pytest_klaus.engine.snapshot_checks import SnapshotChecks
     from pytest_klaus.transport.apps.mounts import Apps
@@ -49,6 +50,7 @@ class Engine:
         # Flows that others need are shared, so they stop with the run and not with whichever flow started them.
         self.stops = Stops()
         self.updates_snapshots = False
+        self.openapi: OpenApiChecks | None = None
         # For each flow that is to stop early, the name of its last step. It still runs whole for flows that need it.
         self.until: dict[Case, str] = {}
         # If set, it answers every step, and nothing is sent or called.
@@ -199,6 +201,8 @@ class Engine:
         scope.learn_secrets()
         context = Context(case, scope, self._shared, read_only=bool(self._protection(case)), apps=apps)
         recorder = Recorder(context, self._run_id, self.git, param, self.secrets)
+        if self.openapi:
+            provided = provided._replace(openapi=self.openapi.for_flow(execution, context))
         with CtrlC() as ctrl_c:
             journal = Journal(recorder, partial(self._emit, case), ctrl_c)
             journal.interruption = interruptions[-1] if interruptions else None

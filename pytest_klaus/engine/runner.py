@@ -24,6 +24,7 @@ from pytest_klaus.records import Status, worst
 from pytest_klaus.transport.deadline import Stop, Stopped
 
 if TYPE_CHECKING:
+    from pytest_klaus.engine.openapi_checks import FlowChecks
     from pytest_klaus.engine.playback import Playback
     from pytest_klaus.engine.snapshot_checks import SnapshotChecks
 
@@ -40,6 +41,7 @@ class Provided(NamedTuple):
     # Runs the lifespan of the app that the flow is for, since a `call` may need what that sets up.
     start_app: Callable[[Stop], None] | None = None
     playback: "Playback | None" = None
+    openapi: "FlowChecks | None" = None
 
 
 class Runner:
@@ -104,6 +106,11 @@ class Runner:
         self._statuses[step.name] = worst(statuses)
 
     def _end(self, attempt: Attempt) -> Status:
+        if self._provided.openapi:
+            try:
+                self._provided.openapi.check(attempt, self._stop_of(attempt.step))
+            except BaseException as error:
+                self._note(error, attempt)
         step, status = attempt.step, attempt.status
         if self._playback:
             self._playback.settle(attempt)
@@ -212,7 +219,8 @@ class Runner:
         if self._playback:
             return self._playback.action(step, context)
         if step.call is None:
-            return action_for(step, context)
+            action = action_for(step, context)
+            return self._provided.openapi.watched(action) if self._provided.openapi else action
         from pytest_klaus.engine.steps.call import CallAction
 
         if self._provided.start_app:

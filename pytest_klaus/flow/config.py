@@ -38,6 +38,11 @@ class RunSettings(_Literal, frozen=True):
     history: Annotated[bool, doc("Whether to write history.")] = True
     jobs: Annotated[Limit, doc("How many flows may run at once.")] = 1
     mask: Annotated[bool, doc("Has no effect: output is always masked.")] = True
+    openapi: Annotated[Name | list[Name], doc("OpenAPI documents to check responses against: files or URLs.")] = []
+
+    @property
+    def documents(self) -> list[str]:
+        return [self.openapi] if isinstance(self.openapi, str) else self.openapi
 
 
 class UiSettings(_Literal, frozen=True):
@@ -131,6 +136,7 @@ def _problems(config: Config) -> list[Problem]:
         for host in config.guard.allowed_hosts or ()
         if not _HOST_PATTERN.fullmatch(host)
     ]
+    list(named_variables(config.run.written("openapi"), problems))
     if config.http is None:
         return problems
     problems += http_problems(config.http)

@@ -3,6 +3,7 @@
 from msgspec import Struct
 
 from pytest_klaus.identity import FlowId
+from pytest_klaus.openapi_records import OpenApiUse
 from pytest_klaus.outcomes import FlowOutcome
 from pytest_klaus.records import Git, StepRecord
 from pytest_klaus.run_records import RunProblem, SelectedFlow
@@ -62,6 +63,13 @@ class AppUsed(_Event):
     was_asked: bool
 
 
+class OpenApiUsed(_Event):
+    """Adds to what is known. Each worker tells of the documents that it reads."""
+
+    use: OpenApiUse
+    problem: RunProblem | None = None
+
+
 class Remark(_Event):
     """A line for the summary or, if it is a warning, for stderr. Each is shown once."""
 
@@ -70,5 +78,15 @@ class Remark(_Event):
 
 
 Event = (
-    Collected | WholeFiles | FlowBegan | StepEnded | StepShown | FlowEnded | HookRaised | Interrupted | AppUsed | Remark
+    Collected
+    | WholeFiles
+    | FlowBegan
+    | StepEnded
+    | StepShown
+    | FlowEnded
+    | HookRaised
+    | Interrupted
+    | AppUsed
+    | OpenApiUsed
+    | Remark
 )

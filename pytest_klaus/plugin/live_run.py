@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from pytest_klaus.history.run_log import PartWriter
 from pytest_klaus.history.writer import write_step
 from pytest_klaus.identity import flow_id
+from pytest_klaus.openapi_records import OpenApiUse
 from pytest_klaus.outcomes import FlowOutcome, RunOutcome
 from pytest_klaus.plugin import events
 from pytest_klaus.plugin.step_printer import StepPrinter
@@ -32,6 +33,8 @@ class LiveRun:
         # By worker and key: the outcome of a flow that has begun, should it never end.
         self.under_way: dict[tuple[str | None, str], FlowOutcome] = {}
         self._root = root
+        self._openapi: OpenApiUse | None = None
+        self._document_problems: list[RunProblem] = []
         self._part = Part(os.urandom(8).hex(), started_at.replace(microsecond=started_at.microsecond // 1000 * 1000))
         self._writer: PartWriter | None = None
         self.is_on_record = False
@@ -78,6 +81,11 @@ class LiveRun:
         self._add(record)
         self.printer.release([flow_id(record)])
 
+    def openapi_used(self, event: events.OpenApiUsed) -> None:
+        self._openapi = OpenApiUse.joined([self._openapi, event.use])
+        if event.problem and event.problem not in self._document_problems:
+            self._document_problems.append(event.problem)
+
     def cut_off(self, worker: str | None, why: str) -> None:
         """Ends the flows that `worker` was running."""
         for outcome in [outcome for (owner, _), outcome in self.under_way.items() if owner == worker]:
@@ -87,10 +95,11 @@ class LiveRun:
         """The run, if it ended now."""
         part = self._part
         took = round((datetime.now(UTC) - part.started_at).total_seconds() * 1000, 2)
-        problems = [RunProblem(None, None, message) for message in self.problems.values()]
+        problems = [RunProblem(None, None, message) for message in self.problems.values()] + self._document_problems
         part.end = PartEnd(
             VERSION, self.run_id, part.id, part.started_at, "skipped", len(part.flows), max(took, 0), problems
         )
+        part.end.openapi = self._openapi
         run = Run.of_part(self.run_id, part)
         part.end.status = run.status
         by_record = {id(outcome.record): outcome for outcome in self.outcomes}

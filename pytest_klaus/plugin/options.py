@@ -23,6 +23,13 @@ def _jobs(text: str) -> int:
     return int(text)
 
 
+def _percent(text: str) -> float:
+    with suppress(ValueError):
+        if 0 <= (percent := float(text)) <= 100:
+            return percent
+    raise argparse.ArgumentTypeError("must be a number from 0 to 100")
+
+
 def add_options(parser: pytest.Parser) -> None:
     add = parser.getgroup("klaus", "YAML API flows (klaus)").addoption
     add("--klaus-env", metavar="NAME", help="Use environments/NAME.yaml for every flow")
@@ -36,6 +43,9 @@ def add_options(parser: pytest.Parser) -> None:
     add("--klaus-update-snapshots", action="store_true", help="Accept the present responses as snapshots")
     add("--klaus-show", action="store_true", help="Print each step's exchange and captures, masked")
     add("--klaus-until", metavar="STEP", help="Skip the steps after this one, except cleanup")
+    add("--klaus-openapi", metavar="FILE|URL", action="append", default=[], help="Check responses against OpenAPI")
+    add("--klaus-openapi-strict", action="store_true", help="Fail a step whose path or status is not documented")
+    add("--klaus-openapi-coverage-min", metavar="N", type=_percent, help="Fail if under N%% of operations are reached")
     add("--klaus-report", metavar="A,B", action="append", default=[], help="Write reports: junit, tap, html, github")
     add("--klaus-report-file", metavar="PATH", action="append", default=[], help="Where to write one; once per format")
     add("--klaus-junit", metavar="PATH", help="Write a JUnit report with one case per step")

@@ -122,6 +122,8 @@ class Reporter:
                     self._interrupted(event.cause)
                 case events.AppUsed():
                     self._note_app(event.base_url, was_asked=event.was_asked)
+                case events.OpenApiUsed():
+                    self._live.openapi_used(event)
                 case events.Remark():
                     (self._warnings if event.is_warning else self.notes)[event.text] = None
         return None

@@ -152,6 +152,7 @@ class FlowSession:
         settings += (self.catalog.run_settings(path if path.is_dir() else path.parent) for path in self._not_loaded)
         masked = [mask_record(problem, self._secrets) for problem in problems]
         self._start(selected, masked, keeps_history=any(run.history for run in settings))
+        self._use_openapi(cases)
         if options.klaus_update_snapshots and not options.klaus_data:
             self._tell(events.WholeFiles(whole_files([test for _, test in tests])))
         for line in near_miss_lines(self._config.stash.get(NEAR_MISSES, {})):
@@ -169,6 +170,14 @@ class FlowSession:
             self._tell(events.Collected(selected, problems, self._engine.git, keeps_history))
             if selected or not problems:
                 Signals.of(self._config).take_sigterm()
+
+    def _use_openapi(self, cases: list[Case]) -> None:
+        options = self._config.option
+        is_asked = options.klaus_openapi or options.klaus_openapi_strict or options.klaus_openapi_coverage_min
+        if cases and (is_asked or any(case.config.run.openapi for case in cases)):
+            from pytest_klaus.plugin.openapi import use_openapi
+
+            use_openapi(self._config, self._engine, self.folder, cases, self._tell)
 
     def _announce(self, test: FlowTest) -> FlowOutcome:
         """Tells the outcome that stands if the flow never gets another."""
@@ -190,6 +199,7 @@ class FlowSession:
         self._engine.learn_secrets()
         self._engine.learn_fixtures(test.case, fixtures)
         self._start([], [], keeps_history=test.case.config.run.history)
+        self._use_openapi([test.case])
         self._announce(test)
         self._listeners[test.case] = listener
         try:
@@ -270,7 +280,7 @@ class FlowSession:
         """The flow's own outcome. An execution that several tests share is worded and told once."""
         for execution in result.needed:
             if is_new := execution not in self._shared:
-                self._shared[execution] = self._wording.outcome(execution, test)
+                self._shared[execution] = self._outcome(execution, test)
                 test.needed.append(self._shared[execution])
             if any(step.went_wrong for step in self._shared[execution].steps):
                 in_full = is_new and execution.case not in self._selected
@@ -282,10 +292,16 @@ class FlowSession:
         if known := self._shared.get(result.own):
             record = replace(known.record, key=test.key, needed=False, needs=needs, expected_to_fail=False)
             return replace(known, record=record)
-        outcome = self._wording.outcome(result.own, test)
+        outcome = self._outcome(result.own, test)
         outcome.record.needs = needs
         if self._engine.is_needed(test.case):
             self._shared[result.own] = outcome
+        return outcome
+
+    def _outcome(self, execution: Execution, test: FlowTest) -> FlowOutcome:
+        outcome = self._wording.outcome(execution, test)
+        if self._engine.openapi:
+            outcome.record.openapi = self._engine.openapi.coverage.get(execution)
         return outcome
 
     def _end_turn(self) -> None:

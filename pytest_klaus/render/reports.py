@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from pytest_klaus.identity import distinct_titles, flow_id
 from pytest_klaus.outcomes import FlowOutcome, RunOutcome, StepOutcome
 from pytest_klaus.records import STATUSES, JsonObject, timestamp
+from pytest_klaus.render.coverage import coverage_json
 from pytest_klaus.render.text import printable, printable_lines
 
 _JUNIT_TAGS = {"failed": "failure", "error": "error", "skipped": "skipped"}
@@ -29,6 +30,7 @@ def _suites(outcome: RunOutcome) -> list[_Suite]:
     for problem in outcome.run.problems_outside_flows:
         case = _whole("(load)" if problem.file else "(run)", "error", problem.message)
         suites.append(_Suite(problem.file or "klaus", problem.file or "", 0, [case]))
+    suites += (_Suite("klaus", "", 0, [_whole("(run)", "failed", found.message)]) for found in outcome.run.shortfalls)
     seen: Counter[str] = Counter()
     for index, suite in enumerate(suites):
         seen[suite.title] += 1
@@ -111,7 +113,7 @@ def run_json(outcome: RunOutcome) -> JsonObject:
         "summary": {"flows": len(run.flows), "steps": counts.total()} | {status: counts[status] for status in STATUSES},
         "flows": [_flow_json(flow) for flow in outcome.flows],
         "problems": run.problems,
-    }
+    } | ({"openapi": coverage_json(run.coverage)} if run.coverage else {})
 
 
 def _flow_json(flow: FlowOutcome) -> JsonObject:

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from pytest_klaus.records import STATUSES
+from pytest_klaus.render.coverage import openapi_lines
 from pytest_klaus.render.text import clipped, printable
 from pytest_klaus.run_records import RunProblem
 from pytest_klaus.runs import Run
@@ -22,11 +23,11 @@ def summary_lines(run: Run, command: str, notes: Iterable[str]) -> list[str]:
     """`command` shows the run in history, if it is there."""
     tallies = (("flow", Counter(flow.status for flow in run.flows)), ("step", run.counts))
     totals = ", ".join(f"{counted(c.total(), noun)}{f' ({counts_text(c)})' if c else ''}" for noun, c in tallies)
-    unloaded = sum(problem.file is not None for problem in run.problems_outside_flows)
+    unloaded = len({problem.file for problem in run.problems_outside_flows} - {None})
     lines = [f"{totals}; status {run.status}" + (f"; see {command}" if command else "")]
     lines += [f"{counted(unloaded, 'file')} did not load"] if unloaded else []
     lines += [clipped(p.message.partition("\n")[0], 300) for p in run.problems_outside_flows if p.file is None]
-    return [*lines, *map(printable, notes)]
+    return [*lines, *openapi_lines(run), *map(printable, notes)]
 
 
 def problem_text(problem: RunProblem) -> str:

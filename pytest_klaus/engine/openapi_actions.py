@@ -1,0 +1,88 @@
+"""HTTP and SSE steps that keep what an OpenAPI check needs: the redirects they followed, and their operation."""
+
+from typing import NamedTuple, cast
+
+from pytest_klaus.engine.results import Result
+from pytest_klaus.engine.steps.base import Action
+from pytest_klaus.engine.steps.http import HttpAction
+from pytest_klaus.engine.steps.sse import SseAction
+from pytest_klaus.engine.steps.web import WebAction
+from pytest_klaus.records import StepRecord
+from pytest_klaus.transport.address import Address
+from pytest_klaus.transport.base import Answer, Hop
+from pytest_klaus.transport.client import Client
+from pytest_klaus.transport.deadline import Stop
+from pytest_klaus.transport.headers import take_head
+from pytest_klaus.transport.messages import Response
+
+
+class Exchange(NamedTuple):
+    """One hop that was answered."""
+
+    method: str
+    url: str
+    response: Response
+    is_at_first_origin: bool = True
+
+
+class _Tap:
+    """Stands between an exchange and its client. A response keeps only its last hop's status, and no method."""
+
+    def __init__(self, client: Client) -> None:
+        self.heads: list[tuple[Hop, Response]] = []
+        self._client = client
+
+    def transport(self, address: Address) -> "_Tap":
+        self._transport = self._client.transport(address)
+        return self
+
+    def send(self, hop: Hop) -> Answer:
+        answer, head = self._transport.send(hop), Response()
+        take_head(head, answer.status, answer.header_lines, hop.address, None)
+        self.heads.append((hop, head))
+        return answer
+
+    def peer(self, address: Address) -> str:
+        return self._transport.peer(address)
+
+
+class Watched(WebAction):
+    # That of the last exchange.
+    operation: str | None = None
+    _tap: _Tap | None = None
+
+    def exchange(self, stop: Stop) -> list[Result]:
+        if self.request.max_redirects is not None:
+            self._tap = tap = _Tap(self.context.client())
+            self.context = self.context.with_scope(self.context.scope)
+            self.context.client = lambda: cast(Client, tap)  # type: ignore[method-assign]
+        return super().exchange(stop)  # type: ignore[safe-super]
+
+    @property
+    def exchanges(self) -> list[Exchange]:
+        if self._tap is None:
+            return [Exchange(self.request.method, self.request.url, self.response)]
+        *earlier, (last, _) = self._tap.heads
+        # An earlier 401 was a Digest challenge.
+        heads = [*((hop, head) for hop, head in earlier if head.status != 401), (last, self.response)]
+        home = heads[0][0].address.origin
+        return [Exchange(hop.method, hop.address.url, head, hop.address.origin == home) for hop, head in heads]
+
+    def describe(self, record: StepRecord) -> None:
+        super().describe(record)
+        record.operation = self.operation
+
+
+class _WatchedHttp(Watched, HttpAction):
+    pass
+
+
+class _WatchedSse(Watched, SseAction):
+    pass
+
+
+def watched(action: Action) -> Action:
+    """An action of another kind stays as it is."""
+    if isinstance(action, SseAction):
+        return _WatchedSse(action.step, action.context)
+    return _WatchedHttp(action.step, action.context) if isinstance(action, HttpAction) else action

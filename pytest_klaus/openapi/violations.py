@@ -1,0 +1,11 @@
+"""A way in which a response differs from its document."""
+
+from typing import Any, NamedTuple
+
+from pytest_klaus.values import ABSENT
+
+
+class Violation(NamedTuple):
+    words: str
+    expected: Any = ABSENT
+    actual: Any = ABSENT

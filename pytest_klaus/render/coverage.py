@@ -1,0 +1,40 @@
+"""OpenAPI coverage in a run's summary and JSON."""
+
+from pytest_klaus.openapi_coverage import Coverage
+from pytest_klaus.records import JsonObject
+from pytest_klaus.render.text import clipped
+from pytest_klaus.runs import Run
+
+_SHOWN = 10
+
+
+def undocumented(coverage: Coverage) -> list[str]:
+    """The statuses, then the requests."""
+    titles = coverage.titles()
+    statuses = [f"{titles[operation]} {status}" for operation in titles for status in operation.undocumented]
+    return [*statuses, *sorted(coverage.undocumented)]
+
+
+def undocumented_lines(names: list[str], limit: int | None = _SHOWN) -> list[str]:
+    lines = [f"  {clipped(name, 200)}" for name in names[:limit]]
+    more = [f"  ... and {len(names) - len(lines):,} more; klaus coverage lists them"] if names[len(lines) :] else []
+    return ["openapi: not documented, and so not checked:", *lines, *more] if names else []
+
+
+def openapi_lines(run: Run) -> list[str]:
+    if run.coverage is None:
+        return []
+    # The summary leaves a file's problems to pytest, which knows nothing of these.
+    of_files = [problem for part in run.parts if part.end for problem in part.end.problems if problem.file]
+    lines = [clipped(problem.message, 500) for problem in (*of_files, *run.shortfalls)]
+    if run.coverage.total and not run.shortfalls:
+        lines.append(f"openapi: {run.coverage.in_words}")
+    return lines + undocumented_lines(undocumented(run.coverage))
+
+
+def coverage_json(coverage: Coverage) -> JsonObject:
+    fields = {
+        "operations": {"total": coverage.total, "covered": coverage.covered, "percent": coverage.percent},
+        "uncovered": [title for operation, title in coverage.titles().items() if not operation.is_covered],
+    }
+    return fields | ({"undocumented": names} if (names := undocumented(coverage)) else {})
