@@ -2,11 +2,12 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from benchmarks import flows, history, large, masking, reports
+from benchmarks import apps, flows, history, large, masking, reports
 from benchmarks.measuring import Stopwatch
 
 SUITES = {
     "flows": flows.against_handwritten,
+    "apps": apps.against_test_client,
     "jobs": flows.waiting,
     "growth": flows.growth,
     "idle": flows.without_flows,

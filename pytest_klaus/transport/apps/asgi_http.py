@@ -17,7 +17,8 @@ class HttpCall(AsgiCall):
         scope = scope_for("http", "http", hop, request_headers(hop), root_path) | {"method": hop.method, "state": state}
         super().__init__(hop, monitor, loop, app, scope)
         self._has_asked = False
-        self._is_over = asyncio.Event()
+        # Made only if the app listens for the disconnect.
+        self._is_over: asyncio.Event | None = None
         self._is_our_error = False
 
     def open(self) -> None:
@@ -55,7 +56,9 @@ class HttpCall(AsgiCall):
         if not self._has_asked:
             self._has_asked = True
             return {"type": "http.request", "body": self.hop.body or b"", "more_body": False}
-        await self._is_over.wait()
+        if not (self._is_complete or self._is_disconnected):
+            self._is_over = self._is_over or asyncio.Event()
+            await self._is_over.wait()
         return {"type": "http.disconnect"}
 
     async def _send(self, message: Message) -> None:
@@ -70,11 +73,12 @@ class HttpCall(AsgiCall):
                 await self._put_piece((chunk, True))
             else:
                 self._is_complete = True
-                self._is_over.set()
+                self._tell_disconnect(0)
                 self._outbox.put((chunk, False))
         else:
             due = "nothing" if self._is_complete else f"http.response.{'body' if self._sent_status else 'start'}"
             raise RuntimeError(f"the app sent the ASGI message {kind} where {due} was due")
 
     def _tell_disconnect(self, code: int) -> None:
-        self._is_over.set()
+        if self._is_over:
+            self._is_over.set()

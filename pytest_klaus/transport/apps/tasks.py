@@ -51,7 +51,7 @@ class AppTask:
 
     def cancel(self) -> None:
         self.was_cancelled = True
-        self._loop.call_soon(lambda: self._task and self._task.cancel())
+        self._loop.call_soon(self._cancel)
         if not self._loop.is_blocked():
             self._monitor.wait(self.done, _CANCEL_SECONDS)
 
@@ -79,8 +79,12 @@ class AppTask:
         if loop.get_task_factory() is None:
             loop.set_task_factory(_make_task)  # type: ignore[arg-type]
         self._task = loop.create_task(self._run())
-        # A task that is cancelled before its first turn never runs.
-        self._task.add_done_callback(lambda _: self.done.set())
+
+    def _cancel(self) -> None:
+        if self._task:
+            # A task that is cancelled before its first turn never runs.
+            self._task.add_done_callback(lambda _: self.done.set())
+            self._task.cancel()
 
     async def _run(self) -> None:
         _FAMILY.set(self)
