@@ -20,12 +20,13 @@ _BLOCKED_SECONDS = 0.2
 
 class Loop:
     def __init__(self) -> None:
-        self.asyncio_loop = asyncio.new_event_loop()
-        self.call_soon: Callable[..., object] = self.asyncio_loop.call_soon_threadsafe
-        self.thread = threading.Thread(target=self._work, name="klaus-loop", daemon=True)
+        made: Future[asyncio.AbstractEventLoop] = Future()
+        self.thread = threading.Thread(target=self._work, args=[made], name="klaus-loop", daemon=True)
         self._older_threads = set(threading.enumerate())
         self._closing = asyncio.Event()
         self.thread.start()
+        self.asyncio_loop = made.result()
+        self.call_soon: Callable[..., object] = self.asyncio_loop.call_soon_threadsafe
 
     def run(self, awaitable: Awaitable[T], stop: Stop) -> T:
         """What `awaitable` returns or raises. It is cancelled if `stop` or Ctrl-C ends the wait."""
@@ -68,8 +69,13 @@ class Loop:
             if thread.name.startswith("AnyIO"):
                 thread.join(give_up_at - time.monotonic())
 
-    def _work(self) -> None:
-        loop = self.asyncio_loop
+    def _work(self, made: "Future[asyncio.AbstractEventLoop]") -> None:
+        try:
+            # On Windows, a loop that is made on the main thread takes over the process's signal wakeups.
+            made.set_result(loop := asyncio.new_event_loop())
+        except BaseException as error:
+            made.set_exception(error)
+            return
         asyncio.set_event_loop(loop)
         main = loop.create_task(self._until_closed())
         while not main.done():
