@@ -39,7 +39,6 @@ class Hosting:
         config.pluginmanager.register(self, "klaus-app-hosting")
 
     def serve(self, value: object) -> Apps | None:
-        __tracebackhide__ = True
         try:
             return self._servers.apps(value)
         except NotAnApp as error:
@@ -48,7 +47,6 @@ class Hosting:
 
     def release(self, apps: Apps | None, keep: list[object]) -> None:
         """Shuts down the apps that no fixture gives any more. If that goes wrong, the teardown fails."""
-        __tracebackhide__ = True
         for mount in apps.mounts if apps else ():
             if (use := (mount.base_url, mount.was_asked)) not in self._told:
                 self._told.add(use)

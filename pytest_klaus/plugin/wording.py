@@ -96,7 +96,7 @@ class Wording:
     def _text(self, case: Case, evidence: Evidence, callers: tuple[Place, ...]) -> str:
         record = evidence.record
         if record.error and not record.response and not record.assertions and record.kind != "flow":
-            first = self._first_with_error.setdefault(as_text(record.error), flow_id(record))
+            first = self._first_with_error.setdefault(as_text(record.error) + (record.traceback or ""), flow_id(record))
             if first != flow_id(record):
                 return repeated_error_text(record, evidence.step_place, self._folder, first)
         has_exchange = record.kind not in ("flow", "check") and (record.request or not record.loop)

@@ -50,6 +50,10 @@ def make_app(name="app"):
         note("hanging")
         await asyncio.sleep(3600)
 
+    @app.get("/hang-elsewhere")
+    async def hang_elsewhere():
+        await asyncio.Event().wait()
+
     @app.get("/debug")
     async def debug():
         answer = 6 * 7

@@ -38,6 +38,14 @@ def test_every_view_has_the_traceback_masked_and_the_next_flow_runs(project):
     assert SECRET["PASSWORD"] not in "".join(everything)
 
 
+def test_the_same_timeout_is_explained_again_if_the_app_hung_elsewhere(project):
+    serve(project)
+    for name, path in zip("abc", ["/hang", "/hang-elsewhere", "/hang"], strict=True):
+        project.flow(name, ask(path, request={"timeoutMs": 500}))
+    out = project.pytest().out
+    assert [out.count(words) for words in ("in hang\n", "in hang_elsewhere\n", 'as explained for "a"')] == [1, 1, 1]
+
+
 def test_a_token_endpoint_that_raises_shows_its_traceback(project):
     serve(project)
     grant = {"grant": "client_credentials", "tokenUrl": "{{baseUrl}}/boom", "clientId": "a", "clientSecret": "secret"}
@@ -63,6 +71,7 @@ def test_a_lifespan_that_fails_makes_the_run_an_error(project, phase):
     for result in project.pytest(env=SECRET | {"BREAK": phase}), project.run("--text", env=SECRET | {"BREAK": phase}):
         assert result.code and "status error" in result.out
         assert f"raised OSError in its lifespan {phase}" in result.out and "in lifespan" in result.out
+        assert "entries are hidden" not in result.out
         assert "| OSError: no database at ***" in result.out and SECRET["PASSWORD"] not in result.text
     assert project.statuses() == dict.fromkeys("ab", "error" if phase == "startup" else "passed")
     assert events(project) == ["app up", "torn down"] * 2
