@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from benchmarks.measuring import Command, Figure, Stopwatch, ratio
+from benchmarks.measuring import Command, Figure, Stopwatch, difference, ratio
 from benchmarks.server import running_server
 
 FLOWS = 200
@@ -13,6 +13,7 @@ JOBS = 32
 TAGGED_FLOWS = 5000
 CI_VARIABLES = {f"CI_SETTING_{number}": "some value" for number in range(60)}
 
+_NO_BYTECODE = {"PYTHONDONTWRITEBYTECODE": "1"}
 _PYTEST = ["-m", "pytest", "-q"]
 # Naming any plugin makes pytest search the installed packages, as it does in every ordinary run.
 _WITH_EMPTY_PLUGIN = [*_PYTEST, "-p", "empty"]
@@ -78,6 +79,27 @@ _READ_CODE = """\
     assert body["id"] == %(item)d
     assert "item" in body["name"]
 """
+_THREADS = """\
+import os
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import requests
+
+URL, FLOWS, READS, JOBS = sys.argv[1], *map(int, sys.argv[2:])
+
+
+def flow(number):
+    with requests.Session() as session:
+        login = session.post(URL + "/login", json={"user": f"user{number}", "password": os.environ["SHOP_PASSWORD"]})
+        headers = {"Authorization": f"Bearer {login.json()['token']}"}
+        reads = [session.get(f"{URL}/items/{number * READS + step}", headers=headers) for step in range(READS)]
+    return sum(response.status_code == 200 for response in (login, *reads))
+
+
+with ThreadPoolExecutor(JOBS) as pool:
+    print(sum(pool.map(flow, range(FLOWS))), "answered")
+"""
 
 
 def _filled(login: str, read: str, flow: int) -> str:
@@ -108,20 +130,34 @@ def _as_python(folder: Path, url: str) -> Command:
 def against_handwritten(folder: Path, stopwatch: Stopwatch) -> Iterator[Figure]:
     with running_server() as url:
         bare = as_flows(folder / "a", url, FLOWS), _as_python(folder / "b", url)
-        in_ci = (replace(command, variables=CI_VARIABLES) for command in bare)
+        in_ci = [replace(command, variables=CI_VARIABLES) for command in bare]
+        # This run caches the bytecode, of the tests and of the packages.
+        for command in bare:
+            command.cost()
         ours, theirs, ours_in_ci, theirs_in_ci = stopwatch.compare(*bare, *in_ci, times=2)
+        fresh = as_flows(folder / "c", url, FLOWS), _as_python(folder / "d", url)
+        uncached = stopwatch.compare(*(replace(command, variables=_NO_BYTECODE) for command in fresh))
     yield ratio(f"{FLOWS} flows, against the same checks in Python", ours, theirs, 1)
     yield ratio(f"the same with {len(CI_VARIABLES)} more OS variables", ours_in_ci, theirs_in_ci, 1)
+    yield ratio("the same in a fresh checkout, with no bytecode of the tests", *uncached, None)
     yield Figure("their memory", ours.mebibytes, 80, "MiB", f"the Python tests take {theirs.mebibytes:.0f} MiB")
 
 
 def waiting(folder: Path, stopwatch: Stopwatch) -> Iterator[Figure]:
     turns = -(-FLOWS // JOBS)
-    for delay_ms, limit in ((50, 1.5), (150, None)):
+    for delay_ms, limit in ((50, 1.05), (150, None)):
         with running_server(delay_ms) as url:
-            (ours,) = stopwatch.compare(as_flows(folder / str(delay_ms), url, FLOWS, f"--klaus-jobs={JOBS}"))
-        waits = ours._replace(seconds=turns * (READS + 1) * delay_ms / 1000)
-        yield ratio(f"{JOBS} jobs and {delay_ms} ms per response, against the waiting alone", ours, waits, limit)
+            script = ["-c", _THREADS, url, *map(str, (FLOWS, READS, JOBS))]
+            ours, bare = stopwatch.compare(
+                as_flows(folder / str(delay_ms), url, FLOWS, f"--klaus-jobs={JOBS}"),
+                Command(folder, script, f"{FLOWS * (READS + 1)} answered"),
+            )
+        seconds = turns * (READS + 1) * delay_ms / 1000
+        waits = ours._replace(seconds=seconds, rounds=(seconds,) * len(ours.rounds))
+        yield ratio(
+            f"{JOBS} jobs and {delay_ms} ms per response, against a bare script with threads", ours, bare, limit
+        )
+        yield ratio("the same against the waiting alone", ours, waits, None)
 
 
 def growth(folder: Path, stopwatch: Stopwatch) -> Iterator[Figure]:
@@ -163,4 +199,4 @@ def without_flows(folder: Path, stopwatch: Stopwatch) -> Iterator[Figure]:
     project = write_project(folder / "a", files)
     loaded, absent = (Command(project, words, "1 passed") for words in ([*_PYTEST, "-p", "klaus"], _WITH_EMPTY_PLUGIN))
     ours, theirs = stopwatch.compare(loaded, absent, times=12)
-    yield Figure("added to a run without flows", (ours.seconds - theirs.seconds) * 1000, 15, "ms", f"of {theirs}")
+    yield difference("added to a run without flows", ours, theirs, 15)

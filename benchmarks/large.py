@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from benchmarks.flows import write_project
-from benchmarks.measuring import Command, Cost, Figure, Stopwatch, ratio
+from benchmarks.measuring import Command, Cost, Figure, Stopwatch, medians, ratio
 from benchmarks.server import running_server
 
 _FLOW = """\
@@ -43,7 +43,7 @@ def responses(folder: Path, stopwatch: Stopwatch) -> Iterator[Figure]:
         rounds = [
             (_failing(seasoned, "since it last passed"), _failing(fresh, "1 failed")) for _ in range(stopwatch.rounds)
         ]
-    ours, other = map(min, zip(*rounds, strict=True))
+    ours, other = medians(rounds)
     yield ratio(f"a failing step of 5 MB after {_PASSES} passes, against none", ours, other, 2)
 
 

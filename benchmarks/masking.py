@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from urllib.parse import quote
 
-from benchmarks.measuring import Cost, Figure, Stopwatch, ratio
+from benchmarks.measuring import Cost, Figure, Stopwatch, medians, ratio
 
 SECRETS = 100
 
@@ -37,7 +37,7 @@ def linearity(folder: Path, stopwatch: Stopwatch) -> Iterator[Figure]:
         assert masked.count("***") == mebibytes * 1024
         return Cost(seconds, 0)
 
-    small, large = (min(cost(size) for _ in range(stopwatch.rounds)) for size in (1, 10))
+    small, large = medians((cost(1), cost(10)) for _ in range(stopwatch.rounds))
     yield ratio(f"masking {SECRETS} secrets in 10 MiB, against 1 MiB", large, small, None)
 
 
@@ -65,5 +65,5 @@ def many_secrets(folder: Path, stopwatch: Stopwatch) -> Iterator[Figure]:
 
     contenders = knowing(200), knowing(len(pins))
     rounds = [[cost(secrets) for secrets in contenders] for _ in range(3 * stopwatch.rounds)]
-    few, many = map(min, zip(*rounds, strict=True))
+    few, many = medians(rounds)
     yield ratio(f"masking with {len(pins):,} six-digit secrets, against 200", many, few, 1.5)

@@ -5,8 +5,10 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
+from statistics import median
 from typing import NamedTuple
 
 _MAXRSS_BYTES = 1 if sys.platform == "darwin" else 1024
@@ -21,9 +23,19 @@ ENVIRONMENT = {name: os.environ[name] for name in _KEPT_VARIABLES if name in os.
 class Cost(NamedTuple):
     seconds: float
     mebibytes: float
+    # If `seconds` is a median, the time of each round.
+    rounds: tuple[float, ...] = ()
 
     def __str__(self) -> str:
         return f"{self.seconds:.2f} s"
+
+
+def medians(rounds: Iterable[Iterable[Cost]]) -> list[Cost]:
+    """Of each contender, from rounds in which each ran once."""
+    return [
+        Cost(median(c.seconds for c in costs), median(c.mebibytes for c in costs), tuple(c.seconds for c in costs))
+        for costs in zip(*rounds, strict=True)
+    ]
 
 
 class Figure(NamedTuple):
@@ -32,16 +44,26 @@ class Figure(NamedTuple):
     limit: float | None
     unit: str = "×"
     source: str = ""
+    # The value in each round.
+    rounds: tuple[float, ...] = ()
 
     def row(self) -> str:
-        value = f"{self.value:.2f}×" if self.unit == "×" else f"{self.value:.0f} {self.unit}"
-        limit = "" if self.limit is None else f"{self.limit:g}{'' if self.unit == '×' else ' '}{self.unit}"
+        digits, unit = (2, self.unit) if self.unit == "×" else (0, f" {self.unit}")
+        spread = f"{min(self.rounds):.{digits}f} to {max(self.rounds):.{digits}f}" if self.rounds else ""
+        limit = "" if self.limit is None else f"{self.limit:g}{unit}"
         missed = " (missed)" if self.limit is not None and self.value > self.limit else ""
-        return f"| {self.name} | {value}{missed} | {limit} | {self.source} |"
+        return f"| {self.name} | {self.value:.{digits}f}{unit}{missed} | {spread} | {limit} | {self.source} |"
 
 
 def ratio(name: str, ours: Cost, other: Cost, limit: float | None) -> Figure:
-    return Figure(name, ours.seconds / other.seconds, limit, source=f"{ours} against {other}")
+    """The median of the rounds' ratios."""
+    rounds = tuple(a / b for a, b in zip(ours.rounds, other.rounds, strict=True))
+    return Figure(name, median(rounds), limit, "×", f"{ours} against {other}", rounds)
+
+
+def difference(name: str, ours: Cost, other: Cost, limit_ms: float) -> Figure:
+    rounds = tuple((a - b) * 1000 for a, b in zip(ours.rounds, other.rounds, strict=True))
+    return Figure(name, median(rounds), limit_ms, "ms", f"{ours} against {other}", rounds)
 
 
 @dataclass
@@ -74,6 +96,5 @@ class Stopwatch:
     rounds: int
 
     def compare(self, *commands: Command, times: int = 1) -> list[Cost]:
-        """The quickest run of each. They take turns, so that a slow spell of the machine hits all."""
-        rounds = [[command.cost() for command in commands] for _ in range(self.rounds * times)]
-        return [min(costs) for costs in zip(*rounds, strict=True)]
+        """They take turns, so that a slow spell of the machine hits all."""
+        return medians([command.cost() for command in commands] for _ in range(self.rounds * times))
