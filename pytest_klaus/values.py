@@ -1,6 +1,5 @@
 """JSON values: parsing, writing and comparing them as JSON does, not as Python does."""
 
-import gc
 import json
 from collections.abc import Callable, Iterator
 from typing import Any, Final
@@ -9,6 +8,7 @@ import msgspec
 
 from pytest_klaus import digits
 from pytest_klaus.digits import Digits
+from pytest_klaus.garbage import collector_paused
 
 MAX_JSON_DEPTH: Final = 200
 _LARGE_TEXT: Final = 2**20
@@ -29,16 +29,10 @@ _ENCODER: Final = msgspec.json.Encoder(enc_hook=_as_written)
 
 def parse_json(text: str, max_depth: int = MAX_JSON_DEPTH) -> Any:
     """The value that `text` spells, or ABSENT if it is not JSON or is nested too deep."""
-    # The cycle collector would take most of the time for a large text, and JSON has no cycles to find.
-    if is_paused := len(text) > _LARGE_TEXT and gc.isenabled():
-        gc.disable()
     try:
-        value = _decode(text)
+        value = _decode_large(text) if len(text) > _LARGE_TEXT else _decode(text)
     except (ValueError, RecursionError):
         return ABSENT
-    finally:
-        if is_paused:
-            gc.enable()
     could_be_deep = text.count("[") + text.count("{") > max_depth
     return ABSENT if could_be_deep and _is_deeper(value, max_depth) else value
 
@@ -55,6 +49,11 @@ def parse_line(line: bytes) -> Any:
 def parsed_if_json(text: str) -> Any:
     value = parse_json(text)
     return text if value is ABSENT else value
+
+
+@collector_paused()
+def _decode_large(text: str) -> Any:
+    return _decode(text)
 
 
 def _decode(text: str) -> Any:

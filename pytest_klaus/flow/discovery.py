@@ -117,6 +117,8 @@ def _may_be_flow(text: str) -> bool:
         key in ("name", "<<") or is_slip_of(key, "steps") for key in set(_TOP_KEY.findall("\n" + text))
     ):
         return False
+    if "\nsteps:" in text and " request:" in text:
+        return True
     keys = {*_KEY.findall(text), *_KEY_WITHOUT_COLON.findall(text)}
     if "steps" not in keys and not any(is_slip_of(key, "steps") for key in keys):
         return False

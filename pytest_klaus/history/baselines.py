@@ -1,9 +1,7 @@
 """A step's recent passes: what noise is learnt from, and what a failure is compared with."""
 
-import gc
 import threading
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from datetime import datetime
 from itertools import chain
 from typing import Any, NamedTuple
@@ -11,6 +9,7 @@ from typing import Any, NamedTuple
 from msgspec.structs import replace
 
 from pytest_klaus.differences import Difference, differences, noisy_places, with_noise_marked
+from pytest_klaus.garbage import collector_paused
 from pytest_klaus.history.entries import Entry
 from pytest_klaus.history.moves import Moves
 from pytest_klaus.history.reader import Reader
@@ -107,19 +106,7 @@ def _trimmed(passes: list[Entry]) -> list[Entry]:
     return passes
 
 
-@contextmanager
-def _collector_paused() -> Iterator[None]:
-    """With large bodies the cycle collector would take a third of the time, and JSON has no cycles to find."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
-
-
-@_collector_paused()
+@collector_paused()
 def since_last_pass(
     passes: RecentPasses, record: StepRecord, fit_to_show: Callable[[StepRecord], StepRecord] = lambda record: record
 ) -> LastPass | None:

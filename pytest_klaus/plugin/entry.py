@@ -106,8 +106,11 @@ def _collector(path: Path, parent: pytest.Collector) -> pytest.Collector | None:
             near_misses.note(parent.session, path, near_miss)
         if not is_flow:
             return None
-    from pytest_klaus.plugin.collect import FlowFile
-    from pytest_klaus.plugin.session import FlowSession
+    from pytest_klaus.garbage import collector_paused
+
+    with collector_paused():
+        from pytest_klaus.plugin.collect import FlowFile
+        from pytest_klaus.plugin.session import FlowSession
 
     return FlowFile.from_parent(parent, path=path, flow_session=FlowSession.of(parent.session, run_id(parent.config)))
 

@@ -16,6 +16,7 @@ from pytest_klaus.engine.interrupts import Stops
 from pytest_klaus.engine.masking import mask_record, mask_text
 from pytest_klaus.errors import DefinitionError, Problem
 from pytest_klaus.flow.cases import Case, Catalog, Choices
+from pytest_klaus.garbage import collector_paused, keep_what_exists
 from pytest_klaus.identity import flow_id
 from pytest_klaus.outcomes import FlowOutcome
 from pytest_klaus.paths import from_os, shown_path
@@ -107,7 +108,8 @@ class FlowSession:
 
     def cases(self, path: Path) -> list[Case]:
         try:
-            cases = self.catalog.cases(path)
+            with collector_paused():
+                cases = self.catalog.cases(path)
         except DefinitionError as error:
             self.could_not_load(path, "\n".join(problem_line(problem, self.folder) for problem in error.problems))
             raise
@@ -157,6 +159,9 @@ class FlowSession:
             self._tell(events.WholeFiles(whole_files([test for _, test in tests])))
         for line in near_miss_lines(self._config.stash.get(NEAR_MISSES, {})):
             self._tell(events.Remark(line))
+        # Beside Python tests, pytest must still find what they leave unclosed.
+        if len(tests) == len(session.items):
+            keep_what_exists()
         count = options.klaus_jobs or min((case.config.run.jobs for case in cases), default=1)
         # An xdist worker does not know its next tests, so nothing runs ahead there.
         if count > 1 and not hasattr(self._config, "workerinput"):

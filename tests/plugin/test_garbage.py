@@ -1,0 +1,26 @@
+from tests.support.project import get
+
+TEST = """
+import gc
+import weakref
+
+
+class Cycle:
+    pass
+
+
+made_at_import = [Cycle()]
+made_at_import[0].itself = made_at_import[0]
+
+
+def test_it_is_collected():
+    watched = weakref.ref(made_at_import.pop())
+    gc.collect()
+    assert gc.isenabled() and watched() is None
+"""
+
+
+def test_python_tests_beside_flows_keep_their_cycle_collector(project):
+    project.flow("a", get("/get"))
+    project.write("test_b.py", TEST)
+    assert "2 passed in" in project.pytest().expect(0).out
