@@ -146,3 +146,12 @@ def test_the_investigation(shop):
     commit()
     for block in after:
         replay(shop, block)
+
+
+def test_the_architecture_page_quotes_the_source():
+    page = PAGES[ROOT / "docs/architecture.md"]
+    for name in re.findall(r"`([\w/]+(?:\.py|/))`", page):
+        assert (ROOT / "pytest_klaus" / name).exists() or (ROOT / name).exists(), name
+    for block in blocks("py", page):
+        name, _, quoted = block.removeprefix("# ").partition("\n")
+        assert quoted in (ROOT / name).read_text(encoding="utf-8")
