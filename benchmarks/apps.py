@@ -62,6 +62,6 @@ def against_test_client(folder: Path, stopwatch: Stopwatch) -> Iterator[Figure]:
 
 
 def _with_test_client(folder: Path, app: str) -> Command:
-    tests = "".join(flows._filled(flows._LOGIN_CODE, flows._READ_CODE, flow) for flow in range(flows.FLOWS))
+    tests = "".join(flows.filled(flows.LOGIN_CODE, flows.READ_CODE, flow) for flow in range(flows.FLOWS))
     files = {"main.py": app, "test_api.py": _MODULE + tests.replace("():", "(session):")}
-    return Command(flows.write_project(folder, files), flows._WITH_EMPTY_PLUGIN, f"{flows.FLOWS} passed")
+    return Command(flows.write_project(folder, files), flows.WITH_EMPTY_PLUGIN, f"{flows.FLOWS} passed")

@@ -16,7 +16,7 @@ CI_VARIABLES = {f"CI_SETTING_{number}": "some value" for number in range(60)}
 _NO_BYTECODE = {"PYTHONDONTWRITEBYTECODE": "1"}
 _PYTEST = ["-m", "pytest", "-q"]
 # Naming any plugin makes pytest search the installed packages, as it does in every ordinary run.
-_WITH_EMPTY_PLUGIN = [*_PYTEST, "-p", "empty"]
+WITH_EMPTY_PLUGIN = [*_PYTEST, "-p", "empty"]
 
 _LOGIN_STEP = """\
 name: flow %(flow)d
@@ -65,14 +65,14 @@ import requests
 
 session = requests.Session()
 """
-_LOGIN_CODE = """
+LOGIN_CODE = """
 
 def test_flow_%(flow)d():
     response = session.post(URL + "/login", json={"user": "user%(flow)d", "password": os.environ["SHOP_PASSWORD"]})
     assert response.status_code == 200
     token = response.json()["token"]
 """
-_READ_CODE = """\
+READ_CODE = """\
     response = session.get(URL + "/items/%(item)d", headers={"Authorization": f"Bearer {token}"})
     assert response.status_code == 200
     body = response.json()
@@ -102,7 +102,7 @@ with ThreadPoolExecutor(JOBS) as pool:
 """
 
 
-def _filled(login: str, read: str, flow: int) -> str:
+def filled(login: str, read: str, flow: int) -> str:
     return login % {"flow": flow} + "".join(read % {"item": flow * READS + step} for step in range(READS))
 
 
@@ -114,7 +114,7 @@ def write_project(folder: Path, files: dict[str, str]) -> Path:
 
 
 def as_flows(folder: Path, url: str, count: int, *options: str) -> Command:
-    files = {f"{flow:04}.yaml": _filled(_LOGIN_STEP, _READ_STEP, flow) for flow in range(count)}
+    files = {f"{flow:04}.yaml": filled(_LOGIN_STEP, _READ_STEP, flow) for flow in range(count)}
     arguments = [*_PYTEST, "-p", "klaus", f"--klaus-var=baseUrl={url}", *options]
     return Command(
         write_project(folder, files), arguments, f"{count * (READS + 1):,} steps ({count * (READS + 1):,} passed)"
@@ -122,9 +122,9 @@ def as_flows(folder: Path, url: str, count: int, *options: str) -> Command:
 
 
 def _as_python(folder: Path, url: str) -> Command:
-    tests = "".join(_filled(_LOGIN_CODE, _READ_CODE, flow) for flow in range(FLOWS))
+    tests = "".join(filled(LOGIN_CODE, READ_CODE, flow) for flow in range(FLOWS))
     project = write_project(folder, {"test_api.py": f"{_MODULE}URL = {url!r}\n{tests}"})
-    return Command(project, _WITH_EMPTY_PLUGIN, f"{FLOWS} passed")
+    return Command(project, WITH_EMPTY_PLUGIN, f"{FLOWS} passed")
 
 
 def against_handwritten(folder: Path, stopwatch: Stopwatch) -> Iterator[Figure]:
@@ -197,6 +197,6 @@ def many_tags(folder: Path, stopwatch: Stopwatch) -> Iterator[Figure]:
 def without_flows(folder: Path, stopwatch: Stopwatch) -> Iterator[Figure]:
     files = {"test_a.py": "def test_a():\n    assert True\n", "compose.yaml": "services:\n  db:\n    image: postgres\n"}
     project = write_project(folder / "a", files)
-    loaded, absent = (Command(project, words, "1 passed") for words in ([*_PYTEST, "-p", "klaus"], _WITH_EMPTY_PLUGIN))
+    loaded, absent = (Command(project, words, "1 passed") for words in ([*_PYTEST, "-p", "klaus"], WITH_EMPTY_PLUGIN))
     ours, theirs = stopwatch.compare(loaded, absent, times=12)
     yield difference("added to a run without flows", ours, theirs, 15)
