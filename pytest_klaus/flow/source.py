@@ -3,6 +3,7 @@
 import json
 import math
 import re
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -157,6 +158,12 @@ def _resolve(text: str) -> Any:
         return math.inf
 
 
+def _is_new_plain_key(event: Any, members: dict[str, Node]) -> bool:
+    if type(event) is not yaml.ScalarEvent or event.anchor is not None or event.tag is not None:
+        return False
+    return event.value not in members and event.value != "<<"
+
+
 class _Composer:
     """Builds nodes from the parser's events, so that depth and alias bombs are refused before they cost anything."""
 
@@ -164,7 +171,7 @@ class _Composer:
         self._max_nodes = max_nodes
         self._source = source
         self._problems = problems
-        self._events = iter(yaml.CSafeLoader(source.text).get_event, None)
+        self._events: Iterator[Any] = iter(yaml.CSafeLoader(source.text).get_event, None)
         self._anchors: dict[str, tuple[Node, int, int, int]] = {}
         self._nodes = self._characters = self._deepest = 0
 
@@ -235,6 +242,13 @@ class _Composer:
         members: dict[str, Node] = {}
         merged: dict[str, Node] = {}
         while type(event := next(self._events)) is not yaml.MappingEndEvent:
+            if _is_new_plain_key(event, members):
+                # Nearly every key is one, and it needs no node of its own.
+                members[event.value] = value = self._node(next(self._events), depth)
+                value.key_line, value.key_column = event.start_mark.line, event.start_mark.column
+                self._nodes += 1
+                self._characters += len(event.value)
+                continue
             key = self._node(event, depth)
             value = self._node(next(self._events), depth)
             value.key_line, value.key_column = key.line, key.column
