@@ -179,7 +179,11 @@ def with_noise_marked(found: Iterable[Difference], noisy: set[str]) -> list[Diff
 
 
 def _is_noisy_header(path: str) -> bool:
-    return path.startswith(_HEADERS) and bool(_NOISY_HEADER.fullmatch(path.removeprefix(_HEADERS)))
+    return path.startswith(_HEADERS) and is_noisy_header(path.removeprefix(_HEADERS))
+
+
+def is_noisy_header(name: str) -> bool:
+    return bool(_NOISY_HEADER.fullmatch(name))
 
 
 def ignoring(paths: Iterable[str], headers: Iterable[str]) -> re.Pattern[str]:

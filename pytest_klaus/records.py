@@ -171,6 +171,10 @@ class StepRecord(Recorded):
     iteration: Annotated[int | None, doc("The data row, from 1.")] = None
     param: Annotated[str | None, doc("The id of the fixture parameters that the flow ran with.")] = None
     loop: Annotated[int | None, doc("The pass of a loop, from 1.")] = None
+    replayed: Annotated[bool, doc("True in a replay, whose records reach the hook and reports but not history.")] = (
+        False
+    )
+    not_checked: Annotated[list[str] | None, doc("In a replay: the checks that could not be made.")] = None
     kind: Annotated[str, doc("The kind of step: http, sse, ws, flow, call or check.")] = ""
 
     def __post_init__(self) -> None:

@@ -12,6 +12,7 @@ from pytest_klaus.flow.cases import Case
 from pytest_klaus.language.condition import Condition
 from pytest_klaus.language.expected import Either
 from pytest_klaus.language.jsonpath import SoleMatch
+from pytest_klaus.language.number_settings import NumberTemplate
 from pytest_klaus.language.template import Placeholder, has_placeholder, parse, reads
 from pytest_klaus.spelling import nearest
 from pytest_klaus.values import ABSENT, json_copy, plain_text, type_name
@@ -64,6 +65,9 @@ class Scope(Variables):
 
     def text(self, template: str) -> str:
         return "".join(self._pieces(parse(template))) if has_placeholder(template) else template
+
+    def number_text(self, template: NumberTemplate) -> str:
+        return self.text(template.text)
 
     def url(self, template: str) -> str:
         """A secret with `?`, `&` or `#` is taken apart by a URL's syntax, so its pieces become secrets too."""

@@ -1,17 +1,23 @@
 """Fills the templates that stand where a definition takes a number, or a name such as a header's."""
 
-from typing import Any, TypeVar
+from typing import Any, Protocol, TypeVar
 
 from msgspec.structs import replace
 
 from pytest_klaus.errors import StepError
 from pytest_klaus.flow.definition import HTTP_TOKEN, Definition
-from pytest_klaus.language.matching import Variables, brief
+from pytest_klaus.language.matching import brief
 from pytest_klaus.language.number_settings import NumberTemplate
 from pytest_klaus.values import as_number
 
 D = TypeVar("D", bound=Definition)
 N = TypeVar("N")
+
+
+class Variables(Protocol):
+    def text(self, template: str) -> str: ...
+
+    def number_text(self, template: NumberTemplate) -> str: ...
 
 
 def with_numbers(definition: D, scope: Variables) -> D:
@@ -46,7 +52,7 @@ def _filled(value: Any, scope: Variables) -> Any:
 
 
 def _number(template: NumberTemplate, scope: Variables) -> Any:
-    text, kind = scope.text(template.text), template.kind
+    text, kind = scope.number_text(template), template.kind
     found = as_number(text)
     if found is None or not kind.has(found):
         wanted = kind.noun

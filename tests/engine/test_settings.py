@@ -26,7 +26,7 @@ STEP = get(
 
 def filled(flows, value):
     (case,) = flows.cases()
-    return with_numbers(case.flow.steps[0], SimpleNamespace(text=lambda template: template.replace(N, value)))
+    return with_numbers(case.flow.steps[0], SimpleNamespace(number_text=lambda number: number.text.replace(N, value)))
 
 
 def test_numbers_are_filled_at_any_depth(flows):

@@ -1,10 +1,9 @@
 """A step that reads server-sent events, or lines of NDJSON, until it has heard enough."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from pytest_klaus.engine import captures, checks
-from pytest_klaus.engine.checks import ItemJudge
 from pytest_klaus.engine.context import Context
 from pytest_klaus.engine.results import Result, result
 from pytest_klaus.engine.steps.web import WebAction
@@ -50,8 +49,8 @@ class SseAction(WebAction):
 
     def exchange(self, stop: Stop) -> list[Result]:
         limits = self.step.sse
-        assert limits is not None and self.step.request is not None
-        until = ItemJudge(limits.until, self.context.scope) if limits.until else None
+        assert limits is not None
+        until = self.item_judge(limits.until) if limits.until else None
         matched = None
 
         def take(event: sse.Event) -> bool:
@@ -61,20 +60,24 @@ class SseAction(WebAction):
                 matched = event["data"]
             return matched is None and len(self._events) < limits.max_events
 
+        self.listen(stop, take)
+        if not self._was_stream and self.step.checks and self.step.checks.reads_body:
+            return []
+        return [until.outcome("until", "event", matched, self._received)] if until else []
+
+    def listen(self, stop: Stop, take: Callable[[sse.Event], bool]) -> None:
+        assert self.step.sse is not None and self.step.request is not None
         sse.listen(
             self.context.client(),
             self.request,
             self.response,
             stop,
-            max_duration_ms=limits.max_duration_ms,
+            max_duration_ms=self.step.sse.max_duration_ms,
             timeout_covers_stream=self.step.request.timeout_ms is not None,
             on_open=lambda: self.on_listening(True),
             take=take,
             by_lines=self._is_by_lines,
         )
-        if not self._was_stream and self.step.checks and self.step.checks.reads_body:
-            return []
-        return [until.outcome("until", "event", matched, self._received)] if until else []
 
     def check(self, block: Assertions) -> Iterator[Result]:
         """A step that accepts a stream or one answer may have checks for both. It needs some for the one that came."""

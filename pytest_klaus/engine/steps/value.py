@@ -11,7 +11,7 @@ from pytest_klaus.flow.requests import Capture
 from pytest_klaus.values import ABSENT, as_text
 
 
-class _Body(NamedTuple):
+class JsonBody(NamedTuple):
     json: Any
     why_not_json: str = ""
 
@@ -28,11 +28,11 @@ class ValueAction(Action):
         return self.value is not ABSENT
 
     def check(self, block: Assertions) -> Iterator[Result]:
-        yield from checks.on_body(block, _Body(self.value), self.context.scope)
+        yield from checks.on_body(block, JsonBody(self.value), self.context.scope)
         yield from checks.on_duration(block, self.duration_ms)
 
     def capture(self, source: str | Capture, *, as_list: bool = False) -> Any:
-        return captures.from_body(source, _Body(self.value), self.context.scope, as_list)
+        return captures.from_body(source, JsonBody(self.value), self.context.scope, as_list)
 
     def response_variable(self) -> dict[str, Any]:
         return {"body": self.value, "text": as_text(self.value)}

@@ -20,7 +20,7 @@ from pytest_klaus.engine.settings import token
 from pytest_klaus.engine.steps.base import Action
 from pytest_klaus.engine.url_secrets import url_to_record
 from pytest_klaus.errors import StepError
-from pytest_klaus.flow.assertions import Assertions
+from pytest_klaus.flow.assertions import Assertions, ItemMatch
 from pytest_klaus.flow.model import Step
 from pytest_klaus.flow.requests import Auth, Capture, Parameters
 from pytest_klaus.forms import form_text
@@ -126,6 +126,10 @@ class WebAction(Action):
     @property
     def was_answered(self) -> bool:
         return bool(self.response.status)
+
+    def item_judge(self, entry: ItemMatch) -> checks.ItemJudge:
+        """For what a stream waits for."""
+        return checks.ItemJudge(entry, self.context.scope)
 
     def check_head(self, block: Assertions) -> Iterator[Result]:
         return checks.on_head(block, self.response, self.context.scope)

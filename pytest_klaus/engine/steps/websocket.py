@@ -86,8 +86,8 @@ class WebSocketAction(WebAction):
         ws, scope = self._ws, self.context.scope
         moves = [scope.value(message) for message in ws.send]
         for line in ws.script:
-            moves.append(_Wait("expect", ItemJudge(line.expect, scope)) if line.expect else scope.value(line.send))
-        return moves + ([_Wait("until", ItemJudge(ws.until, scope))] if ws.until else [])
+            moves.append(_Wait("expect", self.item_judge(line.expect)) if line.expect else scope.value(line.send))
+        return moves + ([_Wait("until", self.item_judge(ws.until))] if ws.until else [])
 
     def _play(self, conversation: Conversation, moves: list[Any]) -> list[Result]:
         """As far as the first wait that is in vain."""

@@ -1,0 +1,280 @@
+"""Each kind of step, with the recorded line in place of the exchange. The step's own code checks and captures."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any, TypeVar
+
+from msgspec.structs import replace
+
+from pytest_klaus.engine.context import Context
+from pytest_klaus.engine.masking import mask_record
+from pytest_klaus.engine.playback import RunInner
+from pytest_klaus.engine.response_body import ResponseBody
+from pytest_klaus.engine.results import Document, Result, result
+from pytest_klaus.engine.steps.check import CheckAction
+from pytest_klaus.engine.steps.flow import FlowAction
+from pytest_klaus.engine.steps.http import HttpAction
+from pytest_klaus.engine.steps.value import JsonBody, ValueAction
+from pytest_klaus.engine.steps.web import WebAction
+from pytest_klaus.engine.that import named_in
+from pytest_klaus.errors import StepError
+from pytest_klaus.flow.assertions import Assertions
+from pytest_klaus.flow.model import Step
+from pytest_klaus.flow.requests import Capture
+from pytest_klaus.records import MASK, RecordedRequest, StepRecord
+from pytest_klaus.replay import requests
+from pytest_klaus.replay.checking import Checking
+from pytest_klaus.replay.doubts import has_mask, may_match
+from pytest_klaus.replay.responses import PartlyKept, ReplayedResponse, shortened
+from pytest_klaus.size_limits import cut_of
+from pytest_klaus.transport.cookies import name_and_value
+from pytest_klaus.transport.deadline import Stop
+from pytest_klaus.values import ABSENT, as_text, compact
+
+T = TypeVar("T")
+
+_KINDS = {"http": "a request", "sse": "an event stream", "ws": "a WebSocket", "call": "a call"}
+
+
+class Answered(Checking):
+    """A step that sends or calls something."""
+
+    def as_recorded(self, recorded: RecordedRequest) -> RecordedRequest:
+        """The request as it is now, to be compared with `recorded`."""
+        raise NotImplementedError
+
+    def find_line(self) -> StepRecord:
+        """Of a flow that ran several times, from an execution that made this request. Raises StepError."""
+        cue, first_error = self.cue, None
+        recordings = list(cue.recordings)
+        for index in range(len(recordings) or 1):
+            if index:
+                cue.turn_to(recordings[index:])
+                self.prepare()
+            try:
+                self.require_same(line := cue.answer(), self.as_recorded)
+            except StepError as error:
+                first_error = first_error or error
+                continue
+            self.line, self.duration_ms = line, line.duration_ms
+            return line
+        cue.turn_to(recordings)
+        raise first_error or StepError("the step has no recording")
+
+    def require_same(self, line: StepRecord, now: Callable[[RecordedRequest], RecordedRequest]) -> None:
+        assert line.request is not None
+        kind = self.step.kind
+        # A stream that got no answer has no events, by which older lines tell their kind.
+        if line.kind != kind and (line.response or kind != "sse"):
+            raise StepError(f"the step is {_KINDS[kind]}, but was recorded as {_KINDS.get(line.kind, line.kind)}")
+        request = now(line.request)
+        if requests.changes(line.request, request):
+            masked = (mask_record(side, self.context.secrets) for side in (line.request, request))
+            if changes := requests.changes(*masked):
+                raise StepError(f"the request is not the recorded one; {'; '.join(changes)}")
+
+    def recorded_error(self) -> StepError:
+        assert self.line is not None
+        words = as_text(self.line.error or "history has no response")
+        return StepError(f"as recorded: {words}", traceback=self.line.traceback)
+
+
+class ReplayedWeb(Answered, WebAction):
+    def __init__(self, step: Step, context: Context) -> None:
+        super().__init__(step, context)
+        # Those that the flow's earlier steps were given. The playback puts its own here.
+        self.cookies_so_far: dict[str, str] = {}
+
+    @property
+    def document(self) -> Document:
+        return self.body
+
+    def as_recorded(self, recorded: RecordedRequest) -> RecordedRequest:
+        assert self.recorded is not None
+        return self.recorded
+
+    def perform(self, stop: Stop) -> list[Result]:
+        line = self.find_line()
+        if line.response is None:
+            raise self.recorded_error()
+        self.response = ReplayedResponse(line, line.response)
+        self.body = ResponseBody(self.response, self.step.request.parse_as if self.step.request else None)
+        if self._jar is not None:
+            self.cookies_so_far.update(map(name_and_value, self.response.set_cookies))
+            if line.redirects:
+                # History has only the last response, so any cookie may have been set.
+                self.cookies_so_far[MASK] = ""
+        self.cue.is_answered = True
+        return self.exchange(stop)
+
+    def own_results(self, block: Assertions) -> Iterator[Result]:
+        own = super().own_results
+        return iter(self._for_each_text(lambda: [*own(block)], _oks)) if block.body_text else own(block)
+
+    def own_capture(self, source: str | Capture, as_list: bool) -> Any:
+        take = partial(super().own_capture, source, as_list)
+        reads_text = isinstance(source, Capture) and source.regex and not (source.header or source.cookie)
+        if not reads_text:
+            return take()
+        try:
+            return self._for_each_text(take, compact)
+        except StepError:
+            recorded = self.recorded_capture(source, as_list)[1]
+            if recorded is ABSENT or not self._some_layout_gives(take, recorded):
+                raise
+            return recorded
+
+    def _some_layout_gives(self, take: Callable[[], Any], recorded: Any) -> bool:
+        """If so, the capture is still the recorded one, though the text of the JSON body is not known."""
+        response = self.response
+        for text in response.layouts() if isinstance(response, ReplayedResponse) else ():
+            response.text = text
+            try:
+                if may_match(take(), recorded):
+                    return True
+            except StepError:
+                continue
+            finally:
+                del response.text
+        return False
+
+    def _for_each_text(self, evaluate: Callable[[], T], outcome: Callable[[T], Any]) -> T:
+        """Several layouts of a JSON body may fit its length. That does not matter if all give the same."""
+        response = self.response
+        first = evaluate()
+        if isinstance(response, ReplayedResponse) and response.content is not None:
+            for text in response.texts[1:]:
+                response.text = text
+                try:
+                    if outcome(evaluate()) != outcome(first):
+                        response.only_text()
+                finally:
+                    response.text = response.texts[0]
+        return first
+
+    def _jar_values(self) -> dict[str, str]:
+        return self.cookies_so_far if self._jar is not None else {}
+
+    def head_may_hide(self, source: Capture) -> bool:
+        if source.header:
+            return MASK in self.response.headers.get(self.context.scope.text(source.header).lower(), "")
+        cookies = [*self.response.set_cookies, *(f"{name}={value}" for name, value in self._jar_values().items())]
+        return bool(self.response.redirects) or any(
+            MASK in name or (name == source.cookie and MASK in value) for name, value in map(name_and_value, cookies)
+        )
+
+    def members(self) -> dict[str, Callable[[], Any]]:
+        """How to make each member of `response` but its status and headers."""
+        response = self.response
+        if not isinstance(response, ReplayedResponse) or response.content is None:
+            return {}
+        return {
+            "body": lambda: response.text if self.body.json is ABSENT else self.body.json,
+            "text": response.only_text,
+            "size": response.size,
+            "sha256": lambda: response.fingerprint().sha256,
+        }
+
+    def response_variable(self) -> dict[str, Any]:
+        return _partly_kept({"status": self.response.status, "headers": self.response.headers}, self.members())
+
+    def describe(self, record: StepRecord) -> None:
+        WebAction.describe(self, record)
+        if line := self.line:
+            assert line.request is not None
+            # It has what `auth` added, and the origin that answered.
+            record.request = line.request
+            record.response = line.response and replace(line.response)
+            record.traceback = line.traceback
+
+
+class ReplayedHttp(ReplayedWeb, HttpAction):
+    def exchange(self, stop: Stop) -> list[Result]:
+        if self.response.content is None:
+            raise self.recorded_error()
+        return []
+
+
+class ReplayedValue(Checking, ValueAction):
+    @property
+    def document(self) -> Document:
+        return JsonBody(self.value)
+
+    @property
+    def _answer_has_mask(self) -> bool:
+        return has_mask(self.value)
+
+
+class ReplayedCall(Answered, ReplayedValue):
+    _arguments: Any = ABSENT
+
+    def prepare(self) -> None:
+        self._arguments = self.context.scope.typed(self.step.arguments)
+        for name, value in self._arguments.items():
+            self.context.scope.learn(name, value)
+
+    def as_recorded(self, recorded: RecordedRequest) -> RecordedRequest:
+        return RecordedRequest("CALL", self.step.call or "", body=self._arguments)
+
+    def perform(self, stop: Stop) -> list[Result]:
+        line = self.find_line()
+        if line.response is None:
+            if failed := next((entry for entry in line.assertions if entry.kind == "call"), None):
+                self.is_cut_short = True
+                return [result(self.step, "call", "call", False, ABSENT, ABSENT, failed.message or "")]
+            raise self.recorded_error()
+        self.cue.is_answered, self.value = True, line.response.body
+        if (cut := cut_of(line.response, "body")) and self._reads_result():
+            raise StepError(shortened("the result", cut.size))
+        return []
+
+    def _reads_result(self) -> bool:
+        step, block = self.step, self.step.checks
+        checks_it = block and (block.reads_body or block.snapshot or "response" in named_in(block))
+        return bool(step.capture or step.collect or checks_it)
+
+    def describe(self, record: StepRecord) -> None:
+        if line := self.line:
+            record.request, record.traceback = line.request, line.traceback
+            record.response = line.response and replace(line.response)
+        elif self._arguments is not ABSENT:
+            record.request = RecordedRequest("CALL", self.step.call or "", body=self._arguments)
+
+
+class ReplayedFlow(ReplayedValue, FlowAction):
+    def __init__(self, step: Step, context: Context, run: RunInner, steps_not_checked: Callable[[], int]) -> None:
+        FlowAction.__init__(self, step, context, run)
+        self.has_steps_not_checked = False
+        self._steps_not_checked = steps_not_checked
+
+    def perform(self, stop: Stop) -> list[Result]:
+        before = self._steps_not_checked()
+        try:
+            return super().perform(stop)
+        finally:
+            self.has_steps_not_checked = self._steps_not_checked() > before
+            self.cue.is_answered = True
+            if line := self.cue.line:
+                self.duration_ms = line.duration_ms
+            elif self.step.checks and self.step.checks.duration and not self.is_cut_short:
+                self.cue.answer()
+
+
+class ReplayedCheck(Checking, CheckAction):
+    def perform(self, stop: Stop) -> list[Result]:
+        self.cue.is_answered = True
+        return []
+
+
+def _oks(results: list[Result]) -> list[bool]:
+    return [found.ok for found in results]
+
+
+def _partly_kept(known: dict[str, Any], makers: dict[str, Callable[[], Any]]) -> PartlyKept:
+    missing = {}
+    for name, make in makers.items():
+        try:
+            known[name] = make()
+        except StepError as error:
+            missing[name] = str(error)
+    return PartlyKept(known, missing)

@@ -1,0 +1,229 @@
+"""A step's own checks and captures, without those that a `***` would decide."""
+
+import string
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any
+
+from msgspec.structs import replace
+
+from pytest_klaus.engine.checks import ItemJudge
+from pytest_klaus.engine.response_body import markup_of
+from pytest_klaus.engine.results import Document, Result
+from pytest_klaus.engine.schema_checks import on_schema
+from pytest_klaus.engine.steps.base import Action
+from pytest_klaus.engine.steps.value import JsonBody
+from pytest_klaus.errors import StepError
+from pytest_klaus.flow.assertions import Assertions, BodyCheck, HeaderCheck, ItemCheck, Matchers
+from pytest_klaus.flow.requests import Capture
+from pytest_klaus.language.jsonpath import find
+from pytest_klaus.language.matchers import MATCHERS
+from pytest_klaus.language.matching import Texts
+from pytest_klaus.masked_values import is_masked, may_be_number
+from pytest_klaus.records import MASK, StepRecord
+from pytest_klaus.replay import doubts
+from pytest_klaus.replay.cue import Cue
+from pytest_klaus.replay.doubts import has_mask
+from pytest_klaus.transport.headers import listed_values
+from pytest_klaus.values import ABSENT, leaves, parsed_if_json
+
+_LISTS = ("headers", "body", "events", "messages")
+_SINGLE = ("status", "body_schema", "body_text", "duration", "event_count", "message_count", "close_code")
+_NOTHING: dict[str, Any] = {name: [] for name in _LISTS} | dict.fromkeys(_SINGLE)
+# A schema that takes these in a mask's place as well asks nothing of what is hidden.
+_UNLIKE_TEXTS = ("", string.printable * 100)
+_ABOUT_WHOLE_VALUES = frozenset({"anyOf", "oneOf", "not", "contains", "uniqueItems", "enum", "const"})
+_MAX_MASKED_TYPES = 20
+
+
+class Checking(Action):
+    """Comes before a kind of step's own class among the bases."""
+
+    # Set once the step has its answer.
+    line: StepRecord | None = None
+
+    @property
+    def cue(self) -> Cue:
+        cue = self.context.scope.generated
+        assert isinstance(cue, Cue)
+        return cue
+
+    @property
+    def document(self) -> Document:
+        raise NotImplementedError
+
+    @property
+    def items(self) -> list[str]:
+        """The events or the messages."""
+        return []
+
+    @cached_property
+    def _answer_has_mask(self) -> bool:
+        return self.line is not None and has_mask([self.line.response, self.line.events])
+
+    @property
+    def _masks_are_text(self) -> bool:
+        types = self.line.response.masked_types if self.line and self.line.response else None
+        return types is not None and len(types) < _MAX_MASKED_TYPES and set(types.values()) == {"string"}
+
+    def own_results(self, block: Assertions) -> Iterator[Result]:
+        return super().check(block)  # type: ignore[safe-super]
+
+    def check(self, block: Assertions) -> Iterator[Result]:
+        cue, results, error = self.cue, list[Result](), None
+        before = cue.masks_read
+        if block.snapshot and self.line:
+            from pytest_klaus.replay.snapshots import require_whole
+
+            require_whole(self.line, block.snapshot)
+        try:
+            results.extend(self.own_results(block))
+        except StepError as raised:
+            error = raised
+        if error and cue.masks_read > before:
+            results, error = list(self._one_by_one(block)), None
+        may_doubt = self._answer_has_mask or cue.masks_read > before
+        for result in results:
+            if not ((may_doubt or has_mask(result.entry.expected)) and self._is_in_doubt(result)):
+                yield result
+                continue
+            cue.leave_out(result)
+            if block is not self.step.checks:
+                # A sign of `abortIf` that was left out would count as one that holds.
+                yield result._replace(entry=replace(result.entry, ok=False))
+        if error:
+            raise error
+
+    def _one_by_one(self, block: Assertions) -> Iterator[Result]:
+        """For when a template gave `***` to a matcher that cannot take it, such as `gt`."""
+        parts: list[tuple[str, Any]] = [(name, [entry]) for name in _LISTS for entry in getattr(block, name)]
+        parts += [(name, getattr(block, name)) for name in _SINGLE if getattr(block, name) is not None]
+        for name, part in parts:
+            before = self.cue.masks_read
+            try:
+                yield from list(self.own_results(replace(block, **_NOTHING | {name: part})))
+            except StepError:
+                if self.cue.masks_read == before:
+                    raise
+                where = f"{name} (line {part[0].node.line})" if name in _LISTS else name.replace("_", " ")
+                self.cue.not_checked[where] = None
+
+    def _is_in_doubt(self, result: Result) -> bool:
+        owner, scope = result.owner, self.context.scope
+        if result.entry.kind == "bodySchema":
+            return self._schema_is_in_doubt(result)
+        if isinstance(owner, ItemCheck):
+            judge, items = ItemJudge(owner, scope), self.items
+            indexes = [index for index in range(len(items)) if owner.index in (None, index)]
+            return doubts.any_of(doubts.of_item(judge, items[index]) for index in indexes) is None
+        if not isinstance(owner, Matchers):
+            return False
+        found: Any
+        path, xpath = (owner.path, owner.xpath) if isinstance(owner, BodyCheck) else (None, None)
+        entry = MATCHERS.entry(owner.given(), scope, path, xpath)
+        if isinstance(owner, HeaderCheck):
+            if MASK in (name := scope.text(owner.name).lower()):
+                return True
+            assert self.line is not None and self.line.response is not None
+            text = {key.lower(): value for key, value in self.line.response.headers.items()}.get(name, ABSENT)
+            found = Texts(listed_values(name, [text]), text) if isinstance(text, str) else text
+        elif entry.xpath:
+            markup = markup_of(self.document)
+            if isinstance(markup, str) or doubts.xpath_is_in_doubt(entry.xpath, self.document.text):
+                return MASK in self.document.text or MASK in entry.xpath
+            found = entry.select(markup)
+        elif entry.path:
+            if (document := self.document.json) is ABSENT:
+                return _may_be_broken_json(self.document.text)
+            if doubts.path_is_in_doubt(entry.path, document, found := entry.select(document)):
+                return True
+        else:
+            found = self.document.text
+        wanted = next(expectation for expectation in entry.expectations if expectation.matcher.key == result.key)
+        return doubts.verdict(wanted, found, result.ok, is_text=not path, masks_are_text=self._masks_are_text) is None
+
+    def _schema_is_in_doubt(self, result: Result) -> bool:
+        body, entry, block = self.document.json, result.entry, result.owner
+        assert isinstance(block, Assertions)
+        if body is ABSENT:
+            return _may_be_broken_json(self.document.text)
+        if not result.ok:
+            is_of_whole = entry.actual is ABSENT and not _ABOUT_WHOLE_VALUES.isdisjoint(entry.expected)
+            return (
+                has_mask([entry.expected, entry.message]) or is_masked(entry.actual) or (is_of_whole and has_mask(body))
+            )
+        if not has_mask(body):
+            return False
+        may_be_numbers = not self._masks_are_text and any(is_masked(v) and may_be_number(v) for v in leaves(body))
+        for stand_in in (*_UNLIKE_TEXTS, *([1234] if may_be_numbers else [])):
+            other = JsonBody(_with_stand_in(body, stand_in))
+            if not all(found.ok for found in on_schema(block, other, self.context.scope)):
+                return True
+        return False
+
+    def capture(self, source: str | Capture, *, as_list: bool = False) -> Any:
+        before = self.cue.masks_read
+        try:
+            value = self.own_capture(source, as_list)
+        except StepError:
+            if self.cue.masks_read == before and not self._capture_is_in_doubt(source, ABSENT):
+                raise
+            return self._unknown(source, as_list)
+        if (self._answer_has_mask or self.cue.masks_read > before) and self._capture_is_in_doubt(source, value):
+            return self._unknown(source, as_list)
+        return value
+
+    def own_capture(self, source: str | Capture, as_list: bool) -> Any:
+        return super().capture(source, as_list=as_list)  # type: ignore[safe-super]
+
+    def _capture_is_in_doubt(self, source: str | Capture, found: Any) -> bool:
+        scope = self.context.scope
+        if isinstance(source, str):
+            if (document := self.document.json) is ABSENT:
+                return _may_be_broken_json(self.document.text)
+            return doubts.path_is_in_doubt(path := scope.text(source), document, find(path, document))
+        if source.received:
+            if found is ABSENT and any(_may_be_broken_json(item) for item in self.items):
+                return True
+            return doubts.path_is_in_doubt(scope.text(source.received), [*map(parsed_if_json, self.items)], found)
+        if source.xpath:
+            return doubts.xpath_is_in_doubt(scope.text(source.xpath), self.document.text)
+        if found is not ABSENT:
+            return bool(source.regex) and any("*" in text and MASK not in text for text in leaves(found))
+        if source.cookie or source.header:
+            return self.head_may_hide(source)
+        return bool(source.regex) and MASK in self.document.text
+
+    def head_may_hide(self, source: Capture) -> bool:
+        """For a capture from a header or a cookie that found nothing."""
+        return False
+
+    def _unknown(self, source: str | Capture, as_list: bool) -> Any:
+        """That the capture finds something is a check too, unless the line shows that it did."""
+        name, recorded = self.recorded_capture(source, as_list)
+        if recorded is ABSENT:
+            self.cue.not_checked[f'the capture "{name}"'] = None
+        if not as_list:
+            return MASK
+        return [MASK] * (len(recorded) if isinstance(recorded, list) else 1)
+
+    def recorded_capture(self, source: str | Capture, as_list: bool) -> tuple[str, Any]:
+        """Its name, and what the line has under that."""
+        sources = self.step.collect if as_list else self.step.capture
+        name = next(name for name, other in sources.items() if other is source)
+        return name, ((self.line.captures if self.line else None) or {}).get(name, ABSENT)
+
+
+def _may_be_broken_json(text: str) -> bool:
+    """A number that holds a secret is masked even where that breaks the syntax."""
+    return MASK in text and text.lstrip().startswith(("{", "[", MASK)) and parsed_if_json(text) is text
+
+
+def _with_stand_in(value: Any, stand_in: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _with_stand_in(member, stand_in) for key, member in value.items()}
+    if isinstance(value, list):
+        return [_with_stand_in(item, stand_in) for item in value]
+    if not is_masked(value):
+        return value
+    return value.replace(MASK, stand_in) if isinstance(stand_in, str) else stand_in if may_be_number(value) else value

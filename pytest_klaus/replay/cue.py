@@ -1,0 +1,135 @@
+"""One pass of a step in a replay: its recorded line, and what could not be checked against that."""
+
+from collections import Counter
+from collections.abc import Callable
+from datetime import datetime, timedelta
+from functools import cached_property
+from typing import Any
+
+from pytest_klaus.engine.generated import GENERATORS, OF_A_FLOW, Generated
+from pytest_klaus.engine.results import Result
+from pytest_klaus.engine.secrets import Secrets
+from pytest_klaus.engine.skipping import CONDITION_IS_FALSE
+from pytest_klaus.errors import StepError
+from pytest_klaus.flow.model import Step
+from pytest_klaus.records import MASK, StepRecord, timestamp
+from pytest_klaus.replay.recordings import Recording
+from pytest_klaus.spelling import nearest
+
+
+class Cue(Generated):
+    """Without a step, it serves the flow's `vars`."""
+
+    def __init__(
+        self, recordings: list[Recording], why_none: Callable[[], str], step: Step | None, name: str, loop: int | None
+    ) -> None:
+        """`recordings` are those that fit the flow's requests so far, best first. All its cues share the list."""
+        super().__init__()
+        self.recordings = recordings
+        self.step = step
+        self.name = name
+        self.loop = loop
+        self.is_answered = False
+        # Counts the values with a mask in them that templates have read.
+        self.masks_read = 0
+        self.not_checked: dict[str, None] = {}
+        self.undecided_conditions: set[str] = set()
+        self._why_none = why_none
+        self._drawn: Counter[str] = Counter()
+
+    @cached_property
+    def line(self) -> StepRecord | None:
+        """A loop without any pass has one line, with no number."""
+        return self._line(self.loop) or (self._line(None) if self.loop == 1 else None)
+
+    def _line(self, loop: int | None) -> StepRecord | None:
+        return self.recordings[0].line(self.name, loop) if self.recordings else None
+
+    def turn_to(self, recordings: list[Recording]) -> None:
+        self.recordings[:] = recordings
+        vars(self).pop("line", None)
+        self._drawn.clear()
+
+    def answer(self) -> StepRecord:
+        """The line, if it has a request. Raises StepError."""
+        if not self.recordings:
+            raise StepError(self._why_none())
+        if (line := self.line) is None:
+            names = {name for name, _ in self.recordings[0].entries}
+            if self.name in names:
+                raise StepError(f"the step has no recording {f'of pass {self.loop}' if self.loop else 'but as a loop'}")
+            hint = nearest(self.name, names) or "run the flow once without replay"
+            raise StepError(f"the step has no recording; {hint}")
+        if line.request is None:
+            cause = "it was skipped" if line.status == "skipped" else "it sent nothing"
+            detail = line.skip_reason or line.error
+            raise StepError(f"the step has no recording: in the recorded run {cause}{f' ({detail})' if detail else ''}")
+        return line
+
+    @property
+    def recorded_passes(self) -> int:
+        return sum(name == self.name and loop is not None for name, loop in self.recordings[0].entries)
+
+    def next(self, generator: str) -> Any:
+        key = self.variable or generator
+        recorded, position = self._recorded(key), self._drawn[key]
+        self._drawn[key] += 1
+        if position < len(recorded) and _is_of_kind(recorded[position], generator):
+            value = recorded[position]
+        elif self.line and (self.line.generated or self.is_answered):
+            value = _as_at(self.line, generator)
+        else:
+            value = MASK
+        self.values.append((key, value))
+        return value
+
+    def _recorded(self, key: str) -> list[Any]:
+        if self.step is None and self.recordings and key.startswith(OF_A_FLOW):
+            lines = (self.recordings[0].line(*step) for step in self.recordings[0].entries)
+            return next(filter(None, ((line.generated or {}).get(key) for line in lines if line)), [])
+        return (self.line.generated or {}).get(key, []) if self.line else []
+
+    def leave_out(self, result: Result) -> None:
+        """The check is named, but not how it came out."""
+        owner = result.owner
+        subject = next(filter(None, (getattr(owner, name, None) for name in ("path", "xpath", "name"))), "")
+        line = owner.place(result.key).line
+        self.not_checked[f"{result.entry.kind}{subject and ' of '}{subject} (line {line})"] = None
+
+    def undecided(self, condition: str) -> bool:
+        """For a condition that a mask would decide. An `if` or a `while` goes the way that the recording went."""
+        assert self.step is not None
+        if self.is_answered:
+            text = condition.strip()[2:-2].strip()
+            self.not_checked[text] = None
+            self.undecided_conditions.add(text)
+            return bool(self.step.checks and condition in self.step.checks.that)
+        line = self.line
+        if condition != self.step.loop_condition:
+            return not (line and (line.skip_reason or "").startswith(CONDITION_IS_FALSE))
+        if line:
+            return line.loop is not None or not (line.skip_reason or "").startswith(CONDITION_IS_FALSE)
+        before = self._line(self.loop - 1) if self.loop and self.loop > 1 else None
+        return before is None or (before.went_wrong and not (self.step.continue_on_error or self.step.always))
+
+    def describe(self, record: StepRecord, secrets: Secrets) -> None:
+        super().describe(record, secrets)
+        record.replayed = True
+        record.not_checked = list(self.not_checked) or None
+
+
+def _is_of_kind(value: Any, generator: str) -> bool:
+    """A variable may have been made from another generator when it was recorded."""
+    if value == MASK:
+        return True
+    if generator == "newTimestamp":
+        return type(value) is int
+    return isinstance(value, str) and value.endswith("Z") == (generator == "newDate")
+
+
+def _as_at(line: StepRecord, generator: str) -> Any:
+    """For a placeholder that has been added since: the clock stands where the recorded step ended."""
+    moment = datetime.fromisoformat(line.started_at) + timedelta(milliseconds=line.duration_ms + 1)
+    if generator == "newTimestamp":
+        return round(moment.timestamp() * 1000)
+    return timestamp(moment) if generator == "newDate" else GENERATORS[generator]()

@@ -1,0 +1,150 @@
+"""Whether a `***` would decide a check. A verdict is True or False if it holds whatever is hidden, and else None."""
+
+import re
+from collections.abc import Iterable
+from typing import Any
+
+from pytest_klaus.engine.checks import ItemJudge
+from pytest_klaus.language import expected, patterns
+from pytest_klaus.language.entries import Entry, is_there
+from pytest_klaus.language.jsonpath import deepest_match
+from pytest_klaus.language.matching import Expectation, Texts
+from pytest_klaus.masked_values import is_masked, may_be_equal, may_be_number, paired_keys, parse_masked_json
+from pytest_klaus.records import MASK
+from pytest_klaus.values import ABSENT, dump_json, parse_json, plain_text
+
+_MASK = MASK.encode()
+_LOOKS_AROUND = re.compile(r"\(\?<?[=!]|\\[bB]")
+
+
+def has_mask(value: Any) -> bool:
+    if isinstance(value, Texts):
+        value = value.items
+    return MASK in value if isinstance(value, str) else value is not ABSENT and _MASK in dump_json(value)
+
+
+def all_of(verdicts: Iterable[bool | None]) -> bool | None:
+    found = set(verdicts)
+    return False if False in found else None if None in found else True
+
+
+def any_of(verdicts: Iterable[bool | None]) -> bool | None:
+    found = set(verdicts)
+    return True if True in found else None if None in found else False
+
+
+def path_is_in_doubt(path: str, document: Any, found: Any) -> bool:
+    """Whether the path might select something else if nothing were masked."""
+    if MASK in path:
+        return True
+    if "?" in path and _filter_reads_a_mask(path[path.index("?") : path.rfind("]")], document):
+        return True
+    if is_there(found):
+        return False
+    there = deepest_match(path, document)[1]
+    return isinstance(there, dict) and any(map(is_masked, there))
+
+
+def _filter_reads_a_mask(filters: str, value: Any) -> bool:
+    if isinstance(value, dict):
+        named = (member for key, member in value.items() if key in filters and is_masked(member))
+        return any(named) or any(_filter_reads_a_mask(filters, member) for member in value.values())
+    if isinstance(value, list):
+        reads_items = any(map(is_masked, value)) and re.search(r"@(?![.\[])", filters) is not None
+        return reads_items or any(_filter_reads_a_mask(filters, item) for item in value)
+    return False
+
+
+def xpath_is_in_doubt(xpath: str, text: str) -> bool:
+    """A predicate or a function may read any text of the document."""
+    return MASK in xpath or (MASK in text and re.search(r"\[(?!\d+\])|(?<!text)(?<=\w)\(|=", xpath) is not None)
+
+
+def verdict(expectation: Expectation, found: Any, ok: bool, *, is_text: bool, masks_are_text: bool) -> bool | None:
+    """`ok` is what the matcher said. `masks_are_text`: no masked value was a number."""
+    key, shown = expectation.matcher.key, expectation.shown
+    if key == "exists" or found is ABSENT or not (has_mask(found) or has_mask(shown)):
+        return ok
+    if key in ("not", "each", "any"):
+        sure = _of_nested(expectation, found, is_text=is_text, masks_are_text=masks_are_text)
+        return None if sure is None else ok
+    value = found.plain if isinstance(found, Texts) else found
+    if key == "type":
+        is_sure = is_text or masks_are_text or not (is_masked(value) and may_be_number(value))
+    elif key == "length":
+        is_sure = isinstance(value, list | dict) and not has_mask(shown)
+    elif key in ("equals", "oneOf"):
+        options = expected.as_own_values(expectation.wanted if key == "oneOf" else [expectation.wanted])
+        is_sure = not has_mask(value) and any(_is_surely(value, option) for option in options)
+        is_sure = is_sure or not (ok or any(may_match(value, option) for option in options))
+    elif key == "includes":
+        wanted = expected.as_own_values(expectation.wanted)
+        holders = found.items if isinstance(found, Texts) else value if isinstance(value, list) else [value]
+        is_sure = not has_mask(wanted) if ok else not any(may_match(h, wanted, by_subset=True) for h in holders)
+    elif key == "contains" and value is not ABSENT:
+        text = plain_text(value)
+        is_sure = "*" not in shown if ok else MASK not in text and any(part not in text for part in shown.split(MASK))
+    elif key == "regex" and ok and MASK not in shown and not _LOOKS_AROUND.search(shown):
+        match = patterns.search(shown, plain_text(value))
+        is_sure = match is not None and "*" not in match[0]
+    else:
+        is_sure = False
+    return ok if is_sure else None
+
+
+def _is_surely(value: Any, option: Any) -> bool:
+    return not has_mask(option) and expected.equals(value, option)
+
+
+def _of_nested(expectation: Expectation, found: Any, *, is_text: bool, masks_are_text: bool) -> bool | None:
+    if expectation.matcher.key == "not":
+        return _of_entry(expectation.wanted.entry, found, is_text=is_text, masks_are_text=masks_are_text)
+    entry: Entry = expectation.wanted.value
+    items = found.items if isinstance(found, Texts) else found
+    if entry.xpath or not isinstance(items, list):
+        return None
+    is_text = isinstance(found, Texts)
+    verdicts = (_of_entry(entry, item, is_text=is_text, masks_are_text=masks_are_text) for item in items)
+    return all_of(verdicts) if expectation.matcher.key == "each" else any_of(verdicts)
+
+
+def _of_entry(entry: Entry, document: Any, *, is_text: bool, masks_are_text: bool) -> bool | None:
+    found = entry.select(document)
+    if entry.path and path_is_in_doubt(entry.path, document, found):
+        return None
+    return all_of(
+        verdict(wanted, found, wanted.judge(found, is_text).ok, is_text=is_text, masks_are_text=masks_are_text)
+        for wanted in entry.expectations
+    )
+
+
+def of_item(judge: ItemJudge, item: str) -> bool | None:
+    """Of an event or a message, in whose JSON masking may have broken a number."""
+    document, types = parse_masked_json(item) if MASK in item else (parse_json(item), {})
+    masks_are_text = all(names == {"string"} for names in types.values())
+    if judge.path is not None:
+        if document is ABSENT:
+            return None if MASK in item and item.lstrip().startswith(("{", "[", MASK)) else False
+        if MASK in item and parse_json(item) is ABSENT:
+            return None
+        return _of_entry(Entry(judge.expectations, judge.path), document, is_text=False, masks_are_text=masks_are_text)
+    verdicts = []
+    for wanted in judge.expectations:
+        ok = wanted.matcher.judge_item(wanted.wanted, item).ok
+        views = [item] if document is ABSENT or wanted.matcher.key in ("contains", "regex") else [item, document]
+        verdicts += [verdict(wanted, view, ok, is_text=False, masks_are_text=False) for view in views]
+    return all_of(verdicts) if None not in verdicts else None
+
+
+def may_match(found: Any, wanted: Any, *, by_subset: bool = False) -> bool:
+    """Whether masking, on either side, can explain how the two differ."""
+    if isinstance(found, dict) and isinstance(wanted, dict):
+        pairs = paired_keys([key for key in wanted if key not in found], [key for key in found if key not in wanted])
+        keys = {key: pairs.get(key, key) for key in wanted}
+        if not by_subset and len(found) != len(wanted):
+            return False
+        return all(k in found and may_match(found[k], wanted[key], by_subset=by_subset) for key, k in keys.items())
+    if isinstance(found, list) and isinstance(wanted, list):
+        matches = (may_match(one, other, by_subset=by_subset) for one, other in zip(found, wanted, strict=True))
+        return len(found) == len(wanted) and all(matches)
+    return found is not ABSENT and (plain_text(found) == plain_text(wanted) or may_be_equal(found, wanted))

@@ -1,0 +1,137 @@
+"""`--record`: a run's lines in a folder that is fit to be committed."""
+
+import os
+import re
+from functools import reduce
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from msgspec.structs import replace
+
+from pytest_klaus.differences import is_noisy_header
+from pytest_klaus.engine.generated import without_pieces
+from pytest_klaus.engine.secrets import Secrets
+from pytest_klaus.engine.sharing import without_credentials
+from pytest_klaus.history.entries import Entry
+from pytest_klaus.history.reader import Reader
+from pytest_klaus.history.runs import summarize
+from pytest_klaus.history.store import ERRORS, HISTORY
+from pytest_klaus.history.stored_run import StoredRun
+from pytest_klaus.history.writer import write_step
+from pytest_klaus.identity import FlowId
+from pytest_klaus.masked_values import types_in_doubt
+from pytest_klaus.records import StepRecord
+from pytest_klaus.replay.recordings import RecordedRun, Recording, lasting_run_id
+from pytest_klaus.runs import Run
+from pytest_klaus.values import dump_json, parse_line
+
+_MAX_NAME = 80
+
+
+class FolderWriter:
+    """Only the process that reports the run has one. It keeps the lines aside until the run has ended."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._aside = TemporaryDirectory(prefix="klaus-")
+        self._lost: OSError | None = None
+
+    def step_ended(self, record: StepRecord) -> None:
+        try:
+            write_step(Path(self._aside.name), record)
+        except OSError as error:
+            self._lost = error
+
+    def write(self, run: Run) -> int:
+        """Returns how many flows it recorded. Raises OSError."""
+        with self._aside:
+            if self._lost:
+                raise self._lost
+            reader = Reader(Path(self._aside.name))
+            entries = sorted((entry for file in reader.files for entry in reader.entries(file)), key=Entry.order)
+            recorded = RecordedRun(StoredRun(reduce(Run.joined, summarize(entries).values(), run), entries))
+            # A credential may be known for one only from a later line.
+            credentials = Secrets()
+            for entry in entries:
+                without_credentials(entry.record(), credentials)
+            by_flow: dict[FlowId, list[Recording]] = {}
+            for recording in filter(_is_worth_keeping, recorded.recordings):
+                by_flow.setdefault(recording.id, []).append(recording)
+            for flow, recordings in by_flow.items():
+                self._replace(flow, _lines(flow, recordings, credentials))
+            return len(by_flow)
+
+    def _replace(self, flow: FlowId, records: list[StepRecord]) -> None:
+        """Both files are written in full before either takes the place of the old one."""
+        drafts: dict[Path, Path | None] = {}
+        try:
+            for log in (HISTORY, ERRORS):
+                path = self._folder / log / _file_name(flow)
+                lines = [record for record in records if (record.status == "error") == (log == ERRORS)]
+                old = path.read_bytes() if path.exists() else b""
+                if not lines:
+                    drafts[path] = None
+                elif (content := _content(lines, old)) != old:
+                    path.parent.mkdir(parents=True, exist_ok=True)
+                    draft = drafts[path] = path.with_name(f".{path.name}.{os.getpid()}.tmp")
+                    draft.write_bytes(content)
+            for path, written in drafts.items():
+                os.replace(written, path) if written else path.unlink(missing_ok=True)
+        finally:
+            for left in filter(None, drafts.values()):
+                left.unlink(missing_ok=True)
+
+
+def _is_worth_keeping(recording: Recording) -> bool:
+    """A flow that was cut off leaves the earlier recording standing."""
+    outcome = recording.outcome
+    if outcome is None or recording.is_replaced or outcome.needed or outcome.unfinished:
+        return False
+    errors = (entry.record().error for entry in recording.entries.values() if entry.status == "error")
+    was_interrupted = "interrupted" in (outcome.problem or "") or any(str(e).startswith("interrupted") for e in errors)
+    return outcome.status != "incomplete" and not was_interrupted
+
+
+def _lines(flow: FlowId, recordings: list[Recording], credentials: Secrets) -> list[StepRecord]:
+    """The flows that it needed come along, so that recording another of their dependants leaves this one whole."""
+    return [
+        replace(_fit_to_share(entry.record(), credentials), run_id=lasting_run_id(flow, number), git=None)
+        for number, own in enumerate(recordings)
+        for recording in (*own.needed(), own)
+        for entry in recording.entries.values()
+    ]
+
+
+def _fit_to_share(record: StepRecord, credentials: Secrets) -> StepRecord:
+    shared = without_credentials(record, credentials)
+    if shared.generated:
+        shared.generated = without_pieces(shared.generated, credentials)
+    if record.response and shared.response and record.kind != "ws":
+        types = dict(types_in_doubt(record.response.body, shared.response.body))
+        shared.response.masked_types = (types | (shared.response.masked_types or {})) or None
+    return shared
+
+
+def _file_name(flow: FlowId) -> str:
+    """Readable, and by its end the flow's alone, also where a file system ignores case."""
+    parts = (os.path.splitext(flow.file or flow.name)[0], flow.iteration, flow.env)
+    words = re.findall(r"[A-Za-z0-9]+", " ".join(str(part) for part in parts if part))
+    return "-".join([*filter(None, ["-".join(words)[-_MAX_NAME:].strip("-")]), lasting_run_id(flow, 0)[:8]]) + ".jsonl"
+
+
+def _content(records: list[StepRecord], old: bytes) -> bytes:
+    """A line that differs only in what differs on every run stays as it was."""
+    kept = {_lasting(parse_line(line)): line.rstrip(b"\r") for line in old.split(b"\n")}
+    lines = (dump_json(record) for record in records)
+    return b"".join(kept.get(_lasting(parse_line(line)), line) + b"\n" for line in lines)
+
+
+def _lasting(line: Any) -> bytes:
+    if not isinstance(line, dict):
+        return b""
+    line = {key: value for key, value in line.items() if key not in ("startedAt", "durationMs")}
+    if isinstance(response := line.get("response"), dict) and isinstance(headers := response.get("headers"), dict):
+        steady = {name: "" if is_noisy_header(name) and name != "content-length" else v for name, v in headers.items()}
+        line["response"] = response | {"headers": steady}
+    return dump_json(line)

@@ -1,0 +1,167 @@
+"""The executions of flows that a run or a folder holds."""
+
+import os
+import uuid
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from functools import cache, cached_property, reduce
+from itertools import count, takewhile
+from pathlib import Path
+
+from pytest_klaus.errors import StepError, UsageError
+from pytest_klaus.history.entries import Entry
+from pytest_klaus.history.reader import Reader
+from pytest_klaus.history.run_log import logged_runs
+from pytest_klaus.history.runs import find_run, summarize
+from pytest_klaus.history.store import named_store, nearest_store
+from pytest_klaus.history.stored_run import StoredFlow, StoredRun
+from pytest_klaus.identity import FlowId, flow_fields
+from pytest_klaus.paths import from_os, to_os
+from pytest_klaus.records import StepRecord
+from pytest_klaus.runs import Run
+from pytest_klaus.values import compact
+
+
+def lasting_run_id(flow: FlowId, number: int) -> str:
+    """In a recorded folder, each execution is a run of its own, together with the flows that it needed."""
+    return str(uuid.uuid5(uuid.NAMESPACE_URL, compact(["klaus", *flow, number])))
+
+
+class Recording:
+    """One execution of a flow."""
+
+    def __init__(self, run: "RecordedRun", stored: StoredFlow, entries: Iterable[Entry]) -> None:
+        self.run = run
+        self.id = stored.execution.id
+        self.outcome = stored.execution.record
+        self.is_replaced = stored.execution.is_replaced
+        self.entries = {(entry.step, entry.loop): entry for entry in entries}
+        # How often it has been replayed.
+        self.uses = 0
+
+    @cached_property
+    def fingerprint(self) -> int:
+        """The same for the copies that a recorded folder has of a needed flow."""
+        return hash(tuple((entry.step, entry.started_at, entry.duration_ms) for entry in self.entries.values()))
+
+    def line(self, step: str, loop: int | None) -> StepRecord | None:
+        """Raises StepError."""
+        entry = self.entries.get((step, loop))
+        try:
+            return entry.record() if entry else None
+        except OSError as error:
+            raise StepError(f"cannot read the recording in {error.filename}: {error.strerror}") from None
+
+    def needed(self) -> list["Recording"]:
+        """The executions that served it, as far as the run log tells."""
+        if (outcome := self.outcome) is None:
+            return []
+        found = (self.run.by_number.get((outcome.part, outcome.worker, number)) for number in outcome.needs)
+        return [recording for recording in found if recording]
+
+
+class RecordedRun:
+    def __init__(self, stored: StoredRun) -> None:
+        self.recordings = [Recording(self, flow, steps) for flow in stored.flows for steps in _executions(flow)]
+        self.by_number = {(o.part, o.worker, o.execution): found for found in self.recordings if (o := found.outcome)}
+        self._by_flow: dict[FlowId, list[Recording]] = {}
+        for recording in self.recordings:
+            self._by_flow.setdefault(recording.id, []).append(recording)
+
+    def of(self, flow: FlowId) -> list[Recording]:
+        """Its last tries: first those as a test of its own, then those for other flows."""
+        every = self._by_flow.get(flow, [])
+        found = [recording for recording in every if not recording.is_replaced] or every
+        return sorted(found, key=lambda recording: bool(recording.outcome and recording.outcome.needed))
+
+
+def _executions(flow: StoredFlow) -> list[list[Entry]]:
+    """Latest first. Without a run log, only a step that comes again tells that the flow ran again."""
+    executions: dict[int, list[Entry]] = {}
+    seen: Counter[tuple[str, int | None]] = Counter()
+    for entry in reversed(flow.steps):
+        executions.setdefault(seen[entry.step, entry.loop], []).append(entry)
+        seen[entry.step, entry.loop] += 1
+    return [entries[::-1] for entries in executions.values()]
+
+
+class Source:
+    """What `--replay` names."""
+
+    def __init__(self, name: str, working_folder: Path) -> None:
+        """Raises UsageError."""
+        self._working_folder = working_folder
+        self._entries: dict[str, list[Entry]] = {}
+        self._runs: dict[str, RecordedRun] = {}
+        # For each flow, its latest line.
+        self._latest: dict[FlowId, Entry] = {}
+        self._logged_runs = cache(logged_runs)
+        is_folder = bool(name) and os.path.isdir(path := working_folder / name)
+        self._reader = Reader(named_store(path) if is_folder else nearest_store(working_folder))
+        try:
+            if is_folder:
+                self.title = f"the folder {from_os(name)}"
+                self._take(entry for file in self._reader.files for entry in self._reader.entries(file))
+            else:
+                stored = self._find_run(name)
+                self.title = f"the run {stored.run.run_id}"
+                self._runs[stored.run.run_id] = RecordedRun(stored)
+                self._take(stored.entries)
+        except OSError as error:
+            raise UsageError(f"cannot read {error.filename}: {error.strerror}") from None
+        self.damage = self._reader.damage()
+        if not self._latest:
+            raise UsageError("; ".join(filter(None, [f"{self.title} has no steps to replay", self.damage])))
+        self._by_name: dict[str, list[FlowId]] = {}
+        for flow in self._latest:
+            self._by_name.setdefault(flow.name, []).append(flow)
+
+    def _find_run(self, name: str) -> StoredRun:
+        try:
+            return find_run(self._reader, from_os(name))
+        except UsageError as error:
+            cause = str(error) if self._reader.all_files else f"there is no history in {self._reader.root}"
+            raise UsageError(f'"{from_os(name)}" is no folder, and {cause}') from None
+
+    def _take(self, entries: Iterable[Entry]) -> None:
+        latest: dict[tuple[object, ...], Entry] = {}
+        for entry in entries:
+            self._entries.setdefault(entry.run_id, []).append(entry)
+            if (known := latest.get(key := flow_fields(entry))) is None or entry.started_at >= known.started_at:
+                latest[key] = entry
+        self._latest = {FlowId._make(key): entry for key, entry in latest.items()}
+
+    def stored_id(self, flow: FlowId) -> FlowId | None:
+        """A line with no file, or with one that is not here, is matched by names where that is unambiguous."""
+        if flow in self._latest:
+            return flow
+        matches = [other for other in self._namesakes(flow) if other.env == flow.env or not (other.file or other.env)]
+        matches = [other for other in matches if (other.iteration, other.param) == (flow.iteration, flow.param)]
+        return matches[0] if len(matches) == 1 else None
+
+    def latest(self, flow: FlowId) -> list[Recording]:
+        """Several if it ran more than once in its latest run."""
+        lasting = takewhile(self._entries.__contains__, (lasting_run_id(flow, number) for number in count()))
+        runs = list(lasting) or [self._latest[flow].run_id]
+        return [recording for run_id in runs for recording in self._run(run_id).of(flow)]
+
+    def why_none(self, flow: FlowId) -> str:
+        words, namesakes = f'{self.title} has no recording of the flow "{flow.title}"', list(self._namesakes(flow))
+        if envs := sorted({other.env or "" for other in namesakes if other.title == flow.title} - {flow.env or ""}):
+            remedy = f"it was recorded with --env {' or '.join(envs)}" if all(envs) else "it was recorded with none"
+            return f"{words} {f'in the environment {flow.env}' if flow.env else 'without an environment'}; {remedy}"
+        others = sorted(f'"{other.title}" ({other.file})' for other in namesakes)
+        return f"{words}; it has {', '.join(others[:3])}" if others else words
+
+    def _namesakes(self, flow: FlowId) -> Iterator[FlowId]:
+        for other in self._by_name.get(flow.name, ()):
+            if other.file in (None, flow.file) or not os.path.exists(self._working_folder / to_os(other.file or "")):
+                yield other
+
+    def _run(self, run_id: str) -> RecordedRun:
+        if run_id not in self._runs:
+            entries = sorted(self._entries[run_id], key=Entry.order)
+            logs = (self._logged_runs(self._reader, file) for file in self._reader.all_files if file.is_run_log)
+            parts = [*summarize(entries).values(), *(runs[run_id] for runs in logs if run_id in runs)]
+            self._runs[run_id] = RecordedRun(StoredRun(reduce(Run.joined, parts), entries))
+        return self._runs[run_id]

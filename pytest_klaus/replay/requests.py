@@ -1,0 +1,92 @@
+"""Whether a request is still the recorded one, as far as masking lets that be told."""
+
+import re
+from collections.abc import Iterator
+from itertools import islice, zip_longest
+from typing import Any
+from urllib.parse import parse_qsl, quote
+
+from pytest_klaus.language.matching import brief
+from pytest_klaus.masked_values import is_masked, may_be_equal, may_start_alike, paired_keys, parse_masked_json
+from pytest_klaus.records import MASK, RecordedRequest
+from pytest_klaus.replay.doubts import has_mask
+from pytest_klaus.size_limits import as_cut, cut_of
+from pytest_klaus.urls import URL, as_sent, sent_target
+from pytest_klaus.values import ABSENT, json_equal, member_path, parse_json
+
+_SHOWN = 5
+# Stands for any origin, so that a mask at a URL's start has something to hide.
+_ORIGIN = "origin:"
+_ANY_ORIGIN = "http://origin/"
+_MASKS = re.compile(rf"(?:{re.escape(MASK)}|{quote(MASK)})+")
+
+
+def changes(recorded: RecordedRequest, now: RecordedRequest) -> list[str]:
+    """In words. Empty if there are none."""
+    found = list(islice(_changes(recorded, now), _SHOWN + 1))
+    return [*found[:_SHOWN], "and more"] if len(found) > _SHOWN else found
+
+
+def _changes(recorded: RecordedRequest, now: RecordedRequest) -> Iterator[str]:
+    yield from _of_values("method", recorded.method.upper(), now.method)
+    if recorded.url != now.url and MASK not in (recorded.url, now.url):
+        (old_path, old_query), (path, query) = _target(recorded.url), _target(now.url)
+        if not _is_same(old_path, path):
+            yield _words("path", old_path.removeprefix(_ORIGIN), path.removeprefix(_ORIGIN))
+        # A mask at the end of a path may hide a query.
+        if not ((old_path.endswith(MASK) and not old_query) or (path.endswith(MASK) and not query)) or old_path == path:
+            yield from _of_values("query", old_query, query)
+    if cut := cut_of(recorded, "body"):
+        ours = as_cut(now.body if now.body is not ABSENT else "")
+        is_masked_anywhere = MASK in cut.start or has_mask(now.body)
+        is_same = ours.size == cut.size and cut.sha256 in (None, ours.sha256)
+        if not may_start_alike(cut.start, ours.start) or not (is_same or is_masked_anywhere):
+            yield f"body: it is not the one of {cut.size:,} bytes, of which history kept only the start"
+    elif recorded.binary is None:
+        yield from _of_values("body", recorded.body, now.body)
+
+
+def _target(url: str) -> tuple[str, dict[str, Any]]:
+    if parts := URL.match(url):
+        target = f"{_ORIGIN}/{sent_target(parts).removeprefix('/')}"
+    else:
+        # Its origin is masked.
+        target = as_sent(_ANY_ORIGIN + url).removeprefix(_ANY_ORIGIN)
+    path, _, query = target.partition("?")
+    fields: dict[str, list[str]] = {}
+    for name, value in parse_qsl(query, keep_blank_values=True, errors="backslashreplace"):
+        fields.setdefault(name, []).append(value)
+    return _MASKS.sub(MASK, path), {name: values[0] if len(values) == 1 else values for name, values in fields.items()}
+
+
+def _of_values(place: str, old: Any, new: Any) -> Iterator[str]:
+    if isinstance(old, dict) and isinstance(new, dict):
+        pairs = paired_keys([key for key in old if key not in new], [key for key in new if key not in old])
+        for key in [*old, *(key for key in new if key not in old and key not in pairs.values())]:
+            yield from _of_values(member_path(place, key), old.get(key, ABSENT), new.get(pairs.get(key, key), ABSENT))
+    elif isinstance(old, list) and isinstance(new, list):
+        for index, pair in enumerate(zip_longest(old, new, fillvalue=ABSENT)):
+            yield from _of_values(member_path(place, index), *pair)
+    elif not _is_same(old, new):
+        # Hiding a credential in JSON text also takes out its blanks.
+        inner = [_json_in(side) for side in (old, new)] if is_masked(old) else [ABSENT]
+        yield from [_words(place, old, new)] if any(side is ABSENT for side in inner) else _of_values(place, *inner)
+
+
+def _json_in(text: Any) -> Any:
+    if not isinstance(text, str):
+        return ABSENT
+    value = parse_masked_json(text)[0] if MASK in text else parse_json(text)
+    return value if isinstance(value, dict | list) else ABSENT
+
+
+def _is_same(old: Any, new: Any) -> bool:
+    if old is ABSENT or new is ABSENT:
+        return old is new
+    if json_equal(old, new) or MASK in (old, new):
+        return True
+    return may_be_equal(*(_MASKS.sub(MASK, side) if isinstance(side, str) else side for side in (old, new)))
+
+
+def _words(place: str, old: Any, new: Any) -> str:
+    return f"{place}: recorded {brief(old)}, now {brief(new)}"

@@ -1,0 +1,183 @@
+"""A response made again from its line. Whatever history did not keep is an error for those who ask for it."""
+
+import json
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from functools import cached_property
+from typing import Any, SupportsIndex
+
+import msgspec
+
+from pytest_klaus.errors import StepError
+from pytest_klaus.records import MASK, Binary, RecordedResponse, StepRecord
+from pytest_klaus.size_limits import cut_of
+from pytest_klaus.transport.messages import Response
+from pytest_klaus.values import ABSENT, as_text, compact, json_equal, parse_json
+
+_NEXT_COOKIE = re.compile(r", (?=[^;,=\s]+=)")
+_TOKEN = re.compile(r'"(?:[^"\\]++|\\.)*+"|[,:]')
+_BEYOND_ASCII = re.compile(r"[^\0-\x7f]+")
+_WHOLE_TEXT = ("bodyText.equals", "bodyText.contains", "bodyText.regex", "bodyText.oneOf", "bodyText.not")
+_NO_TEXT = "history keeps the value of a JSON body, and its text cannot be told from that; check it by path"
+
+
+def shortened(what: str, size: int) -> str:
+    return f"history kept only the start of {what} ({size:,} bytes, over history.maxBodyBytes)"
+
+
+class PartlyKept(dict[str, Any]):
+    """`response` as `assert.that` sees it, and why each of its other members is not there."""
+
+    def __init__(self, members: dict[str, Any], missing: dict[str, str]) -> None:
+        super().__init__(members)
+        self.missing = missing
+
+    def as_needed_for(self, names: Iterable[str | int]) -> dict[str, Any]:
+        """No names means all. Raises StepError."""
+        for name in names or self.missing:
+            if name in self.missing:
+                raise StepError(f"response.{name}: {self.missing[str(name)]}")
+        return dict(self)
+
+
+class Items(list[str]):
+    """Events or messages, of which some were too large for history. `lost` has why, by index."""
+
+    def __init__(self, items: Iterable[str], lost: dict[int, str]) -> None:
+        super().__init__(items)
+        self._lost = lost
+
+    def __getitem__(self, index: Any) -> Any:
+        if isinstance(index, SupportsIndex) and index in self._lost:
+            raise StepError(self._lost[int(index)])
+        return super().__getitem__(index)
+
+    def __iter__(self) -> Iterator[str]:
+        return map(self.__getitem__, range(len(self)))
+
+
+class LostItems(list[str]):
+    """Not even their number is known."""
+
+    def __init__(self, why: str) -> None:
+        super().__init__()
+        self._why = why
+
+    def __len__(self) -> int:
+        raise StepError(self._why)
+
+    def __iter__(self) -> Iterator[str]:
+        raise StepError(self._why)
+
+
+class ReplayedResponse(Response):
+    def __init__(self, line: StepRecord, recorded: RecordedResponse) -> None:
+        super().__init__(recorded.status, {name.lower(): as_text(value) for name, value in recorded.headers.items()})
+        self._line, self._recorded = line, recorded
+        for name, value in self.headers.items():
+            wire = value if value.isascii() else value.encode("utf-8", "replace").decode("latin-1")
+            self.header_values[name] = _NEXT_COOKIE.split(wire) if name == "set-cookie" else [wire]
+        self.set_cookies = self.header_values.get("set-cookie", [])
+        self.redirects = line.redirects or []
+        self._body = recorded.body if recorded.text is None else recorded.text
+        # Why the body is not there, if there was one.
+        self.lost: str | None = None
+        if cut := cut_of(recorded, "body") or cut_of(recorded, "text"):
+            self.lost = shortened("the body", cut.size)
+        elif recorded.binary:
+            self.lost = f"history does not keep a binary body ({recorded.binary.size:,} bytes)"
+        if line.kind != "ws" and (self.lost or self._body is not ABSENT):
+            is_text = isinstance(self._body, str) and not self.claims_json
+            self.content = self._encoded(self._body) if is_text else b""
+
+    @cached_property
+    def _size(self) -> int | None:
+        length = self.headers.get("content-length", "")
+        is_as_sent = "content-encoding" not in self.headers and length.isdecimal() and len(length) < 20
+        return int(length) if is_as_sent else None
+
+    @cached_property
+    def _is_parsed(self) -> bool:
+        """A text in place of a JSON body is either a JSON string, or all that came."""
+        if not isinstance(body := self._body, str):
+            return True
+        if self._recorded.text is not None or not self.claims_json or not body:
+            return False
+        if self._size is not None and MASK not in body:
+            return self._size != len(self._encoded(body))
+        return not body.lstrip().startswith(("{", "[", "<"))
+
+    @cached_property
+    def json(self) -> Any:
+        if self.lost:
+            raise StepError(self.lost)
+        if self._is_parsed:
+            return self._body
+        return parse_json(self._body) if self.claims_json and self._recorded.text is not None else ABSENT
+
+    @cached_property
+    def texts(self) -> list[str]:
+        """Each text that the body may have had. Raises StepError if none is known."""
+        if self.lost:
+            raise StepError(self.lost)
+        if not self._is_parsed:
+            return [self._body]
+        seen = (result.actual for result in self._line.assertions if result.kind in _WHOLE_TEXT)
+        for text in seen:
+            if isinstance(text, str) and json_equal(parse_json(text), self._body):
+                return [text]
+        texts = [text for text in self.layouts() if len(self._encoded(text)) == self._size and MASK not in text]
+        if not texts:
+            raise StepError(_NO_TEXT)
+        return texts
+
+    @cached_property
+    def text(self) -> str:
+        return self.texts[0]
+
+    def decoded(self, charset: str) -> str:
+        if "\ufffd" in self.text:
+            raise StepError("history keeps the body as text, and some of its bytes were not of that text's encoding")
+        return self.text
+
+    @property
+    def charset(self) -> str | None:
+        """That of `content`, whatever a document declares in itself."""
+        return super().charset or "utf-8"
+
+    def fingerprint(self) -> Binary:
+        if self._recorded.binary:
+            return self._recorded.binary
+        content = self._encoded(self.only_text())
+        if MASK in self.text or "\ufffd" in self.text or self._size not in (None, len(content)):
+            raise StepError("history does not keep the bytes of this body")
+        return Response(content=content).fingerprint()
+
+    def layouts(self) -> list[str]:
+        """Of a JSON body, whatever their lengths."""
+        return _layouts(self._body) if self._is_parsed and self._body is not ABSENT else []
+
+    def only_text(self) -> str:
+        if len(self.texts) > 1:
+            raise StepError(_NO_TEXT)
+        return self.text
+
+    def size(self) -> int:
+        return self._size if self._size and self._body != "" else self.fingerprint().size
+
+    def _encoded(self, text: str) -> bytes:
+        try:
+            return text.encode(self.charset or "utf-8", "replace")
+        except (LookupError, UnicodeError):
+            return text.encode("utf-8", "replace")
+
+
+def _layouts(value: Any) -> list[str]:
+    """As the usual libraries write JSON."""
+    tight = compact(value)
+    texts = [tight, _TOKEN.sub(lambda token: token[0] if token[0][0] == '"' else f"{token[0]} ", tight)]
+    with suppress(ValueError, RecursionError):
+        texts += [msgspec.json.format(tight, indent=indent) for indent in (2, 4)]
+    texts += [_BEYOND_ASCII.sub(lambda run: json.dumps(run[0])[1:-1], text) for text in texts]
+    return list(dict.fromkeys(text + ending for text in texts for ending in ("", "\n")))

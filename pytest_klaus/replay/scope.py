@@ -1,0 +1,181 @@
+"""Templates in a replay, where a value may be known only as `***`. Whatever is made from one is `***` too."""
+
+import copy
+import re
+from collections.abc import Callable
+from typing import Any, TypeVar
+from urllib.parse import quote
+
+from pytest_klaus.engine.fixture_values import reach
+from pytest_klaus.engine.scope import Judgement, Scope
+from pytest_klaus.engine.variables import Path
+from pytest_klaus.errors import StepError
+from pytest_klaus.language.condition import Condition
+from pytest_klaus.language.number_settings import NumberTemplate
+from pytest_klaus.language.template import OS_PREFIX, Placeholder
+from pytest_klaus.masked_values import is_masked, may_be_equal
+from pytest_klaus.records import MASK
+from pytest_klaus.replay.cue import Cue
+from pytest_klaus.replay.doubts import has_mask
+from pytest_klaus.replay.responses import PartlyKept
+from pytest_klaus.values import ABSENT, dump_json
+
+T = TypeVar("T")
+
+_OS_VARIABLE = re.compile(r"env\.[\w.-]+")
+# They come from an app in this process, which a replay does not set up, or from wherever the run was recorded.
+_ORIGINS = ("baseUrl", "wsUrl")
+_ASKS_IF_THERE = r"\s*(?:[=!]=\s*(?:null|[Nn]one)|is\s+(?:not\s+)?(?:defined|undefined|none))\b"
+# Limits that only stop an exchange or a loop. The recording is within them, whatever they were.
+_LIMITS = frozenset({"timeoutMs", "maxDurationMs", "maxResponseBytes", "maxRedirects", "maxEvents", "maxMessages"})
+_LIMITS |= {"maxLoops", "count", "intervalMs"}
+_NO_LIMIT = 2**31 - 1
+
+
+class _Needed(Exception):
+    """A masked text cannot be left out of a value without changing its shape."""
+
+
+class ReplayScope(Scope):
+    # While an expression is evaluated: what it has read, or for its second evaluation, what it is to read.
+    _reads: dict[Path, tuple[Any, Path]] | None = None
+    _is_rereading = False
+
+    @property
+    def _cue(self) -> Cue | None:
+        return self.generated if isinstance(self.generated, Cue) else None
+
+    def _os_text(self, name: str) -> str | None:
+        text = super()._os_text(name)
+        return MASK if text is None and _OS_VARIABLE.fullmatch(name) else text
+
+    def learn(self, name: str, value: Any) -> None:
+        if value != MASK:
+            super().learn(name, value)
+
+    def find(self, name: str) -> Any:
+        value = super().find(name)
+        if value is ABSENT and self._is_unknown(name):
+            value = MASK
+        if is_masked(value) and self._cue:
+            self._cue.masks_read += 1
+        return value
+
+    def _is_unknown(self, name: str) -> bool:
+        """Also a member of a value that is all `***`."""
+        root = name.partition(".")[0]
+        return name in _ORIGINS or (root != name and self.function(root) == MASK)
+
+    def function(self, name: str) -> Any:
+        # The user's code is not called twice.
+        return ABSENT if self._is_rereading else super().function(name)
+
+    def read(self, path: Path) -> tuple[Any, Path]:
+        if self._is_rereading and self._reads is not None:
+            return self._reads.get(path, (ABSENT, path[1:]))
+        value, rest = super().read(path)
+        if value is ABSENT and path[0] in _ORIGINS:
+            value = MASK
+        if isinstance(value, PartlyKept):
+            value = value.as_needed_for(rest[:1])
+        if value == MASK and path[0] != "response":
+            rest = ()
+        while rest and type(value) in (dict, list) and (inner := _member(value, rest[0])) is not ABSENT:
+            value, rest = inner, rest[1:]
+        if rest and isinstance(value, dict) and rest[0] in value:
+            value, rest = value[rest[0]], rest[1:]
+        if self._reads is not None:
+            self._reads[path] = value, rest
+        return value, rest
+
+    def typed(self, written: Any) -> Any:
+        value, cue = super().typed(written), self._cue
+        if value == MASK and cue and cue.step and cue.recordings and written is cue.step.for_each:
+            return [MASK] * max(cue.recorded_passes, cue.line is None or cue.line.status != "skipped")
+        return value
+
+    def number_text(self, template: NumberTemplate) -> str:
+        text = self.text(template.text)
+        if MASK not in text:
+            return text
+        if template.key.strip('"') not in _LIMITS:
+            raise StepError(f"{template.key} is {template.text}, which a replay knows only as {MASK}; set it")
+        return str(template.kind.most or _NO_LIMIT)
+
+    def compares(self, written: str, found: str, condition: Condition) -> bool:
+        if self._cue and may_be_equal(found, condition.literal):
+            return self._cue.undecided(written)
+        return super().compares(written, found, condition)
+
+    def judge(self, condition: str) -> Judgement:
+        judgement, is_sure = self._tried(lambda scope: Scope.judge(scope, condition), condition)
+        if judgement is not None and is_sure:
+            return judgement
+        assert self._cue is not None
+        return Judgement(self._cue.undecided(condition), {})
+
+    def _evaluated(self, placeholder: Placeholder) -> tuple[Any, bool]:
+        """A result that still has a mask in it shows by itself what is unknown."""
+        result, is_sure = self._tried(lambda scope: Scope._evaluated(scope, placeholder), placeholder.expression)
+        if result is not None and is_sure:
+            return result
+        if self._cue:
+            self._cue.masks_read += 1
+        return result if result and has_mask(result[0]) else (MASK, False)
+
+    def _filtered(self, placeholder: Placeholder) -> Any:
+        keys = {entry.key for entry in placeholder.filters} - {"typed"}
+        if not keys:
+            return super()._filtered(placeholder)
+        value, is_sure = self._tried(lambda scope: Scope._filtered(scope, placeholder), "")
+        if is_sure and not has_mask(self.function(placeholder.name) if placeholder.name in self.captures else ""):
+            return value
+        return str(value).replace(quote(MASK), MASK) if keys == {"urlencode"} else MASK
+
+    def _tried(self, evaluate: Callable[[Scope], T], text: str) -> tuple[T | None, bool]:
+        """The result, and whether it owes nothing to a mask: it is the same without the masked members."""
+        watched, cue = copy.copy(self), self._cue
+        reads = watched._reads = {}
+        before = cue.masks_read if cue else 0
+        error = result = None
+        try:
+            result = evaluate(watched)
+        except StepError as raised:
+            error = raised
+        masked = {path for path, (value, _) in reads.items() if has_mask(value) and not _only_asks_for(path, text)}
+        try:
+            if not reads and cue and cue.masks_read > before:
+                raise _Needed
+            reads |= {path: (_without_masks(reads[path][0]), reads[path][1]) for path in masked}
+        except _Needed:
+            return result, False
+        if error:
+            raise error
+        if not masked:
+            return result, True
+        watched._is_rereading = True
+        try:
+            return result, dump_json(evaluate(watched)) == dump_json(result)
+        except StepError:
+            return result, False
+
+
+def _member(holder: Any, key: str | int) -> Any:
+    if isinstance(holder, list):
+        return holder[key] if isinstance(key, int) and -len(holder) <= key < len(holder) else ABSENT
+    return reach(holder, [str(key)])
+
+
+def _only_asks_for(path: Path, expression: str) -> bool:
+    """As `token != null` does, to which a mask is as good as the value."""
+    name = ".".join(map(str, path))
+    rest, times = re.subn(rf"(?<![\w.]){re.escape(name)}{_ASKS_IF_THERE}", "", expression)
+    return times > 0 and str(path[-1]) not in rest and not name.startswith(OS_PREFIX)
+
+
+def _without_masks(value: Any) -> Any:
+    if is_masked(value) or (isinstance(value, dict) and any(map(is_masked, value))):
+        raise _Needed
+    if isinstance(value, dict):
+        return {key: _without_masks(member) for key, member in value.items() if not is_masked(member)}
+    return list(map(_without_masks, value)) if isinstance(value, list) else value
