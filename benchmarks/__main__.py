@@ -2,7 +2,7 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from benchmarks import apps, flows, history, large, masking, reports
+from benchmarks import apps, flows, history, large, masking, replay, reports
 from benchmarks.measuring import Stopwatch
 
 SUITES = {
@@ -17,6 +17,7 @@ SUITES = {
     "tags": flows.many_tags,
     "loop": flows.long_loop,
     "large": large.responses,
+    "replay": replay.against_the_run,
     "reports": reports.over_history,
 }
 

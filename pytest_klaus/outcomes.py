@@ -49,10 +49,18 @@ class FlowOutcome(Struct):
         return self.record.problem or self.record.reason or ""
 
 
+class Replayed(Struct, rename="camel"):
+    """`source` is in words: the run, or the folder."""
+
+    source: str
+    not_checked: int = 0
+
+
 class RunOutcome(NamedTuple):
     run: Run
     # The outcome of each of `run.flows`, in pytest's order.
     flows: list[FlowOutcome]
+    replay: Replayed | None = None
 
 
 def never_ran(messages: list[str]) -> RunOutcome:

@@ -26,7 +26,7 @@ _EXIT_CODES = {
     "incomplete": Exit.RUNTIME_ERROR,
 }
 _FLAGS = ("show", "no_history", "allow_protected", "update_snapshots", "openapi_strict")
-_PASSED_ON = ("until", "env", "env_file", "data", "jobs", "openapi_coverage_min")
+_PASSED_ON = ("replay", "record", "until", "env", "env_file", "data", "jobs", "openapi_coverage_min")
 
 
 class _WithPytestArguments(click.Command):
@@ -47,6 +47,8 @@ class _WithPytestArguments(click.Command):
 @click.option("--jobs", metavar="N", type=click.IntRange(1), help="Run up to N flows at once.")
 @click.option("--no-history", is_flag=True, help="Write nothing under .klaus/.")
 @click.option("--allow-protected", is_flag=True, help="Run against a protected environment.")
+@click.option("--replay", metavar="RUN|DIR", help="Answer each step from a run or a folder, and send nothing.")
+@click.option("--record", metavar="DIR", help="Keep the run in this folder, for replaying and committing.")
 @click.option("--show", is_flag=True, help="Print each step's exchange and captures, masked.")
 @click.option("--until", metavar="STEP", help="Skip the steps after this one, except cleanup.")
 @click.option("-u", "--update-snapshots", is_flag=True, help="Accept the present responses as snapshots.")

@@ -43,7 +43,16 @@ class FlowFile(pytest.Module):
         items = list(self._items())
         for item in items:
             item.stash[FLOW_TEST].tests_in_file = len(items)
+            if self.flow_session.is_replay:
+                self._spare_fixtures(item)
         return items
+
+    def _spare_fixtures(self, item: "FlowItem") -> None:
+        """The app and what is called keep their parameters, which name the test, but are not set up."""
+        test = item.stash[FLOW_TEST]
+        test.requested = self.flow_session.fixtures_of(test.case)
+        lean = FlowItem.from_parent(self, name=item.name, callobj=function_using([*test.requested, "klaus_vars"]))
+        item.fixturenames = lean.fixturenames
 
     def _items(self) -> Iterator["FlowItem"]:
         apps = self.flow_session.app_fixtures
@@ -117,6 +126,8 @@ class FlowItem(pytest.Function):
         __tracebackhide__ = True
         self._flow_session.begin(self._test)
         super().setup()
+        if self._flow_session.is_replay:
+            self.funcargs["klaus_app"] = {}
         self._flow_session.app_fixtures.apps(self.funcargs["klaus_app"])
 
     def runtest(self) -> None:

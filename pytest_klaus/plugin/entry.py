@@ -43,6 +43,10 @@ def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line("markers", "klaus: a YAML API flow")
     if config.option.klaus_env and config.option.klaus_env_file:
         raise pytest.UsageError("--klaus-env and --klaus-env-file cannot be used together")
+    if config.option.klaus_replay is not None or config.option.klaus_record is not None:
+        from pytest_klaus.plugin.replaying import check_options
+
+        check_options(config)
     if hasattr(config, "workerinput"):
         from pytest_klaus.plugin import workers
 

@@ -8,9 +8,9 @@ from msgspec.structs import replace
 
 from pytest_klaus.history.run_log import PartWriter
 from pytest_klaus.history.writer import write_step
-from pytest_klaus.identity import flow_id
+from pytest_klaus.identity import StepId, flow_id, step_id
 from pytest_klaus.openapi_records import OpenApiUse
-from pytest_klaus.outcomes import FlowOutcome, RunOutcome
+from pytest_klaus.outcomes import FlowOutcome, Replayed, RunOutcome
 from pytest_klaus.plugin import events
 from pytest_klaus.plugin.step_printer import StepPrinter
 from pytest_klaus.records import VERSION, Status
@@ -21,7 +21,7 @@ from pytest_klaus.runs import Part, Run
 class LiveRun:
     """`root` is None if nothing is to be written. Calls must come one at a time."""
 
-    def __init__(self, run_id: str, root: Path | None, started_at: datetime) -> None:
+    def __init__(self, run_id: str, root: Path | None, started_at: datetime, replay_of: str | None = None) -> None:
         self.run_id = run_id
         # What went wrong outside the flows, by cause.
         self.problems: dict[str, str] = {}
@@ -33,6 +33,8 @@ class LiveRun:
         # By worker and key: the outcome of a flow that has begun, should it never end.
         self.under_way: dict[tuple[str | None, str], FlowOutcome] = {}
         self._root = root
+        self._replay_of = replay_of
+        self._not_checked: dict[StepId, int] = {}
         self._openapi: OpenApiUse | None = None
         self._document_problems: list[RunProblem] = []
         self._part = Part(os.urandom(8).hex(), started_at.replace(microsecond=started_at.microsecond // 1000 * 1000))
@@ -65,6 +67,8 @@ class LiveRun:
         self.is_on_record = self._writer is not None and not self.write_error
 
     def step_ended(self, step: events.StepEnded) -> None:
+        if step.record.not_checked:
+            self._not_checked[step_id(step.record)] = len(step.record.not_checked)
         if self._root and step.keeps_history:
             try:
                 write_step(self._root, step.record)
@@ -104,7 +108,8 @@ class LiveRun:
         part.end.status = run.status
         by_record = {id(outcome.record): outcome for outcome in self.outcomes}
         flows = [by_record[id(flow.record)] for flow in run.flows]
-        return RunOutcome(run, sorted(flows, key=lambda flow: flow.position))
+        replay = Replayed(self._replay_of, sum(self._not_checked.values())) if self._replay_of else None
+        return RunOutcome(run, sorted(flows, key=lambda flow: flow.position), replay)
 
     def close(self) -> None:
         """After `conclude`."""

@@ -41,6 +41,8 @@ def add_options(parser: pytest.Parser) -> None:
     add("--klaus-run-id", metavar="ID", help="Join the run with this id, which may be any text (also KLAUS_RUN_ID)")
     add("--klaus-jobs", metavar="N", type=_jobs, help="Run up to N flows at once in this process")
     add("--klaus-update-snapshots", action="store_true", help="Accept the present responses as snapshots")
+    add("--klaus-replay", metavar="RUN|DIR", help="Answer each step from a run or a folder, and send nothing")
+    add("--klaus-record", metavar="DIR", help="Keep the run in this folder, for replaying and committing")
     add("--klaus-show", action="store_true", help="Print each step's exchange and captures, masked")
     add("--klaus-until", metavar="STEP", help="Skip the steps after this one, except cleanup")
     add("--klaus-openapi", metavar="FILE|URL", action="append", default=[], help="Check responses against OpenAPI")

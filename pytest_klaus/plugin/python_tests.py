@@ -59,7 +59,8 @@ class PythonTests:
             cases = self._flows.catalog.called(file)
         except DefinitionError as error:
             return self._not_loaded(request, file or candidates[-1], error)
-        apps = self._flows.app_fixtures.apps(self.shared_fixture(request, "klaus_app", {}))
+        app = {} if self._flows.is_replay else self.shared_fixture(request, "klaus_app", {})
+        apps = self._flows.app_fixtures.apps(app)
         result, failures = FlowResult({}, []), []
         for case in cases:
             records: list[StepRecord] = []
@@ -81,7 +82,7 @@ class PythonTests:
 
     def _test(self, request: pytest.FixtureRequest, case: Case) -> FlowTest:
         key, param = self._identify(request, case.flow.path, case)
-        return FlowTest(case, case.fixture_names, param, key=key, position=len(self._session.items))
+        return FlowTest(case, self._flows.fixtures_of(case), param, key=key, position=len(self._session.items))
 
     def _identify(
         self, request: pytest.FixtureRequest, path: Path, case: Case | None

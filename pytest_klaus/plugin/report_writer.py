@@ -12,6 +12,7 @@ from pytest_klaus.history.writer import write_step
 from pytest_klaus.outcomes import RunOutcome, never_ran
 from pytest_klaus.records import StepRecord
 from pytest_klaus.render.reports import junit_report, tap_report
+from pytest_klaus.render.summary import replay_line
 
 Reports = Sequence[tuple[str, Path]]
 
@@ -75,7 +76,8 @@ class ReportWriter:
         steps = Reader(Path(self._steps.name))
         entries = sorted((entry for file in steps.files for entry in steps.entries(file)), key=Entry.order)
         stored = StoredRun(reduce(Run.joined, summarize(entries).values(), outcome.run), entries)
-        return "".join(run_page(Reader(self._folder / FOLDER), stored, stored.flows)).encode()
+        note = replay_line(outcome.replay) if outcome.replay else ""
+        return "".join(run_page(Reader(self._folder / FOLDER), stored, stored.flows, note)).encode()
 
 
 def replace_reports(reports: Reports, messages: list[str]) -> list[str]:

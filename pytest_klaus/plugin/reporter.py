@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from pytest_klaus.plugin.live_run import LiveRun
     from pytest_klaus.plugin.report_writer import ReportWriter
     from pytest_klaus.records import StepRecord
+    from pytest_klaus.replay.folder import FolderWriter
 
 REPORTER = pytest.StashKey["Reporter"]()
 
@@ -69,7 +70,12 @@ class Reporter:
             from pytest_klaus.plugin.live_run import LiveRun
 
             root = None if self._config.option.klaus_no_history else self._config.invocation_params.dir / FOLDER
-            self._live_run = LiveRun(self._run_id, root, self._started_at)
+            replay_of = None
+            if self._config.option.klaus_replay is not None:
+                from pytest_klaus.plugin.replaying import source_of
+
+                root, replay_of = None, source_of(self._config).title
+            self._live_run = LiveRun(self._run_id, root, self._started_at, replay_of)
         return self._live_run
 
     @cached_property
@@ -77,6 +83,13 @@ class Reporter:
         from pytest_klaus.plugin.report_writer import ReportWriter
 
         return ReportWriter(self._reports, self._config.invocation_params.dir)
+
+    @cached_property
+    def _recorder(self) -> "FolderWriter":
+        from pytest_klaus.plugin.replaying import record_folder
+        from pytest_klaus.replay.folder import FolderWriter
+
+        return FolderWriter(record_folder(self._config))
 
     @property
     def is_a_run(self) -> bool:
@@ -105,6 +118,8 @@ class Reporter:
                     self._live.step_ended(event)
                     if self._reports:
                         self._report_writer.step_ended(event.record)
+                    if self._config.option.klaus_record is not None:
+                        self._recorder.step_ended(event.record)
                     return self._call_hook(event.record)
                 case events.StepShown():
                     self._live.printer.add(event.flow, event.text)
@@ -142,12 +157,13 @@ class Reporter:
             self.print_steps(terminal.write_line if terminal else print)
 
     def summary_lines(self) -> list[str]:
-        from pytest_klaus.render.summary import summary_lines
+        from pytest_klaus.render.summary import replay_line, summary_lines
 
         assert self.outcome is not None
         errors = " --errors" if "error" in self._live.statuses_written else ""
         command = f"klaus history show {self._run_id}{errors}" if self._live.is_on_record else ""
-        return summary_lines(self.outcome.run, command, self.notes)
+        replay = [replay_line(self.outcome.replay)] if self.outcome.replay else []
+        return summary_lines(self.outcome.run, command, [*replay, *self.notes])
 
     def _note_app(self, base_url: str, *, was_asked: bool) -> None:
         from pytest_klaus.render.summary import unused_app_line
@@ -226,6 +242,8 @@ class Reporter:
         if code == pytest.ExitCode.INTERNAL_ERROR:
             live.problems["pytest"] = "pytest ended with an internal error, such as a hook that raised"
         self._write_snapshots()
+        if self._config.option.klaus_record is not None and self.has_flows:
+            self._write_recording()
         self.outcome = live.conclude()
         if self.outcome.run.status not in NOT_GREEN and (why := self._other_failure(code)):
             live.problems["pytest"] = why
@@ -250,6 +268,18 @@ class Reporter:
             notes, problems = write_snapshots(self._live.conclude().flows, folder, self._whole_files)
             self.notes |= dict.fromkeys(notes)
             self._live.problems |= {problem: problem for problem in problems}
+
+    def _write_recording(self) -> None:
+        from pytest_klaus.paths import from_os
+        from pytest_klaus.values import counted
+
+        folder = from_os(self._config.option.klaus_record)
+        try:
+            self.notes[f"{counted(self._recorder.write(self._live.conclude().run), 'flow')} recorded in {folder}"] = (
+                None
+            )
+        except OSError as error:
+            self._live.problems["record"] = f"cannot write the recording in {folder}: {error.strerror}"
 
     def _other_failure(self, code: int) -> str | None:
         """A failing Python test is none of the run's business, but `klaus run` has no such tests."""

@@ -82,6 +82,11 @@ class FlowSession:
         self._folders_checked: set[Path] = set()
         self._has_started = False
         self._listeners: dict[Case, Callable[[StepRecord], None]] = {}
+        self.is_replay: bool = options.klaus_replay is not None
+        if self.is_replay:
+            from pytest_klaus.plugin.replaying import replay_for
+
+            self._engine.replay = replay_for(config, self.warn)
 
     @classmethod
     def of(cls, session: pytest.Session, run_id: str) -> "FlowSession":
@@ -116,6 +121,13 @@ class FlowSession:
         for case in cases:
             self._engine.admit(case)
         return cases
+
+    def fixtures_of(self, case: Case) -> list[str]:
+        """A replay makes no `call`, so it needs only those that are variables."""
+        if not self.is_replay:
+            return case.fixture_names
+        flows = (flow for member in case.with_needs() for flow in member.flow.with_inner)
+        return list(dict.fromkeys(name for flow in flows for name in flow.written.fixtures))
 
     def could_not_load(self, path: Path, why: str) -> None:
         self._not_loaded.setdefault(Path(os.path.realpath(path)), why)

@@ -52,7 +52,8 @@ def write_snapshots(flows: list[FlowOutcome], folder: Path, whole_files: Mapping
 def _taken(outcomes: list[FlowOutcome], shown: str, problems: list[str]) -> Entries:
     taken: Entries = {}
     torn = set()
-    for step in (step for flow in outcomes for step in flow.steps if step.status == "passed"):
+    # In a replay, a step that is skipped for a check that could not be made still has its response.
+    for step in (step for flow in outcomes for step in flow.steps if not step.went_wrong):
         if step.snapshot and (entry := step.snapshot.entry) is not None:
             key = step.snapshot.key
             if not json_equal(taken.setdefault(key, entry), entry) and key not in torn:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from pytest_klaus.identity import distinct_titles, flow_id
 from pytest_klaus.outcomes import RunOutcome
 from pytest_klaus.paths import shown_path
-from pytest_klaus.render.summary import problem_text, summary_lines
+from pytest_klaus.render.summary import problem_text, replay_line, summary_lines
 from pytest_klaus.render.text import clipped, printable, printable_lines
 from pytest_klaus.values import counted
 
@@ -73,6 +73,7 @@ def _escaped(text: str, characters: str) -> str:
 def job_summary(outcome: RunOutcome, room: int) -> bytes:
     """At most `room` bytes."""
     totals, *_ = summary_lines(outcome.run, "", ())
+    totals += f"; {replay_line(outcome.replay)}" if outcome.replay else ""
     summary = f"\n### klaus: {outcome.run.status}\n\n{_text(totals)}\n".encode()
     rows = [
         f"| {found.level} | {_text(found.title)} | {_text(_where(found))} | {_text(found.headline)} |\n".encode()

@@ -8,6 +8,7 @@ from pytest_klaus.identity import distinct_titles, flow_id
 from pytest_klaus.outcomes import FlowOutcome, RunOutcome, StepOutcome
 from pytest_klaus.records import STATUSES, JsonObject, timestamp
 from pytest_klaus.render.coverage import coverage_json
+from pytest_klaus.render.summary import replay_line
 from pytest_klaus.render.text import printable, printable_lines
 
 _JUNIT_TAGS = {"failed": "failure", "error": "error", "skipped": "skipped"}
@@ -67,6 +68,9 @@ def junit_report(outcome: RunOutcome) -> bytes:
         title, file = printable(suite.title), printable(suite.file)
         element = ElementTree.SubElement(root, "testsuite", _totals(suite.cases), name=title, file=file)
         element.attrib |= {"time": _seconds(suite.duration_ms), "timestamp": timestamp(outcome.run.started_at)}
+        if outcome.replay:
+            properties = ElementTree.SubElement(element, "properties")
+            ElementTree.SubElement(properties, "property", name="replay", value=replay_line(outcome.replay))
         for step in suite.cases:
             case = ElementTree.SubElement(element, "testcase", classname=title, name=printable(step.name), file=file)
             case.attrib |= {"time": _seconds(step.duration_ms)} | ({"line": str(step.line)} if step.line else {})
@@ -91,6 +95,7 @@ def _seconds(milliseconds: float) -> str:
 def tap_report(outcome: RunOutcome) -> bytes:
     cases = [(suite, step) for suite in _suites(outcome) for step in suite.cases]
     lines = ["TAP version 13", f"1..{len(cases)}"]
+    lines += [f"# {replay_line(outcome.replay)}"] if outcome.replay else []
     for number, (suite, step) in enumerate(cases, 1):
         # An unescaped "# TODO" or "# SKIP" in a name would excuse a failure.
         title = printable(f"{suite.title} > {step.name}").replace("\\", "\\\\").replace("#", "\\#")
@@ -113,6 +118,7 @@ def run_json(outcome: RunOutcome) -> JsonObject:
         "summary": {"flows": len(run.flows), "steps": counts.total()} | {status: counts[status] for status in STATUSES},
         "flows": [_flow_json(flow) for flow in outcome.flows],
         "problems": run.problems,
+        **({"replay": outcome.replay} if outcome.replay else {}),
     } | ({"openapi": coverage_json(run.coverage)} if run.coverage else {})
 
 

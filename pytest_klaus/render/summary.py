@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from pytest_klaus.outcomes import Replayed
 from pytest_klaus.records import STATUSES
 from pytest_klaus.render.coverage import openapi_lines
 from pytest_klaus.render.text import clipped, printable
@@ -28,6 +29,11 @@ def summary_lines(run: Run, command: str, notes: Iterable[str]) -> list[str]:
     lines += [f"{counted(unloaded, 'file')} did not load"] if unloaded else []
     lines += [clipped(p.message.partition("\n")[0], 300) for p in run.problems_outside_flows if p.file is None]
     return [*lines, *openapi_lines(run), *map(printable, notes)]
+
+
+def replay_line(replay: Replayed) -> str:
+    line = f"this was a replay of {printable(replay.source)}: nothing was sent"
+    return f"{line}, and {counted(replay.not_checked, 'check')} could not be made" if replay.not_checked else line
 
 
 def problem_text(problem: RunProblem) -> str:
