@@ -1,9 +1,15 @@
 """What makes two executions those of the same flow, or of the same step."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable
 from operator import attrgetter
 from typing import Any, NamedTuple
+
+# In place of a pass's number: the passes of a loop taken together.
+ALL_PASSES = 0
+
+_OUTER_PASS = re.compile(r" \(pass \d+\)(?= / )")
 
 
 class FlowId(NamedTuple):
@@ -44,6 +50,11 @@ def flow_id(record: Any) -> FlowId:
 
 def step_id(record: Any) -> StepId:
     return StepId(flow_id(record), record.step, record.loop)
+
+
+def without_passes(step: str) -> str:
+    """An inner step's name, without the passes of the loops around it."""
+    return _OUTER_PASS.sub("", step)
 
 
 def distinct_titles(flows: Iterable[FlowId]) -> dict[FlowId, str]:

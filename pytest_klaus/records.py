@@ -21,7 +21,7 @@ UNMASKED_FIELDS: Final = frozenset(
     | {"kind", "body_kind", "method", "ok", "attempts", "close_code", "binary"}
     # Of values that were left out, and taken after masking.
     | {"body_size", "captures_size", "text_size", "data_size", "expected_size", "actual_size", "message_size"}
-    | {"body_sha256", "text_sha256", "data_sha256"}
+    | {"body_sha256", "text_sha256", "data_sha256", "shape_hash", "request_hash"}
     # Masked once, as the flow starts: a secret that is learnt later must not change who the flow is.
     | {"param"}
     # The run log's own ids and counts.
@@ -176,6 +176,9 @@ class StepRecord(Recorded):
     )
     not_checked: Annotated[list[str] | None, doc("In a replay: the checks that could not be made.")] = None
     kind: Annotated[str, doc("The kind of step: http, sse, ws, flow, call or check.")] = ""
+    shape_hash: Annotated[str | None, doc("For drift: a hash of the answer's shape.")] = None
+    request_hash: Annotated[str | None, doc("For drift: a hash of the request as it is written, masked.")] = None
+    shape: Annotated[dict[str, Any] | None, doc("For drift: the answer's shape, if part of it was left out.")] = None
 
     def __post_init__(self) -> None:
         """Older lines, and the TypeScript tool's, have no `kind`."""

@@ -10,6 +10,7 @@ from pytest_klaus.records import Git, JsonObject, Recorded, Status, always_writt
 
 RunStatus = Literal["passed", "failed", "error", "skipped", "incomplete", "running"]
 FlowStatus = Literal["passed", "failed", "error", "skipped", "incomplete"]
+DriftKind = Literal["status", "removed", "type", "format", "empty"]
 
 _Moment = Annotated[datetime, Meta(tz=True)]
 _Offset = Annotated[int, Meta(ge=-(10**11), le=10**11)]
@@ -22,6 +23,22 @@ class RunProblem(Recorded):
     file: Annotated[str | None, doc("The file that it concerns, if any.")]
     flow: Annotated[str | None, doc("The flow's name, if it concerns a flow that loaded.")]
     message: Annotated[str, doc("What went wrong.")]
+
+
+class Drift(Recorded):
+    """A change in the shape of a step's answer, since it last passed."""
+
+    step: Annotated[str, doc("The step's name.")]
+    path: Annotated[str, doc("The place, with * for any item of a list or a map.")]
+    kind: Annotated[str, doc("status, removed, type, format or empty.")]
+    before: Annotated[str | int, doc("The status, the type or the format that it had.")]
+    after: Annotated[str | int | None, doc("The one that it has; null if it is gone.")]
+    loop: Annotated[int | None, doc("The pass of a loop, if only one changed so.")] = None
+    failed: Annotated[bool, doc("Whether it failed the step.")] = False
+
+    @property
+    def in_words(self) -> str:
+        return "removed" if self.after is None else f"{self.before} to {self.after}"
 
 
 class SelectedFlow(Recorded, gc=False):
@@ -71,6 +88,8 @@ class FlowRecord(RunLogLine, tag="flow"):
     expected_to_fail: Annotated[bool, doc("Whether pytest took it for an expected failure.")] = False
     unfinished: Annotated[bool, doc("Whether it was cut off, so that steps does not name its lines.")] = False
     worker: Annotated[str | None, doc("The xdist worker.")] = None
+    drift: Annotated[list[Drift], doc("How its steps' answers changed shape.")] = []
+    uncompared: Annotated[int, doc("With drift set to fail: how many steps had no pass to compare with.")] = 0
     openapi: Annotated[FlowCoverage | None, doc("The OpenAPI operations that it reached.")] = None
 
     @property

@@ -13,7 +13,16 @@ from pytest_klaus.identity import FlowId, flow_id
 from pytest_klaus.openapi_coverage import Coverage
 from pytest_klaus.openapi_records import OpenApiUse
 from pytest_klaus.records import Git, Status, worst
-from pytest_klaus.run_records import AnyRunLogLine, FlowRecord, FlowStatus, PartEnd, PartStart, RunProblem, RunStatus
+from pytest_klaus.run_records import (
+    AnyRunLogLine,
+    Drift,
+    FlowRecord,
+    FlowStatus,
+    PartEnd,
+    PartStart,
+    RunProblem,
+    RunStatus,
+)
 from pytest_klaus.values import counted
 
 NOT_GREEN: tuple[RunStatus, ...] = ("error", "failed", "incomplete")
@@ -138,6 +147,15 @@ class Run:
     @cached_property
     def _openapi(self) -> OpenApiUse | None:
         return OpenApiUse.joined(part.end.openapi for part in self._standing_parts if part.end)
+
+    @cached_property
+    def drift(self) -> list[tuple[FlowId, Drift]]:
+        """Of the executions that count."""
+        return [(flow.id, drift) for flow in self.flows if flow.record for drift in flow.record.drift]
+
+    @property
+    def drifted_steps(self) -> int:
+        return len({(flow, drift.step, drift.loop) for flow, drift in self.drift})
 
     @property
     def problems_outside_flows(self) -> list[RunProblem]:

@@ -128,6 +128,10 @@ def shop(project):
 
 def test_the_readmes_output(shop):
     (block,) = blocks("console", PAGES[ROOT / "README.md"])
+    shop.pytest("example_flows/login.yaml")
+    shop.write(
+        "example_flows/shop.py", shop.read("example_flows/shop.py").replace('"email": email, "roles"', '"roles"')
+    )
     replay(shop, block)
 
 

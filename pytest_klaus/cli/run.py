@@ -26,7 +26,7 @@ _EXIT_CODES = {
     "incomplete": Exit.RUNTIME_ERROR,
 }
 _FLAGS = ("show", "no_history", "allow_protected", "update_snapshots", "openapi_strict")
-_PASSED_ON = ("replay", "record", "until", "env", "env_file", "data", "jobs", "openapi_coverage_min")
+_PASSED_ON = ("replay", "record", "until", "env", "env_file", "data", "jobs", "drift", "openapi_coverage_min")
 
 
 class _WithPytestArguments(click.Command):
@@ -51,6 +51,7 @@ class _WithPytestArguments(click.Command):
 @click.option("--record", metavar="DIR", help="Keep the run in this folder, for replaying and committing.")
 @click.option("--show", is_flag=True, help="Print each step's exchange and captures, masked.")
 @click.option("--until", metavar="STEP", help="Skip the steps after this one, except cleanup.")
+@click.option("--drift", type=click.Choice(["warn", "fail", "off"]), help="When a passing step changes shape.")
 @click.option("-u", "--update-snapshots", is_flag=True, help="Accept the present responses as snapshots.")
 @click.option("--openapi", metavar="FILE|URL", multiple=True, help="Check responses against OpenAPI. Repeatable.")
 @click.option("--openapi-strict", is_flag=True, help="Fail a step whose path or status is not documented.")

@@ -31,6 +31,7 @@ from pytest_klaus.transport.deadline import Stop
 from pytest_klaus.values import compact
 
 if TYPE_CHECKING:
+    from pytest_klaus.engine.drift_checks import DriftChecks, PastShapes
     from pytest_klaus.engine.openapi_checks import OpenApiChecks
     from pytest_klaus.engine.playback import Replay
     from pytest_klaus.engine.snapshot_checks import SnapshotChecks
@@ -55,6 +56,10 @@ class Engine:
         self.until: dict[Case, str] = {}
         # If set, it answers every step, and nothing is sent or called.
         self.replay: Replay | None = None
+        # Without it there is no drift.
+        self.past_shapes: PastShapes | None = None
+        # If set, it beats each flow's configuration.
+        self.drift_mode: str | None = None
         self._run_id = run_id
         self._folder = folder
         self._variables = variables
@@ -113,8 +118,12 @@ class Engine:
         param: str | None = None,
         variables: Mapping[str, Any] | None = None,
         apps: "Apps | None" = None,
+        caller: str | None = None,
     ) -> Executions:
-        """`param` is the masked id of the test's fixture parameters. `variables` beat those of the command line."""
+        """`param` is the masked id of the test's fixture parameters. `variables` beat those of the command line.
+
+        `caller` names the Python test that runs the flow, if one does.
+        """
         if self._protection(case) is True:
             return Executions([], self._refused(case, param))
         interruptions: list[BaseException] = []
@@ -136,7 +145,7 @@ class Engine:
             provided = Provided(
                 for_inner, called, self._await, lambda: self._snapshots, start_app, playbacks.get(member)
             )
-            execute = partial(self._execute, member, own_param, scope, provided, apps, broken, interruptions)
+            execute = partial(self._execute, member, own_param, scope, provided, apps, caller, broken, interruptions)
             until = self.until.get(member) if member is case else None
             if member in self._prerequisites and until is None:
                 inputs = (
@@ -186,6 +195,7 @@ class Engine:
         scope: Scope,
         provided: Provided,
         apps: "Apps | None",
+        caller: str | None,
         broken: Execution | None,
         interruptions: list[BaseException],
         stops: Stops,
@@ -206,6 +216,7 @@ class Engine:
         with CtrlC() as ctrl_c:
             journal = Journal(recorder, partial(self._emit, case), ctrl_c)
             journal.interruption = interruptions[-1] if interruptions else None
+            journal.drift = self._drift_checks(context, caller)
             runner = Runner(case.flow, context, journal, stops, provided)
             if broken:
                 execution.reason = (
@@ -226,6 +237,14 @@ class Engine:
         execution.warnings = [masking.mask_text(warning, self.secrets) for warning in scope.warnings]
         execution.duration_ms = round((time.perf_counter() - started) * 1000, 2)
         return execution
+
+    def _drift_checks(self, context: Context, caller: str | None) -> "DriftChecks | None":
+        mode = self.drift_mode or context.case.config.run.drift
+        if mode == "off" or self.past_shapes is None or self.replay:
+            return None
+        from pytest_klaus.engine.drift_checks import DriftChecks
+
+        return DriftChecks(self.past_shapes, caller, context, fails=mode == "fail")
 
     def _set_variables(self, runner: Runner, case: Case) -> str | None:
         """Returns what went wrong."""

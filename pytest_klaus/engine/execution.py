@@ -1,14 +1,21 @@
 """What the engine returns for a flow. Apart from `captures`, all of it is masked."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from msgspec.structs import replace
 
 from pytest_klaus.errors import Place
 from pytest_klaus.flow.cases import Case
-from pytest_klaus.identity import StepId
+from pytest_klaus.identity import StepId, without_passes
 from pytest_klaus.outcomes import SnapshotUse
 from pytest_klaus.records import Status, StepRecord
+from pytest_klaus.run_records import Drift
+
+if TYPE_CHECKING:
+    from pytest_klaus.shapes import AnswerShape
 
 
 class Evidence(NamedTuple):
@@ -17,6 +24,17 @@ class Evidence(NamedTuple):
     record: StepRecord
     step_place: Place
     assertion_places: list[Place]
+
+
+@dataclass(slots=True)
+class Shaped:
+    """The shape of a passing step's answer, and what comparing it gave."""
+
+    shape: "AnswerShape"
+    shape_hash: str
+    request_hash: str
+    drift: Sequence[Drift] = ()
+    is_uncompared: bool = False
 
 
 class StepResult(NamedTuple):
@@ -32,6 +50,7 @@ class StepResult(NamedTuple):
     snapshot: SnapshotUse | None = None
     # For a step of an inner flow that went wrong: the steps that called it, outermost first.
     callers: tuple[Place, ...] = ()
+    shaped: Shaped | None = None
 
 
 @dataclass(eq=False, repr=False)
@@ -52,6 +71,20 @@ class Execution:
     @property
     def went_wrong(self) -> bool:
         return self.status in ("failed", "error")
+
+    @property
+    def drift(self) -> list[Drift]:
+        """The same change in several passes of a loop is one."""
+        found: dict[tuple[object, ...], Drift] = {}
+        for drift in (drift for step in self.steps if step.shaped for drift in step.shaped.drift):
+            name = without_passes(drift.step)
+            key = name, drift.path, drift.kind, drift.before, drift.after
+            found[key] = replace(drift, step=name, loop=None) if key in found else drift
+        return list(found.values())
+
+    @property
+    def uncompared(self) -> int:
+        return sum(step.shaped.is_uncompared for step in self.steps if step.shaped)
 
 
 @dataclass(repr=False)

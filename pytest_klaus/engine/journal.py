@@ -4,17 +4,21 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from msgspec.structs import replace
 
 from pytest_klaus.engine.attempt import Attempt
-from pytest_klaus.engine.execution import StepResult
+from pytest_klaus.engine.execution import Shaped, StepResult
 from pytest_klaus.engine.interrupts import CtrlC
 from pytest_klaus.engine.recording import Recorder
 from pytest_klaus.errors import Place
+from pytest_klaus.flow.model import Step
 from pytest_klaus.identity import step_id
 from pytest_klaus.records import StepRecord, timestamp
+
+if TYPE_CHECKING:
+    from pytest_klaus.engine.drift_checks import DriftChecks
 
 # A loop that goes on after each failure would otherwise keep every response.
 _FAILURES_WITH_EXCHANGE = 50
@@ -37,6 +41,7 @@ class Journal:
         self.interruption: BaseException | None = None
         # Why no further step may run, not even for cleanup.
         self.abandoned: str | None = None
+        self.drift: DriftChecks | None = None
         self._recorder = recorder
         self._emit = emit
         self._ctrl_c = ctrl_c
@@ -60,6 +65,24 @@ class Journal:
         if attempt.status == "error":
             _let_clock_pass(attempt.started_at)
 
+    @property
+    def position(self) -> int:
+        return len(self.results if self._held is None else self._held)
+
+    def end_loop(self, step: Step, callers: tuple[Caller, ...], start: int) -> bool:
+        """Whether the loop, which began at the position `start`, fails by drift. If so, that gets a line."""
+        if self.drift is None or self.interruption:
+            return False
+        results = self.results[start:] if self._held is None else [result for _, result in self._held[start:]]
+        try:
+            failures = list(self.drift.check_loop(step, [caller.name for caller in callers], results))
+        except KeyboardInterrupt as error:
+            self.interrupt(error)
+            return False
+        for attempt in failures:
+            self.add(attempt, ())
+        return bool(failures)
+
     def for_a_repository(self, attempt: Attempt, callers: tuple[Caller, ...]) -> StepRecord:
         return self._recorder.for_a_repository(attempt, *_name_and_pass(attempt, callers))
 
@@ -81,7 +104,16 @@ class Journal:
             self.results.append(result)
 
     def _entry(self, attempt: Attempt, callers: tuple[Caller, ...]) -> tuple[StepRecord, StepResult]:
-        record, evidence = self._recorder.record(attempt, *_name_and_pass(attempt, callers))
+        shaped: Shaped | None = None
+
+        def check_drift(whole: StepRecord) -> None:
+            nonlocal shaped
+            if self.drift:
+                shaped = self.drift.check(whole, attempt, [caller.name for caller in callers])
+
+        record, evidence = self._recorder.record(attempt, *_name_and_pass(attempt, callers), check_drift)
+        if self.drift and shaped:
+            self.drift.stamp(record, shaped)
         if evidence:
             self._failures += 1
             if self._failures > _FAILURES_WITH_EXCHANGE and record.loop:
@@ -97,6 +129,7 @@ class Journal:
             skipped_by_condition=attempt.is_by_choice,
             snapshot=attempt.snapshot,
             callers=tuple(caller.place for caller in callers) if evidence else (),
+            shaped=shaped,
         )
 
 

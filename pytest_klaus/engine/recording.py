@@ -1,6 +1,6 @@
 """Makes the masked record of an attempt, whatever its outcome."""
 
-from collections.abc import Set
+from collections.abc import Callable, Set
 from itertools import islice
 from typing import Any
 
@@ -35,12 +35,21 @@ class Recorder:
         self._credentials: set[str] = set()
         self._max_bytes = context.case.config.history.max_body_bytes
 
-    def record(self, attempt: Attempt, name: str, loop: int | None) -> tuple[StepRecord, Evidence | None]:
-        """The record, and for a step that went wrong, the evidence for its failure text."""
+    def record(
+        self, attempt: Attempt, name: str, loop: int | None, check: Callable[[StepRecord], None] | None = None
+    ) -> tuple[StepRecord, Evidence | None]:
+        """The record, and for a step that went wrong, the evidence for its failure text.
+
+        `check` sees the record masked but whole, and may fail the attempt.
+        """
         raw = self._unmasked(attempt, name, loop)
         if self._hidden_headers:
             self._learn(raw, attempt, self._hidden_headers, self._secrets)
         record = self._masked(raw, attempt, self._hidden_headers, self._secrets)
+        if check:
+            check(record)
+            if len(attempt.results) != len(raw.assertions):
+                return self.record(attempt, name, loop)
         record = limited(record, self._max_bytes)
         return record, self._evidence(raw, attempt, record) if raw.went_wrong else None
 

@@ -98,11 +98,14 @@ class Runner:
     def _run_step(self, step: Step) -> None:
         passes, statuses = Passes(step), set[Status]()
         self._was_stopped = False
+        start = self._journal.position
         while not passes.is_over and (attempt := self._next_pass(step, passes)):
             statuses.add(status := self._end(attempt))
             may_go_on = step.continue_on_error or step.always or status in ("passed", "skipped")
             if not may_go_on or self._was_stopped or self._journal.abandoned or self._is_interrupted(step):
                 break
+        if step.is_loop and self._journal.end_loop(step, self._callers, start):
+            statuses.add(self._ended_as(step, "failed"))
         self._statuses[step.name] = worst(statuses)
 
     def _end(self, attempt: Attempt) -> Status:
@@ -111,15 +114,17 @@ class Runner:
                 self._provided.openapi.check(attempt, self._stop_of(attempt.step))
             except BaseException as error:
                 self._note(error, attempt)
-        step, status = attempt.step, attempt.status
         if self._playback:
             self._playback.settle(attempt)
         self._bind(attempt.captures)
         for name, items in attempt.collected.items():
             self.captures[name] += items
+        self._journal.add(attempt, self._callers)
+        return self._ended_as(attempt.step, attempt.status)
+
+    def _ended_as(self, step: Step, status: Status) -> Status:
         if status in ("failed", "error") and not step.continue_on_error and self._halted is None:
             self._halted = f'step "{step.name}" {"failed" if status == "failed" else "ended in an error"}'
-        self._journal.add(attempt, self._callers)
         return status
 
     def _bind(self, captures: Mapping[str, Any]) -> None:

@@ -3,7 +3,7 @@
 import os
 import re
 from pathlib import Path
-from typing import Annotated, ClassVar
+from typing import Annotated, ClassVar, Literal
 
 from msgspec import Meta
 
@@ -37,6 +37,7 @@ class RunSettings(_Literal, frozen=True):
     report_file: Annotated[Name | list[Name], doc("Where to write them, one path per format.")] = []
     history: Annotated[bool, doc("Whether to write history.")] = True
     jobs: Annotated[Limit, doc("How many flows may run at once.")] = 1
+    drift: Annotated[Literal["warn", "fail", "off"], doc("What to do when a passing step changes shape.")] = "warn"
     mask: Annotated[bool, doc("Has no effect: output is always masked.")] = True
     openapi: Annotated[Name | list[Name], doc("OpenAPI documents to check responses against: files or URLs.")] = []
 

@@ -12,18 +12,11 @@ from pytest_klaus.differences import Difference, differences, noisy_places, with
 from pytest_klaus.garbage import collector_paused
 from pytest_klaus.history.entries import Entry
 from pytest_klaus.history.moves import Moves
+from pytest_klaus.history.reach import MAX_BYTES, MAX_DAYS, MAX_PARSED_BYTES, MIN_PARSED, PASSES
 from pytest_klaus.history.reader import Reader
 from pytest_klaus.identity import StepId, step_fields, step_id
 from pytest_klaus.records import StepRecord
 from pytest_klaus.values import ABSENT
-
-PASSES = 10
-# How far back a failing step looks.
-MAX_DAYS = 60
-MAX_BYTES = 256 * 2**20
-# Of large passes it parses only the latest, but enough for two pairs.
-_MAX_PARSED_BYTES = 16 * 2**20
-_MIN_PARSED = 3
 
 
 class LastPass(NamedTuple):
@@ -116,7 +109,7 @@ def since_last_pass(
     if not entries:
         return None
     parse = Entry.record
-    while len(entries) > _MIN_PARSED and sum(entry.size for entry in entries) > _MAX_PARSED_BYTES:
+    while len(entries) > MIN_PARSED and sum(entry.size for entry in entries) > MAX_PARSED_BYTES:
         del entries[0]
         parse = Entry.rough_record
     stored = replace(entries[-1].record(), assertions=[])

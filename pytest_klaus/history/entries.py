@@ -27,6 +27,8 @@ class Entry(msgspec.Struct, rename="camel", gc=False):
     param: str | None = None
     loop: int | None = None
     attempts: int | None = None
+    shape_hash: str | None = None
+    request_hash: str | None = None
     # Where the line lies. The reader sets these.
     source: Any = msgspec.field(default=None, name=" source")
     offset: int = msgspec.field(default=0, name=" offset")

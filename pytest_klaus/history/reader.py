@@ -12,6 +12,7 @@ from pytest_klaus.history.store import DayFile, day_files
 from pytest_klaus.values import counted
 
 _BLOCK_BYTES = 2**18
+_NO_END = 2**63
 
 
 class Reader:
@@ -33,11 +34,11 @@ class Reader:
         """Those that hold steps."""
         return [file for file in self.all_files if not file.is_run_log]
 
-    def lines(self, file: DayFile, start: int = 0) -> Iterator[tuple[bytes, Entry | None]]:
-        """Each sound line from the offset `start` on. One of an unknown version comes without an entry."""
+    def lines(self, file: DayFile, start: int = 0, stop: int = _NO_END) -> Iterator[tuple[bytes, Entry | None]]:
+        """Each sound line that begins between the offsets `start` and `stop`. An unknown version has no entry."""
         decode = msgspec.json.Decoder(Entry).decode
         self._damage[file.path] = 0
-        for offset, block in self._blocks(file, start):
+        for offset, block in self._blocks(file, start, stop):
             for line in block:
                 entry: Entry | str
                 try:
@@ -66,8 +67,8 @@ class Reader:
         if line.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
             self._in_utf16.add(file.path)
 
-    def entries(self, file: DayFile, start: int = 0) -> Iterator[Entry]:
-        return (entry for _, entry in self.lines(file, start) if entry is not None)
+    def entries(self, file: DayFile, start: int = 0, stop: int = _NO_END) -> Iterator[Entry]:
+        return (entry for _, entry in self.lines(file, start, stop) if entry is not None)
 
     def mentions(self, file: DayFile, needle: bytes) -> bool:
         """Far quicker than decoding, for telling which files are worth it."""
@@ -96,7 +97,7 @@ class Reader:
         cause = "".join(f"; {path.name} is UTF-16, save it as UTF-8" for path in sorted(self._in_utf16))
         return f"skipped {counted(sum(self._damage.values()), 'damaged line')} in {where}{cause}"
 
-    def _blocks(self, file: DayFile, start: int) -> Iterator[tuple[int, list[bytes]]]:
+    def _blocks(self, file: DayFile, start: int, stop: int = _NO_END) -> Iterator[tuple[int, list[bytes]]]:
         try:
             stream = file.path.open("rb", buffering=_BLOCK_BYTES)
         except FileNotFoundError:
@@ -107,7 +108,8 @@ class Reader:
                 stream.seek(start - 1)
                 stream.readline()
             offset = stream.tell()
-            while block := stream.readlines(_BLOCK_BYTES):
+            # It reads lines until they are longer than it is told, and all of them if told 0.
+            while offset < stop and (block := stream.readlines(max(min(_BLOCK_BYTES, stop - offset - 1), 1))):
                 yield offset, block
                 self._on_progress(stream.tell() - offset)
                 offset = stream.tell()

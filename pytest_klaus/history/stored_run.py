@@ -8,7 +8,8 @@ from functools import cached_property
 
 from pytest_klaus.errors import UsageError
 from pytest_klaus.history.entries import Entry
-from pytest_klaus.identity import FlowId, distinct_titles, flow_id
+from pytest_klaus.identity import FlowId, distinct_titles, flow_id, without_passes
+from pytest_klaus.run_records import Drift
 from pytest_klaus.runs import FlowTry, Run
 
 
@@ -38,6 +39,20 @@ class StoredFlow:
         """Its file, unless the title names it."""
         file = self.execution.id.file or ""
         return "" if f"({file})" in self.title else file
+
+    def drift_of(self, entry: Entry) -> list[Drift]:
+        """What a step that passed is warned of. That of a whole loop goes with the last of its passes."""
+        return self._drift_by_line.get(id(entry), [])
+
+    @cached_property
+    def _drift_by_line(self) -> dict[int, list[Drift]]:
+        warnings = [drift for drift in self.execution.record.drift if not drift.failed] if self.execution.record else []
+        passed = [entry for entry in self.steps if entry.status == "passed"] if warnings else []
+        lines = {(without_passes(e.step), None): e for e in passed} | {(e.step, e.loop): e for e in passed}
+        found: dict[int, list[Drift]] = {}
+        for drift in warnings:
+            found.setdefault(id(lines.get((drift.step, drift.loop))), []).append(drift)
+        return found
 
     @property
     def remark(self) -> str:

@@ -40,6 +40,7 @@ def add_options(parser: pytest.Parser) -> None:
     add("--klaus-allow-protected", action="store_true", help="Run against a protected environment")
     add("--klaus-run-id", metavar="ID", help="Join the run with this id, which may be any text (also KLAUS_RUN_ID)")
     add("--klaus-jobs", metavar="N", type=_jobs, help="Run up to N flows at once in this process")
+    add("--klaus-drift", choices=("warn", "fail", "off"), help="When a passing step changes shape (default: warn)")
     add("--klaus-update-snapshots", action="store_true", help="Accept the present responses as snapshots")
     add("--klaus-replay", metavar="RUN|DIR", help="Answer each step from a run or a folder, and send nothing")
     add("--klaus-record", metavar="DIR", help="Keep the run in this folder, for replaying and committing")

@@ -17,6 +17,8 @@ from pytest_klaus.engine.masking import mask_record, mask_text
 from pytest_klaus.errors import DefinitionError, Problem
 from pytest_klaus.flow.cases import Case, Catalog, Choices
 from pytest_klaus.garbage import collector_paused, keep_what_exists
+from pytest_klaus.history.past_shapes import PastShapes
+from pytest_klaus.history.store import FOLDER
 from pytest_klaus.identity import flow_id
 from pytest_klaus.outcomes import FlowOutcome
 from pytest_klaus.paths import from_os, shown_path
@@ -66,6 +68,8 @@ class FlowSession:
             allow_protected=options.klaus_allow_protected,
         )
         self._engine.updates_snapshots = options.klaus_update_snapshots
+        self._engine.drift_mode = options.klaus_drift
+        self._engine.past_shapes = PastShapes(self.folder / FOLDER, run_id)
         self._secrets = self._engine.secrets
         self._tell = listener_for(config, run_id, lambda text: mask_text(text, self._secrets))
         self._wording = Wording(run_id, self.folder, self._secrets, keeps_records=RunCommand.of(config).keeps_records)
@@ -220,7 +224,8 @@ class FlowSession:
         self._announce(test)
         self._listeners[test.case] = listener
         try:
-            result = self._engine.execute(test.case, fixtures, Stops(), self._param(test), variables, apps)
+            caller = os.environ.get("PYTEST_CURRENT_TEST", "python")
+            result = self._engine.execute(test.case, fixtures, Stops(), self._param(test), variables, apps, caller)
         finally:
             del self._listeners[test.case]
         outcome = self._take(result, test)

@@ -64,6 +64,8 @@ class Wording:
             problem=execution.problem,
             reason=execution.reason,
             needed=case is not test.case,
+            drift=execution.drift,
+            uncompared=execution.uncompared,
         )
         for step in execution.steps:
             record.steps.setdefault(step.status, []).append((step.started_at - started_at) // _MILLISECOND)

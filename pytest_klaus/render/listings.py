@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING
 
 from pytest_klaus.differences import Difference
 from pytest_klaus.records import STATUSES, JsonObject, timestamp
+from pytest_klaus.render.drift_view import drift_json
 from pytest_klaus.runs import Run
 from pytest_klaus.values import ABSENT
 
@@ -20,7 +21,7 @@ def _given(**fields: object) -> JsonObject:
 def run_summary_json(run: Run) -> JsonObject:
     fields: JsonObject = {"runId": run.run_id, "startedAt": timestamp(run.started_at), "durationMs": run.duration_ms}
     fields |= {"status": run.status, "flows": run.flow_count} | {status: run.counts[status] for status in STATUSES}
-    return fields | _given(env=run.env, git=run.git) | {"problems": run.problems}
+    return fields | _given(env=run.env, git=run.git) | {"problems": run.problems} | _given(drift=drift_json(run.drift))
 
 
 def stats_json(stats: "StepStats") -> JsonObject:

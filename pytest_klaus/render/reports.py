@@ -8,6 +8,7 @@ from pytest_klaus.identity import distinct_titles, flow_id
 from pytest_klaus.outcomes import FlowOutcome, RunOutcome, StepOutcome
 from pytest_klaus.records import STATUSES, JsonObject, timestamp
 from pytest_klaus.render.coverage import coverage_json
+from pytest_klaus.render.drift_view import drift_json
 from pytest_klaus.render.summary import replay_line
 from pytest_klaus.render.text import printable, printable_lines
 
@@ -119,6 +120,7 @@ def run_json(outcome: RunOutcome) -> JsonObject:
         "flows": [_flow_json(flow) for flow in outcome.flows],
         "problems": run.problems,
         **({"replay": outcome.replay} if outcome.replay else {}),
+        "drift": drift_json(run.drift),
     } | ({"openapi": coverage_json(run.coverage)} if run.coverage else {})
 
 

@@ -8,6 +8,7 @@ from pytest_klaus.history.stored_run import StoredFlow
 from pytest_klaus.identity import distinct_titles, flow_id, step_id
 from pytest_klaus.outcomes import FlowOutcome, RunOutcome
 from pytest_klaus.records import StepRecord, worst
+from pytest_klaus.render.drift_view import drift_heading, drift_lines, drift_text
 from pytest_klaus.render.exchange import Room, capture_lines, labelled, request_lines, response_lines, traceback_lines
 from pytest_klaus.render.failure import flow_text
 from pytest_klaus.render.summary import counts_text, problem_lines
@@ -51,10 +52,14 @@ def stored_run_parts(run: Run, flows: Iterable[StoredFlow], *, in_full: bool) ->
     if run.problems:
         yield Text("\nproblems", "bold")
         yield from (Text(f"  {line}", STYLES["error"]) for line in problem_lines(run))
+    if run.drift:
+        yield Text(f"\n{drift_heading(run)}", "bold")
+        yield from (Text(line, "yellow") for line in drift_lines(run))
     for flow in flows:
         yield _flow_heading(flow)
-        for record in (entry.record() for entry in flow.steps):
-            yield _step_line(record)
+        for entry in flow.steps:
+            yield _step_line(record := entry.record())
+            yield from (Text(f"{'':10}drift: {drift_text(drift)}", "yellow") for drift in flow.drift_of(entry))
             if in_full or record.went_wrong:
                 yield from _details(record, in_full=in_full)
 

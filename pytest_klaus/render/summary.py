@@ -7,6 +7,7 @@ from typing import Any
 from pytest_klaus.outcomes import Replayed
 from pytest_klaus.records import STATUSES
 from pytest_klaus.render.coverage import openapi_lines
+from pytest_klaus.render.drift_view import drift_summary
 from pytest_klaus.render.text import clipped, printable
 from pytest_klaus.run_records import RunProblem
 from pytest_klaus.runs import Run
@@ -28,7 +29,7 @@ def summary_lines(run: Run, command: str, notes: Iterable[str]) -> list[str]:
     lines = [f"{totals}; status {run.status}" + (f"; see {command}" if command else "")]
     lines += [f"{counted(unloaded, 'file')} did not load"] if unloaded else []
     lines += [clipped(p.message.partition("\n")[0], 300) for p in run.problems_outside_flows if p.file is None]
-    return [*lines, *openapi_lines(run), *map(printable, notes)]
+    return [*lines, *openapi_lines(run), *map(printable, notes), *drift_summary(run)]
 
 
 def replay_line(replay: Replayed) -> str:

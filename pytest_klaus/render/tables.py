@@ -16,7 +16,7 @@ from pytest_klaus.render.columns import Cell, Column, Styled, Table
 from pytest_klaus.render.summary import counts_text
 from pytest_klaus.render.text import clipped, duration, local_time, short_commit, short_id
 from pytest_klaus.runs import Run
-from pytest_klaus.values import as_text, is_number
+from pytest_klaus.values import as_text, counted, is_number
 
 STYLES = {"passed": "green", "failed": "bold red", "error": "bold magenta", "skipped": "yellow"}
 STYLES |= {"incomplete": "bold yellow", "running": "cyan"}
@@ -64,6 +64,7 @@ def runs_table(runs: list[Run]) -> Table:
     columns = [_whole("run"), _whole("started"), _whole("status"), _whole("flows", is_number=True), _name("steps")]
     columns += [_whole("took", is_number=True)]
     optional = {"env": [clipped(run.env, 40) for run in runs], "commit": [short_commit(run.git) for run in runs]}
+    optional["drift"] = [counted(run.drifted_steps, "step") if run.drift else "" for run in runs]
     optional = {header: cells for header, cells in optional.items() if any(cells)}
     table = Table(*columns, *map(_name, optional))
     for index, run in enumerate(runs):

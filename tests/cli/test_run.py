@@ -12,7 +12,17 @@ def test_the_json_of_a_run(project):
     project.write("flows/test_python.py", "raise SystemExit('only flows are collected')")
     outcome = project.run().expect(4).json
     fine, bad, after = outcome["flows"][0].pop("steps")
-    assert list(outcome) == ["version", "runId", "startedAt", "durationMs", "status", "summary", "flows", "problems"]
+    assert list(outcome) == [
+        "version",
+        "runId",
+        "startedAt",
+        "durationMs",
+        "status",
+        "summary",
+        "flows",
+        "problems",
+        "drift",
+    ]
     assert (outcome["version"], outcome["status"], outcome["runId"]) == (2, "failed", project.lines()[0]["runId"])
     assert outcome["summary"] == {"flows": 1, "steps": 3, "passed": 1, "failed": 1, "error": 0, "skipped": 1}
     assert outcome["flows"][0] | {"durationMs": 0} == {

@@ -1,0 +1,46 @@
+"""Tells whether a step's request, as written in its flow, has been edited."""
+
+import zlib
+from collections.abc import Iterable
+
+from pytest_klaus.engine.masking import mask_text
+from pytest_klaus.engine.secrets import Secrets
+from pytest_klaus.flow.loader import Flow
+from pytest_klaus.flow.model import Step
+from pytest_klaus.flow.source import Node
+
+_KEYS_BESIDE_THE_REQUEST = ("ws", "call", "flow", "with", "vars", "forEach")
+
+
+def request_hash(way: Iterable[tuple[Flow, Step]], inputs: str, secrets: Secrets) -> str:
+    """`way` has the steps that call the step, and then the step. `inputs` is whatever else decides the request."""
+    texts = [inputs]
+    for flow, step in way:
+        nodes = [block.node for block in (step.request, flow.written.http) if block]
+        nodes += [node for key in _KEYS_BESIDE_THE_REQUEST if (node := step.node.value.get(key))]
+        if flow.written.vars:
+            read = {name.partition(".")[0] for name in flow.step_variables[step.name]}
+            nodes += [node for name, node in flow.written.node.value["vars"].value.items() if name in read]
+        for node in nodes:
+            _add_written(node, texts)
+    # Unmasked, it would help to guess a password that is written in the flow.
+    masked = mask_text("\n".join(texts), secrets)
+    return f"{zlib.crc32(masked.encode('utf-8', 'surrogatepass')):08x}"
+
+
+def _add_written(node: Node, texts: list[str]) -> None:
+    """Layout, comments and the order of keys make no difference."""
+    value = node.value
+    if type(value) is str:
+        texts.append(value)
+    elif type(value) is dict:
+        for key in sorted(value):
+            if key != "timeoutMs":
+                texts.append(key)
+                _add_written(value[key], texts)
+    elif type(value) is list:
+        for item in value:
+            texts.append("-")
+            _add_written(item, texts)
+    else:
+        texts.append(f"={value}")

@@ -1,0 +1,195 @@
+"""The shapes of steps' latest passes, for drift.
+
+History is read from its end, and only as far as a question needs. Usually that is the last run's lines, and of them
+only the heads, which hold a hash of the shape.
+"""
+
+import re
+import threading
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import msgspec
+
+from pytest_klaus.history.entries import Entry
+from pytest_klaus.history.moves import Moves
+from pytest_klaus.history.reach import MAX_BYTES, MAX_DAYS, MAX_PARSED_BYTES, MIN_PARSED, PASSES
+from pytest_klaus.history.reader import Reader
+from pytest_klaus.history.store import DayFile
+from pytest_klaus.identity import ALL_PASSES, StepId, without_passes
+from pytest_klaus.shapes import AnswerShape, answer_shape, merged
+from pytest_klaus.values import parse_json
+
+_WINDOW_BYTES = 2**19
+_TEXT = rb'("(?:[^"\\]|\\.)*+")'
+_HEAD = re.compile(rb'"flow": ?%b, ?"step": ?%b.*?"startedAt": ?"([-+\d:.TZ]+)"' % (_TEXT, _TEXT))
+_HEAD_BYTES = 2000
+
+# A step's lines by run, newest first.
+_Runs = dict[str, list[Entry]]
+
+
+class _Key(NamedTuple):
+    """A step in whichever file."""
+
+    flow: str
+    iteration: int | None
+    param: str | None
+    env: str | None
+    step: str
+    loop: int | None
+
+
+class _TornLines(Reader):
+    """Remembers which steps the damaged lines were of, where their starts still tell."""
+
+    def __init__(self, root: Path) -> None:
+        super().__init__(root)
+        self.latest: dict[tuple[Any, str], datetime] = {}
+
+    def note_damage(self, file: DayFile, line: bytes) -> None:
+        if head := _HEAD.search(line, 0, _HEAD_BYTES):
+            flow, step = (str(parse_json(text.decode("utf-8", "replace"))) for text in head.group(1, 2))
+            try:
+                moment = datetime.fromisoformat(head[3].decode()).astimezone(UTC)
+            except (ValueError, OverflowError):
+                return
+            key = flow, without_passes(step)
+            self.latest[key] = max(moment, self.latest.get(key, moment))
+
+
+class PastShapes:
+    """The run's own lines do not count, so that a second try is compared with what the first was."""
+
+    def __init__(self, root: Path, run_id: str) -> None:
+        self._reader = _TornLines(root)
+        self._run_id = run_id
+        self._now = datetime.now(UTC)
+        self._moves = Moves(root)
+        self._windows = self._read_backwards()
+        self._steps: dict[tuple[Any, ...], dict[str | None, _Runs]] = {}
+        self._shapes: dict[str, AnswerShape] = {}
+        self._lock = threading.Lock()
+
+    def __call__(self, step: StepId, request_hash: str, shape_hash: str | None) -> list[AnswerShape] | None:
+        """Newest first, back to the last edit of its request. None if the last has the hash `shape_hash`.
+
+        All that a step answered in one run makes one shape, as with the passes of a loop that are taken together.
+        """
+        flow = step.flow
+        key = _Key(flow.name, flow.iteration, flow.param, flow.env, step.step, step.loop)
+        with self._lock:
+            try:
+                last = self._passes(key, flow.file, request_hash, 1)
+                if last and shape_hash and last[0][0].shape_hash == shape_hash:
+                    return None
+                return self._shapes_of(self._passes(key, flow.file, request_hash, PASSES), key) if last else []
+            except Exception:
+                # Whatever state history is in, it cannot change a run.
+                return []
+
+    def _passes(self, key: _Key, file: str | None, request_hash: str, count: int) -> list[list[Entry]]:
+        """The lines of each of the last `count` runs in which it passed."""
+        while True:
+            passes: list[list[Entry]] = []
+            runs = self._runs(key, file)
+            for lines in runs:
+                if key.loop == ALL_PASSES and self._has_failed(key, file, lines):
+                    continue
+                if unedited := [e for e in lines if e.status == "passed" and e.request_hash in (None, request_hash)]:
+                    passes.append(unedited)
+                elif lines is not runs[-1] and any(entry.status == "passed" for entry in lines):
+                    return passes
+                if len(passes) == count and (lines is not runs[-1] or self._is_whole(key, lines)):
+                    return passes
+            if not self._read_on():
+                return passes
+
+    def _is_whole(self, key: _Key, lines: list[Entry]) -> bool:
+        """Whether reading has come to a loop's first pass."""
+        first = lines[-1]
+        return key.loop != ALL_PASSES or (first.loop == 1 and first.step.replace(" (pass 1) / ", " / ") == key.step)
+
+    def _has_failed(self, key: _Key, file: str | None, lines: list[Entry]) -> bool:
+        """A loop that fails by drift does so on a line of its own, after its passes."""
+        after = (
+            e for others in self._runs(key._replace(loop=None), file) for e in others if e.run_id == lines[0].run_id
+        )
+        return any(entry.status == "failed" for entry in (*lines, *after))
+
+    def _runs(self, key: _Key, file: str | None) -> list[list[Entry]]:
+        by_file = self._steps.get(key, {})
+        if len(by_file) == 1 and file in by_file:
+            return list(by_file[file].values())
+        self._moves.see(key.flow, file, self._now, self._run_id)
+        same = (runs for old, runs in by_file.items() if file in (old, self._moves.present_file(key.flow, old)))
+        return sorted((lines for runs in same for lines in runs.values()), key=lambda lines: lines[0].order())[::-1]
+
+    def _read_on(self) -> bool:
+        if (entries := next(self._windows, None)) is None:
+            return False
+        entries = [entry for entry in entries if entry.run_id != self._run_id and entry.started_at <= self._now]
+        entries.sort(key=Entry.order, reverse=True)
+        for entry in {(entry.flow, entry.file, entry.run_id): entry for entry in entries}.values():
+            self._moves.see(entry.flow, entry.file, entry.started_at, entry.run_id)
+        for entry in entries:
+            flow = entry.flow, entry.iteration, entry.param, entry.env
+            if entry.status != "skipped":
+                self._keep((*flow, entry.step, entry.loop), entry)
+            if entry.loop:
+                self._keep((*flow, without_passes(entry.step), ALL_PASSES), entry)
+        return True
+
+    def _keep(self, key: tuple[Any, ...], entry: Entry) -> None:
+        runs = self._steps.setdefault(key, {}).setdefault(entry.file, {})
+        if entry.run_id in runs:
+            runs[entry.run_id].append(entry)
+        elif len(runs) <= PASSES or sum(lines[0].status == "passed" for lines in runs.values()) <= 2 * PASSES:
+            runs[entry.run_id] = [entry]
+
+    def _read_backwards(self) -> Iterator[list[Entry]]:
+        bytes_left = MAX_BYTES
+        files = [file for file in self._reader.files if not file.is_error_log and file.earliest <= self._now]
+        for file in files[:MAX_DAYS]:
+            stop, size = file.version()[0], _WINDOW_BYTES
+            while stop and bytes_left > 0:
+                start = max(stop - size, 0)
+                entries = list(self._reader.entries(file, start, stop))
+                yield entries
+                bytes_left -= stop - start
+                # Within a very long line, each window would read the rest of it.
+                stop, size = start, _WINDOW_BYTES if entries else 2 * size
+
+    def _shapes_of(self, passes: list[list[Entry]], key: _Key) -> list[AnswerShape]:
+        torn_at = self._reader.latest.get((key.flow, without_passes(key.step)))
+        if torn_at and passes[0][-1].started_at <= torn_at <= self._now:
+            # The damaged line may be the pass that accepted a change.
+            return []
+        shapes: list[AnswerShape] = []
+        parsed_bytes = 0
+        for lines in passes:
+            distinct = {entry.shape_hash or entry.offset: entry for entry in lines}.values()
+            parsed_bytes += sum(entry.size for entry in distinct if entry.shape_hash not in self._shapes)
+            if parsed_bytes > MAX_PARSED_BYTES and len(shapes) >= MIN_PARSED:
+                break
+            found = [self._shape(entry) for entry in distinct]
+            if all(found):
+                shapes.append(merged([shape for shape in found if shape]))
+            elif not shapes:
+                break
+        return shapes
+
+    def _shape(self, entry: Entry) -> AnswerShape | None:
+        """None if the line does not tell it."""
+        if known := self._shapes.get(entry.shape_hash or ""):
+            return known
+        record = entry.rough_record()
+        shape = msgspec.convert(record.shape, AnswerShape) if record.shape else answer_shape(record)
+        if shape and entry.shape_hash:
+            if shape.hash() != entry.shape_hash:
+                # A body that was left out, or a line that was damaged and is still JSON. The status may yet be sound.
+                return AnswerShape(shape.statuses) if record.response and record.response.body_size else None
+            self._shapes[entry.shape_hash] = shape
+        return shape

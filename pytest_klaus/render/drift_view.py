@@ -1,0 +1,63 @@
+"""A run's drift, in words and as JSON."""
+
+from collections.abc import Iterable
+
+from pytest_klaus.identity import FlowId, StepId, distinct_titles
+from pytest_klaus.records import JsonObject
+from pytest_klaus.render.text import clipped
+from pytest_klaus.run_records import Drift
+from pytest_klaus.runs import Run
+from pytest_klaus.values import counted
+
+_LINES = 20
+_MAX_ALIGNED_WIDTH = 50
+
+
+def drift_text(drift: Drift) -> str:
+    return f"{clipped(drift.path, 160)}: {clipped(drift.in_words, 80)}"
+
+
+def drift_heading(run: Run) -> str:
+    noun = "step" if any(drift.failed for _, drift in run.drift) else "passing step"
+    return f"{counted(run.drifted_steps, noun)} changed shape"
+
+
+def drift_lines(run: Run) -> list[str]:
+    """One change in several data rows is one line."""
+    titles = distinct_titles(flow for flow, _ in run.drift)
+    titles_of_all_rows = distinct_titles(flow._replace(iteration=None) for flow, _ in run.drift)
+    flows: dict[tuple[FlowId, str, str], dict[FlowId, None]] = {}
+    for flow, drift in run.drift:
+        step = StepId(flow, drift.step, drift.loop).title
+        flows.setdefault((flow._replace(iteration=None), step, drift_text(drift)), {})[flow] = None
+    lines = []
+    for (flow, step, text), rows in sorted(flows.items(), key=lambda pair: (pair[0][0].file or "", pair[0][0].name)):
+        title = titles_of_all_rows[flow] if len(rows) > 1 else titles[next(iter(rows))]
+        note = f" ({counted(len(rows), 'row')})" if len(rows) > 1 else ""
+        lines.append((f"{clipped(title, 120)} > {clipped(step, 120)}", text + note))
+    width = min(max((len(step) for step, _ in lines[:_LINES]), default=0), _MAX_ALIGNED_WIDTH)
+    more = [f"  ... {len(lines) - _LINES:,} more; klaus history runs --json has them"] if lines[_LINES:] else []
+    return [*(f"  {step:<{width}}  {text}" for step, text in lines[:_LINES]), *more]
+
+
+def drift_summary(run: Run) -> list[str]:
+    """Texts for the end of a run. One may have several lines."""
+    texts = ["\n".join([drift_heading(run), *drift_lines(run)])] if run.drift else []
+    if any(drift.failed for _, drift in run.drift):
+        texts.append(
+            "drift fails until the API is mended, or one run with --klaus-drift=warn (--drift warn) accepts it"
+        )
+    if uncompared := sum(flow.record.uncompared for flow in run.flows if flow.record):
+        texts.append(f"drift was not checked for {counted(uncompared, 'step')}: history has nothing to compare with")
+    return texts
+
+
+def drift_json(drift: Iterable[tuple[FlowId, Drift]]) -> list[JsonObject]:
+    found = []
+    for flow, change in drift:
+        fields = {"flow": flow.name} | {
+            name: getattr(change, name) for name in ("step", "path", "kind", "before", "after")
+        }
+        optional = {"file": flow.file, "iteration": flow.iteration, "param": flow.param, "loop": change.loop}
+        found.append(fields | {name: value for name, value in optional.items() if value is not None})
+    return found
