@@ -68,10 +68,12 @@ class Answered(Checking):
         if line.kind != kind and (line.response or kind != "sse"):
             raise StepError(f"the step is {_KINDS[kind]}, but was recorded as {_KINDS.get(line.kind, line.kind)}")
         request = now(line.request)
-        if requests.changes(line.request, request):
-            masked = (mask_record(side, self.context.secrets) for side in (line.request, request))
+        if requests.changes(line.request, request) or requests.differs_past_the_cut(line.request, request):
+            masked = [mask_record(side, self.context.secrets) for side in (line.request, request)]
             if changes := requests.changes(*masked):
                 raise StepError(f"the request is not the recorded one; {'; '.join(changes)}")
+            if requests.differs_past_the_cut(*masked):
+                self.cue.not_checked["the end of the request's body"] = None
 
     def recorded_error(self) -> StepError:
         assert self.line is not None

@@ -82,7 +82,7 @@ class Checking(Action):
             error = raised
         if error and cue.masks_read > before:
             results, error = list(self._one_by_one(block)), None
-        may_doubt = self._answer_has_mask or cue.masks_read > before
+        may_doubt = self._answer_has_mask or cue.masks_read > before or cue.unknown_numbers
         for result in results:
             if not ((may_doubt or has_mask(result.entry.expected)) and self._is_in_doubt(result)):
                 yield result
@@ -113,11 +113,13 @@ class Checking(Action):
         if result.entry.kind == "bodySchema":
             return self._schema_is_in_doubt(result)
         if isinstance(owner, ItemCheck):
+            if owner.index is not None and "index" in self.cue.unknown_numbers:
+                return True
             judge, items = ItemJudge(owner, scope), self.items
             indexes = [index for index in range(len(items)) if owner.index in (None, index)]
             return doubts.any_of(doubts.of_item(judge, items[index]) for index in indexes) is None
         if not isinstance(owner, Matchers):
-            return False
+            return result.key in self.cue.unknown_numbers
         found: Any
         path, xpath = (owner.path, owner.xpath) if isinstance(owner, BodyCheck) else (None, None)
         entry = MATCHERS.entry(owner.given(), scope, path, xpath)
@@ -152,8 +154,8 @@ class Checking(Action):
             return (
                 has_mask([entry.expected, entry.message]) or is_masked(entry.actual) or (is_of_whole and has_mask(body))
             )
-        if not has_mask(body):
-            return False
+        if has_mask(entry.expected) or not has_mask(body):
+            return has_mask(entry.expected)
         may_be_numbers = not self._masks_are_text and any(is_masked(v) and may_be_number(v) for v in leaves(body))
         for stand_in in (*_UNLIKE_TEXTS, *([1234] if may_be_numbers else [])):
             other = JsonBody(_with_stand_in(body, stand_in))

@@ -34,6 +34,8 @@ class Cue(Generated):
         self.masks_read = 0
         self.not_checked: dict[str, None] = {}
         self.undecided_conditions: set[str] = set()
+        # The keys of checks, such as maxMs, whose number is a template that gave a mask.
+        self.unknown_numbers: set[str] = set()
         self._why_none = why_none
         self._drawn: Counter[str] = Counter()
 

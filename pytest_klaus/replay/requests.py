@@ -1,5 +1,6 @@
 """Whether a request is still the recorded one, as far as masking lets that be told."""
 
+import os
 import re
 from collections.abc import Iterator
 from itertools import islice, zip_longest
@@ -15,6 +16,8 @@ from pytest_klaus.urls import URL, as_sent, sent_target
 from pytest_klaus.values import ABSENT, json_equal, member_path, parse_json
 
 _SHOWN = 5
+_LONG_TEXT = 100
+_WORD_SO_FAR = re.compile(r"\w{0,30}\Z")
 # Stands for any origin, so that a mask at a URL's start has something to hide.
 _ORIGIN = "origin:"
 _ANY_ORIGIN = "http://origin/"
@@ -27,6 +30,14 @@ def changes(recorded: RecordedRequest, now: RecordedRequest) -> list[str]:
     return [*found[:_SHOWN], "and more"] if len(found) > _SHOWN else found
 
 
+def differs_past_the_cut(recorded: RecordedRequest, now: RecordedRequest) -> bool:
+    """By its size or its hash, which another mask changes as well."""
+    if (cut := cut_of(recorded, "body")) is None:
+        return False
+    ours = as_cut("" if now.body is ABSENT else now.body)
+    return ours.size != cut.size or cut.sha256 not in (None, ours.sha256)
+
+
 def _changes(recorded: RecordedRequest, now: RecordedRequest) -> Iterator[str]:
     yield from _of_values("method", recorded.method.upper(), now.method)
     if recorded.url != now.url and MASK not in (recorded.url, now.url):
@@ -37,10 +48,9 @@ def _changes(recorded: RecordedRequest, now: RecordedRequest) -> Iterator[str]:
         if not ((old_path.endswith(MASK) and not old_query) or (path.endswith(MASK) and not query)) or old_path == path:
             yield from _of_values("query", old_query, query)
     if cut := cut_of(recorded, "body"):
-        ours = as_cut(now.body if now.body is not ABSENT else "")
         is_masked_anywhere = MASK in cut.start or has_mask(now.body)
-        is_same = ours.size == cut.size and cut.sha256 in (None, ours.sha256)
-        if not may_start_alike(cut.start, ours.start) or not (is_same or is_masked_anywhere):
+        starts_alike = now.body is not ABSENT and may_start_alike(cut.start, as_cut(now.body).start)
+        if not starts_alike or (differs_past_the_cut(recorded, now) and not is_masked_anywhere):
             yield f"body: it is not the one of {cut.size:,} bytes, of which history kept only the start"
     elif recorded.binary is None:
         yield from _of_values("body", recorded.body, now.body)
@@ -89,4 +99,12 @@ def _is_same(old: Any, new: Any) -> bool:
 
 
 def _words(place: str, old: Any, new: Any) -> str:
+    if isinstance(old, str) and isinstance(new, str) and max(len(old), len(new)) > _LONG_TEXT:
+        start = _WORD_SO_FAR.search(same := os.path.commonprefix([old, new]), max(len(same) - _LONG_TEXT, 0))
+        old, new = (_excerpt(text, start.start() if start else len(same)) for text in (old, new))
     return f"{place}: recorded {brief(old)}, now {brief(new)}"
+
+
+def _excerpt(text: str, start: int) -> str:
+    end = start + _LONG_TEXT - 20
+    return ("..." if start else "") + text[start:end] + ("..." if text[end:] else "")

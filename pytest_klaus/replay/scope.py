@@ -29,6 +29,7 @@ _ASKS_IF_THERE = r"\s*(?:[=!]=\s*(?:null|[Nn]one)|is\s+(?:not\s+)?(?:defined|und
 # Limits that only stop an exchange or a loop. The recording is within them, whatever they were.
 _LIMITS = frozenset({"timeoutMs", "maxDurationMs", "maxResponseBytes", "maxRedirects", "maxEvents", "maxMessages"})
 _LIMITS |= {"maxLoops", "count", "intervalMs"}
+_OF_CHECKS = frozenset({"maxMs", "min", "max", "equals", "closeCode", "index"})
 _NO_LIMIT = 2**31 - 1
 
 
@@ -57,7 +58,7 @@ class ReplayScope(Scope):
         value = super().find(name)
         if value is ABSENT and self._is_unknown(name):
             value = MASK
-        if is_masked(value) and self._cue:
+        if (is_masked(value) if self._reads is None else has_mask(value)) and self._cue:
             self._cue.masks_read += 1
         return value
 
@@ -98,7 +99,9 @@ class ReplayScope(Scope):
         text = self.text(template.text)
         if MASK not in text:
             return text
-        if template.key.strip('"') not in _LIMITS:
+        if (key := template.key.strip('"')) in _OF_CHECKS and self._cue:
+            self._cue.unknown_numbers.add(key)
+        elif key not in _LIMITS:
             raise StepError(f"{template.key} is {template.text}, which a replay knows only as {MASK}; set it")
         return str(template.kind.most or _NO_LIMIT)
 
@@ -115,24 +118,27 @@ class ReplayScope(Scope):
         return Judgement(self._cue.undecided(condition), {})
 
     def _evaluated(self, placeholder: Placeholder) -> tuple[Any, bool]:
-        """A result that still has a mask in it shows by itself what is unknown."""
-        result, is_sure = self._tried(lambda scope: Scope._evaluated(scope, placeholder), placeholder.expression)
+        """A text that still has a mask shows by itself what is unknown, as does a member that is only passed on."""
+        text = placeholder.expression
+        result, is_sure = self._tried(lambda scope: Scope._evaluated(scope, placeholder), text, passes_members_on=True)
         if result is not None and is_sure:
             return result
         if self._cue:
             self._cue.masks_read += 1
-        return result if result and has_mask(result[0]) else (MASK, False)
+        return result if result and is_masked(result[0]) else (MASK, False)
 
     def _filtered(self, placeholder: Placeholder) -> Any:
         keys = {entry.key for entry in placeholder.filters} - {"typed"}
         if not keys:
             return super()._filtered(placeholder)
         value, is_sure = self._tried(lambda scope: Scope._filtered(scope, placeholder), "")
-        if is_sure and not has_mask(self.function(placeholder.name) if placeholder.name in self.captures else ""):
+        if is_sure:
             return value
         return str(value).replace(quote(MASK), MASK) if keys == {"urlencode"} else MASK
 
-    def _tried(self, evaluate: Callable[[Scope], T], text: str) -> tuple[T | None, bool]:
+    def _tried(
+        self, evaluate: Callable[[Scope], T], text: str, *, passes_members_on: bool = False
+    ) -> tuple[T | None, bool]:
         """The result, and whether it owes nothing to a mask: it is the same without the masked members."""
         watched, cue = copy.copy(self), self._cue
         reads = watched._reads = {}
@@ -155,8 +161,9 @@ class ReplayScope(Scope):
             return result, True
         watched._is_rereading = True
         try:
-            return result, dump_json(evaluate(watched)) == dump_json(result)
-        except StepError:
+            clear = _without_masks(result) if passes_members_on else result
+            return result, dump_json(evaluate(watched)) == dump_json(clear)
+        except (StepError, _Needed):
             return result, False
 
 
@@ -178,4 +185,4 @@ def _without_masks(value: Any) -> Any:
         raise _Needed
     if isinstance(value, dict):
         return {key: _without_masks(member) for key, member in value.items() if not is_masked(member)}
-    return list(map(_without_masks, value)) if isinstance(value, list) else value
+    return list(map(_without_masks, value)) if isinstance(value, list | tuple) else value

@@ -60,6 +60,8 @@ def schema(**members):
         (body("$.users[?@.name == 'bob'].key", equals=["none"]), "passed"),
         ({"body": [{"path": "$.id", "gt": "{{env.LEAST}}"}, {"path": "$.id", "equals": 8}]}, "failed"),
         ({"status": "{{env.STATUS}}"}, "skipped"),
+        ({"duration": {"maxMs": "{{env.MOST}}"}}, "skipped"),
+        (schema(id={"not": {"const": "{{env.LEAST}}"}}), "skipped"),
         (schema(id={"type": "integer"}, note={"type": "string"}), "passed"),
         (schema(note={"maxLength": 10}), "skipped"),
         (schema(pin={"type": "integer"}), "skipped"),
@@ -151,6 +153,32 @@ def test_whatever_is_made_from_a_missing_secret_matches(tape):
     assert tape.record(os_variables=given) == {"a": "passed"}
     assert tape.replay() == {"s": "passed"}, tape.errors()
     assert tape.replay(os_variables=given) == {"s": "passed"}
+
+
+@pytest.mark.parametrize(
+    ("value", "status"),
+    [
+        ("{{ users | reverse | list }}", "passed"),
+        ("{{ users | selectattr('name', 'ne', 'eve') | list }}", "passed"),
+        ("{{ users | selectattr('key', 'ne', 'correct-horse') | list }}", "skipped"),
+        ("{{ users | map(attribute='key') | unique | list }}", "skipped"),
+        ("{{ users | base64 }}", "skipped"),
+    ],
+)
+def test_a_variable_that_a_mask_has_shaped_is_unknown(tape, value, status):
+    count = {"name": "count", "vars": {"some": value}, "assert": that("some | length == 2")}
+    tape.flow("a", post(DOCUMENT, capture={"users": "$.users"}), count)
+    tape.record(os_variables=SECRETS)
+    assert tape.replay()["count"] == status
+
+
+def test_the_end_of_a_shortened_request_with_a_mask_is_known_only_by_its_hash(tape):
+    tape.config(history={"maxBodyBytes": 50})
+    tape.flow("a", post("{{env.KEY}}" + "x" * 100))
+    tape.record(os_variables=SECRET)
+    assert tape.replay() == tape.replay(os_variables=SECRET) == {"post": "passed"}
+    tape.flow("a", post("{{env.KEY}}" + "x" * 99 + "y"))
+    assert tape.replay() == {"post": "skipped"}
 
 
 def test_conditions_and_loops_on_a_mask_go_as_they_went(tape):

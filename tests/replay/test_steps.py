@@ -119,6 +119,18 @@ def test_a_changed_request_is_an_error(tape, change, words, os_variables):
     assert tape.errors() == {"s": f"the request is not the recorded one; {words}"}
 
 
+def test_a_long_text_is_shown_where_it_differs(tape):
+    def asking(field):
+        query = "{ " + "name " * 40 + field + " }"
+        tape.flow("a", get("/mirror", "s", request={"method": "POST", "graphql": {"query": query}}))
+
+    asking("price")
+    tape.record()
+    asking("prices")
+    tape.replay()
+    assert tape.errors()["s"].endswith('body.query: recorded "...price }", now "...prices }"')
+
+
 def test_a_step_without_a_recording_is_an_error(tape):
     tape.flow("a", get("/echo", "loop", forEach=[1]), failing(), get("/echo", "after"))
     tape.record()
