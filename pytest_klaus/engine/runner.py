@@ -114,13 +114,15 @@ class Runner:
                 self._provided.openapi.check(attempt, self._stop_of(attempt.step))
             except BaseException as error:
                 self._note(error, attempt)
+        # A step that a replay could not check is recorded as skipped, but the flow goes on as after a pass.
+        before_settling = attempt.status if self._playback else None
         if self._playback:
             self._playback.settle(attempt)
         self._bind(attempt.captures)
         for name, items in attempt.collected.items():
             self.captures[name] += items
         self._journal.add(attempt, self._callers)
-        return self._ended_as(attempt.step, attempt.status)
+        return self._ended_as(attempt.step, before_settling or attempt.status)
 
     def _ended_as(self, step: Step, status: Status) -> Status:
         if status in ("failed", "error") and not step.continue_on_error and self._halted is None:

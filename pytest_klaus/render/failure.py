@@ -107,6 +107,8 @@ def _exchange_lines(record: StepRecord) -> list[str]:
     lines = labelled("request", request_lines(record, _ROOM._replace(body_lines=4)))
     lines += labelled("response", response_lines(record, _ROOM, _TELLING_HEADERS))
     command = curl_lines(record)[-1]
+    if len(command) > _CURL_CHARACTERS and record.replayed:
+        return lines
     if len(command) > _CURL_CHARACTERS:
         return lines + labelled("repeat", [f"klaus history export {record.run_id[:8]} --format curl"])
     return lines if command.startswith("#") else lines + labelled("repeat", [command])

@@ -96,7 +96,7 @@ def _is_worth_keeping(recording: Recording) -> bool:
 def _lines(flow: FlowId, recordings: list[Recording], credentials: Secrets) -> list[StepRecord]:
     """The flows that it needed come along, so that recording another of their dependants leaves this one whole."""
     return [
-        replace(_fit_to_share(entry.record(), credentials), run_id=lasting_run_id(flow, number), git=None)
+        replace(_fit_to_share(entry.record(), credentials), run_id=lasting_run_id(flow, number))
         for number, own in enumerate(recordings)
         for recording in (*own.needed(), own)
         for entry in recording.entries.values()
@@ -104,6 +104,8 @@ def _lines(flow: FlowId, recordings: list[Recording], credentials: Secrets) -> l
 
 
 def _fit_to_share(record: StepRecord, credentials: Secrets) -> StepRecord:
+    # The commit would change every line, and a replay looks for no drift.
+    record = replace(record, git=None, shape=None, shape_hash=None, request_hash=None)
     shared = without_credentials(record, credentials)
     if shared.generated:
         shared.generated = without_pieces(shared.generated, credentials)

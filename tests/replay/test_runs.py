@@ -42,6 +42,21 @@ def test_a_replay_sends_and_writes_nothing_and_says_what_it_was(project):
     assert len(project.api.requests) == 2 and files(project.folder / ".klaus") == before
 
 
+def test_a_replay_fetches_no_document_and_finds_no_drift(project):
+    answer = {"description": "", "content": {"application/json": {"schema": {"required": ["id"]}}}}
+    paths = {"/document": {"get": {"responses": {"200": answer}}}}
+    project.api.documents["/document/api"] = lambda number: {"openapi": "3.1.0", "info": {}, "paths": paths}
+    project.flow("a", get("/document", "s", 200))
+    checks = "--openapi", f"{project.api.url}/document/api", "--drift", "fail"
+    for document, code in (({"id": 1}, 0), ({"id": "1"}, 4), ({}, 4)):
+        project.api.documents["/document"] = lambda number, document=document: document
+        project.run(*checks).expect(code)
+    asked = len(project.api.requests)
+    results = [project.run(*checks, "--replay", run).expect(0).json for run in ("previous", "latest")]
+    assert [(result["status"], result["drift"]) for result in results] == [("passed", []), ("skipped", [])]
+    assert len(project.api.requests) == asked
+
+
 def test_a_failure_from_elsewhere_comes_again(project):
     project.flow("a", failing())
     project.run().expect(4)
