@@ -51,6 +51,8 @@ class FlowChecks:
         if not (isinstance(action, Watched) and action.was_answered):
             return
         if self._loaded is None:
+            # If the fetch is interrupted, the flow's cleanup must not wait for another.
+            self._loaded = [None]
             self._loaded = self._documents.for_flow(self._context, stop)
         for exchange in action.exchanges:
             for ok, (words, expected, actual) in self._findings(action, exchange, self._loaded):

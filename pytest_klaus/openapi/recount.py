@@ -66,6 +66,9 @@ class _Counter:
             return found
         if recorded and (named := self._named(recorded)):
             return named
+        # The mask may hide all of the path.
+        if "/" not in url.partition("?")[0].rpartition("://")[2]:
+            return None
         # `***/users` is more likely `/v1/users` than `/{name}`.
         if found and _has_fixed_text(found.name):
             return found

@@ -72,7 +72,9 @@ class Routes:
         parts = URL.match(masked_url)
         if not parts and not masked_url.startswith(MASK):
             return None
-        start, _, path = (parts[2] + parts[3] if parts else re.split("[?#]", masked_url)[0]).partition("/")
+        start, slash, path = (parts[2] + parts[3] if parts else re.split("[?#]", masked_url)[0]).partition("/")
+        if not slash:
+            return None
         segments, may_hide_more = _segments(f"/{path}"), start.endswith(MASK)
         scores: dict[int, tuple[int, int]] = {}
         for own_method, route, position in self._routes:

@@ -11,6 +11,7 @@ from pytest_klaus.run_records import RunProblem
 from tests.openapi.documents import SHOP, USER, answers, document, giving, ref, reply
 from tests.support.engine import Flows
 from tests.support.project import get
+from tests.support.raw import answer, running_raw
 
 
 class Checked(Flows):
@@ -244,6 +245,14 @@ def test_a_redirect_to_another_origin_has_left_the_api(checked):
     steps = reply("/a", status=302, headers=away), reply("/a", name="b", status=302, headers={"Location": "/echo"})
     failures = checked.check(document({"/a": answers({"302": {}})}), *steps, http={"followRedirects": True})
     assert failures == [[], ["GET /echo is not documented"]]
+
+
+def test_a_digest_challenge_is_not_a_response_to_check(checked):
+    checked.is_strict = True
+    challenge = answer(b"", "text/plain", 'WWW-Authenticate: Digest realm="shop", nonce="1"', status=401)
+    settings = {"followRedirects": True, "auth": {"digest": {"username": "ada", "password": "open-sesame"}}}
+    with running_raw({"health": lambda head: [answer(b"", status=204) if b"Digest" in head else challenge]}) as host:
+        assert checked.check(SHOP, get(f"http://{host}/health", "a", 204), http=settings) == [[]]
 
 
 @pytest.mark.parametrize("in_background", [False, True])

@@ -102,3 +102,21 @@ def test_of_two_documents_the_one_for_the_host_wins_and_then_the_more_concrete()
     stock = Routes(read(paths={"/health": {"get": {}}}), "http://127.0.0.1:81/openapi.json")
     urls = ["https://orders.test/health", "http://127.0.0.1:81/health", "http://a.test/health", "http://a.test/7"]
     assert [best_match([orders, stock], "GET", url)[0] for url in urls] == [0, 1, 1, 0]
+
+
+@pytest.mark.parametrize(
+    ("masked", "path"),
+    [
+        ("***/7/orders/8", "/users/{id}/orders/{order}"),
+        ("https://***/orders/***?a=b", "/users/{id}/orders/{order}"),
+        ("https://shop.test/***/users/7", "/users/{id}"),
+        ("https://shop.test/v1/us***/7/orders/8", "/users/{id}/orders/{order}"),
+        ("https://shop.test/v1/***/7", None),
+        ("https://shop.test/orders/***", None),
+        ("***", None),
+    ],
+)
+def test_a_masked_url_has_the_one_operation_that_fits_the_rest(masked, path):
+    document = read("/v1")
+    position = Routes(document).guess("GET", masked)
+    assert (None if position is None else document.operations[position].path) == path

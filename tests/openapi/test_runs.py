@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import signal
 from xml.etree import ElementTree
 
 import pytest
@@ -9,7 +10,7 @@ import pytest
 from pytest_klaus.history.reader import Reader
 from pytest_klaus.history.runs import find_run
 from tests.openapi.documents import SHOP, answers, document, reply
-from tests.support.project import get
+from tests.support.project import finish, get, posix_only, wait_until
 
 HALF = {
     "operations": {"total": 4, "covered": 2, "percent": 50},
@@ -195,6 +196,32 @@ def test_coverage_when_urls_are_masked(project, was_checked):
         assert outcome.json["openapi"]["operations"]["covered"] == 2
         everything = outcome.text + project.klaus("coverage").text + json.dumps(project.lines() + project.lines("runs"))
         assert [secret for secret in secrets.values() if secret in everything] == []
+
+
+def test_a_url_that_is_masked_whole_is_not_taken_for_the_root(project):
+    project.yaml("api.yaml", document({"/": answers({"200": {}})}))
+    project.flow("a", get("{{env.HOOK}}", "hook"))
+    project.run(env={"HOOK": f"{project.api.url}/echo"}).expect(0)
+    assert coverage_of(project, "--openapi=api.yaml")["uncovered"] == ["GET /"]
+
+
+def test_a_document_cannot_steer_the_terminal(shop):
+    shop.yaml("api.yaml", document(SHOP["paths"] | {"/\x1b[2J[bold]": answers({})}))
+    shop.run("--openapi=api.yaml").expect(0)
+    assert "GET /\\x1b[2J[bold] " in shop.klaus("coverage", "--text").out
+    shop.yaml("api.yaml", document({"\x1b[2J": answers({})}))
+    assert '"\\x1b[2J" must start with' in shop.run("--openapi=api.yaml", "--text").expect(3).out
+
+
+@posix_only
+def test_ctrl_c_during_the_fetch_leaves_the_cleanup_to_run(project):
+    project.flow("a", reply("/users", []), get("/count", "cleanup", always=True))
+    process = project.start("-m", "pytest_klaus", "run", "flows", "--openapi={{base}}/hold")
+    wait_until(lambda: "/hold" in project.api.paths)
+    process.send_signal(signal.SIGINT)
+    wait_until(lambda: project.api.counts["/count"])
+    assert finish(process).expect(130).json["status"] == "error"
+    assert project.api.paths.count("/hold") == 1
 
 
 def test_a_damaged_listing_leaves_the_run_readable(shop):
