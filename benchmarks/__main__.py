@@ -2,7 +2,7 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from benchmarks import apps, flows, history, large, masking, replay, reports
+from benchmarks import apps, flows, history, large, masking, openapi, replay, reports
 from benchmarks.measuring import Stopwatch
 
 SUITES = {
@@ -19,6 +19,7 @@ SUITES = {
     "large": large.responses,
     "replay": replay.against_the_run,
     "reports": reports.over_history,
+    "openapi": openapi.large_description,
 }
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description="Prints the table of docs/benchmarks.md.")
