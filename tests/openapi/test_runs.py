@@ -205,6 +205,15 @@ def test_a_url_that_is_masked_whole_is_not_taken_for_the_root(project):
     assert coverage_of(project, "--openapi=api.yaml")["uncovered"] == ["GET /"]
 
 
+def test_a_replay_fetches_nothing_and_says_that_it_is_not_checked(shop):
+    shop.api.documents["/document/api"] = lambda number: SHOP
+    shop.config(run={"openapi": "{{base}}/document/api"})
+    shop.run().expect(0)
+    sent = len(shop.api.requests)
+    assert "openapi: a replay is not checked" in shop.pytest("--klaus-replay=latest").expect(0).out
+    assert len(shop.api.requests) == sent
+
+
 def test_a_document_cannot_steer_the_terminal(shop):
     shop.yaml("api.yaml", document(SHOP["paths"] | {"/\x1b[2J[bold]": answers({})}))
     shop.run("--openapi=api.yaml").expect(0)
