@@ -18,7 +18,7 @@ CREDENTIAL_HEADERS: Final = frozenset({"authorization", "proxy-authorization", "
 # Readers need these fields whole. Every other field of every record is masked, so a new one cannot leak.
 UNMASKED_FIELDS: Final = frozenset(
     {"v", "run_id", "flow", "step", "file", "env", "git", "started_at", "duration_ms", "status", "iteration", "loop"}
-    | {"kind", "body_kind", "method", "ok", "attempts", "close_code", "binary"}
+    | {"kind", "body_kind", "method", "ok", "attempts", "close_code", "sent_after", "binary"}
     # Of values that were left out, and taken after masking.
     | {"body_size", "captures_size", "text_size", "data_size", "expected_size", "actual_size", "message_size"}
     | {"body_sha256", "text_sha256", "data_sha256", "shape_hash", "request_hash"}
@@ -162,6 +162,9 @@ class StepRecord(Recorded):
     redirects: Annotated[list[str] | None, doc("The URLs followed.")] = None
     operation: Annotated[str | None, doc("The OpenAPI operation that answered, such as GET /users/{id}.")] = None
     close_code: Annotated[int | None, doc("The code that the WebSocket's peer closed with.")] = None
+    sent_after: Annotated[
+        list[int] | None, doc("For each message that a WebSocket step sent: how many it had received by then.")
+    ] = None
     skip_reason: Annotated[str | None, doc("Why the step was skipped.")] = None
     error: Annotated[Any, doc("Why the step could not be carried out.")] = None
     traceback: Annotated[str | None, doc("What code in this process raised, or where it hung.")] = None

@@ -76,6 +76,7 @@ class FlowRecord(RunLogLine, tag="flow"):
     file: Annotated[str | None, doc("Its file.")] = None
     env: Annotated[str | None, doc("The environment's name.")] = None
     iteration: Annotated[int | None, doc("The data row, from 1.")] = None
+    row: Annotated[JsonObject | None, doc("The values of its data row, if its steps ran.")] = None
     param: Annotated[str | None, doc("The id of its fixture parameters.")] = None
     steps: Annotated[
         dict[Status, list[_Offset]],

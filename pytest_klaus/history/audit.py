@@ -70,7 +70,7 @@ def _in_steps(reader: Reader, file: DayFile) -> Iterator[Exposure]:
 def _in_run_log(reader: Reader, file: DayFile) -> Iterator[Exposure]:
     for _, line in run_log_lines(reader, file):
         if isinstance(line, FlowRecord):
-            texts = {"problem": line.problem, "reason": line.reason, "param": line.param}
+            texts = {"problem": line.problem, "reason": line.reason, "param": line.param, "row": line.row}
             for found in dict.fromkeys(_below("run", _in_value(texts))):
                 yield Exposure(line.flow, "(flow)", *found)
         elif line:

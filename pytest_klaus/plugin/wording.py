@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, cast
 
 from msgspec.structs import replace
 
+from pytest_klaus.credentials import is_credential_name
 from pytest_klaus.engine import masking
 from pytest_klaus.engine.execution import Evidence, Execution, StepResult
 from pytest_klaus.engine.secrets import Secrets
@@ -18,17 +19,18 @@ from pytest_klaus.identity import FlowId, flow_id
 from pytest_klaus.outcomes import FlowOutcome, StepOutcome
 from pytest_klaus.paths import shown_path
 from pytest_klaus.plugin.flow_test import FlowTest
-from pytest_klaus.records import VERSION, StepRecord
+from pytest_klaus.records import MASK, VERSION, JsonObject, StepRecord
 from pytest_klaus.render.failure import headline, repeated_error_text, step_text
 from pytest_klaus.render.problems import location
 from pytest_klaus.render.snapshot_advice import snapshot_advice
 from pytest_klaus.run_records import FlowRecord
-from pytest_klaus.values import as_text
+from pytest_klaus.values import as_text, counted, dump_json
 
 if TYPE_CHECKING:
     from pytest_klaus.history.baselines import LastPass, RecentPasses
 
 _SAID_BY_THE_OUTCOME = ("v", "runId", "flow", "step", "status", "durationMs", "kind")
+_MAX_ROW_VALUE_BYTES = 1024
 _MILLISECOND = timedelta(milliseconds=1)
 
 
@@ -70,12 +72,9 @@ class Wording:
         for step in execution.steps:
             record.steps.setdefault(step.status, []).append((step.started_at - started_at) // _MILLISECOND)
         steps = [self._step(case, step) for step in execution.steps]
-        row = (
-            masking.mask_record(cast(Any, case.row), self._secrets)
-            if case.iteration and execution.went_wrong and steps
-            else None
-        )
-        return FlowOutcome(record, steps, test.position, row)
+        row = masking.mask_record(cast(Any, case.row), self._secrets) if case.iteration and steps else None
+        record.row = row and _for_the_run_log(row)
+        return FlowOutcome(record, steps, test.position, row if execution.went_wrong else None)
 
     def not_loaded(self, file: str, key: str, why: str) -> FlowOutcome:
         number = next(self._numbers)
@@ -124,3 +123,13 @@ class Wording:
         except Exception:
             # Whatever state history is in, it cannot change a run.
             return None
+
+
+def _for_the_run_log(row: JsonObject) -> JsonObject:
+    """A column that no step sends is in no other line, so one that is named like a credential is hidden."""
+    shown = {}
+    for name, value in row.items():
+        size = len(dump_json(value))
+        is_large = size > _MAX_ROW_VALUE_BYTES
+        shown[name] = MASK if is_credential_name(name) else f"({counted(size, 'byte')})" if is_large else value
+    return shown

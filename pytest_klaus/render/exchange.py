@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from pytest_klaus.records import (
+    RecordedAssertion,
     RecordedEvent,
     RecordedMessage,
     RecordedRequest,
@@ -61,6 +62,21 @@ def shown_body(message: RecordedMessage) -> Any:
     if cut := _cut(message):
         return cut.start or ABSENT
     return (message.text if isinstance(message, RecordedResponse) else None) or ABSENT
+
+
+def in_written_order(results: list[RecordedAssertion]) -> list[RecordedAssertion]:
+    """A line has a stream's `expect` and `until` last, though they come before `assert` in the flow and in time."""
+    return sorted(results, key=lambda result: result.kind not in ("expect", "until"))
+
+
+def conversation(record: StepRecord) -> list[tuple[str, int, Any]] | None:
+    """A WebSocket's messages as they passed: sent or received, which of those, and the message. None if unknown."""
+    sent, received = (side.body if side else None for side in (record.request, record.response))
+    if not (isinstance(sent, list) and isinstance(received, list) and len(record.sent_after or ()) == len(sent) > 0):
+        return None
+    places = [*(record.sent_after or ()), *range(len(received))]
+    messages = [(way, *pair) for way, side in (("sent", sent), ("received", received)) for pair in enumerate(side)]
+    return [message for _, message in sorted(zip(places, messages, strict=True), key=lambda pair: pair[0])]
 
 
 def request_lines(record: StepRecord, room: Room) -> list[str]:

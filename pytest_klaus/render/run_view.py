@@ -9,7 +9,15 @@ from pytest_klaus.identity import distinct_titles, flow_id, step_id
 from pytest_klaus.outcomes import FlowOutcome, RunOutcome
 from pytest_klaus.records import StepRecord, worst
 from pytest_klaus.render.drift_view import drift_heading, drift_lines, drift_text
-from pytest_klaus.render.exchange import Room, capture_lines, labelled, request_lines, response_lines, traceback_lines
+from pytest_klaus.render.exchange import (
+    Room,
+    capture_lines,
+    in_written_order,
+    labelled,
+    request_lines,
+    response_lines,
+    traceback_lines,
+)
 from pytest_klaus.render.failure import flow_text
 from pytest_klaus.render.summary import counts_text, problem_lines
 from pytest_klaus.render.tables import STYLES, status_text
@@ -88,7 +96,9 @@ def _details(record: StepRecord, *, in_full: bool) -> Iterator[Text]:
     indent = " " * 8
     if record.error is not None:
         yield Text(f"{indent}  {clipped(as_text(record.error), 1000)}", STYLES["error"])
-    results = [result for result in record.assertions if in_full or not result.ok]
+    if record.response is None and (record.attempts or 1) > 1:
+        yield Text(f"{indent}  after {counted(record.attempts or 1, 'attempt')}", "dim")
+    results = [result for result in in_written_order(record.assertions) if in_full or not result.ok]
     for result in results if in_full else results[:_BRIEF_ASSERTIONS]:
         words = clipped(result.message or result.kind, 400)
         yield Text(f"{indent}  {'ok ' if result.ok else ''}{words}", "green" if result.ok else "red")

@@ -36,6 +36,7 @@ class WebSocketAction(WebAction):
         assert step.ws is not None
         self._ws = step.ws
         self._sent: list[Any] = []
+        self._sent_after: list[int] = []
         self._received: list[str] = []
         self._conversation: Conversation | None = None
 
@@ -104,6 +105,7 @@ class WebSocketAction(WebAction):
             else:
                 conversation.send(move if isinstance(move, str) else compact(move))
                 self._sent.append(move)
+                self._sent_after.append(len(self._received))
         return results
 
     def _incoming(self, conversation: Conversation) -> Iterator[str]:
@@ -126,6 +128,7 @@ class WebSocketAction(WebAction):
     def describe(self, record: StepRecord) -> None:
         super().describe(record)
         record.close_code = self._close.code
+        record.sent_after = self._sent_after or None
         if record.request:
             record.request.body = self._sent or ABSENT
         if record.response and record.response.status == 101:
