@@ -1,7 +1,6 @@
 """klaus run."""
 
 import io
-import os
 import sys
 from contextlib import redirect_stdout
 from pathlib import Path
@@ -58,16 +57,22 @@ class _WithPytestArguments(click.Command):
 @click.option("--openapi-coverage-min", metavar="N", type=click.FloatRange(0, 100), help="Fail below N% of operations.")
 @click.option("--report", "formats", metavar="A,B", multiple=True, help="Write reports: junit, tap, html, github.")
 @click.option("--report-file", "files", metavar="PATH", multiple=True, help="Where to write one; once per format.")
+@click.option("--for-ui", hidden=True)
 @json_or_text
 def run(paths: tuple[str, ...], pytest_arguments: list[str], as_json: bool, **options: Any) -> int:
     """Run flows. pytest runs them, so the fixtures of your conftest.py apply."""
     import pytest
 
+    from pytest_klaus.cli.for_ui import ForUi
     from pytest_klaus.cli.watcher import Watcher
 
+    for_ui = ForUi(options["for_ui"]) if options["for_ui"] else None
     files = [Path(path.partition("::")[0]).absolute() for path in paths]
-    reports = _reports(files, options["formats"], options["files"])
-    arguments = [*_plugin_arguments(options, reports, keeps_records=as_json), *map(os.path.abspath, paths)]
+    reports = {} if for_ui and for_ui.only_collects else _reports(files, options["formats"], options["files"])
+    arguments = [
+        *_plugin_arguments(paths, options, reports, keeps_records=as_json),
+        *(for_ui.arguments if for_ui else ()),
+    ]
     if problems := _missing(files):
         from pytest_klaus.render.problems import problem_line
 
@@ -77,7 +82,9 @@ def run(paths: tuple[str, ...], pytest_arguments: list[str], as_json: bool, **op
     # pytest's own output matters only if it cannot start, or to someone who passes it options.
     pytest_output = sys.stderr if pytest_arguments else io.StringIO()
     with redirect_stdout(pytest_output):
-        code = pytest.main([*arguments, "-q", "--tb=no", "-rN", *pytest_arguments], plugins=[watcher])
+        code = pytest.main(
+            [*arguments, "-q", "--tb=no", "-rN", *pytest_arguments], plugins=[watcher, *filter(None, [for_ui])]
+        )
     if code == pytest.ExitCode.INTERNAL_ERROR and isinstance(pytest_output, io.StringIO):
         print(pytest_output.getvalue(), file=sys.stderr)
     return _conclude(watcher, code, reports, as_json)
@@ -112,7 +119,9 @@ def _reports(paths: list[Path], formats: tuple[str, ...], files: tuple[str, ...]
     return chosen_reports(names, files, Path.cwd(), "--report", usual)
 
 
-def _plugin_arguments(options: dict[str, Any], reports: dict[str, Path], *, keeps_records: bool) -> list[str]:
+def _plugin_arguments(
+    paths: tuple[str, ...], options: dict[str, Any], reports: dict[str, Path], *, keeps_records: bool
+) -> list[str]:
     from pytest_klaus.plugin.run_command import RunCommand
 
     if options["env"] and options["env_file"]:
@@ -121,7 +130,9 @@ def _plugin_arguments(options: dict[str, Any], reports: dict[str, Path], *, keep
         raise UsageError("write --var as NAME=VALUE")
     tags, excluded = (listed([from_os(text) for text in options[name]]) for name in ("tags", "exclude_tags"))
     command = RunCommand(tags, excluded, keeps_records, {name: str(path) for name, path in reports.items()})
-    arguments = ["-p", "klaus", command.as_argument()]
+    command.is_from_ui = bool(options["for_ui"])
+    places = command.arguments_for(list(paths))
+    arguments = ["-p", "klaus", command.as_argument(), *places]
     arguments += [
         f"--klaus-{name.replace('_', '-')}={options[name]}" for name in _PASSED_ON if options[name] is not None
     ]

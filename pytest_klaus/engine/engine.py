@@ -51,6 +51,8 @@ class Engine:
         # Flows that others need are shared, so they stop with the run and not with whichever flow started them.
         self.stops = Stops()
         self.updates_snapshots = False
+        # If set, a protected environment is refused even if it is only read-only, and nothing can allow it.
+        self.is_for_ui = False
         self.openapi: OpenApiChecks | None = None
         # For each flow that is to stop early, the name of its last step. It still runs whole for flows that need it.
         self.until: dict[Case, str] = {}
@@ -182,10 +184,13 @@ class Engine:
         return tuple(map(scope.fingerprint, sorted(self._names(case))))
 
     def _protection(self, case: Case) -> bool | str:
+        if self.is_for_ui:
+            return bool(case.environment.protected)
         return False if self._allow_protected or self.replay else case.environment.protected
 
     def _refused(self, case: Case, param: str | None) -> Execution:
-        problem = f'the environment "{case.environment.name}" is protected: nothing is sent without --allow-protected'
+        remedy = "from the UI; use a terminal" if self.is_for_ui else "without --allow-protected"
+        problem = f'the environment "{case.environment.name}" is protected: nothing is sent {remedy}'
         return Execution(case, param, datetime.now(UTC), "error", problem=problem)
 
     def _execute(

@@ -61,14 +61,14 @@ def is_named_as_flow(name: str) -> bool:
 
 def search(folder: Path) -> Found:
     """What lies below `folder`, leaving out the folders that pytest leaves out by default."""
-    verdicts = {path: judge_file(path) for path in _yaml_files(folder)}
+    verdicts = {path: judge_file(path) for path in yaml_files(folder)}
     return Found(
         [path for path, verdict in verdicts.items() if verdict.is_flow],
         {path: verdict.near_miss for path, verdict in verdicts.items() if verdict.near_miss},
     )
 
 
-def _yaml_files(folder: Path) -> Iterator[Path]:
+def yaml_files(folder: Path) -> Iterator[Path]:
     for parent, folders, files in os.walk(folder):
         folders[:] = sorted(
             name

@@ -1,12 +1,16 @@
 """How a run started by `klaus run` differs: it takes flows only, picks them by tag, and writes its reports."""
 
 import json
+import os
+import signal
+import sys
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 import pytest
 
 from pytest_klaus.flow.discovery import SUFFIXES
+from pytest_klaus.paths import repository_root
 from pytest_klaus.plugin.flow_test import FLOW_TEST
 
 
@@ -17,6 +21,10 @@ class RunCommand:
     keeps_records: bool = False
     # The path of each report, by format.
     reports: dict[str, str] = field(default_factory=dict)
+    # Set if pytest was given a folder in place of a path that it cannot take: all the paths that were meant.
+    meant_paths: list[str] = field(default_factory=list)
+    # The UI runs no flow outside the project, and none against a protected environment, whatever the options say.
+    is_from_ui: bool = False
 
     @classmethod
     def of(cls, config: pytest.Config) -> "RunCommand":
@@ -25,15 +33,41 @@ class RunCommand:
     def as_argument(self) -> str:
         return f"--klaus-run-command={json.dumps(asdict(self))}"
 
+    def arguments_for(self, paths: list[str]) -> list[str]:
+        """pytest takes a `[` in a path for the start of a test's parameters, so it is given a folder above."""
+        arguments = [os.path.abspath(path) for path in paths]
+        files = [Path(argument.partition("::")[0]) for argument in arguments]
+        for index, file in enumerate(files):
+            if "[" in str(file):
+                arguments[index] = next(str(folder) for folder in file.parents if "[" not in str(folder))
+                self.meant_paths = list(map(str, files))
+        return arguments
+
+    def pytest_configure(self) -> None:
+        if sys.platform == "win32" and self.is_from_ui:
+            # Windows cannot send SIGTERM to another process, so the UI's Stop button sends Ctrl-Break.
+            signal.signal(signal.SIGBREAK, lambda *_: signal.raise_signal(signal.SIGTERM))
+
     def pytest_ignore_collect(self, collection_path: Path) -> bool | None:
+        if self.meant_paths:
+            if any(Path(path).is_relative_to(collection_path) for path in self.meant_paths):
+                return False
+            if not any(map(collection_path.is_relative_to, self.meant_paths)):
+                return True
         return True if collection_path.suffix not in SUFFIXES and not collection_path.is_dir() else None
 
     def pytest_collection_modifyitems(self, config: pytest.Config, items: list[pytest.Item]) -> None:
-        config.hook.pytest_deselected(items=[item for item in items if not self._wants(item)])
-        items[:] = filter(self._wants, items)
+        project = None
+        if self.is_from_ui:
+            project = repository_root(config.invocation_params.dir.resolve()) or config.rootpath.resolve()
+        config.hook.pytest_deselected(items=[item for item in items if not self._wants(item, project)])
+        items[:] = (item for item in items if self._wants(item, project))
 
-    def _wants(self, item: pytest.Item) -> bool:
+    def _wants(self, item: pytest.Item, within: Path | None) -> bool:
         if FLOW_TEST not in item.stash:
             return False
-        tags = set(item.stash[FLOW_TEST].case.flow.written.tags)
+        flow = item.stash[FLOW_TEST].case.flow
+        if within and not flow.path.is_relative_to(within):
+            return False
+        tags = set(flow.written.tags)
         return tags.isdisjoint(self.excluded_tags) and not (self.tags and tags.isdisjoint(self.tags))

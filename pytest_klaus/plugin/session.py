@@ -70,9 +70,11 @@ class FlowSession:
         self._engine.updates_snapshots = options.klaus_update_snapshots
         self._engine.drift_mode = options.klaus_drift
         self._engine.past_shapes = PastShapes(self.folder / FOLDER, run_id)
+        command = RunCommand.of(config)
+        self._engine.is_for_ui = command.is_from_ui
         self._secrets = self._engine.secrets
         self._tell = listener_for(config, run_id, lambda text: mask_text(text, self._secrets))
-        self._wording = Wording(run_id, self.folder, self._secrets, keeps_records=RunCommand.of(config).keeps_records)
+        self._wording = Wording(run_id, self.folder, self._secrets, keeps_records=command.keeps_records)
         self.marker: Callable[[str], pytest.MarkDecorator] = tag_marker(config)
         self.app_fixtures = AppFixtures.of(config)
         self.app_fixtures.make_hosting = self._hosting

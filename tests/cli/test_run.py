@@ -134,3 +134,10 @@ def test_needed_flows_are_listed_in_the_order_they_ran(project):
     project.flow("last", get("/echo"), needs=[f"{name}.yaml" for name in names])
     out = project.run("--text", env={"PYTHONHASHSEED": "1"}).expect(0).out
     assert re.findall(r"^passed +(\w+)", out, re.MULTILINE) == [*names, "last"]
+
+
+def test_a_path_may_have_brackets_though_pytest_takes_none(project):
+    for name in ("users[id]", "v[1]/a", "v[1]/deep/b", "other", "more/plain"):
+        project.flow(name, get("/echo"))
+    ran = project.klaus("run", "flows/users[id].yaml", "flows/v[1]", "flows/more/plain.yaml").expect(0).json["flows"]
+    assert sorted(flow["name"] for flow in ran) == ["more/plain", "users[id]", "v[1]/a", "v[1]/deep/b"]

@@ -1,0 +1,49 @@
+"""`klaus run` as the UI starts it: a plugin that answers the UI's order."""
+
+from pathlib import Path
+
+import msgspec
+import pytest
+
+from pytest_klaus.paths import from_os
+from pytest_klaus.plugin.flow_test import flow_tests
+from pytest_klaus.plugin.reporter import REPORTER
+from pytest_klaus.ui.orders import Answer, Order, Selection
+from pytest_klaus.values import dump_json, parse_json
+
+
+class ForUi:
+    def __init__(self, order: str) -> None:
+        self._order = msgspec.convert(parse_json(order), Order)
+        self._answer = Answer()
+
+    @property
+    def only_collects(self) -> bool:
+        return self._order.run_id is None
+
+    @property
+    def arguments(self) -> list[str]:
+        """They follow `addopts`, and so beat it."""
+        purpose = "--collect-only" if self.only_collects else f"--klaus-run-id={self._order.run_id}"
+        return [purpose, "--continue-on-collection-errors"]
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_configure(self, config: pytest.Config) -> None:
+        if self.only_collects:
+            # Opening a page must not replace the report of --junitxml with an empty one.
+            config.option.xmlpath = None
+
+    def pytest_collection_finish(self, session: pytest.Session) -> None:
+        options = session.config.option
+        self._answer.selection = Selection(
+            root=str(session.config.rootpath),
+            env=options.klaus_env and from_os(options.klaus_env),
+            env_file=options.klaus_env_file and str(options.klaus_env_file),
+            data_file=options.klaus_data and str(options.klaus_data),
+            files=sorted({from_os(str(item.path)) for item, _ in flow_tests(session.items)}),
+        )
+
+    def pytest_unconfigure(self, config: pytest.Config) -> None:
+        if (reporter := config.stash.get(REPORTER, None)) and reporter.outcome:
+            self._answer.status = reporter.outcome.run.status
+        Path(self._order.answer_file).write_bytes(dump_json(self._answer))
