@@ -3,7 +3,7 @@
 import os
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 from pytest_klaus.errors import DefinitionError, Place, Problem
@@ -25,6 +25,8 @@ class Choices:
     env: str | None = None
     env_file: Path | None = None
     data_file: Path | None = None
+    # A replay does not, so it needs no certificate or key.
+    connects: bool = True
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -73,7 +75,7 @@ class Catalog:
         self._choices = choices
         self._none = Environment()
         self._loader = cache(Loader)
-        self._load_config = cache(load_config)
+        self._load_config = cache(partial(load_config, connects=choices.connects))
         self._load_environment = cache(load_environment)
         self._environment_paths: dict[tuple[Path, str], Path] = {}
         self.project = cache(self._project)

@@ -113,20 +113,20 @@ def find_config(project: Project, start: Path) -> Path | None:
     return project.find_upward(start, [FILE_NAME])
 
 
-def load_config(path: Path | None) -> Config:
+def load_config(path: Path | None, *, connects: bool = True) -> Config:
     if path is None:
         return Config()
     problems: list[Problem] = []
     root = read_yaml(path, problems)
     config = Config() if root.value is None else convert(root, Config, "the configuration", problems)
     if config is not None:
-        problems += _problems(config)
+        problems += _problems(config, connects=connects)
     if config is None or problems:
         raise DefinitionError(problems)
     return config
 
 
-def _problems(config: Config) -> list[Problem]:
+def _problems(config: Config, *, connects: bool) -> list[Problem]:
     problems = [
         Problem(config.run.place("report"), f'unknown report format "{name}"', f"known: {', '.join(REPORT_FORMATS)}")
         for name in listed(config.run.report)
@@ -144,7 +144,7 @@ def _problems(config: Config) -> list[Problem]:
     list(named_variables(config.http.node, problems))
     tls = config.http.tls
     for key, written in (("ca", tls.ca), ("cert", tls.cert), ("key", tls.key)):
-        if written and not template.has_placeholder(written) and not os.path.exists(config.file(written)):
+        if connects and written and not template.has_placeholder(written) and not os.path.exists(config.file(written)):
             problems.append(Problem(tls.place(key), f'the file "{written}" does not exist'))
     if tls.key and not tls.cert:
         problems.append(Problem(tls.place("key"), '"key" needs a "cert" beside it'))

@@ -58,7 +58,8 @@ class FlowSession:
         self._run_id = run_id
         self.folder = Path(os.path.realpath(config.invocation_params.dir))
         env_file, data_file = (name and Path(name) for name in (options.klaus_env_file, options.klaus_data))
-        choices = Choices(options.klaus_env and from_os(options.klaus_env), env_file, data_file)
+        self.is_replay: bool = options.klaus_replay is not None
+        choices = Choices(options.klaus_env and from_os(options.klaus_env), env_file, data_file, not self.is_replay)
         self.catalog = Catalog(self.folder, config.rootpath, choices)
         self._engine = Engine(
             run_id,
@@ -88,7 +89,6 @@ class FlowSession:
         self._folders_checked: set[Path] = set()
         self._has_started = False
         self._listeners: dict[Case, Callable[[StepRecord], None]] = {}
-        self.is_replay: bool = options.klaus_replay is not None
         if self.is_replay:
             from pytest_klaus.plugin.replaying import replay_for
 

@@ -101,6 +101,9 @@ class Wording:
             if first != flow_id(record):
                 return repeated_error_text(record, evidence.step_place, self._folder, first)
         has_exchange = record.kind not in ("flow", "check") and (record.request or not record.loop)
+        if record.replayed and not record.response:
+            # That there is no response says nothing about the API.
+            has_exchange = False
         last_pass = self._last_pass(case, record) if has_exchange else None
         heading, _, rest = step_text(*evidence, self._folder, last_pass).partition("\n")
         called = (f"  called from {location(place, self._folder)}" for place in reversed(callers))

@@ -57,6 +57,21 @@ def test_a_replay_fetches_no_document_and_finds_no_drift(project):
     assert len(project.api.requests) == asked
 
 
+def test_a_client_certificate_is_not_needed(project):
+    project.flow("a", get("/echo", "s", 200))
+    project.run().expect(0)
+    project.config(http={"tls": {"cert": "client.pem", "key": "client.key"}})
+    project.run("--replay", "latest").expect(0)
+
+
+def test_a_changed_request_is_not_blamed_on_the_api(project):
+    project.flow("a", get("/echo/1", "s"))
+    project.run().expect(0)
+    project.flow("a", get("/echo/2", "s"))
+    out = project.run("--replay", "latest", "--text").expect(3).out
+    assert 'path: recorded "/echo/1", now "/echo/2"' in out and "since it last passed" not in out
+
+
 def test_a_failure_from_elsewhere_comes_again(project):
     project.flow("a", failing())
     project.run().expect(4)
