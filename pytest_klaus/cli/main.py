@@ -10,7 +10,9 @@ import click
 from pytest_klaus.cli.output import Exit, say
 from pytest_klaus.errors import DefinitionError, UsageError
 
-_COMMANDS = ("run", "validate", "history", "diff", "coverage", "ui", "init", "schema")
+_COMMANDS = ("run", "validate", "history", "diff", "coverage", "ui", "init", "import", "generate", "schema")
+# The module and the function of a command, where they are not named as it is.
+_PLACES = {"import": ("importing", "import_"), "generate": ("importing", "generate")}
 
 
 class _Commands(click.Group):
@@ -18,7 +20,8 @@ class _Commands(click.Group):
         return list(_COMMANDS)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        return getattr(import_module(f"pytest_klaus.cli.{cmd_name}"), cmd_name) if cmd_name in _COMMANDS else None
+        module, function = _PLACES.get(cmd_name, (cmd_name, cmd_name))
+        return getattr(import_module(f"pytest_klaus.cli.{module}"), function) if cmd_name in _COMMANDS else None
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})

@@ -1,0 +1,1 @@
+"""Turns curl commands, HAR files, Postman collections and OpenAPI documents into flows."""

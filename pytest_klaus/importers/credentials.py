@@ -1,0 +1,188 @@
+"""Tells credentials from other text, and keeps those that were found."""
+
+import base64
+import json
+import re
+from collections.abc import Callable
+from functools import lru_cache
+from urllib.parse import quote, quote_plus, unquote
+
+from pytest_klaus.credentials import JWT, is_credential_name
+from pytest_klaus.importers.names import unused, words
+from pytest_klaus.importers.placeholders import (
+    PLACEHOLDER,
+    as_prose,
+    literal_part,
+    placeholder,
+    rewritten,
+    sole_expression,
+)
+from pytest_klaus.records import MASK
+
+# More than the audit looks for: a value that is hidden needlessly costs little here.
+_NAME = re.compile(
+    r"(?:passw(?:or)?d|passphrase|passcode|pwd|(?:^| )(?:pass|pw|pin|otp|auth|sid|cvv|cvc|pat)|secret|token|jwt|bearer"
+    r"|authori[sz]ation|authentication|credentials?|cookie|[cx]srf|sess(?:ion)? ?id|client assertion|code verifier"
+    r"|(?:api|app|access|secret|private|auth|subscription|client|consumer|license|master|signing|functions) ?key)"
+    r"(?: ?\d+| (?:value|confirm|confirmation|again|repeat|hash|new|old|dev|test|staging|prod|admin|user))?$"
+)
+# These are credentials only if the value looks like one.
+_VAGUE_NAME = re.compile(r"(?:key|sig|signature|session|code|appid|hmac|assertion|ticket)$|secret|token|passw|auth\b")
+_CURSOR_NAME = re.compile(r"\b(?:page|next|continuation|cursor|sync|idempotency|max)\b|pagetoken|nexttoken")
+_RANDOM = re.compile(r"(?=\D*\d)(?=[^A-Za-z]*[A-Za-z])[\w.~+/=%-]{16,}")
+_SHAPE = re.compile(
+    rf"{JWT.pattern}|(?<![\w-])(?:(?:gh[pousr]_|github_pat_|glpat-|xox[abeprs]-|[sr]k_(?:live|test)_"
+    r"|sk-|AIza|PMAK-)(?=[\w-]{0,200}[0-9A-Z])[\w-]{16,}|A[KS]IA[0-9A-Z]{16}\b)"
+    r"|(?<=/bot)\d+:[\w-]{30,}|(?<=hooks\.slack\.com/services/)[\w/]{20,}"
+    r"|-----BEGIN [A-Z ]*PRIVATE KEY-----[^-]+-----END [A-Z ]*PRIVATE KEY-----"
+)
+# Each has the groups `name` and `value`.
+_NAMED = [
+    re.compile(pattern)
+    for pattern in (
+        r"""(?<![\w-])(?P<name>[\w-]{1,60})\\?["']?\]?\s{0,9}(?:[:,]|={1,3})\s{0,9}(\\?["'`])(?P<value>(?:\\.|[^\\\n])*?)\2""",
+        r"""<(?:\w+:)?(?P<name>[\w-]{1,60})(?: [^<>]{0,300})?>(?:<!\[CDATA\[)?(?P<value>[^<>]+?)(?:\]\]>)?</""",
+        r"""(?:^|[?&;#\s"'])(?P<name>[\w.-]{1,60})=(?P<value>[^&#;\s"'=][^&#;\s"']*)""",
+        r"""name="(?P<name>[^"\n]{1,60})"\r?\n\r?\n(?P<value>[^\r\n]+)""",
+        r"""(?m)^[ \t]*(?P<name>[\w-]{1,60}): (?P<value>[^\s"'`{\[$]+)\r?$""",
+        r"""\b(?P<name>Bearer) (?P<value>(?=[A-Za-z]*[\d_.-])[\w.~+/=-]{8,})""",
+    )
+]
+_USERINFO = re.compile(r"(?<=://)([^/?#@:\s]*:)([^/?#\s]+)(?=@)")
+_STRING = re.compile(r"""(["'`])((?:\\.|[^\\\n])*?)\1""")
+_STRING_OR_COMMENT = re.compile(rf"{_STRING.pattern}|(?<!\S)//.*|/\*[\s\S]*?\*/")
+_NAMED_NUMBER = re.compile(r"(\b\w{1,60} ?[:=] ?)\d{4,}")
+_HANDLES_SECRETS = re.compile(r"(?i)hmac|crypt|btoa|base64|sign|secret|passw|auth|api.?key")
+_MIN_LENGTH = 4
+
+
+@lru_cache(maxsize=4096)
+def _name_words(name: str) -> str:
+    return " ".join(words(name[-80:]))
+
+
+def looks_random(value: str) -> bool:
+    return bool(_RANDOM.fullmatch(literal_part(value)))
+
+
+def is_credential(name: str, value: str) -> bool:
+    spelt = _name_words(name)
+    if _CURSOR_NAME.search(spelt) or value.lower() in ("true", "false", "null"):
+        return False
+    return bool(is_credential_name(name) or _NAME.search(spelt) or (_VAGUE_NAME.search(spelt) and looks_random(value)))
+
+
+def has_credential_shape(value: str) -> bool:
+    return bool(_SHAPE.search(value))
+
+
+def with_embedded_replaced(text: str, replace: Callable[[str, str], str]) -> str:
+    """For XML, JavaScript and other text that is not taken apart. `replace` gets a name and a value."""
+
+    def named(match: re.Match[str]) -> str:
+        if not is_credential(match["name"], match["value"]) or not match["value"].strip():
+            return match[0]
+        start, end = match.span("value")
+        return (
+            match.string[match.start() : start]
+            + replace(match["name"], match["value"])
+            + match.string[end : match.end()]
+        )
+
+    for pattern in _NAMED:
+        text = pattern.sub(named, text)
+    text = _USERINFO.sub(lambda match: match[1] + replace("password", match[2]), text)
+    return rewritten(text, lambda literal: _SHAPE.sub(lambda match: replace("token", match[0]), literal))
+
+
+def _is_plain_word(value: str) -> bool:
+    """A password such as `admin` is also a user's name and a part of a path, where it is no credential."""
+    return value.isalpha() and value.islower() and len(value) <= 8
+
+
+class Credentials:
+    def __init__(self) -> None:
+        # Where the value of each OS variable was found, by its name.
+        self.places: dict[str, str] = {}
+        self._names: dict[str, str] = {}
+        # The expression that gives each spelling of a value.
+        self._spellings: dict[str, str] = {}
+        self._pattern: re.Pattern[str] | None = None
+
+    def ask_for(self, name: str, place: str) -> str:
+        """The placeholder for a credential whose value the file does not hold."""
+        self.places.setdefault(variable := _os_name(name), place)
+        return placeholder(f"env.{variable}")
+
+    def add(self, name: str, value: str, place: str) -> str:
+        """The placeholder that takes the place of `value`."""
+        if value not in self._names:
+            variable = self._names[value] = unused(_os_name(name), self.places, "{}_{}")
+            self.places[variable] = place
+            self._learn(value, f"env.{variable}")
+        return placeholder(f"env.{self._names[value]}")
+
+    def _learn(self, value: str, code: str) -> None:
+        if len(value) >= _MIN_LENGTH:
+            data = value.encode("utf-8", "replace")
+            spellings = {
+                base64.b64encode(data).decode(): f"{code} | base64",
+                quote_plus(data): f"{code} | urlencode",
+                quote(data, safe=""): f"{code} | urlencode",
+                unquote(value): f"{code} | urldecode",
+                json.dumps(value, ensure_ascii=False)[1:-1]: f"({code} | json)[1:-1]",
+                value: code,
+            }
+            self._spellings = spellings | self._spellings
+            self._pattern = None
+
+    def _replace(self, text: str, replacement: Callable[[str], str]) -> str:
+        if self._pattern is None:
+            # A short value counts only as a word of its own.
+            choices = [
+                re.escape(spelling) if len(spelling) >= 12 else rf"(?<![^\W_]){re.escape(spelling)}(?![^\W_])"
+                for spelling in sorted(self._spellings, key=len, reverse=True)
+            ]
+            self._pattern = re.compile("|".join(choices) or "(?!)")
+        pattern = self._pattern
+        return rewritten(text, lambda literal: pattern.sub(lambda match: replacement(match[0]), literal))
+
+    def swept(self, text: str) -> str:
+        """`text` with a placeholder wherever a known credential stands in it, also inside an expression's strings."""
+
+        def stand_in(found: str) -> str:
+            return found if _is_plain_word(found) else placeholder(self._spellings[found])
+
+        def in_string(string: re.Match[str]) -> str:
+            if not PLACEHOLDER.search(marked := self._replace(string[0], stand_in)):
+                return string[0]
+            if whole := sole_expression(marked[1:-1]):
+                return f"({whole})" if " " in whole else whole
+            joined = rewritten(marked, expression=lambda code: f"' ~ ({code}) ~ '")
+            return f"({joined.removeprefix(chr(39) * 2 + ' ~ ').removesuffix(' ~ ' + chr(39) * 2)})"
+
+        text = rewritten(text, expression=lambda code: placeholder(_STRING.sub(in_string, code)))
+        return self._replace(text, stand_in)
+
+    def masked(self, text: str) -> str:
+        """For a name, a description or a message."""
+        text = with_embedded_replaced(text, lambda _, value: value if PLACEHOLDER.search(value) else MASK)
+        return as_prose(self._replace(text, lambda found: found if _is_plain_word(found) else MASK))
+
+    def masked_code(self, code: str) -> str:
+        """In a script, a key may stand anywhere, so its strings are shown only where none is likely."""
+        hides_all = bool(_HANDLES_SECRETS.search(code))
+
+        def string(match: re.Match[str]) -> str:
+            is_hidden = hides_all or looks_random(match[2]) or match[2] in self._names
+            return f"{match[1]}{MASK}{match[1]}" if is_hidden else match[0]
+
+        code = _STRING_OR_COMMENT.sub(lambda match: string(match) if match[1] else "", code)
+        code = _NAMED_NUMBER.sub(lambda match: match[1] + MASK if is_credential(match[1], "") else match[0], code)
+        return self.masked(code)
+
+
+def _os_name(name: str) -> str:
+    """Always with a prefix: a file must not be able to ask for PWD or AWS_SECRET_ACCESS_KEY."""
+    parts = [word for word in words(name[-60:]) if word.isascii() and word not in ("x", "api")]
+    return "_".join(["api", *(parts or ["secret"])]).replace("api_apikey", "api_key").upper()

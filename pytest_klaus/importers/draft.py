@@ -1,0 +1,133 @@
+"""What each importer makes, and the later stages work on. Mappings have the keys of the flow language."""
+
+from dataclasses import dataclass, field
+from pathlib import Path, PureWindowsPath
+from typing import Any, NamedTuple
+
+from pytest_klaus.importers.credentials import Credentials
+from pytest_klaus.importers.names import camel_case, unused
+from pytest_klaus.importers.placeholders import expressions, placeholder
+from pytest_klaus.paths import to_os
+
+
+class Unsupported(Exception):
+    """One item cannot be carried over. The text says why."""
+
+
+class Loss(NamedTuple):
+    """Something in the imported file that the flows lack."""
+
+    place: str
+    message: str
+    # The lines of a script that it is about.
+    code: str = ""
+
+
+class Answer(NamedTuple):
+    """A recorded response. Header names are in lower case."""
+
+    headers: list[tuple[str, str]]
+    text: str
+
+
+@dataclass(eq=False)
+class Step:
+    """Without a request, it is only its losses."""
+
+    place: str
+    # Empty to be named after its request.
+    name: str = ""
+    description: str = ""
+    # What goes under `request`, or under `ws`.
+    request: dict[str, Any] = field(default_factory=dict)
+    is_websocket: bool = False
+    captures: dict[str, Any] = field(default_factory=dict)
+    checks: dict[str, Any] = field(default_factory=dict)
+    # Further keys, such as `sse`.
+    options: dict[str, Any] = field(default_factory=dict)
+    losses: list[Loss] = field(default_factory=list)
+    answer: Answer | None = None
+    # A page, say: kept only if something is captured from it.
+    is_optional: bool = False
+
+    def lose(self, message: str) -> None:
+        self.losses.append(Loss(self.place, message))
+
+
+@dataclass(eq=False)
+class Flow:
+    # Empty to be named after its first step.
+    name: str = ""
+    stem: str = ""
+    # Goes before the file's name, where the order of flows matters.
+    prefix: str = ""
+    description: str = ""
+    tags: list[str] = field(default_factory=list)
+    needs: list["Flow"] = field(default_factory=list)
+    variables: dict[str, Any] = field(default_factory=dict)
+    http: dict[str, Any] = field(default_factory=dict)
+    secrets: list[str] = field(default_factory=list)
+    steps: list[Step] = field(default_factory=list)
+
+    @property
+    def sent(self) -> list[Step]:
+        return [step for step in self.steps if step.request]
+
+
+@dataclass
+class Environment:
+    # Empty to be named after the API's host.
+    name: str = ""
+    values: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass
+class Draft:
+    flows: list[Flow] = field(default_factory=list)
+    # The flows name the first.
+    environments: list[Environment] = field(default_factory=lambda: [Environment()])
+    credentials: Credentials = field(default_factory=Credentials)
+    # The names of all variables, of whatever kind.
+    names: set[str] = field(default_factory=set)
+    # The variables that hold a credential, or a part of one.
+    secret_names: set[str] = field(default_factory=set)
+    # Those that belong to no step.
+    losses: list[Loss] = field(default_factory=list)
+    remarks: list[str] = field(default_factory=list)
+    # Whether a file that is already there stands for the same flow, so that none is written beside it.
+    has_fixed_names: bool = False
+
+    def new_name(self, wanted: str) -> str:
+        self.names.add(name := unused(wanted, self.names))
+        return name
+
+    def define(self, wanted: str, value: str) -> str:
+        """The placeholder of a variable that has this value in each environment."""
+        if self.environments[0].values.get(name := wanted) != value:
+            name = self.new_name(wanted)
+            for environment in self.environments:
+                environment.values[name] = value
+        return placeholder(name)
+
+    def mark_secret(self, name: str, value: str, place: str) -> str:
+        """For a value that is a credential, whatever its name suggests."""
+        self.secret_names.update(expressions(value))
+        return value if expressions(value) or not value else self.credentials.add(name, value, place)
+
+    def upload(self, path: str, step: Step) -> str:
+        """A flow is valid only if the files that it names are there, so a missing one is named by a variable."""
+        written = PureWindowsPath(path)
+        is_inside = not written.anchor and ".." not in written.parts
+        if expressions(path) or (is_inside and _is_file(path)):
+            return path
+        variable = self.define(camel_case(written.stem, "file"), written.name)
+        name = expressions(variable)[0]
+        step.lose(f'the file "{written.name}" is not here; put it in the project, and its path in the variable {name}')
+        return variable
+
+
+def _is_file(path: str) -> bool:
+    try:
+        return (found := Path(to_os(path))).is_file() and found.resolve().is_relative_to(Path.cwd().resolve())
+    except (OSError, ValueError):
+        return False

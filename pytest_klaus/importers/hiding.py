@@ -1,0 +1,172 @@
+"""Takes the credentials out of a draft, and leaves `{{env.NAME}}` in their place."""
+
+import re
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+from pytest_klaus.importers.credentials import is_credential, looks_random, with_embedded_replaced
+from pytest_klaus.importers.draft import Draft, Flow, Step
+from pytest_klaus.importers.fields import Field, change_fields, changed
+from pytest_klaus.importers.placeholders import (
+    expressions,
+    literal_part,
+    map_texts,
+    placeholder,
+    rewritten,
+    sole_expression,
+    unquoted,
+)
+from pytest_klaus.language.matchers import MATCHERS
+from pytest_klaus.values import as_text, leaves
+
+_SCHEME = re.compile(r"(?i)(?:basic|bearer|token|digest|api-?key|jwt|oauth|bot|ssws|key|negotiate|ntlm) +")
+_NO_PASSWORD = ("", "x", "X", "x-oauth-basic", "api_token")
+_NAME = re.compile(r"'[^']*'|\| *\w+|(?<![\w.])([^\W\d]\w*)")
+# The second group is a string that is neither a filter's argument nor a member's name.
+_OPERAND_STRING = re.compile(r"(\w\((?:'[^']*'|[^'()])*\)|[\w)\]]\['[^']*'\])|('[^']*')")
+_MEMBER = re.compile(r"(?:\.|\[')([\w-]+)")
+_MAY_BE_A_VALUE = re.compile(r"(?:Bearer )?(?:(?=\S*\d)\S{4,}|\S{12,})")
+_MIN_PIECE = 8
+# The keys of a request whose texts are not the user's data.
+_SETTINGS = ("method", "bodyFile")
+
+
+def hide_credentials(draft: Draft) -> None:
+    hiding = _Hiding(draft)
+    for flow in draft.flows:
+        for step in flow.sent:
+            hiding.in_step(step)
+    hiding.in_variables()
+    for environment in draft.environments:
+        environment.values = map_texts(environment.values, draft.credentials.swept)
+    for flow in draft.flows:
+        _sweep(flow, draft)
+        captures = ((name, source) for step in flow.sent for name, source in step.captures.items())
+        secret = (name for name, source in captures if name in hiding.secret_names or _reads_credential(name, source))
+        flow.secrets = list(dict.fromkeys([*flow.secrets, *secret]))
+
+
+def _reads_credential(name: str, source: Any) -> bool:
+    return is_credential(name, "") or (isinstance(source, dict) and "cookie" in source)
+
+
+def _variables_in(value: Any) -> Iterator[str]:
+    for text in (leaf for leaf in leaves(value) if isinstance(leaf, str)):
+        yield from (name for code in expressions(text) for name in _NAME.findall(code) if name)
+
+
+class _Hiding:
+    def __init__(self, draft: Draft) -> None:
+        self._draft = draft
+        # The variables of which a credential is made.
+        self.secret_names = draft.secret_names
+
+    def in_step(self, step: Step) -> None:
+        auth = step.request.get("auth")
+        basic = auth.get("basic") if isinstance(auth, dict) else None
+        if basic and (basic["password"] in _NO_PASSWORD or looks_random(basic["username"])):
+            # Some APIs take their key as the user's name.
+            basic["username"] = self._secret("key", basic["username"], step.place)
+            if basic["password"] in _NO_PASSWORD:
+                step.request["auth"] = None
+        change = partial(self._field, step.place)
+        change_fields(step.request, change)
+        if auth:
+            step.request["auth"] = step.request["auth"] or auth
+        for entry in (*step.checks.get("body", ()), *step.checks.get("headers", ())):
+            name = entry.get("name") or entry["path"]
+            for key in entry.keys() & {"equals", "contains", "includes", "oneOf", "not", "each", "any"}:
+                entry[key] = changed(Field("member", name, entry[key]), partial(self._expected, step.place, name))
+        if conditions := step.checks.get("that"):
+            in_condition = partial(self._in_condition, step.place)
+            step.checks["that"] = [rewritten(text, expression=in_condition) for text in conditions]
+        if text := step.checks.get("bodyText"):
+            step.checks["bodyText"] = changed(Field("text", "", text), change)
+
+    def _expected(self, place: str, subject: str, field: Field) -> Any:
+        """What is expected of `errors.password` or of a cookie is more often a message or an attribute."""
+        if field.name in ("path", "regex") or not _MAY_BE_A_VALUE.fullmatch(as_text(field.value)):
+            return field.value
+        return self._field(place, field._replace(name=subject) if field.name in MATCHERS else field)
+
+    def _in_condition(self, place: str, code: str) -> str:
+        name = next((name for name in _MEMBER.findall(code) if is_credential(name, "")), "")
+
+        def in_string(string: re.Match[str]) -> str:
+            text = unquoted(string[2] or "''")
+            hidden = name and sole_expression(self._expected(place, name, Field("member", name, text)))
+            return hidden or string[0]
+
+        return placeholder(_OPERAND_STRING.sub(in_string, code))
+
+    def in_variables(self) -> None:
+        tables = [(f'environment "{each.name}"', each.values) for each in self._draft.environments]
+        tables += [(flow.name, flow.variables) for flow in self._draft.flows]
+        known = -1
+        # A credential may be made of variables that are made of others.
+        while known < len(self.secret_names):
+            known = len(self.secret_names)
+            for _, values in tables:
+                for name, value in values.items():
+                    if name in self.secret_names or is_credential(name, as_text(value)):
+                        self.secret_names.update([name], _variables_in(value))
+        for owner, values in tables:
+            for name, value in values.items():
+                place = f"{owner}, variable {name}"
+                if name not in self.secret_names or isinstance(value, dict | list):
+                    values[name] = changed(Field("member", name, value), partial(self._field, place))
+                elif value == "":
+                    values[name] = self._draft.credentials.ask_for(name, place)
+                else:
+                    values[name] = self._secret(name, value, place)
+
+    def _field(self, place: str, field: Field) -> Any:
+        kind, name, value, _ = field
+        if kind == "header" and name.lower() == "cookie" and expressions(value):
+            return re.sub(
+                r"([^=; ]+)=([^;]*)", lambda pair: f"{pair[1]}={self._secret(pair[1], pair[2], place)}", value
+            )
+        if kind != "path" and is_credential(name, as_text(value)):
+            return self._secret(name, value, place)
+        if not isinstance(value, str):
+            return value
+        return with_embedded_replaced(value, partial(self._secret, place=place))
+
+    def _secret(self, name: str, value: Any, place: str) -> Any:
+        add = partial(self._draft.credentials.add, "token" if name.lower() in ("authorization", "bearer") else name)
+        if not isinstance(value, str):
+            return placeholder(f"{sole_expression(add(as_text(value), place))} | number")
+        scheme = match[0] if (match := _SCHEME.match(value)) else ""
+        value = value.removeprefix(scheme)
+        if value == literal_part(value):
+            return scheme + (add(value, place) if value.strip() else value)
+        self.secret_names.update(_variables_in(value))
+        # Beside a variable, short text is only a prefix or a separator.
+        shortest = _MIN_PIECE if any(_variables_in(value)) else 1
+
+        def in_string(string: re.Match[str]) -> str:
+            text = unquoted(string[2] or "''")
+            is_secret = len(text) >= shortest and not _SCHEME.fullmatch(text) and "@example.com" not in text
+            return expressions(add(text, place))[0] if is_secret else string[0]
+
+        return scheme + rewritten(
+            value,
+            lambda piece: add(piece, place) if len(piece) >= _MIN_PIECE else piece,
+            lambda code: placeholder(_OPERAND_STRING.sub(in_string, code)),
+        )
+
+
+def _sweep(flow: Flow, draft: Draft) -> None:
+    """A credential may also stand where nothing says that it is one."""
+    swept = draft.credentials.swept
+
+    def in_key(key: str) -> str:
+        return swept(key) if looks_random(key) else key
+
+    flow.variables = map_texts(flow.variables, swept)
+    for step in flow.sent:
+        step.request |= {
+            key: map_texts(part, swept, in_key) for key, part in step.request.items() if key not in _SETTINGS
+        }
+        step.checks, step.captures = map_texts(step.checks, swept, in_key), map_texts(step.captures, swept)

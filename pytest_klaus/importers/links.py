@@ -1,0 +1,214 @@
+"""Finds the ids and tokens that requests took from earlier responses, and captures them."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+from urllib.parse import unquote
+
+from pytest_klaus.importers.credentials import has_credential_shape, is_credential, looks_random
+from pytest_klaus.importers.draft import Draft, Flow, Step
+from pytest_klaus.importers.fields import Field, change_fields, resource
+from pytest_klaus.importers.names import camel_case, singular, words
+from pytest_klaus.importers.placeholders import placeholder, rewritten
+from pytest_klaus.importers.requests import is_json_type
+from pytest_klaus.values import as_text, compact, parse_json
+
+_ID_WORDS = {"id", "ids", "uuid", "guid", "uid", "pk", "slug", "key", "number", "no", "ref", "reference", "code", "sku"}
+_ID_WORDS |= {"cursor", "etag", "version", "handle", "sha", "nonce", "state"}
+_WRAPPERS = {"data", "items", "item", "result", "results", "node", "edges", "nodes", "value", "content", "payload"}
+_TIME = re.compile(r"\d{4}-\d\d-\d\d(?:[T ].*)?")
+_PIECES = (re.compile(r"[\w.~+/-]{8,}=*"), re.compile(r"[\w-]{8,}"))
+_SERVER_HEADER = re.compile(r"etag|authorization|.*(?:token|csrf|xsrf|session|nonce|cursor|-id|-key)")
+_TAG = re.compile(r"(?i)<(?:input|meta)\s[^<>]{1,4000}>")
+_ATTRIBUTE = re.compile(r"""\b(name|value|content)=(["'])(.*?)\2""")
+_IN_SCRIPT = re.compile(r"""(?<![\w-])([\w-]{1,40})(["']?\s{0,3}[:=]\s{0,3}["'])([\w.~+/=-]{8,})["']""")
+_MAX_OFFERS_OF_A_VALUE = 50
+
+
+@dataclass(eq=False)
+class _Offer:
+    """A value in a response."""
+
+    step: Step
+    source: Any
+    name: str
+    # What it belongs to: `order` for the id of an order.
+    owner: str
+    is_number: bool = False
+    filter: str = ""
+    variable: str = ""
+
+    @property
+    def is_listed(self) -> bool:
+        return isinstance(self.source, str) and bool(re.search(r"\[\d", self.source))
+
+
+def json_path(keys: tuple[str | int, ...]) -> str:
+    return "$" + "".join(
+        f".{key}" if isinstance(key, str) and key.isidentifier() and key.isascii() else f"[{compact(key)}]"
+        for key in keys
+    )
+
+
+def link(flow: Flow, draft: Draft) -> None:
+    linker = _Linker(flow, draft)
+    for step in flow.sent:
+        if step.answer:
+            linker.take(step)
+            linker.offer(step)
+
+
+def _nouns(*names: str) -> set[str]:
+    return {singular(word) for name in names for word in words(name)} - _ID_WORDS - _WRAPPERS
+
+
+def _is_id_name(name: str) -> bool:
+    return not _ID_WORDS.isdisjoint(words(name)[-1:])
+
+
+def _is_distinctive(text: str) -> bool:
+    """Whether it would hardly stand in two places by chance."""
+    is_mixed = re.search(r"\d", text) or (len(text) >= 12 and re.search(r"[A-Z].*[a-z].*[A-Z].*[A-Z]", text))
+    return len(text) >= 8 and bool(is_mixed) and " " not in text and not _TIME.fullmatch(text)
+
+
+class _Linker:
+    def __init__(self, flow: Flow, draft: Draft) -> None:
+        self._flow = flow
+        self._draft = draft
+        self._offers: dict[str, list[_Offer]] = defaultdict(list)
+        # What the client sent before any response had it, and so made up itself.
+        self._own: set[str | tuple[str, str]] = set()
+
+    def take(self, step: Step) -> None:
+        change_fields(step.request, self._field)
+
+    def offer(self, step: Step) -> None:
+        for text, offer in _offers(step):
+            if text and text not in self._own and len(self._offers[text]) < _MAX_OFFERS_OF_A_VALUE:
+                self._offers[text].append(offer)
+
+    def _field(self, field: Field) -> Any:
+        text = as_text(field.value)
+        if offer := self._best(field, text):
+            code = self._capture(offer, text)
+            is_number = not isinstance(field.value, str)
+            return placeholder(f"{code} | {'typed' if offer.is_number else 'number'}" if is_number else code)
+        self._own.add(text if _is_distinctive(text) else (field.name, text))
+        if not isinstance(field.value, str):
+            return field.value
+        for pieces in _PIECES:
+            text = rewritten(text, lambda literal: pieces.sub(self._piece, literal))  # noqa: B023
+        return text
+
+    def _piece(self, match: re.Match[str]) -> str:
+        offer = self._best(Field("text", "", match[0]), match[0])
+        return placeholder(self._capture(offer, match[0])) if offer else match[0]
+
+    def _best(self, field: Field, text: str) -> _Offer | None:
+        if text not in self._offers or (field.name, text) in self._own:
+            return None
+        wanted = _nouns(field.name) or _nouns(field.owner)
+
+        def rank(offer: _Offer) -> tuple[bool, ...]:
+            agrees = bool(wanted & (_nouns(offer.name) or _nouns(offer.owner)))
+            return agrees, bool(offer.variable), not offer.step.is_optional, not offer.is_listed
+
+        def fits(offer: _Offer) -> bool:
+            if _is_distinctive(text) or (is_credential(offer.name, text) and is_credential(field.name, text)):
+                return True
+            if not _is_id_name(offer.name) or field.kind == "text":
+                return False
+            if not (field.kind == "path" or _is_id_name(field.name) or field.name.lower() == "if-match"):
+                return rank(offer)[0] and field.kind != "header"
+            # A 1 may be anything, so the names must agree, unless it is what a request has just made.
+            is_made = offer.step.request.get("method") != "GET" and not offer.is_listed
+            return rank(offer)[0] or offer.name == "etag" or (is_made and not re.fullmatch(r"api|v|rest", field.name))
+
+        # Of equals, the first response to have a token made it, and the last to have a small number is meant.
+        offers = self._offers[text] if _is_distinctive(text) else reversed(self._offers[text])
+        return max(filter(fits, offers), key=rank, default=None)
+
+    def _capture(self, offer: _Offer, text: str) -> str:
+        if not offer.variable:
+            is_bare = not _nouns(offer.name) and offer.name != "etag"
+            name = camel_case(singular(offer.owner) if is_bare else "", re.sub(r"(?i)^x-", "", offer.name))
+            offer.variable = self._draft.new_name(name)
+            offer.step.captures[offer.variable] = offer.source
+            if is_credential(offer.name, text) or has_credential_shape(text):
+                self._flow.secrets.append(offer.variable)
+        return offer.variable + offer.filter
+
+
+def _offers(step: Step) -> Iterator[tuple[str, _Offer]]:
+    assert step.answer is not None
+    headers, text = step.answer
+    owner = resource(step.request["url"])
+    content_type = dict(headers).get("content-type", "")
+    if is_json_type(content_type):
+        yield from _in_json(step, parse_json(text), (), owner)
+    elif "html" in content_type:
+        yield from _in_page(step, text)
+    elif looks_random(text.strip()):
+        yield text.strip(), _Offer(step, {"regex": r"\S+"}, owner or "token", "")
+    for name, value in headers:
+        if name == "set-cookie":
+            cookie, _, value = value.partition(";")[0].partition("=")
+            for spelling, decoding in {unquote(value): " | urldecode", value: ""}.items():
+                yield spelling, _Offer(step, {"cookie": cookie.strip()}, cookie, "", filter=decoding)
+        elif name == "location":
+            yield from _in_location(step, value)
+        elif _SERVER_HEADER.fullmatch(name):
+            token = value.removeprefix("Bearer ")
+            source = {"header": name} | ({"regex": r"Bearer (.+)"} if token != value else {})
+            yield token, _Offer(step, source, "token" if name == "authorization" else name, owner)
+
+
+def _in_json(step: Step, value: Any, keys: tuple[str | int, ...], owner: str) -> Iterator[tuple[str, _Offer]]:
+    if isinstance(value, dict | list):
+        for key, member in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from _in_json(step, member, (*keys, key), owner)
+    elif type(value) in (str, int) and len(text := str(value)) < 10_000:
+        *above, name = [key for key in keys if isinstance(key, str)] or ["id"]
+        if _is_distinctive(text) or _is_id_name(name) or is_credential(name, text):
+            owner = next((key for key in reversed(above) if key not in _WRAPPERS), owner)
+            yield text, _Offer(step, json_path(keys), name, owner, is_number=type(value) is int)
+            if re.match(r"https?://|/", text):
+                for piece, pattern, part, holder in _in_link(text):
+                    yield piece, _Offer(step, json_path(keys), f"{holder} {name}", holder, filter=_match(pattern, part))
+
+
+def _match(pattern: str, part: str) -> str:
+    return f" | match('{pattern}')" + ("" if part == "id" else " | urldecode")
+
+
+def _in_link(url: str) -> Iterator[tuple[str, str, str, str]]:
+    """Each part of a URL that may be an id: its value, a regex that finds it, its name, and what it belongs to."""
+    for match in re.finditer(
+        r"(?<![/:])/([A-Za-z_-]+)/(?=([\w.~-]*\d[\w.~-]*)(?:[/?#]|$))|^/([A-Za-z_-]+)/(?=(\d+))", url
+    ):
+        holder = match[1] or match[3]
+        yield match[2] or match[4], f"/{holder}/([^/?#]+)", "id", holder
+    for name, value in re.findall(r"[?&#]([\w-]+)=([^&#]{8,})", url):
+        yield unquote(value), f"[?&#]{name}=([^&#]+)", name, ""
+
+
+def _in_location(step: Step, url: str) -> Iterator[tuple[str, _Offer]]:
+    for text, pattern, name, owner in _in_link(url):
+        source = {"header": "Location", "regex": pattern}
+        yield text, _Offer(step, source, name, owner, filter="" if name == "id" else " | urldecode")
+
+
+def _in_page(step: Step, page: str) -> Iterator[tuple[str, _Offer]]:
+    for tag in _TAG.findall(page):
+        found = {match[1]: match for match in _ATTRIBUTE.finditer(tag)}
+        name, value = found.get("name"), found.get("value") or found.get("content")
+        if name and value and (_is_distinctive(value[3]) or is_credential(name[3], value[3])):
+            parts = [re.escape(name[0]), f"{value[1]}={value[2]}([^{value[2]}]*){value[2]}"]
+            pattern = "[^>]*".join(parts if name.start() < value.start() else reversed(parts))
+            yield value[3], _Offer(step, {"regex": pattern}, name[3], "")
+    for name, between, value in _IN_SCRIPT.findall(page):
+        if is_credential(name, value):
+            yield value, _Offer(step, {"regex": f"""{re.escape(name + between)}([^"']+)"""}, name, "")

@@ -1,0 +1,254 @@
+"""An OpenAPI document, of which each operation becomes a flow."""
+
+import re
+from collections.abc import Iterator
+from copy import deepcopy
+from typing import Any
+from urllib.parse import quote
+
+from pytest_klaus.errors import DefinitionError
+from pytest_klaus.importers.credentials import is_credential
+from pytest_klaus.importers.draft import Draft, Environment, Flow, Loss, Step, Unsupported
+from pytest_klaus.importers.names import file_stem, unused, variable_name
+from pytest_klaus.importers.placeholders import placeholder, sole_expression
+from pytest_klaus.importers.requests import (
+    FORM,
+    JSON,
+    Pairs,
+    grouped,
+    is_json_type,
+    json_container,
+    media_type,
+    request,
+)
+from pytest_klaus.importers.samples import Sampler, example_of
+from pytest_klaus.openapi.document import Document, Operation, Server
+from pytest_klaus.openapi.elements import Element
+from pytest_klaus.values import ABSENT, as_text, compact
+
+_UNKNOWN_ORIGIN = "http://localhost:8000"
+_DELIMITERS = {"spaceDelimited": " ", "pipeDelimited": "|"}
+
+
+def read_openapi(document: Document) -> Draft:
+    base = _base_url(document.servers[0])
+    host = re.sub(r"^\w+://(?:[^/]*@)?|[:/].*", "", base)
+    name = as_text(document.root["info"]["title"].value or "api") if host in ("localhost", "127.0.0.1") else host
+    draft = Draft(environments=[Environment(name)], has_fixed_names=True)
+    draft.define("baseUrl", base)
+    if "://" not in document.servers[0].url:
+        draft.remarks.append(f"The document names no host, so baseUrl starts with {_UNKNOWN_ORIGIN}: correct it.")
+    draft.flows = [_Generator(document, operation, draft).flow() for operation in document.operations] or [Flow()]
+    if document.root["webhooks"].value:
+        draft.losses.append(Loss("webhooks", "these are requests that the API sends, so they have no flows"))
+    return draft
+
+
+def _base_url(server: Server) -> str:
+    url = server.default_url
+    url = url if "://" in url else f"https:{url}" if url.startswith("//") else f"{_UNKNOWN_ORIGIN}/{url.lstrip('./')}"
+    return url.rstrip("/")
+
+
+def _flat(value: Any) -> list[str]:
+    parts = [part for pair in value.items() for part in pair] if isinstance(value, dict) else value
+    return list(map(as_text, parts if isinstance(parts, list) else [parts]))
+
+
+def _serialized(name: str, value: Any, rules: Element) -> Iterator[tuple[str, str]]:
+    """The fields of a query or a form, by `style` and `explode`."""
+    style = rules["style"].value or "form"
+    explodes = rules["explode"].value if rules.has("explode") else style == "form"
+    if isinstance(value, dict) and style == "deepObject":
+        yield from ((f"{name}[{key}]", as_text(member)) for key, member in value.items())
+    elif isinstance(value, dict) and explodes:
+        yield from ((key, as_text(member)) for key, member in value.items())
+    elif isinstance(value, list) and explodes:
+        yield from ((name, as_text(item)) for item in value)
+    else:
+        yield name, _DELIMITERS.get(str(style), ",").join(_flat(value))
+
+
+class _Generator:
+    def __init__(self, document: Document, operation: Operation, draft: Draft) -> None:
+        self._document, self._operation, self._draft = document, operation, draft
+        element = operation.element
+        self._step = Step(operation.name, as_text(element["summary"].value or ""))
+        tags = [file_stem(as_text(tag.value), "tag") for tag in element["tags"]]
+        self._flow = Flow(
+            as_text(element["operationId"].value or operation.name), tags=list(dict.fromkeys(tags)), steps=[self._step]
+        )
+        self._headers: Pairs = []
+        self._query: Pairs = []
+        self._cookies: list[str] = []
+
+    def flow(self) -> Flow:
+        try:
+            self._step.request = self._request()
+            self._expect()
+        except (Unsupported, DefinitionError) as error:
+            self._step.request = {}
+            why = error.problems[0].message if isinstance(error, DefinitionError) else error
+            self._step.lose(f"the operation is left out: {why}")
+        return self._flow
+
+    def _request(self) -> dict[str, Any]:
+        operation = self._operation
+        parameters = operation.parameters
+        in_path = {as_text(each["name"].value): each for each in parameters if each["in"].value == "path"}
+        path = re.sub(r"\{([^{}]*)\}", lambda found: self._in_path(found[1], in_path.get(found[1])), operation.path)
+        for parameter in parameters:
+            if parameter["in"].value != "path" and (
+                parameter["required"].value is True or example_of(parameter) is not ABSENT
+            ):
+                self._add(parameter)
+        auth, body = self._security(), self._body()
+        headers = self._headers + ([("Cookie", "; ".join(self._cookies))] if self._cookies else [])
+        base = _base_url(operation.servers[0])
+        url = placeholder("baseUrl") if base == _base_url(self._document.servers[0]) else base
+        written = request(operation.method, url + path, headers, body, auth)
+        query = written.pop("query", {}) | grouped(self._query)
+        return {key: written.pop(key) for key in ("method", "url")} | ({"query": query} if query else {}) | written
+
+    def _value(self, owner: Element, name: str) -> tuple[Any, bool]:
+        """And whether it is made up."""
+        if (value := example_of(owner)) is not ABSENT:
+            return deepcopy(value), False
+        sampler = Sampler()
+        value = deepcopy(sampler.sample(owner.child("schema"), name))
+        for doubt in dict.fromkeys(sampler.doubts):
+            self._step.lose(f"a value is made up, but {doubt}")
+        return self._asking(name, value) if sampler.is_made_up else value, sampler.is_made_up
+
+    def _asking(self, name: str, value: Any) -> Any:
+        """A credential is not made up."""
+        if isinstance(value, dict):
+            return {key: self._asking(key, member) for key, member in value.items()}
+        is_secret = isinstance(value, str) and value.startswith("string") and is_credential(name, "")
+        return self._draft.credentials.ask_for(name, self._step.place) if is_secret else value
+
+    def _parameter_value(self, parameter: Element) -> Any:
+        name = as_text(parameter["name"].value)
+        for media in parameter["content"]:
+            value = example_of(parameter)
+            return as_text(self._value(media.followed(), name)[0] if value is ABSENT else value)
+        return self._value(parameter, name)[0]
+
+    def _in_path(self, name: str, parameter: Element | None) -> str:
+        """A variable, so that --var can give it a real value."""
+        value = self._parameter_value(parameter) if parameter else "string"
+        style = parameter["style"].value if parameter else None
+        variable = unused(variable_name(name), self._draft.names)
+        is_scalar = isinstance(value, str) or type(value) is int
+        self._flow.variables[variable] = value if is_scalar else ",".join(_flat(value))
+        prefix = "." if style == "label" else f";{quote(name)}=" if style == "matrix" else ""
+        is_plain = re.fullmatch(r"[\w,.-]*", as_text(self._flow.variables[variable])) and not sole_expression(
+            as_text(value)
+        )
+        return prefix + placeholder(variable if is_plain else f"{variable} | urlencode")
+
+    def _add(self, parameter: Element) -> None:
+        name, place = as_text(parameter["name"].value), parameter["in"].value
+        if place == "header" and name.lower() in ("accept", "content-type", "authorization"):
+            return
+        if place not in ("query", "header", "cookie"):
+            raise Unsupported(f'the parameter "{name}" is in "{place}", which is no part of a request')
+        value = self._parameter_value(parameter)
+        if place == "query":
+            self._query += _serialized(name, value, parameter)
+        else:
+            self._put(place, name, ",".join(_flat(value)))
+
+    def _put(self, place: Any, name: str, value: str) -> None:
+        if place == "cookie":
+            self._cookies.append(f"{name}={value}")
+        else:
+            pairs = self._query if place == "query" else self._headers
+            pairs[:] = [*(pair for pair in pairs if pair[0].lower() != name.lower()), (name, value)]
+
+    def _security(self) -> dict[str, Any] | None:
+        root, element = self._document.root, self._operation.element
+        choices = [choice for choice in (element if element.has("security") else root)["security"] if choice.value]
+        auth = None
+        for required in choices[0] if choices else ():
+            scheme = root["components"]["securitySchemes"][required.key]
+            kind, http_scheme = scheme["type"].value, as_text(scheme["scheme"].value).lower()
+            token_url = scheme["flows"]["clientCredentials"]["tokenUrl"].value
+
+            def ask(name: str) -> str:
+                return self._draft.credentials.ask_for(name, f"the security scheme {required.key}")  # noqa: B023
+
+            if kind == "apiKey":
+                self._put(scheme["in"].value, name := as_text(scheme["name"].value), ask(name))
+            elif kind == "http" and http_scheme in ("basic", "digest"):
+                auth = {http_scheme: {"username": ask("username"), "password": ask("password")}}
+            elif kind == "oauth2" and isinstance(token_url, str):
+                origin = "/".join(_base_url(self._operation.servers[0]).split("/")[:3])
+                fields = {"tokenUrl": token_url if "://" in token_url else f"{origin}/{token_url.lstrip('/')}"}
+                fields |= {"clientId": ask("clientId"), "clientSecret": ask("clientSecret")}
+                fields |= {"scope": " ".join(_flat(required.value))} if required.value else {}
+                auth = {"oauth2": {"grant": "client_credentials"} | fields}
+            elif kind in ("oauth2", "openIdConnect") or http_scheme == "bearer":
+                auth = {"bearer": {"token": ask("token")}}
+            elif kind == "http":
+                self._put("header", "Authorization", f"{as_text(scheme['scheme'].value)} {ask('token')}")
+            else:
+                self._step.lose(f"the security scheme {required.key} is not carried over")
+        return auth
+
+    def _body(self) -> dict[str, Any]:
+        offered = [(str(each.key), each.followed()) for each in self._operation.element["requestBody"]["content"]]
+        if not offered:
+            return {}
+        content_type, media = max(offered, key=lambda pair: (is_json_type(pair[0]), media_type(pair[0]) == FORM))
+        content_type = JSON if content_type in ("*/*", "application/*", "application/*+json") else content_type
+        self._headers += [("Content-Type", content_type)] if "*" not in content_type else []
+        value, is_made_up = self._value(media, "body")
+        kind = media_type(content_type)
+        if is_json_type(kind):
+            is_json_text = isinstance(value, str) and json_container(value) is not ABSENT
+            return {
+                "body": value
+                if is_json_text
+                else compact({} if is_made_up and value == "string" and not media["schema"]["type"].value else value)
+            }
+        if kind == FORM and isinstance(value, dict):
+            return {
+                "form": grouped(
+                    field
+                    for name, member in value.items()
+                    for field in _serialized(name, member, media["encoding"][name])
+                )
+            }
+        if kind.startswith("multipart/") and isinstance(value, dict):
+            members = Sampler().keywords(media.child("schema"))["properties"]
+            value = value or {name: Sampler().sample(member, name) for name, member in members.items()}
+            parts = grouped(
+                part for name, member in value.items() for part in self._parts(name, member, members.get(name), media)
+            )
+            return {"multipart": parts} if parts else {}
+        if kind.startswith("text/") or (isinstance(value, str) and not is_made_up):
+            return {"body": as_text(value)}
+        return {"bodyFile": self._draft.upload("body.xml" if "xml" in kind else "body.bin", self._step)}
+
+    def _parts(self, name: str, value: Any, schema: Element | None, media: Element) -> Iterator[tuple[str, Any]]:
+        keywords = Sampler().keywords(schema) if schema else {}
+        keywords = Sampler().keywords(keywords["items"]) if "items" in keywords else keywords
+        content_type = as_text(media["encoding"][name]["contentType"].value or "").partition(",")[0]
+        typed = {"contentType": content_type} if content_type and "*" not in content_type else {}
+        for item in value if isinstance(value, list) else [value]:
+            if keywords.get("format") == "binary" or "contentMediaType" in keywords:
+                yield name, {"text": as_text(item), "filename": f"{file_stem(name, 'file')}.txt"} | typed
+            elif isinstance(item, dict | list):
+                yield name, {"json": item} | typed
+            else:
+                yield name, {"text": as_text(item)} | typed if typed else as_text(item)
+
+    def _expect(self) -> None:
+        responses = self._operation.responses
+        lowest = min((status for status in responses if status[0] in "23"), default="2XX")
+        self._step.checks["status"] = int(lowest) if lowest.isdecimal() else lowest.lower()
+        if lowest not in responses and "default" not in responses:
+            self._step.lose("the document names no status of success, so 2xx is asserted")
+        if lowest in responses and [media.key for media in responses[lowest]["content"]] == ["text/event-stream"]:
+            self._step.options["sse"] = {"maxEvents": 1}

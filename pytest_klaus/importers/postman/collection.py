@@ -1,0 +1,160 @@
+"""A Postman collection, of which each top-level folder becomes a flow."""
+
+from collections.abc import Iterator
+from itertools import groupby
+from typing import Any, NamedTuple
+
+from pytest_klaus.importers.draft import Draft, Environment, Flow, Loss, Step, Unsupported
+from pytest_klaus.importers.postman.checks import Block
+from pytest_klaus.importers.postman.requests import Reader, enabled, mapping, text
+from pytest_klaus.importers.postman.scripts import Script
+from pytest_klaus.importers.postman.variables import Variables
+
+Item = dict[str, Any]
+
+_SCRIPT_NAMES = {"prerequest": "pre-request script", "test": "test script"}
+
+
+class _Group(NamedTuple):
+    """What becomes one flow."""
+
+    name: str
+    description: str
+    # Each request after the collection and the folders that it is in.
+    requests: list[list[Item]]
+
+
+def read_postman(collection: Item | None, environments: list[Item]) -> Draft:
+    groups = list(_groups(collection)) if collection else []
+    while True:
+        draft, inseparable = _Collection(collection or {}, environments).read(groups)
+        if not inseparable:
+            return draft
+        for first, last in inseparable[:1]:
+            names = " and ".join(dict.fromkeys(group.name for group in groups[first : last + 1]))
+            requests = [request for group in groups[first : last + 1] for request in group.requests]
+            groups[first : last + 1] = [_Group(names, "", requests)]
+
+
+def _name(item: Item) -> str:
+    return text(mapping(item.get("info")).get("name") or item.get("name"))
+
+
+def _description(item: Item) -> str:
+    written = item.get("description") or mapping(item.get("info") or item.get("request")).get("description")
+    return text(mapping(written).get("content", "") if isinstance(written, dict) else written)
+
+
+def _items(folder: Item) -> list[Item]:
+    listed = folder["item"] if isinstance(folder["item"], list) else [folder["item"]]
+    return [item for item in map(mapping, listed) if not item.get("disabled")]
+
+
+def _requests(chain: list[Item]) -> Iterator[list[Item]]:
+    if "item" not in chain[-1]:
+        yield chain
+        return
+    for item in _items(chain[-1]):
+        yield from _requests([*chain, item])
+
+
+def _groups(collection: Item) -> Iterator[_Group]:
+    for is_folder, items in groupby(_items(collection), lambda item: "item" in item):
+        if not is_folder:
+            yield _Group(_name(collection), _description(collection), [[collection, item] for item in items])
+            continue
+        for folder in items:
+            if requests := list(_requests([collection, folder])):
+                yield _Group(_name(folder), _description(folder), requests)
+
+
+def _table(entries: Any) -> dict[str, Any]:
+    named = ((text(entry.get("key") or entry.get("id")), entry.get("value")) for entry in enabled(entries))
+    return {name: "" if value is None else value for name, value in named if name}
+
+
+class _Collection:
+    def __init__(self, collection: Item, files: list[Item]) -> None:
+        self._collection, self._files = collection, files
+        self._environments = [file for file in files if file.get("_postman_variable_scope") != "globals"]
+        given = [entry for file in files if file not in self._environments for entry in file["values"]]
+        self._tables = {
+            "globals": _table(given),
+            "collectionVariables": _table(collection.get("variable")),
+            "environment": _table(self._environments[0]["values"] if self._environments else []),
+        }
+        self._draft = Draft()
+        self._variables = Variables(self._draft, self._tables)
+
+    def read(self, groups: list[_Group]) -> tuple[Draft, list[tuple[int, int]]]:
+        """With the positions of groups that share a value that is made up, and so must be one flow."""
+        draft, variables = self._draft, self._variables
+        for number, group in enumerate(groups, 1):
+            flow = variables.flow = Flow(group.name, description=group.description, http={"cookies": True})
+            flow.prefix = f"{number:0{max(len(str(len(groups))), 2)}}-" if len(groups) > 1 else ""
+            draft.flows.append(flow)
+            is_one_folder = len({id(chain[1]) for chain in group.requests}) == 1
+            flow.steps = [self._step(chain, 2 if is_one_folder and len(chain) > 2 else 1) for chain in group.requests]
+            flow.needs.sort(key=draft.flows.index)
+            for step in flow.sent[:-1]:
+                if step.checks or step.captures:
+                    # Postman goes on after a failed test.
+                    step.options["continueOnError"] = True
+        self._write_environments()
+        if not draft.flows and self._collection:
+            draft.flows.append(Flow())
+        return draft, [(draft.flows.index(first), draft.flows.index(last)) for first, last in variables.inseparable]
+
+    def _write_environments(self) -> None:
+        draft, shared = self._draft, self._tables["globals"] | self._tables["collectionVariables"]
+        defined = draft.environments[0].values
+        draft.environments = [
+            Environment(_name(file), self._variables.environment(shared | _table(file.get("values"))) | defined)
+            for file in self._environments or [{"name": _name(self._collection)}]
+        ]
+        entries = [self._collection.get("variable"), *(file["values"] for file in self._files)]
+        for entry in (entry for listed in entries for entry in enabled(listed)):
+            if entry.get("type") == "secret" or entry.get("secret") is True:
+                draft.secret_names.add(self._variables.name(text(entry.get("key"))))
+
+    def _step(self, chain: list[Item], named_from: int) -> Step:
+        item = chain[-1]
+        names = [_name(each) for each in chain]
+        step = Step(" / ".join(filter(None, names[1:])) or "a request without a name", description=_description(item))
+        step.name = " / ".join(filter(None, names[named_from:])) if names[-1] else ""
+        self._variables.step = step
+        block = Block()
+        checked = self._scripts(chain, "prerequest", block)
+        written = item.get("request")
+        written = {"url": written} if isinstance(written, str) else mapping(written)
+        choices = (mapping(owner.get("auth")) for owner in [written, *reversed(chain)])
+        auth = next((choice for choice in choices if choice.get("type") not in (None, "inherit")), {})
+        behaviour = {
+            key: value for each in chain for key, value in mapping(each.get("protocolProfileBehavior")).items()
+        }
+        try:
+            step.request = Reader(self._variables, self._draft).read(written, auth, behaviour)
+        except Unsupported as error:
+            step.lose(f"the request is left out, with its tests: {error}")
+            return step
+        checked |= self._scripts(chain, "test", block)
+        self._variables.capture(checked)
+        block.require_json(step.captures)
+        step.checks = block.written
+        return step
+
+    def _scripts(self, chain: list[Item], listen: str, block: Block) -> frozenset[str]:
+        """Returns the variables that their assertions read."""
+        checked: frozenset[str] = frozenset()
+        for depth, owner in enumerate(chain):
+            place = " / ".join(filter(None, map(_name, chain[1 : depth + 1]))) or "the collection"
+            place = f"{place}, {_SCRIPT_NAMES[listen]}"
+            for event in (event for event in enabled(owner.get("event")) if event.get("listen") == listen):
+                written = event.get("script")
+                lines = written.get("exec") if isinstance(written, dict) else written
+                if mapping(written).get("src") and not lines:
+                    self._variables.step.losses.append(Loss(place, "a script that is kept elsewhere is not fetched"))
+                script = Script(self._variables, block, place, has_response=listen == "test")
+                script.read("\n".join(map(text, lines)) if isinstance(lines, list) else text(lines))
+                checked |= script.checked
+        return checked

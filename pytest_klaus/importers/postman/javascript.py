@@ -1,0 +1,248 @@
+"""Reads the expressions of a script. The script is parsed, never run."""
+
+import re
+from collections import ChainMap
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import lru_cache
+
+import tree_sitter_javascript
+from tree_sitter import Language, Node, Parser, Tree
+
+from pytest_klaus.importers.draft import Unsupported
+from pytest_klaus.importers.postman import checks, operations, values
+from pytest_klaus.importers.postman.chai import status_named
+from pytest_klaus.importers.postman.values import Source, Value
+from pytest_klaus.importers.postman.variables import SCOPES, Variables
+from pytest_klaus.values import ABSENT, as_number
+
+FUNCTIONS = ("arrow_function", "function_expression")
+
+_RESPONSE = {
+    **dict.fromkeys(("pm.response.code", "responseCode.code"), Source("status")),
+    **dict.fromkeys(("pm.response.responseTime", "responseTime"), Source("time")),
+    **dict.fromkeys(("pm.response.text()", "responseBody"), Source("text")),
+    "pm.response.json()": Source("body"),
+}
+_GETTERS = {f"pm.{scope}.get": scope for scope in SCOPES} | {"pm.iterationData.get": "variables"}
+_GETTERS |= {"postman.getEnvironmentVariable": "environment", "postman.getGlobalVariable": "globals"}
+_OLD_SCOPES = {"environment": "environment", "globals": "globals", "data": "variables"}
+_LITERALS = {"true": True, "false": False, "null": None}
+_ESCAPE = re.compile(r"\\(?:u\{(\w+)\}|u(\w{4})|x(\w\w)|(.))", re.DOTALL)
+_ESCAPED = dict(zip("nrtbfv0\n", [*"\n\r\t\b\f\v\0", ""], strict=True))
+_NO_EXPRESSION = re.compile(r"'[^']*'|(\?)")
+
+
+@lru_cache(maxsize=64)
+def parse(script: str) -> Tree:
+    return Parser(Language(tree_sitter_javascript.language())).parse(script.encode("utf-8", "replace"))
+
+
+def text_of(node: Node) -> str:
+    return (node.text or b"").decode("utf-8", "replace")
+
+
+def children(node: Node) -> list[Node]:
+    return [child for child in node.named_children if child.type != "comment"]
+
+
+def part(node: Node, name: str) -> Node:
+    if (found := node.child_by_field_name(name)) is None:
+        raise Unsupported("a flow has nothing like this")
+    return found
+
+
+def parameters(function: Node) -> list[str]:
+    single = function.child_by_field_name("parameter")
+    return [text_of(node) for node in ([single] if single else children(part(function, "parameters")))]
+
+
+def _unescaped(text: str) -> str:
+    def character(escape: re.Match[str]) -> str:
+        return _ESCAPED.get(escape[4], escape[4]) if escape[4] else chr(int(escape[1] or escape[2] or escape[3], 16))
+
+    try:
+        return _ESCAPE.sub(character, text).encode("utf-16", "surrogatepass").decode("utf-16")
+    except ValueError:
+        raise Unsupported("it has an escape that is no character") from None
+
+
+def expressible(value: Value) -> Value:
+    """Some values, such as a regex, can only be handed to a matcher."""
+    if any(_NO_EXPRESSION.findall(value.code)):
+        raise Unsupported("a flow cannot say this")
+    return value
+
+
+class Evaluator:
+    def __init__(self, variables: Variables, *, has_response: bool) -> None:
+        self._variables = variables
+        self._has_response = has_response
+        # The script's own names. A text is the global that one stands for, and None a value that is not known.
+        self.locals: ChainMap[str, Value | str | None] = ChainMap()
+
+    @contextmanager
+    def scope(self, **names: Value | None) -> Iterator[None]:
+        self.locals = self.locals.new_child(dict(names))
+        try:
+            yield
+        finally:
+            self.locals = self.locals.parents
+
+    def global_name(self, node: Node) -> str:
+        """Such as `pm.response.json()`. Empty if the node is no chain of names that starts at a global."""
+        if node.type == "identifier":
+            found = self.locals.get(name := text_of(node), name)
+            return found if isinstance(found, str) else ""
+        if node.type == "member_expression" and (owner := self.global_name(part(node, "object"))):
+            return "" if owner in _RESPONSE or owner.endswith("()") else f"{owner}.{text_of(part(node, 'property'))}"
+        if node.type == "call_expression" and (callee := self.global_name(part(node, "function"))):
+            arguments = children(part(node, "arguments"))
+            if callee == "require" and len(arguments) == 1:
+                return text_of(arguments[0]).strip("'\"`").replace("lodash", "_")
+            return f"{callee}()" if f"{callee}()" in _RESPONSE else ""
+        return ""
+
+    def value(self, node: Node) -> Value:
+        name = self.global_name(node)
+        if name in _RESPONSE:
+            return self._of_response(values.of_response(_RESPONSE[name]))
+        if name in ("pm.response.status", "responseCode.name"):
+            return self._of_response(replace(values.of_response(Source("status")), kind="phrase"))
+        match node.type:
+            case "parenthesized_expression" | "await_expression" if len(children(node)) == 1:
+                return self.value(children(node)[0])
+            case "string":
+                return values.constant(_unescaped(text_of(node)[1:-1]))
+            case "number" if (number := as_number(text_of(node))) is not None:
+                return values.constant(number)
+            case "true" | "false" | "null":
+                return values.constant(_LITERALS[node.type])
+            case "undefined":
+                return values.UNDEFINED
+            case "regex":
+                return checks.regex(text_of(part(node, "pattern")), text_of(node).rpartition("/")[2])
+            case "template_string":
+                return values.joined(map(self._template_piece, children(node)))
+            case "array" | "object":
+                return self._container(node)
+            case "identifier":
+                if isinstance(found := self.locals.get(text_of(node)), Value):
+                    return found
+                raise Unsupported(f"it needs {text_of(node)}, which is not carried over")
+            case "member_expression" | "subscript_expression":
+                return self._member(node)
+            case "call_expression":
+                return self._call(part(node, "function"), children(part(node, "arguments")))
+            case "new_expression" if re.fullmatch(r"new\s+Date(?:\(\s*\))?", text_of(node)):
+                return operations.NOW
+            case "unary_expression":
+                return operations.unary(text_of(part(node, "operator")), self.value(part(node, "argument")))
+            case "binary_expression":
+                left, right = self.value(part(node, "left")), self.value(part(node, "right"))
+                right = status_named(right.constant) if left.kind == "phrase" else right
+                return operations.binary(text_of(part(node, "operator")), left, right)
+            case "ternary_expression":
+                test, yes, no = (self.value(part(node, key)) for key in ("condition", "consequence", "alternative"))
+                code = f"{yes.operand} if {operations.condition(test).operand} else {no.operand}"
+                return values.derived(code, yes.kind if yes.kind == no.kind else "", test, yes, no)
+        raise Unsupported("a flow has nothing like this")
+
+    def _of_response(self, value: Value) -> Value:
+        if not self._has_response:
+            raise Unsupported("there is no response before the request")
+        return value
+
+    def _template_piece(self, node: Node) -> Value:
+        if node.type == "template_substitution":
+            return self.value(children(node)[0])
+        return values.constant(_unescaped(text_of(node)))
+
+    def _container(self, node: Node) -> Value:
+        if node.type == "array":
+            items = list(map(self.value, children(node)))
+            code, written = f"[{', '.join(item.code for item in items)}]", [item.data for item in items]
+            return self._built(code, written, items)
+        members = {self._key(pair): self.value(part(pair, "value")) for pair in children(node)}
+        code = ", ".join(f"{values.constant(key).code}: {member.code}" for key, member in members.items())
+        return self._built(f"{{{code} }}", {key: member.data for key, member in members.items()}, [*members.values()])
+
+    @staticmethod
+    def _built(code: str, written: object, parts: list[Value]) -> Value:
+        if any(item.kind in ("undefined", "regex", "date") for item in parts):
+            raise Unsupported("JSON cannot hold this")
+        if all(item.constant is not ABSENT for item in parts):
+            return values.constant(written)
+        return values.derived(code, "array" if isinstance(written, list) else "object", *parts, written=written)
+
+    def _key(self, pair: Node) -> str:
+        key = part(pair, "key")
+        return text_of(key) if key.type == "property_identifier" else self.written_text(key)
+
+    def written_text(self, node: Node) -> str:
+        if (value := self.value(node)).constant is ABSENT:
+            raise Unsupported("a name must be written out")
+        return value.text
+
+    def _member(self, node: Node) -> Value:
+        owner, index = part(node, "object"), node.child_by_field_name("index")
+        key = self.value(index) if index else values.constant(text_of(part(node, "property")))
+        name = self.global_name(owner)
+        if name in _OLD_SCOPES and isinstance(key.constant, str):
+            return self._variables.get(key.constant, _OLD_SCOPES[name])
+        if name == "responseHeaders":
+            return self._of_response(operations.header(key))
+        if name and name not in _RESPONSE:
+            raise Unsupported(f"a flow has nothing like {name}.{key.text if index is None else '...'}")
+        found = self.value(owner)
+        return found if found.kind == "cookie" and key.constant == "value" else operations.indexed(found, key)
+
+    def _call(self, callee: Node, nodes: list[Node]) -> Value:
+        name = self.global_name(callee)
+        if name in _GETTERS and len(nodes) == 1:
+            return self._variables.get(self.written_text(nodes[0]), _GETTERS[name])
+        if name.endswith(".replaceIn") and len(nodes) == 1:
+            return self._variables.filled(self.written_text(nodes[0]))
+        if name in ("pm.response.headers.get", "postman.getResponseHeader") and nodes:
+            return self._of_response(operations.header(self.value(nodes[0])))
+        if name == "pm.response.headers.has" and len(nodes) == 1:
+            return self._of_response(checks.as_value(checks.defined(operations.header(self.value(nodes[0])))))
+        if name == "responseHeaders.hasOwnProperty" and nodes:
+            return self._of_response(checks.as_value(checks.defined(operations.header(self.value(nodes[0])))))
+        if name in ("pm.cookies.get", "postman.getResponseCookie") and nodes:
+            cookie = self._of_response(values.of_response(Source("cookie", (self.written_text(nodes[0]),))))
+            return replace(cookie, kind="cookie") if name.startswith("postman") else cookie
+        if name:
+            if any(node.type in FUNCTIONS for node in nodes):
+                raise Unsupported(f"a flow has nothing like {name}")
+            return operations.function(name, list(map(self.value, nodes)))
+        if callee.type != "member_expression":
+            raise Unsupported("it calls a function of its own")
+        owner, name = self.value(part(callee, "object")), text_of(part(callee, "property"))
+        if len(nodes) == 1 and nodes[0].type in FUNCTIONS:
+            return operations.list_method(owner, name, self._for_an_item(nodes[0]))
+        return operations.method(owner, name, list(map(self.value, nodes)))
+
+    def _for_an_item(self, function: Node) -> Value:
+        body, names = part(function, "body"), parameters(function)
+        if body.type == "statement_block":
+            statements = children(body)
+            if [statement.type for statement in statements] != ["return_statement"] or not children(statements[0]):
+                raise Unsupported("it calls a function of its own")
+            body = children(statements[0])[0]
+        with self.item_scope(names):
+            return self.value(body)
+
+    @contextmanager
+    def item_scope(self, names: list[str]) -> Iterator[None]:
+        """The first name stands for an item of a list. What stood for the item of an outer list is not known in it."""
+        outer = {
+            name: None
+            for name, value in self.locals.items()
+            if isinstance(value, Value) and any(source.part == "item" for source in value.sources)
+        }
+        with self.scope():
+            self.locals.update(outer | dict.fromkeys(names))
+            self.locals.update(dict.fromkeys(names[:1], values.of_response(Source("item"))))
+            yield

@@ -1,0 +1,230 @@
+"""Follows Postman's variables through a collection, request by request.
+
+A value from the file goes to the environment. One that a script sets becomes a capture if it is a part of a response,
+a flow's `vars` if it is known from the start, and otherwise an expression wherever it is used.
+"""
+
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+from pytest_klaus.importers.credentials import is_credential
+from pytest_klaus.importers.draft import Draft, Flow, Step, Unsupported
+from pytest_klaus.importers.names import camel_case, singular, variable_name
+from pytest_klaus.importers.postman import values
+from pytest_klaus.importers.postman.values import Source, Value
+from pytest_klaus.values import ABSENT, as_text, is_number
+
+# The first that has a name wins.
+SCOPES = ("variables", "environment", "collectionVariables", "globals")
+
+_REFERENCE = re.compile(r"\{\{([^{}]*)\}\}")
+_DYNAMIC = {
+    "$guid": "newUuid",
+    "$randomUUID": "newUuid",
+    "$timestamp": "newTimestamp // 1000",
+    "$isoTimestamp": "newDate",
+    "$randomInt": "range(1001) | random",
+    "$randomBoolean": "[true, false] | random",
+    "$randomEmail": "newUuid[:8] ~ '@example.com'",
+    "$randomExampleEmail": "newUuid[:8] ~ '@example.com'",
+}
+_MAX_NESTING = 19
+
+
+class Variables:
+    def __init__(self, draft: Draft, tables: dict[str, dict[str, Any]]) -> None:
+        self._draft = draft
+        # By scope and name: a value as the file has it, or the Value that a script gave it.
+        self._tables = {scope: dict(tables.get(scope, {})) for scope in SCOPES}
+        self._given = {name: value for scope in reversed(SCOPES) for name, value in self._tables[scope].items()}
+        self._names: dict[str, str] = {}
+        self._resolving: list[str] = []
+        self._resolved: dict[str, Value] = {}
+        # The flow that has each capture, and each of the `vars` with its value.
+        self._captured: dict[str, Flow] = {}
+        self._defined: dict[str, tuple[Flow, Value]] = {}
+        self._read: set[str] = set()
+        self._was_set: set[str] = set()
+        self._was_got: set[str] = set()
+        self.undefined: list[str] = []
+        # Flows of which the second reads a value that the first makes up. No flow can lend another such a value.
+        self.inseparable: list[tuple[Flow, Flow]] = []
+        self.flow, self.step = Flow(), Step("")
+        for name in self._given:
+            self.name(name)
+
+    def name(self, postman_name: str) -> str:
+        if postman_name not in self._names:
+            self._names[postman_name] = self._draft.new_name(variable_name(postman_name))
+        return self._names[postman_name]
+
+    def is_needed(self, postman_name: str) -> bool:
+        """Whether the file's value is not just the one that a script replaces before anything reads it."""
+        return postman_name in self._was_got or postman_name not in self._was_set
+
+    def text(self, written: str) -> str:
+        """For a request: `written` with placeholders."""
+        return self.used(self.filled(written)).text if "{{" in written else written
+
+    def start_of(self, url: str) -> str:
+        """As far as the file says what `url` starts with. Text that only a run can know is a URL."""
+        for _ in range(_MAX_NESTING):
+            if not (reference := _REFERENCE.match(url)):
+                return url
+            found = self._find(reference[1])
+            found = found.constant if isinstance(found, Value) else found
+            url = found if found and isinstance(found, str) else "http://"
+        return url
+
+    def filled(self, written: str) -> Value:
+        pieces = _REFERENCE.split(written)
+        return values.joined(
+            self._reference(piece) if index % 2 else values.constant(piece) for index, piece in enumerate(pieces)
+        )
+
+    def _reference(self, name: str) -> Value:
+        if name.startswith("$") and self._find(name) is ABSENT:
+            if name not in _DYNAMIC:
+                self.step.lose(f"{{{{{name}}}}} has no equal; eight random characters stand in for it")
+            return Value(_DYNAMIC.get(name, "newUuid[:8]"), is_generated=True)
+        if not re.fullmatch(r"\w[\w .:-]*", name) and self._find(name) is ABSENT:
+            return values.constant(f"{{{{{name}}}}}")
+        value = self.get(name)
+        is_from_file = value.code == f"{self.name(name)} | number" or value.code == f"{self.name(name)} | fromjson"
+        return values.variable(self.name(name), "string") if is_from_file else value
+
+    def _find(self, name: str, scope: str = "") -> Any:
+        tables = (self._tables[each] for each in ([scope] if scope else []) + list(SCOPES))
+        return next((table[name] for table in tables if name in table), ABSENT)
+
+    def has(self, name: str) -> bool:
+        return self._find(name) is not ABSENT
+
+    def get(self, name: str, scope: str = "") -> Value:
+        found = self._find(name, scope)
+        if isinstance(found, Value):
+            return found
+        self._was_got.add(name)
+        if found is ABSENT:
+            if name not in self.undefined:
+                self.undefined.append(name)
+                if not is_credential(name, ""):
+                    self.step.lose(f'nothing defines "{name}" by then; give it a value in the environment file')
+            return values.variable(self.name(name), "string")
+        if found != self._given[name]:
+            return values.constant(found)
+        own = values.variable(self.name(name), "string")
+        if not isinstance(found, str):
+            return values.filtered(own, *(("number", "number") if is_number(found) else ("fromjson", "")))
+        if "{{" in found and not (inner := self._nested(name, found)).names.isdisjoint(
+            {*self._captured, *self._defined}
+        ):
+            return inner
+        return replace(own, names=own.names | inner.names) if "{{" in found else own
+
+    def _nested(self, name: str, written: str) -> Value:
+        if name in self._resolving or len(self._resolving) > _MAX_NESTING:
+            raise Unsupported(f'the variable "{name}" is made of itself')
+        if name not in self._resolved:
+            self._resolving.append(name)
+            try:
+                self._resolved[name] = self.filled(written)
+            finally:
+                self._resolving.pop()
+        return self._resolved[name]
+
+    def used(self, value: Value) -> Value:
+        """Sees to it that the current flow has what `value` reads."""
+        for name in sorted(value.names):
+            self._read.add(name)
+            if name in self._captured:
+                if (owner := self._captured[name]) is not self.flow and owner not in self.flow.needs:
+                    self.flow.needs.append(owner)
+            elif name in self._defined and name not in self.flow.variables:
+                owner, definition = self._defined[name]
+                if definition.is_generated and owner is not self.flow:
+                    self.inseparable.append((owner, self.flow))
+                self.flow.variables[name] = self.used(definition).data
+        return value
+
+    def set(self, name: str, scope: str, value: Value) -> None:
+        if value.kind in ("undefined", "regex", "date"):
+            raise Unsupported("a variable cannot hold this")
+        for source in value.sources:
+            _ = source.capture
+        if value.is_generated or not (
+            value.sources or value.names & self._captured.keys() or value.code in value.names
+        ):
+            value = self.define(name, value)
+        self._tables[scope][name] = value
+        self._was_set.add(name)
+        self._resolved.clear()
+
+    def unset(self, name: str, scope: str) -> None:
+        self._tables[scope].pop(name, None)
+        self._resolved.clear()
+
+    def define(self, postman_name: str, value: Value) -> Value:
+        """As one of the flow's `vars`, so that a value that is made up stays the same."""
+        if value.sources or value.names & self._captured.keys():
+            raise Unsupported("it mixes a value that is made up with one from a response")
+        name = self.name(postman_name)
+        if name not in self._defined or value.is_generated or self._defined[name][1] != value:
+            if name in {*self._read, *self._captured, *self._defined, *value.names, *self._held()}:
+                name = self._draft.new_name(name)
+            self._defined[name] = self.flow, value
+        return values.variable(name, value.kind)
+
+    def _held(self, but: str = "") -> Iterator[str]:
+        """The variables of which the values that scripts have set are made."""
+        for table in self._tables.values():
+            for name, value in table.items():
+                if isinstance(value, Value) and name != but:
+                    yield from value.names
+
+    def capture(self, checked: frozenset[str]) -> None:
+        """Ends a step: what its scripts took from the response is captured. Its assertions read `checked`."""
+        captured: dict[Source, str] = {}
+        pending = [
+            (table, name, value)
+            for table in self._tables.values()
+            for name, value in table.items()
+            if isinstance(value, Value) and value.sources
+        ]
+        for table, name, value in sorted(pending, key=lambda entry: entry[2].source is None):
+            for source in sorted(value.sources - captured.keys(), key=str):
+                if source == value.source:
+                    variable = self._capture_name(name, checked)
+                else:
+                    words = [key for key in source.keys if isinstance(key, str)] or [source.part]
+                    variable = self._draft.new_name(
+                        camel_case(singular(words[-1]) if isinstance((source.keys or [""])[-1], int) else words[-1])
+                    )
+                captured[source], self.step.captures[variable] = variable, source.capture
+                self._captured[variable] = self.flow
+            table[name] = values.with_captured(value, {source: captured[source] for source in value.sources})
+        self._resolved.clear()
+
+    def _capture_name(self, postman_name: str, checked: frozenset[str]) -> str:
+        """Its own name, unless something still needs the value that the name has now."""
+        name = self.name(postman_name)
+        owner = self._captured.get(name, self.flow)
+        is_lent = owner is not self.flow and any(owner in flow.needs for flow in self._draft.flows)
+        is_in_use = name in {*checked, *self._held(but=postman_name), *self._defined, *self.step.captures}
+        return self._draft.new_name(name) if is_lent or is_in_use else name
+
+    def environment(self, given: dict[str, Any]) -> dict[str, str]:
+        """The values for an environment file. Where Postman has none, it sends the name in its braces."""
+        reader = Variables(Draft(), {"environment": given})
+        reader._names = self._names | reader._names | self._names
+        written = {}
+        for name, value in given.items():
+            try:
+                written[name] = reader.filled(as_text(value)).text
+            except Unsupported:
+                written[name] = as_text(value)
+        for name in dict.fromkeys([*self.undefined, *reader.undefined]):
+            written.setdefault(name, "" if is_credential(name, "") else f"{{{{{name}}}}}")
+        return {reader.name(name): text for name, text in written.items() if self.is_needed(name)}

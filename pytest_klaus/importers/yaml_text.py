@@ -1,0 +1,150 @@
+"""Writes flows and environments as a person would lay them out."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import yaml
+
+from pytest_klaus.digits import Digits
+from pytest_klaus.importers.credentials import Credentials
+from pytest_klaus.importers.draft import Flow, Loss, Step
+from pytest_klaus.importers.placeholders import as_template, map_texts
+from pytest_klaus.values import compact
+
+_WIDTH = 110
+_NUMBER = re.compile(r"[-+]?(?:\.?[0-9][0-9.]*(?:[eE][-+]?[0-9]+)?|0o[0-7]+)\Z")
+_ODD = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufeff\ufffe\uffff]")
+_DOCUMENT_END = re.compile(r"(?m)^\.\.\.\n\Z")
+_MAX_CODE_LINES = 12
+
+
+class _Dumper(yaml.SafeDumper):
+    def increase_indent(self, flow: bool = False, indentless: bool = False) -> None:
+        super().increase_indent(flow, False)
+
+    def ignore_aliases(self, data: Any) -> bool:
+        return True
+
+    def choose_scalar_style(self) -> str:
+        style: str = super().choose_scalar_style()
+        return '"' if style == "'" and not re.search(r'["\\]', self.event.value) else style  # type: ignore[union-attr]
+
+
+def _text(dumper: _Dumper, text: str) -> yaml.Node:
+    style = '"' if _ODD.search(text) else "|" if "\n" in text else None
+    return dumper.represent_scalar("tag:yaml.org,2002:str", text, style)
+
+
+def _number(dumper: _Dumper, number: float) -> yaml.Node:
+    return dumper.represent_scalar("tag:yaml.org,2002:float", compact(number))
+
+
+_Dumper.add_representer(str, _text)
+_Dumper.add_representer(float, _number)
+_Dumper.add_representer(Digits, _number)
+# YAML 1.2 has numbers that PyYAML would write as text without quotes.
+_Dumper.add_implicit_resolver("tag:yaml.org,2002:float", _NUMBER, list("-+.0123456789"))
+
+
+def _one_line_width(node: yaml.Node, depth: int) -> float:
+    if isinstance(node, yaml.ScalarNode):
+        return _WIDTH if node.style == "|" else len(node.value) + 2
+    children = [part for pair in node.value for part in pair] if isinstance(node, yaml.MappingNode) else node.value
+    return _WIDTH if depth == 0 else 2 + sum(_one_line_width(child, depth - 1) + 1 for child in children)
+
+
+def _lay_out(node: yaml.Node, indent: int, used: int) -> None:
+    """A short and shallow mapping or list goes on one line. `used` is how much of the line its key takes."""
+    if not isinstance(node, yaml.CollectionNode):
+        return
+    is_table = isinstance(node, yaml.SequenceNode) and any(isinstance(item, yaml.MappingNode) for item in node.value)
+    node.flow_style = not is_table and indent + used + _one_line_width(node, 2) < _WIDTH
+    for child in () if node.flow_style else node.value:
+        key, value = child if isinstance(child, tuple) else (None, child)
+        _lay_out(value, indent + 2, len(key.value) if key else 0)
+
+
+def _block(mapping: dict[str, Any], margin: str = "") -> str:
+    node = _Dumper(None, sort_keys=False).represent_data(mapping)  # type: ignore[arg-type]
+    _lay_out(node, len(margin), _WIDTH)
+    text: str = yaml.serialize(node, Dumper=_Dumper, allow_unicode=True, width=2**30)
+    return "".join(margin + line if line != "\n" else line for line in re.findall(r".*\n", _DOCUMENT_END.sub("", text)))
+
+
+def _templates(value: Any) -> Any:
+    return map_texts(value, as_template, as_template)
+
+
+def shown(loss: Loss, credentials: Credentials) -> Loss:
+    """Without credentials."""
+    return Loss(credentials.masked(loss.place), credentials.masked(loss.message), credentials.masked_code(loss.code))
+
+
+def comments(losses: Iterable[Loss], credentials: Credentials, margin: str = "") -> str:
+    def lines() -> Iterator[str]:
+        for loss in dict.fromkeys(losses):
+            place, message, text = shown(loss, credentials)
+            yield f"Not imported ({place}): {message}"
+            code = text.splitlines()
+            yield from (f"  {line[:200]}" for line in code[:_MAX_CODE_LINES])
+            yield from ["  ..."] * (len(code) > _MAX_CODE_LINES)
+
+    return "".join(f"{margin}# {_ODD.sub(' ', line.replace(chr(10), ' '))}".rstrip() + "\n" for line in lines())
+
+
+def environment_text(values: dict[str, str]) -> str:
+    # Names are not templates, and are all words.
+    return _block(_templates(values)) if values else ""
+
+
+def step_text(step: Step) -> str:
+    head = {"name": step.name} | ({"description": step.description} if step.description else {})
+    parts = {"ws" if step.is_websocket else "request": step.request, "capture": step.captures, "assert": step.checks}
+    written = head | _templates({key: part for key, part in parts.items() if part}) | step.options
+    return "  - " + _block(written, "    ").removeprefix("    ")
+
+
+def head_text(flow: Flow, environment: str | None, needs: list[str]) -> str:
+    plain = {"name": flow.name, "description": flow.description, "env": environment, "tags": flow.tags, "needs": needs}
+    keys = plain | {"secrets": flow.secrets, "vars": _templates(flow.variables), "http": _templates(flow.http)}
+    return _block({key: value for key, value in keys.items() if value}) + "steps:\n"
+
+
+def flow_text(flow: Flow, environment: str | None, needs: list[str], credentials: Credentials) -> str:
+    steps = (
+        comments(step.losses, credentials, "  ") + (step_text(step) if step.request else "") for step in flow.steps
+    )
+    return head_text(flow, environment, needs) + "".join(steps)
+
+
+def share_settings(flow: Flow) -> None:
+    """Moves what the steps have in common to the flow's `http`."""
+    requests = [step.request for step in flow.sent]
+    if any(step.is_websocket for step in flow.sent):
+        return
+    if all(request.get("followRedirects") for request in requests):
+        flow.http["followRedirects"] = True
+        for request in requests:
+            del request["followRedirects"]
+    if len(requests) < 2:
+        return
+    shared = {
+        name: value
+        for name, value in requests[0].get("headers", {}).items()
+        if name.lower() != "authorization" and all(other.get("headers", {}).get(name) == value for other in requests)
+    }
+    for request in requests if shared else ():
+        flow.http["headers"] = shared
+        request["headers"] = {name: value for name, value in request["headers"].items() if name not in shared}
+        if not request["headers"]:
+            del request["headers"]
+    for key, off in (("auth", "none"), ("followRedirects", False)):
+        commonest, times = Counter(compact(request.get(key)) for request in requests).most_common(1)[0]
+        value = next(request.get(key) for request in requests if compact(request.get(key)) == commonest)
+        if value and times > 1:
+            flow.http[key] = value
+            for request in requests:
+                if request.setdefault(key, off) == value:
+                    del request[key]

@@ -1,0 +1,155 @@
+"""A flow for each operation of an OpenAPI document."""
+
+import json
+
+import jsonschema
+import pytest
+
+OK = {"responses": {"200": {"description": "fine"}}}
+
+
+def document(paths, url="https://shop.test/v1", **keys):
+    return {
+        "openapi": "3.1.0",
+        "info": {"title": "Shop", "version": "1"},
+        "servers": [{"url": url}],
+        "paths": paths,
+    } | keys
+
+
+def parameter(name, place, **keys):
+    return {"name": name, "in": place, "required": True, "schema": {"type": "string"}} | keys
+
+
+def posting(media, content_type="application/json"):
+    return {"/echo": {"post": OK | {"requestBody": {"content": {content_type: media}}}}}
+
+
+def test_it_reads_as_if_written_by_hand(imports):
+    operation = {
+        "operationId": "updateOrder",
+        "summary": "Change an order",
+        "tags": ["Order Book"],
+        "parameters": [parameter("order-id", "path", example=7), parameter("unused", "query", required=False)],
+        "requestBody": {"content": {"application/json": {"examples": {"a": {"value": {"note": "{{x}}"}}}}}},
+        "responses": {status: {"description": ""} for status in ("404", "204", "202", "default")},
+    }
+    schemes = {"securitySchemes": {"jwt": {"type": "http", "scheme": "bearer"}}}
+    imports.load(document({"/orders/{order-id}": {"patch": operation}}, security=[{"jwt": []}], components=schemes))
+    assert imports.read("flows/environments/shop-test.yaml") == "baseUrl: https://shop.test/v1\n"
+    assert imports.read("flows/update-order.yaml") == (
+        "name: updateOrder\nenv: shop-test\ntags: [order-book]\nvars: {order_id: 7}\nsteps:\n"
+        "  - name: Change an order\n"
+        "    request:\n"
+        "      method: PATCH\n"
+        '      url: "{{baseUrl}}/orders/{{order_id}}"\n'
+        '      auth: {bearer: {token: "{{env.API_TOKEN}}"}}\n'
+        """      body: {note: "{{ '{{' }}x}}"}\n"""
+        "    assert: {status: 202}\n"
+    )
+
+
+def test_parameters_are_sent_in_their_styles(imports):
+    parameters = [
+        parameter("p", "path", example="a/b c"),
+        parameter("m", "path", example=[1, 2], style="matrix"),
+        parameter("many", "query", example=[1, 2]),
+        parameter("joined", "query", example=[1, 2], explode=False),
+        parameter("piped", "query", example=["a", "b"], style="pipeDelimited"),
+        parameter("deep", "query", example={"on": True}, style="deepObject"),
+        {"name": "json", "in": "query", "required": True, "content": {"application/json": {"example": {"a": 1}}}},
+        parameter("X-Version", "header", schema={"enum": ["2", "3"]}),
+    ]
+    schemes = {"securitySchemes": {"a": {"type": "apiKey", "in": "header", "name": "X-Door"}}}
+    operation = OK | {"parameters": parameters, "security": [{}, {"a": []}]}
+    imports.load(document({"/echo/{p}/{m}": {"get": operation}}, imports.api.url, components=schemes))
+    assert set(imports.run(os_variables={"API_DOOR": "open"}).values()) == {"passed"}
+    (sent,) = imports.received()
+    assert sent["path"] == ["", "echo", "a/b c", ";m=1,2"]
+    assert ["=".join(pair) for pair in sent["query"]] == [
+        "many=1", "many=2", "joined=1,2", "piped=a|b", "deep[on]=true", 'json={"a":1}',
+    ]  # fmt: skip
+    assert {("x-version", "2"), ("x-door", "open")} <= set(sent["headers"])
+
+
+SCHEMAS = {
+    "Node": {
+        "type": "object",
+        "required": ["children"],
+        "properties": {"children": {"type": "array", "items": {"$ref": "#/components/schemas/Node"}}},
+    },
+    "Named": {"required": ["name"], "properties": {"name": {"type": "string", "minLength": 9}, "extra": {}}},
+}
+
+
+@pytest.mark.parametrize(
+    "schema",
+    [
+        {"$ref": "#/components/schemas/Node"},
+        {"allOf": [{"$ref": "#/components/schemas/Named"}, {"required": ["n"], "properties": {"n": {"const": 0}}}]},
+        {"oneOf": [{"type": "null"}, {"$ref": "#/components/schemas/Named", "type": "object"}]},
+        {
+            "type": "array",
+            "minItems": 2,
+            "items": {"type": ["null", "integer"], "exclusiveMinimum": 10, "multipleOf": 5},
+        },
+        {"type": "array", "items": {"type": "number", "exclusiveMinimum": 0, "exclusiveMaximum": 1}},
+        {"type": "array", "items": {"type": "integer", "maximum": -3}},
+        {"type": "array", "items": {"type": "string", "pattern": "^[0-9]+$", "minLength": 4, "maxLength": 4}},
+        {"type": "object", "minProperties": 1, "properties": {"a": {"type": "boolean"}}},
+        {"type": "string", "maxLength": 2},
+        *(
+            {"type": "array", "items": {"type": "string", "format": name}}
+            for name in ("date-time", "uuid", "email", "uri")
+        ),
+    ],
+    ids=lambda schema: json.dumps(schema)[:70],
+)
+def test_a_body_that_is_made_up_fits_its_schema(imports, schema):
+    imports.load(document(posting({"schema": schema}), imports.api.url, components={"schemas": SCHEMAS}))
+    imports.run()
+    (body,) = imports.api.bodies
+    whole = schema | {"components": {"schemas": SCHEMAS}}
+    jsonschema.validate(json.loads(body), whole, format_checker=jsonschema.FormatChecker())
+    assert b"extra" not in body and body != b"[]" and imports.losses == []
+
+
+def test_forms_and_uploads(imports):
+    members = {"id": {"readOnly": True}, "doc": {"type": "string", "format": "binary"}, "password": {"type": "string"}}
+    media = {
+        "schema": {"required": [*members], "properties": members},
+        "encoding": {"doc": {"contentType": "text/csv"}},
+    }
+    imports.load(document(posting(media, "multipart/form-data"), imports.api.url))
+    imports.run(os_variables={"API_PASSWORD": "given"})
+    assert imports.received()[0]["body"] == [
+        ({"name": "doc", "filename": "doc.txt"}, "text/csv", b"string"),
+        ({"name": "password"}, None, b"given"),
+    ]
+
+
+def test_a_schema_that_would_expand_without_end(imports):
+    def level(n):
+        return {
+            "required": list("abcdefgh"),
+            "properties": {name: {"$ref": f"#/components/schemas/s{n + 1}"} for name in "abcdefgh"},
+        }
+
+    schemas = {f"s{n}": level(n) for n in range(18)} | {"s18": {"type": "integer"}}
+    imports.load(document(posting({"schema": {"$ref": "#/components/schemas/s0"}}), components={"schemas": schemas}))
+    assert len(imports.written) < 200_000
+
+
+def test_generating_again_adds_only_what_is_new(imports):
+    imports.load(document({"/a": {"get": OK}}))
+    edited = imports.read("flows/get-a.yaml").replace("200", "201")
+    imports.write("flows/get-a.yaml", edited)
+    imports.write("flows/environments/shop-test.yaml", "baseUrl: http://localhost:1\n")
+    report = imports.load(document({"/a": {"get": OK}, "/b": {"get": OK}, "/B": {"get": OK}}))
+    assert [(file["file"], file["status"]) for file in report["files"]] == [
+        ("flows/environments/shop-test.yaml", "kept"),
+        ("flows/get-a.yaml", "kept"),
+        ("flows/get-b.yaml", "created"),
+        ("flows/get-b-2.yaml", "created"),
+    ]
+    assert imports.read("flows/get-a.yaml") == edited

@@ -1,0 +1,206 @@
+"""What becomes of a Postman collection, where newman cannot be the judge."""
+
+import pytest
+
+from tests.importers.importing import auth, collection, events, folder, item, pairs, raw
+
+URL = "https://shop.test/a"
+
+
+def test_it_reads_as_if_written_by_hand(imports):
+    login = """
+        pm.test("signed in", function () {
+            pm.response.to.have.status(200);
+            pm.expect(pm.response.json().user.name).to.eql(pm.environment.get("who"));
+        });
+        pm.environment.set("token", pm.response.json().token);
+    """
+    body = raw('{\r\n  "user": "{{who}}",\r\n  "password": "{{password}}"\r\n}')
+    imports.load(
+        collection(
+            folder("Sign in", item("login", "{{baseUrl}}/login", "POST", login, body=body)),
+            folder("Orders", item("list", "{{baseUrl}}/orders?page=1", auth=auth("bearer", token="{{token}}"))),
+        ),
+        {"name": "Staging", "values": pairs(baseUrl="https://shop.test", who="Ada", password="pw-1234", token="stale")},
+    )
+    assert imports.read("flows/environments/staging.yaml") == (
+        'baseUrl: https://shop.test\nwho: Ada\npassword: "{{env.API_PASSWORD}}"\n'
+    )
+    assert imports.read("flows/01-sign-in.yaml") == (
+        "name: Sign in\nenv: staging\nsecrets: [token]\nhttp: {cookies: true, followRedirects: true}\nsteps:\n"
+        "  - name: login\n"
+        "    request:\n"
+        "      method: POST\n"
+        '      url: "{{baseUrl}}/login"\n'
+        '      body: {user: "{{who}}", password: "{{password}}"}\n'
+        "    capture: {token: $.token}\n"
+        "    assert:\n"
+        "      status: 200\n"
+        "      body:\n"
+        '        - {path: $.user.name, equals: "{{who}}"}\n'
+    )
+    assert imports.parsed(1)["needs"] == ["01-sign-in.yaml"]
+
+
+def test_version_2_0(imports):
+    basic = {"type": "basic", "basic": {"username": "ada", "password": "pw-1234"}}
+    written = item("a", URL, header="X-A: 1\n// X-Off: 2", auth=basic)
+    written["event"] = [{"listen": "test", "script": {"exec": "tests['ok'] = responseCode.code === 204;"}}]
+    imports.load({"collection": collection(written)})
+    (step,) = imports.parsed()["steps"]
+    assert step["request"]["headers"] == {"X-A": "1"}
+    assert step["request"]["auth"] == {"basic": {"username": "ada", "password": "{{env.API_PASSWORD}}"}}
+    assert step["assert"] == {"status": 204}
+
+
+@pytest.mark.parametrize(
+    "script",
+    [
+        "pm.expect(pm.response.json().a).to.satisfy(a => a > 1)",
+        "pm.expect(pm.response.json().a).to.equal({b: 1})",
+        "pm.expect(pm.response.json().a).to.be",
+        "pm.expect(pm.response.json().a === 1)",
+        "pm.expect(1).to.eql(2)",
+        "tests['never'] = false",
+        "pm.expect.fail('no')",
+        "pm.expect(pm.response.json().a).to.match(/(?<!/)",
+        "pm.expect(pm.response.responseTime).to.be.above(5)",
+        "pm.expect(pm.cookies.get('a')).to.eql('b')",
+        "pm.response.to.have.jsonSchema({type: 'object', requierd: ['a']})",
+        "pm.test('named', check)",
+        "if (mystery()) { pm.response.to.have.status(201) }",
+        "let n = 1; while (more()) n++; pm.expect(pm.response.json().a).to.eql(n)",
+        "const l = [1]; l.push(2); pm.expect(pm.response.json().a).to.eql(l)",
+        "function check() { pm.response.to.have.status(201) }",
+        "pm.response.json().a.forEach((x, i) => pm.expect(x.n).to.eql(i))",
+        "pm.response.json().a.forEach(x => pm.expect(x.n).to.eql(x.m))",
+        "pm.response.json().a.forEach(x => { if (x.on) pm.expect(x.n).to.eql(1) })",
+        "pm.expect(pm.response.json().a.some(x => x.n === 1) || mystery).to.be.true",
+        "pm.sendRequest('https://shop.test/', (e, r) => pm.expect(r.code).to.eql(200))",
+        "require('fs').writeFileSync('ran', '')",
+        "pm.expect(" + "(" * 3000 + "1" + ")" * 3000 + ").to.eql(pm.response.code)",
+        "let a = 'aa';" + "a = a + a;" * 50 + "pm.expect(pm.response.text()).to.eql(a)",
+    ],
+    ids=lambda script: script[:60],
+)
+def test_a_lost_assertion_is_listed_and_left_as_a_comment(imports, script):
+    imports.load(collection(folder("F", item("get it", URL, test=f"pm.response.to.be.ok;\n{script}"))))
+    assert imports.parsed()["steps"][0]["assert"] == {"status": 200}
+    assert imports.report["notImported"][-1]["place"].startswith("F / get it")
+    assert "\n  # Not imported (F / get it" in imports.read("flows/f.yaml")
+    assert not (imports.folder / "ran").exists()
+
+
+def test_a_script_that_parses_the_body_asks_for_json(imports):
+    imports.load(collection(item("a", f"{imports.api.url}/reply?body=oops", test="const j = pm.response.json();")))
+    assert imports.run() == {"Shop": "failed"}
+
+
+def test_an_inherited_script_is_listed_once(imports):
+    imports.load(collection(item("a", URL), item("b", URL), event=events(before="\nsign()")))
+    assert [loss["place"] for loss in imports.report["notImported"]] == ["the collection, pre-request script, line 2"]
+    assert imports.read("flows/shop.yaml").count("#   sign()\n") == 2
+
+
+def test_a_value_that_is_made_up_stays_the_same_across_folders(imports):
+    url = f"{imports.api.url}/echo"
+    before = "const id = pm.variables.replaceIn('{{$guid}}'); pm.globals.set('a', id); pm.globals.set('b', `x${id}`)"
+    imports.load(
+        collection(
+            folder("Make", item("make", url + "/{{a}}/{{$guid}}", before=before)),
+            folder("Use", item("use", url + "/{{b}}")),
+            folder("Other", item("other", url)),
+        )
+    )
+    assert imports.run() == {"Make and Use": "passed", "Other": "passed"}
+    (_, _, made, other), (_, _, used), _ = (request["path"] for request in imports.received())
+    assert used == f"x{made}" and len(made) == len(other) == 36 and made != other
+
+
+def test_a_check_sees_the_value_from_before_its_steps_capture(imports):
+    script = """
+        pm.test("grew", () => pm.expect(pm.response.json().count - 1).to.eql(pm.globals.get("n")));
+        pm.globals.set("n", pm.response.json().count);
+        pm.test("is set", () => pm.expect(pm.globals.get("n")).to.be.above(1));
+    """
+    url = f"{imports.api.url}/count"
+    first = item("first", url, test='pm.globals.set("n", pm.response.json().count)')
+    imports.load(collection(first, item("second", url, test=script), item("third", url, test=script)))
+    assert (imports.run(), imports.losses) == ({"Shop": "passed"}, [])
+
+
+def test_no_credential_is_written(imports):
+    script = """
+        pm.expect(pm.response.json().echo).to.include("Leak-2");
+        pm.expect(pm.response.json().refreshToken).to.eql("Leak-3");
+        pm.expect(pm.response.json().apiKey.trim()).to.eql("Leak-13");
+        pm.environment.set("clientSecret", "Leak-4");
+        pm.environment.set("basic", btoa("ada:" + "Leak-14"));
+        sign(CryptoJS.HmacSHA256(body, "Leak-5"));
+        login({user: "ada", pin: "Leak-6"}); // as Leak-1
+        login(/* password: Leak-15 */ {otp: 90210777});
+    """
+    headers = pairs(A="{{plain}}", B="{{clientSecret}}", Authorization="Basic {{basic}}")
+    headers.append({"key": "X-Off", "value": "Leak-7", "disabled": True})
+    graphql = {"mode": "graphql", "graphql": {"query": 'mutation { login(password: "Leak-8") { id } }'}}
+    written = collection(
+        item("with Leak-1", "https://ada:Leak-9@shop.test/Leak-1", test=script, description="password: Leak-10"),
+        item("b", URL, "POST", header=headers, body=graphql),
+        item("c", "{{db}}/eyJhbGciOiJMZWFr.Leak-11.x", auth=auth("awsv4", secretKey="Leak-12")),
+        item("d", URL, auth=auth("bearer", token="{{outer}}")),
+        variable=[*pairs(outer="{{inner}}", inner="Leak-1", db="https://bob:Leak-0@shop.test")],
+    )
+    imports.load(written, {"name": "e", "values": [{"key": "plain", "value": "Leak-2", "type": "secret"}]})
+    assert "leak-" not in imports.written.lower() and "90210777" not in imports.written
+    assert "TGVhay" not in imports.written and "YWRhOk" not in imports.written
+
+
+def test_a_collection_cannot_ask_for_an_os_variable(imports, monkeypatch):
+    monkeypatch.setenv("PRIVATE", "from the machine")
+    url = f"{imports.api.url}/echo"
+    test = r"""pm.globals.set("s", pm.response.json().method + "' ~ env.PRIVATE ~ '}} {{env.PRIVATE}} \\")"""
+    body = raw("{{env.PRIVATE}} {{ env.PRIVATE | base64 }} {{PRIVATE}} {{s}}", "text")
+    variables = [{"key": "PRIVATE", "value": "", "type": "secret"}]
+    imports.load(collection(item("a", url, test=test), item("b", url, "POST", body=body), variable=variables))
+    assert imports.run(os_variables={"API_PRIVATE": "given"}) == {"Shop": "passed"}
+    assert imports.api.bodies[-1].decode() == (
+        "{{env.PRIVATE}} {{ env.PRIVATE | base64 }} given GET' ~ env.PRIVATE ~ '}} {{env.PRIVATE}} \\"
+    )
+
+
+def test_each_environment_gets_a_file(imports):
+    def environment(name, **values):
+        return {"name": name, "values": pairs(**values)}
+
+    imports.load(
+        collection(item("a", "{{url}}/{{v}}"), variable=pairs(v="v1")),
+        environment("dev", url="https://dev.test", key="k", apiKey="dev-key-1"),
+        environment("prod", url="https://prod.test", v="v2", apiKey="prod-key-1"),
+        environment("g", everywhere="1") | {"_postman_variable_scope": "globals"},
+    )
+    assert imports.parsed()["env"] == "dev"
+    assert imports.read("flows/environments/prod.yaml") == (
+        'everywhere: "1"\nv: v2\nurl: https://prod.test\napiKey: "{{env.API_KEY_2}}"\n'
+    )
+
+
+def test_odd_items_stop_nothing(imports):
+    odd = [7, {"name": "no request"}, item("loop", "{{a}}"), item("mode", URL, "POST", body={"mode": "x", "x": 1})]
+    odd += [item("header", URL, header=pairs(**{"a b": "c"})), item("bomb", URL + "{{b0}}"), folder("empty")]
+    variables = pairs(a="{{b}}", b="{{a}}", **{f"b{n}": f"{{{{b{n + 1}}}}}" * 9 for n in range(15)}, b15="x")
+    imports.load(
+        collection(folder("F", *odd, item("off", URL) | {"disabled": True}, item("fine", URL)), variable=variables)
+    )
+    assert [step["name"] for step in imports.parsed()["steps"]] == ["bomb", "fine"]
+    places = [loss["place"] for loss in imports.report["notImported"]]
+    assert places[:5] == ["F", "F / no request", "F / loop", "F / mode", "F / header"]
+    assert "variable b0" in places
+
+
+def test_a_message_about_a_credential_is_none(imports):
+    script = """
+        pm.expect(pm.response.json().errors.password).to.eql("is too short");
+        pm.expect(pm.response.json().token_type).to.eql("Bearer");
+        pm.expect(pm.response.headers.get("Set-Cookie")).to.include("HttpOnly");
+    """
+    assert imports.load(collection(item("a", URL + "?pageToken=abc123&key=name", test=script)))["osVariables"] == []
