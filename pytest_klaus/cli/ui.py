@@ -27,10 +27,13 @@ def ui(port: int | None, host: str | None, no_open: bool, folder: Path | None) -
     from threading import Thread
 
     from pytest_klaus.flow.outside_pytest import catalog_for
+    from pytest_klaus.ui.launcher import Launcher, own_store
     from pytest_klaus.ui.server import Server
 
     settings = catalog_for().config(Path.cwd()).ui
-    server = Server(host or settings.host, settings.port if port is None else port, common.store(folder))
+    own = own_store(Path.cwd())
+    store = common.store(folder) if folder else own
+    server = Server(host or settings.host, settings.port if port is None else port, store, Launcher(store, own))
     if not server.is_loopback:
         say("warning: other machines can reach this address, and the token and all history travel unencrypted")
     print_bytes([f"{server.url}\n".encode()])

@@ -1,11 +1,16 @@
-"""The latest steps, without reading further back than they go."""
+"""What a listing picks: the latest steps, without reading further back than they go, and a flow's share of a run."""
 
+from collections import Counter
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from datetime import datetime
+from typing import NamedTuple
 
 from pytest_klaus.history.entries import Entry
 from pytest_klaus.history.reader import Reader
+from pytest_klaus.records import Status
+from pytest_klaus.run_records import RunStatus
+from pytest_klaus.runs import NOT_GREEN, FlowTry, Run
 
 
 @dataclass(frozen=True)
@@ -52,3 +57,25 @@ def latest_steps(reader: Reader, wanted: Filter, count: int, *, with_errors: boo
                     oldest_of_use = trim()
         oldest_of_use = trim()
     return kept, sum(oldest_of_use is None or moment >= oldest_of_use for moment in left_out)
+
+
+class Share(NamedTuple):
+    """How some of a run's flows fared."""
+
+    status: RunStatus
+    counts: Counter[Status]
+
+
+def try_status(run: Run, execution: FlowTry) -> RunStatus:
+    """A flow that has no outcome has not passed, even if its steps so far have."""
+    if execution.record or execution.status in NOT_GREEN or all(part.end for part in run.parts):
+        return execution.status
+    return "running" if run.status == "running" and not execution.is_replaced else "incomplete"
+
+
+def share_of(run: Run, tries: Iterable[FlowTry]) -> Share:
+    counted = [execution for execution in tries if not execution.is_replaced]
+    statuses = {try_status(run, execution) for execution in counted}
+    ranked: tuple[RunStatus, ...] = (*NOT_GREEN, "running", "passed", "skipped")
+    status: RunStatus = next(filter(statuses.__contains__, ranked), "incomplete")
+    return Share(status, sum((execution.counts for execution in counted), Counter()))

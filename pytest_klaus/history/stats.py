@@ -33,6 +33,8 @@ class Sample(NamedTuple):
     status: Status
     duration_ms: float
     run_id: str
+    # Its line, which still knows its data row, its pass and where it lies, but not its names.
+    entry: Entry
 
 
 @dataclass(slots=True)
@@ -45,7 +47,7 @@ class StepStats:
     p95_ms: float | None
     flaky: bool
     slower: bool
-    # The latest executions, oldest first.
+    # The latest executions, oldest first. Of a step with several rows or passes, each run's worst.
     trend: list[Sample]
 
 
@@ -145,7 +147,7 @@ def _slim(entry: Entry) -> None:
 
 def _combined(step: StepId, rows: list[_Series]) -> StepStats:
     durations = sorted(duration for row in rows for duration in row.durations)
-    latest = sorted((entry for row in rows for entry in row.latest), key=_BY_TIME)[-TREND_LENGTH:]
+    latest = sorted(rows[0].latest if len(rows) == 1 else _worst_of_each_run(rows), key=_BY_TIME)[-TREND_LENGTH:]
     return StepStats(
         step,
         counts={status: sum(row.counts[status] for row in rows) for status in STATUSES},
@@ -154,8 +156,15 @@ def _combined(step: StepId, rows: list[_Series]) -> StepStats:
         p95_ms=_percentile(durations, 95),
         flaky=any(row.is_flaky() for row in rows),
         slower=any(row.is_slower() for row in rows),
-        trend=[Sample(entry.started_at, entry.status, entry.duration_ms, entry.run_id) for entry in latest],
+        trend=[Sample(e.started_at, e.status, e.duration_ms, e.run_id, e) for e in latest],
     )
+
+
+def _worst_of_each_run(rows: list[_Series]) -> list[Entry]:
+    """Or its slowest. Otherwise the rows that passed would crowd out the one that did not."""
+    entries = (entry for row in rows for entry in row.latest)
+    ascending = sorted(entries, key=lambda entry: (entry.status != "passed", entry.duration_ms))
+    return list({entry.run_id: entry for entry in ascending}.values())
 
 
 def _percentile(ascending: list[float], percent: int) -> float | None:

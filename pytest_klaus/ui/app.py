@@ -3,7 +3,7 @@
 import hashlib
 from pathlib import Path
 
-from flask import Flask, Response, g
+from flask import Flask, Response, g, request
 from werkzeug.exceptions import HTTPException
 
 from pytest_klaus.errors import UsageError
@@ -14,14 +14,15 @@ from pytest_klaus.ui.guard import Guard
 from pytest_klaus.ui.history_pages import HistoryPages
 from pytest_klaus.ui.launcher import Launcher
 from pytest_klaus.ui.page import render
+from pytest_klaus.ui.survey import Surveyor
 
 
-def create_app(store: Path, guard: Guard) -> Flask:
+def create_app(store: Path, launcher: Launcher, guard: Guard) -> Flask:
     app = Flask(__name__)
     app.before_request(guard.check)
     app.after_request(guard.secure)
-    launcher = Launcher(store)
-    history, flows = HistoryPages(store, launcher), FlowPages(launcher)
+    surveyor = Surveyor(launcher)
+    history, flows = HistoryPages(store, launcher), FlowPages(launcher, surveyor)
     app.get("/")(history.runs)
     app.get("/runs/<name>")(history.run)
     app.get("/runs/<name>/steps/<locator>")(history.step)
@@ -30,12 +31,18 @@ def create_app(store: Path, guard: Guard) -> Flask:
     app.get("/trends")(history.trends)
     app.get("/flows")(flows.flows)
     app.post("/flows/run")(flows.start)
+    app.post("/runs/<name>/stop")(flows.stop)
 
     @app.before_request
     def note_state() -> None:
         """A text that differs whenever a live page would. Taken first, so that a page misses no change."""
-        state = [(file.path, file.version()) for file in day_files(store)], lock_files(store), launcher.states()
-        g.state = hashlib.sha256(ascii(state).encode()).hexdigest()
+        state: object
+        if request.endpoint in ("flows", "start") or request.args.get("of") == "flows":
+            state = surveyor.versions()
+        else:
+            state = [(file.path, file.version()) for file in day_files(store)], lock_files(store)
+        g.state = hashlib.sha256(ascii((state, launcher.states())).encode()).hexdigest()
+        g.store = store
 
     @app.get("/changes")
     def changes() -> Response:

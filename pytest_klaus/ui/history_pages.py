@@ -9,19 +9,21 @@ from flask import Response, abort, request
 from pytest_klaus.errors import UsageError
 from pytest_klaus.history.comparison import compare_runs
 from pytest_klaus.history.entries import Entry
-from pytest_klaus.history.listing import Filter
+from pytest_klaus.history.listing import Filter, Share, share_of
 from pytest_klaus.history.reader import Reader
 from pytest_klaus.history.runs import SummaryCache, find_run, newest_runs, run_order
-from pytest_klaus.history.stats import step_stats
+from pytest_klaus.history.stats import StepStats, step_stats
 from pytest_klaus.identity import distinct_titles
 from pytest_klaus.render.text import inert_json
 from pytest_klaus.runs import NOT_GREEN, Run
 from pytest_klaus.ui.launcher import Launcher
 from pytest_klaus.ui.page import render
-from pytest_klaus.ui.run_page import RunPage, locator_of
+from pytest_klaus.ui.run_page import RunPage
+from pytest_klaus.ui.step_rows import locator_of
 
 _RUNS_PER_PAGE = 50
 _TRENDS_PER_PAGE = 60
+_QUICK_BYTES = 2**23
 
 
 class HistoryPages:
@@ -39,16 +41,18 @@ class HistoryPages:
             position = _position(before)
             found = dropwhile(lambda run: run_order(run) >= position, found)
         statuses = NOT_GREEN if status == "failed" else (status,)
-        found = (
-            run for run in found if (not status or run.status in statuses) and (not flow or flow in run.flow_names)
-        )
-        runs = list(islice(found, _RUNS_PER_PAGE + 1))
-        last = runs[_RUNS_PER_PAGE - 1] if len(runs) > _RUNS_PER_PAGE else None
+        shares = ((run, _share(run, flow)) for run in found if not flow or flow in run.flow_names)
+        rows = list(islice((row for row in shares if not status or row[1].status in statuses), _RUNS_PER_PAGE + 1))
+        last = rows[_RUNS_PER_PAGE - 1][0] if len(rows) > _RUNS_PER_PAGE else None
+        # Only all of history has every flow's name. If it is large, the page asks for them once it is on screen.
+        knows_all = "all" in request.args or sum(file.version()[0] for file in reader.all_files) < _QUICK_BYTES
+        named = newest_runs(reader, self._summaries) if knows_all else (run for run, _ in rows)
         return render(
             "runs.html",
-            runs=runs[:_RUNS_PER_PAGE],
+            rows=rows[:_RUNS_PER_PAGE],
             older=last and f"{last.started_at.isoformat()} {last.run_id}",
-            flow_names=sorted({name for run in self._recent(reader) + runs for name in run.flow_names} | {flow} - {""}),
+            flow_names=sorted({name for run in named for name in run.flow_names} | {flow} - {""}),
+            is_unfinished=not knows_all,
             chosen={"flow": flow, "status": status},
             before=before,
             reader=reader,
@@ -64,11 +68,8 @@ class HistoryPages:
             if launch is None:
                 raise
             return render("starting.html", launch=launch, exit_code=exit_code)
-        position = run_order(model.summary)
-        earlier = (run for run in newest_runs(reader, self._summaries) if run_order(run) < position)
-        return render(
-            "run.html", run=model, previous=next(earlier, None), launch=launch, exit_code=exit_code, reader=reader
-        )
+        previous = self._run_before(reader, model.summary)
+        return render("run.html", run=model, previous=previous, launch=launch, exit_code=exit_code, reader=reader)
 
     def step(self, name: str, locator: str) -> str:
         model, entry = self._located(name, locator)
@@ -78,7 +79,7 @@ class HistoryPages:
             "before": siblings[index - 1] if index else None,
             "after": next(iter(siblings[index + 1 :]), None),
         }
-        return render("step.html", run=model, entry=entry, **neighbours)
+        return render("step.html", run=model, entry=entry, is_whole="whole" in request.args, **neighbours)
 
     def line(self, name: str, locator: str) -> Response:
         line = inert_json(self._located(name, locator)[1].stored())
@@ -86,13 +87,13 @@ class HistoryPages:
 
     def compare(self) -> str:
         reader = Reader(self._store)
-        recent, show_noise = self._recent(reader), "noise" in request.args
-        if len(recent) < 2 and not request.args.get("a"):
+        choices, show_noise = list(newest_runs(reader, self._summaries)), "noise" in request.args
+        if len(choices) < 2 and not request.args.get("a"):
             return render("compare.html", steps=None)
-        names = (request.args.get(key) or recent[index].run_id for key, index in (("a", 1), ("b", 0)))
-        a, b = (find_run(reader, name) for name in names)
-        ends = a.run, b.run
-        choices = sorted({run.run_id: run for run in (*recent, *ends)}.values(), key=run_order, reverse=True)
+        b = find_run(reader, request.args.get("b") or "latest", self._summaries)
+        if not (name := request.args.get("a")):
+            name = (self._run_before(reader, b.run) or next(r for r in choices if r.run_id != b.run.run_id)).run_id
+        a = find_run(reader, name, self._summaries)
         steps = compare_runs(reader, a.last_tries, b.last_tries, show_noise=show_noise)
         shown = {"steps": steps, "titles": distinct_titles(step.id.flow for step in steps), "show_noise": show_noise}
         return render("compare.html", a=a.run, b=b.run, choices=choices, reader=reader, **shown)
@@ -101,7 +102,7 @@ class HistoryPages:
         reader = Reader(self._store)
         flow, page = request.args.get("flow", ""), max(request.args.get("page", 1, type=int), 1)
         every = step_stats(reader, Filter())
-        steps = sorted((s for s in every if flow in ("", s.id.flow.name)), key=lambda s: (not s.flaky, not s.slower))
+        steps = sorted((s for s in every if flow in ("", s.id.flow.name)), key=_need_of_attention)
         return render(
             "trends.html",
             steps=steps[(page - 1) * _TRENDS_PER_PAGE : page * _TRENDS_PER_PAGE],
@@ -113,8 +114,11 @@ class HistoryPages:
             reader=reader,
         )
 
-    def _recent(self, reader: Reader) -> list[Run]:
-        return list(islice(newest_runs(reader, self._summaries), _RUNS_PER_PAGE))
+    def _run_before(self, reader: Reader, run: Run) -> Run | None:
+        """The latest earlier run that has one of its flows."""
+        position, names = run_order(run), run.flow_names
+        earlier = (other for other in newest_runs(reader, self._summaries) if run_order(other) < position)
+        return next((other for other in earlier if names & other.flow_names), None) if names else None
 
     def _located(self, name: str, locator: str) -> tuple[RunPage, Entry]:
         reader = Reader(self._store)
@@ -123,6 +127,16 @@ class HistoryPages:
         if entry is None:
             raise UsageError("the run has no such step")
         return RunPage(reader, stored), entry
+
+
+def _share(run: Run, flow: str) -> Share:
+    if not flow:
+        return Share(run.status, run.counts)
+    return share_of(run, (execution for execution in run.tries if execution.id.name == flow))
+
+
+def _need_of_attention(stats: StepStats) -> tuple[bool, ...]:
+    return not stats.flaky, all(sample.status == "passed" for sample in stats.trend[-1:]), not stats.slower
 
 
 def _position(cursor: str) -> tuple[datetime, str]:

@@ -8,4 +8,4 @@ from pytest_klaus.ui.templating import TEMPLATES
 
 
 def render(template: str, **values: Any) -> str:
-    return TEMPLATES.get_template(template).render(state=g.get("state", ""), **values)
+    return TEMPLATES.get_template(template).render(state=g.get("state", ""), store=g.get("store"), **values)

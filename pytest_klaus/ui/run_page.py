@@ -1,23 +1,46 @@
 """A run, arranged for its page: by flow, with failures first."""
 
+import hashlib
+from collections import Counter
+from collections.abc import Iterable
 from datetime import timedelta
 from functools import cache, cached_property
+from typing import NamedTuple
 
 from pytest_klaus.history.baselines import LastPass, RecentPasses, since_last_pass
 from pytest_klaus.history.entries import Entry
+from pytest_klaus.history.listing import Share, share_of, try_status
 from pytest_klaus.history.reader import Reader
 from pytest_klaus.history.stored_run import StoredFlow, StoredRun
-from pytest_klaus.records import StepRecord
+from pytest_klaus.identity import FlowId, without_passes
+from pytest_klaus.records import StepRecord, worst
 from pytest_klaus.render.curl import curl_lines, may_set_cookies
+from pytest_klaus.run_records import Drift, RunStatus
+from pytest_klaus.ui.step_rows import Row, locator_of
 
-_MAX_CURL_CHARACTERS = 100_000
 # A run in which everything broke would otherwise make a page of thousands of responses.
 _FAILURES_IN_FULL = 20
+_STEPS_UNFOLDED = 30
 
 
-def locator_of(entry: Entry) -> str:
-    """Names a line by where it lies, which stays the same while its run grows."""
-    return f"{'e' if entry.in_error_log else 'h'}{entry.source.path.stem}-{entry.offset}"
+class Curl(NamedTuple):
+    # What history cannot give back, or why there is no command.
+    notes: list[str]
+    command: str
+
+
+class Drifted(NamedTuple):
+    flow: StoredFlow
+    # The first line that it concerns.
+    entry: Entry | None
+    drift: Drift
+
+
+class Excerpt(NamedTuple):
+    """What a page holds, if that is not the whole run."""
+
+    title: str
+    share: Share
 
 
 class RunPage:
@@ -28,13 +51,69 @@ class RunPage:
         failures = [step for flow in self.flows for step in flow.steps if step.status in ("failed", "error")]
         self.explained = {locator_of(step) for step in failures[:_FAILURES_IN_FULL]}
         self._reader = reader
+        self._stored = stored
         self._flows = {id(entry): flow for flow in stored.flows for entry in flow.steps}
+        self._is_short = sum(len(flow.steps) for flow in flows) <= _STEPS_UNFOLDED
         self._first_given_cookies = cache(_first_given_cookies)
         self._start = min((entry.started_at for entry in stored.entries), default=stored.run.started_at)
         self._length_ms = max(map(self._end_ms, stored.entries), default=0) or 1
 
+    @cached_property
+    def excerpt(self) -> Excerpt | None:
+        sizes = {flow.execution: len(flow.steps) for flow in self._stored.flows}
+        has_whole_flows = all(len(flow.steps) == sizes[flow.execution] for flow in self.flows)
+        if has_whole_flows and len(self.flows) == len(sizes):
+            return None
+        names = {flow.execution.id.name for flow in self.flows}
+        if has_whole_flows and len(names) == 1:
+            return Excerpt(f"Flow {names.pop()}", share_of(self.summary, (flow.execution for flow in self.flows)))
+        counts = Counter(step.status for flow in self.flows if not flow.execution.is_replaced for step in flow.steps)
+        steps = ", ".join(dict.fromkeys(step.step for flow in self.flows for step in flow.steps))
+        title = f"Step {steps}" + (f" of {names.pop()}" if len(names) == 1 else "")
+        return Excerpt(title, Share(worst(set(counts)), counts))
+
+    @cached_property
+    def anchors(self) -> dict[StoredFlow, str]:
+        """An id for each flow that stays the same while the run grows."""
+        seen: Counter[FlowId] = Counter()
+        anchors = {}
+        for flow in sorted(self.flows, key=lambda flow: flow.started_at):
+            seen[identity := flow.execution.id] += 1
+            anchors[flow] = hashlib.blake2b(ascii((*identity, seen[identity])).encode(), digest_size=6).hexdigest()
+        return anchors
+
     def flow_of(self, entry: Entry) -> StoredFlow:
         return self._flows[id(entry)]
+
+    def status_of(self, flow: StoredFlow) -> RunStatus:
+        return try_status(self.summary, flow.execution)
+
+    def is_unfolded(self, flow: StoredFlow) -> bool:
+        if flow.execution.is_replaced:
+            return False
+        return self._is_short or self._has_explained(flow.steps) or (flow.went_wrong and not flow.steps)
+
+    def is_row_unfolded(self, row: Row) -> bool:
+        return (row.kind == "flow" and self._is_short) or self._has_explained(row.lines())
+
+    def _has_explained(self, entries: Iterable[Entry]) -> bool:
+        return any(entry.status != "passed" and locator_of(entry) in self.explained for entry in entries)
+
+    @cached_property
+    def drift(self) -> list[Drifted]:
+        found = []
+        for flow in self.flows:
+            for drift in () if flow.execution.is_replaced else _drift_in(flow):
+                entry = next((entry for entry in flow.steps if _concerns(drift, entry)), None)
+                if entry or not self.excerpt:
+                    found.append(Drifted(flow, entry, drift))
+        return found
+
+    def drift_of(self, entry: Entry) -> list[Drift]:
+        return [drift for drift in _drift_in(self.flow_of(entry)) if _concerns(drift, entry)]
+
+    def has_drift(self, entries: Iterable[Entry]) -> bool:
+        return any(map(self.drift_of, entries))
 
     def span(self, first: Entry, last: Entry) -> tuple[float, float]:
         """Where a bar starts and how wide it is, in percent of the time from the first step to the last."""
@@ -46,18 +125,31 @@ class RunPage:
         return (entry.started_at - self._start) / timedelta(milliseconds=1) + entry.duration_ms
 
     def last_pass(self, record: StepRecord) -> LastPass | None:
-        return since_last_pass(self._passes, record)
+        """None for a step that has no exchange to compare."""
+        return None if record.kind in ("flow", "check") else since_last_pass(self._passes, record)
 
-    def curl(self, entry: Entry, record: StepRecord) -> str:
-        """Empty if it is too long for a page."""
+    def curl(self, entry: Entry, record: StepRecord) -> Curl:
+        """The notes are not copied with the command, since an interactive zsh would try to run them."""
         given_cookies = self._first_given_cookies(self.flow_of(entry))
         may_lack_cookies = given_cookies is not None and given_cookies.order() < entry.order()
-        text = "\n".join(curl_lines(record, may_lack_cookies=may_lack_cookies))
-        return text if len(text) <= _MAX_CURL_CHARACTERS else ""
+        lines = curl_lines(record, may_lack_cookies=may_lack_cookies)
+        command = "" if lines[-1].startswith("#") else lines.pop()
+        return Curl([line.removeprefix("# ") for line in lines], command)
 
     @cached_property
     def _passes(self) -> RecentPasses:
         return RecentPasses.before(self._reader, self.summary.started_at)
+
+
+def _drift_in(flow: StoredFlow) -> list[Drift]:
+    return flow.execution.record.drift if flow.execution.record else []
+
+
+def _concerns(drift: Drift, entry: Entry) -> bool:
+    """Without a pass, it is of the loop as a whole."""
+    if drift.loop:
+        return (drift.step, drift.loop) == (entry.step, entry.loop)
+    return drift.step in (entry.step, without_passes(entry.step))
 
 
 def _first_given_cookies(flow: StoredFlow) -> Entry | None:

@@ -10,12 +10,13 @@ from waitress.server import create_server
 from pytest_klaus.errors import UsageError
 from pytest_klaus.ui.app import create_app
 from pytest_klaus.ui.guard import Guard
+from pytest_klaus.ui.launcher import Launcher
 
 _THREADS = 8
 
 
 class Server:
-    def __init__(self, host: str, port: int, store: Path) -> None:
+    def __init__(self, host: str, port: int, store: Path, launcher: Launcher) -> None:
         try:
             self._socket = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
         except (OSError, UnicodeError) as error:
@@ -27,7 +28,7 @@ class Server:
         guard = Guard(host, port, is_loopback=self.is_loopback)
         shown = "localhost" if address.is_unspecified else f"[{host}]" if ":" in host else host
         self.url = f"http://{shown}:{port}/?token={guard.token}"
-        self._app = create_app(store, guard)
+        self._app = create_app(store, launcher, guard)
 
     def serve(self) -> None:
         """Until Ctrl-C."""

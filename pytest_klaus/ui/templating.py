@@ -9,11 +9,13 @@ from markupsafe import Markup
 from pytest_klaus.identity import step_id
 from pytest_klaus.render import text
 from pytest_klaus.render.changes import STILL_LEARNING, from_first_difference, noise_note
-from pytest_klaus.render.exchange import missing_body, shown_body
+from pytest_klaus.render.drift_view import drift_heading
+from pytest_klaus.render.exchange import conversation, in_written_order, missing_body, shown_body
+from pytest_klaus.render.snapshot_advice import snapshot_advice
 from pytest_klaus.render.summary import counts_text, problem_text
-from pytest_klaus.ui.json_tree import body_markup
-from pytest_klaus.ui.run_page import locator_of
-from pytest_klaus.values import ABSENT, as_text, counted
+from pytest_klaus.ui.folding import Folding
+from pytest_klaus.ui.step_rows import locator_of, step_rows
+from pytest_klaus.values import ABSENT, as_text, compact, counted
 
 
 def _as_printable(value: Any) -> Any:
@@ -37,32 +39,16 @@ TEMPLATES = Environment(
 TEMPLATES.globals |= {
     "link": _link,
     "ABSENT": ABSENT,
+    "Folding": Folding,
     "STILL_LEARNING": STILL_LEARNING,
     "from_first_difference": from_first_difference,
 }
-TEMPLATES.globals |= {"inlined": None, "reader": None, "launch": None, "previous": None, "exit_code": None}
+TEMPLATES.globals |= dict.fromkeys(("inlined", "reader", "launch", "previous", "exit_code", "store"))
 TEMPLATES.filters |= {
     function.__name__: function
     for function in (
-        *(
-            text.clipped,
-            text.duration,
-            text.local_time,
-            text.short_commit,
-            text.short_id,
-            text.shown_value,
-        ),
-        *(
-            as_text,
-            body_markup,
-            counted,
-            counts_text,
-            locator_of,
-            missing_body,
-            noise_note,
-            problem_text,
-            shown_body,
-            step_id,
-        ),
+        *(text.clipped, text.duration, text.local_time, text.short_commit, text.short_id, text.shown_value),
+        *(as_text, compact, counted, counts_text, drift_heading, noise_note, problem_text, snapshot_advice),
+        *(conversation, in_written_order, locator_of, missing_body, shown_body, step_id, step_rows),
     )
 }

@@ -4,6 +4,8 @@ from contextlib import contextmanager
 
 import requests
 
+from tests.support.project import wait_until
+
 
 class Ui:
     def __init__(self, url):
@@ -20,9 +22,16 @@ class Ui:
         return self.session.post(self.base + "/flows/run", form, headers=headers, allow_redirects=False, timeout=60)
 
 
+def ended(ui, started):
+    """The page of a run that `ui.start` has started, once its process is gone."""
+    assert started.status_code == 303, started.text
+    wait_until(lambda: '/stop"' not in ui.get(started.headers["Location"]).text)
+    return ui.get(started.headers["Location"]).text
+
+
 @contextmanager
-def running_ui(project, *arguments):
-    with project.start("-m", "pytest_klaus", "ui", "--port=0", "--no-open", *arguments) as process:
+def running_ui(project, *arguments, **options):
+    with project.start("-m", "pytest_klaus", "ui", "--port=0", "--no-open", *arguments, **options) as process:
         try:
             ui = Ui(process.stdout.readline().decode().strip())
             with ui.session:

@@ -3,20 +3,13 @@ import os
 import re
 from datetime import timedelta
 
-import pytest
 import requests
 
 from tests.support.project import get, posix_only, wait_until
 from tests.support.stored import START, line, run_id, store
-from tests.support.ui import running_ui
+from tests.support.ui import ended
 
 ROUTES = ("/", "/runs/latest", "/compare", "/trends", "/flows", "/changes", "/static/app.js", "/unknown")
-
-
-@pytest.fixture
-def ui(project):
-    with running_ui(project) as running:
-        yield running
 
 
 def test_every_route_needs_the_token_which_becomes_a_strict_cookie(project, ui):
@@ -59,6 +52,8 @@ def test_only_unprotected_flows_inside_the_project_can_run(project, ui, tmp_path
     assert [ui.start(env=env).status_code for env in ("live", "careful", "../environments/live")] == [403, 403, 400]
     assert ui.start(file="flows/own.yaml").status_code == 403
     assert project.api.requests == []
+    ended(ui, ui.start())
+    assert [line["file"] for line in project.lines()] == ["flows/inside.yaml"]
 
 
 def test_paging_drops_and_repeats_nothing_while_runs_arrive(project, ui):

@@ -1,43 +1,14 @@
 """Each screen, driven in Chromium."""
 
-import os
-import shutil
+import json
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from tests.support.project import failing, finish, get
 from tests.support.stored import line, store
-from tests.support.ui import running_ui
 
 MARKUP = '<img src=x onerror="document.title=1"></pre></code><script>document.title=1</script>'
-expect.set_options(timeout=30_000)
-
-
-@pytest.fixture(scope="module")
-def browser():
-    chromium = shutil.which("chromium")
-    if chromium is None:
-        (pytest.fail if os.environ.get("KLAUS_REQUIRE_BROWSER") else pytest.skip)("needs chromium on the PATH")
-    quiet = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium, args=quiet)
-
-
-@pytest.fixture
-def page(browser, project):
-    """Has shown the token. Fails the test if a script fails, the policy is violated or anything else is fetched."""
-    trouble = []
-    with running_ui(project) as ui:
-        context = browser.new_context(base_url=ui.base, permissions=["clipboard-read", "clipboard-write"])
-        tab = context.new_page()
-        tab.on("pageerror", lambda error: trouble.append(error.message))
-        tab.on("console", lambda message: message.type == "error" and trouble.append(message.text))
-        tab.on("request", lambda request: request.url.startswith((ui.base, "file:")) or trouble.append(request.url))
-        tab.goto(ui.url)
-        yield tab
-        context.close()
-    assert trouble == []
 
 
 @pytest.fixture
@@ -70,18 +41,27 @@ def test_runs_can_be_filtered_and_the_address_keeps_the_filter(history, page):
     page.get_by_label("Flow").select_option("orders")
     page.wait_for_url("**flow=orders*")
     page.reload()
-    expect(page.locator("tbody tr")).to_have_count(2)
+    expect(page.locator("tbody .badge")).to_have_text(["passed"] * 4)
+    page.get_by_label("Outcome").select_option("failed")
+    expect(page.locator("tbody tr")).to_contain_text(["orders"])
+    expect(page.locator("tbody .badge")).to_have_text(["failed"])
+    page.go_back()
+    expect(page.locator("tbody tr")).to_have_count(4)
+    expect(page.get_by_label("Outcome")).to_have_value("passed")
 
 
 def test_from_the_list_to_a_failed_step_by_keyboard(history, page):
     page.keyboard.press("j")
     page.keyboard.press("Enter")
     expect(page.locator(".flow summary strong")).to_have_text(["orders", "ping"])
-    expect(page.locator(".explanation ins")).to_have_text("13")
+    expect(page.locator(".explanation ins:visible")).to_have_text("13")
     for key in ("j", "j", "Enter"):
         page.keyboard.press(key)
     expect(page.locator(".assertions tbody td code")).to_have_text(["12", "13"])
-    expect(page.locator(".differences td code")).to_have_text(["response.body.total"])
+    expect(page.locator(".differences td code")).to_have_text(["response.body.total", "response.body.id"])
+    expect(page.locator("tr.noise")).to_be_hidden()
+    page.get_by_text("1 noisy value").click()
+    expect(page.locator("tr.noise")).to_be_visible()
     page.locator(".json summary", has_text="items").click()
     expect(page.get_by_text('"tea"')).to_be_hidden()
     page.get_by_role("button", name="Copy as curl").click()
@@ -108,9 +88,10 @@ def test_a_comparison_hides_noise_until_asked(history, page):
 def test_trends_put_flaky_steps_on_top(history, page):
     page.goto("/trends")
     expect(page.locator(".trend strong")).to_have_text(["wobbly", "order"])
-    expect(page.locator(".trend").first.locator("rect")).to_have_count(6)
-    page.locator(".trend").first.locator("a.failed rect").last.click()
-    expect(page.locator("h1")).to_contain_text("00000004")
+    expect(page.locator(".trend").first.locator(".bar")).to_have_count(6)
+    page.locator(".trend").first.locator(".chart a.failed").last.click()
+    expect(page.locator("h1")).to_have_text("wobbly failed")
+    expect(page.locator(".crumbs")).to_contain_text("00000004")
 
 
 def test_a_run_started_from_flows_appears_step_by_step(project, page):
@@ -126,7 +107,8 @@ def test_a_run_started_from_flows_appears_step_by_step(project, page):
     expect(page.locator("h1 .badge")).to_have_text("running")
     project.api.released = True
     expect(page.locator(".step .name")).to_have_text(["first", "second"])
-    expect(page.locator("h1 .badge")).to_have_text("passed")
+    expect(page.locator("h1 .badge")).to_have_text("error")
+    expect(page.locator(".problems")).to_contain_text("flows/broken.yaml")
     assert project.api.paths[0] == "/echo/stage"
 
 
@@ -182,6 +164,13 @@ def test_a_ten_mebibyte_body_makes_a_small_page(project, page, body):
     assert len(page.content()) < 300_000
     whole = page.get_by_role("link", name="Download the whole line").get_attribute("href")
     assert page.request.get(whole).json()["response"]["body"] == body
+    page.locator("a.more").click()
+    expect(page.locator("details.more[open] pre")).to_be_visible()
+    rest = page.locator("details.more pre").evaluate_all("folds => folds.map(fold => fold.textContent)")
+    if isinstance(body, str):
+        assert page.locator(".text").evaluate("text => text.firstChild.length") + sum(map(len, rest)) == len(body)
+    else:
+        assert [json.loads(row.partition(": ")[2]) for fold in rest for row in fold.split("\n")] == body[200:]
 
 
 def test_both_themes_and_a_narrow_window(history, page):

@@ -1,6 +1,8 @@
 "use strict";
 
 const POLL_MS = 500;
+const SERVER_GONE = "klaus ui does not answer, so this page is no longer kept up to date. Start it again.";
+const SERVER_NEW = "klaus ui was restarted. Open the new address that it printed, and this page will go on.";
 const root = document.documentElement;
 
 // A page opened from a file may be denied storage.
@@ -21,11 +23,11 @@ function switchTheme() {
 
 async function copy(button) {
   const source = button.nextElementSibling;
-  getSelection().selectAllChildren(source);
   try {
     await navigator.clipboard.writeText(source.textContent);
     button.textContent = "Copied";
   } catch {
+    getSelection().selectAllChildren(source);
     button.textContent = "Selected: now copy it";
   }
 }
@@ -35,56 +37,145 @@ function moveFocus(by) {
   rows[Math.max(rows.indexOf(document.activeElement) + by, 0)]?.focus();
 }
 
-// What the reader has folded or unfolded outlives a redraw; the rest follows the server, which opens failures.
-const folds = new Map();
-
-async function redraw(main) {
-  const response = await fetch(location.href);
-  if (!response.ok) return;
-  const page = new DOMParser().parseFromString(await response.text(), "text/html");
-  const focused = document.activeElement.id;
-  main.replaceChildren(...page.querySelector("main").childNodes);
-  for (const [id, open] of folds) document.getElementById(id)?.toggleAttribute("open", open);
-  document.getElementById(focused)?.focus({ preventScroll: true });
+function moveInChart(event) {
+  const bars = [...event.target.parentNode.querySelectorAll("a")];
+  const at = bars.indexOf(event.target);
+  const next = bars[{ ArrowLeft: at - 1, ArrowRight: at + 1, Home: 0, End: bars.length - 1 }[event.key]];
+  if (!next) return;
+  event.preventDefault();
+  next.focus();
 }
 
-async function follow(main, seen) {
+// Only the reader folds anything, and what the reader has folded the server does not unfold again.
+const toggled = new WeakSet();
+
+function patchAttributes(node, wanted) {
+  for (const name of node.getAttributeNames()) {
+    if (name !== "open" && !wanted.hasAttribute(name)) node.removeAttribute(name);
+  }
+  for (const { name, value } of wanted.attributes) {
+    if (node.getAttribute(name) !== value && !(name === "open" && toggled.has(node))) node.setAttribute(name, value);
+  }
+}
+
+function keyOf(node) {
+  return `${node.nodeName} ${node.id || node.classList?.[0] || ""} ${node.nodeName === "OPTION" ? node.value : ""}`;
+}
+
+// Changes only what differs, so that a selection, the focus and what is unfolded stay as they are.
+function patch(node, wanted) {
+  if (node.isEqualNode(wanted)) return;
+  if (node.nodeType !== Node.ELEMENT_NODE) {
+    node.data = wanted.data;
+    return;
+  }
+  patchAttributes(node, wanted);
+  const spare = new Map();
+  for (const child of [...node.childNodes].reverse()) {
+    if (!spare.has(keyOf(child))) spare.set(keyOf(child), []);
+    spare.get(keyOf(child)).push(child);
+  }
+  const pairs = [...wanted.childNodes].map((child) => [spare.get(keyOf(child))?.pop(), child]);
+  for (const child of [...spare.values()].flat()) child.remove();
+  let next = node.firstElementChild;
+  const texts = [];
+  for (const [old, child] of pairs) {
+    if (old) patch(old, child);
+    const placed = old ?? child;
+    if (placed.nodeType !== Node.ELEMENT_NODE) texts.push(placed);
+    else {
+      if (placed === next) next = next.nextElementSibling;
+      else node.insertBefore(placed, next);
+      placeBefore(node, texts.splice(0), placed);
+    }
+  }
+  placeBefore(node, texts, null);
+}
+
+// Text gives way to elements, since an element that is moved loses its scroll position and an open list of options.
+function placeBefore(parent, texts, following) {
+  for (const text of texts.reverse()) {
+    if (text.parentNode !== parent || text.nextSibling !== following) parent.insertBefore(text, following);
+    following = text;
+  }
+}
+
+async function redraw(main) {
+  const response = await fetch(main.dataset.address ?? location.href);
+  const wanted = new DOMParser().parseFromString(await response.text(), "text/html").querySelector("main");
+  if (!wanted) return;
+  // A flow that fails moves to the top, and a node that moves loses these.
+  const focused = document.activeElement;
+  const { anchorNode, anchorOffset, focusNode, focusOffset, isCollapsed } = getSelection();
+  patch(main, wanted);
+  if (focused !== document.activeElement) focused.focus({ preventScroll: true });
+  if (!isCollapsed && anchorNode.isConnected && focusNode.isConnected) {
+    const within = (node, offset) => Math.min(offset, node.length ?? node.childNodes.length);
+    getSelection().setBaseAndExtent(anchorNode, within(anchorNode, anchorOffset), focusNode, within(focusNode, focusOffset));
+  }
+}
+
+let isLeaving = false;
+addEventListener("beforeunload", () => (isLeaving = true));
+
+async function follow(main, notice) {
+  let trouble = notice.textContent;
   try {
-    if (!document.hidden && !document.querySelector("select:focus:active, select:focus:hover")) {
-      const response = await fetch("/changes");
+    if (!document.hidden) {
+      const response = await fetch(main.dataset.changes ?? "/changes");
       const state = await response.text();
-      if (response.ok && state !== seen) await redraw(main);
-      seen = state;
+      trouble = response.status === 401 ? SERVER_NEW : "";
+      if (response.ok && "live" in main.dataset && state !== main.dataset.live) await redraw(main);
     }
   } catch {
-    // The server is away; the page stays as it is until it is back.
+    // Firefox cancels the requests of a page that is being left.
+    if (!isLeaving) trouble = SERVER_GONE;
   }
-  setTimeout(follow, POLL_MS, main, seen);
+  if (notice.textContent !== trouble) notice.textContent = trouble;
+  notice.hidden = !trouble;
+  isLeaving = false;
+  setTimeout(follow, POLL_MS, main, notice);
+}
+
+function showTarget() {
+  const target = document.getElementById(location.hash.slice(1));
+  for (let fold = target?.closest("details"); fold; fold = fold.parentElement.closest("details")) fold.open = true;
+  target?.scrollIntoView();
 }
 
 if (remembered("localStorage", "klaus-theme")) root.dataset.theme = remembered("localStorage", "klaus-theme");
 
-document.addEventListener("click", ({ target }) => {
+document.addEventListener("click", (event) => {
+  const { target } = event;
   if (target.closest("[data-switch-theme]")) switchTheme();
   if (target.matches("[data-copy]")) copy(target);
-  const fold = target.closest("summary")?.parentElement;
-  if (fold?.id) folds.set(fold.id, !fold.open);
+  if (target.closest("summary")) toggled.add(target.closest("summary").parentElement);
+  if (event.detail > 1 && target.closest("button")?.form) event.preventDefault();
 });
 
 document.addEventListener("change", ({ target }) => {
-  if (!target.form?.matches("[data-submit-on-change]")) return;
+  if (!(target.dataset.goesTo || target.form?.matches("[data-submit-on-change]"))) return;
   remembered("sessionStorage", "klaus-focus", target.id);
-  target.form.submit();
+  if (target.dataset.goesTo) location.href = `${target.dataset.goesTo}?${new URLSearchParams({ [target.name]: target.value })}`;
+  else target.form.submit();
 });
 
 document.addEventListener("keydown", (event) => {
   if (event.ctrlKey || event.metaKey || event.altKey || event.target.matches("select, input")) return;
   if (event.key === "j" || event.key === "k") moveFocus(event.key === "j" ? 1 : -1);
+  if (event.target.matches(".chart a")) moveInChart(event);
+});
+
+// After Back, a browser brings the page back with the choices that led away from it.
+addEventListener("pageshow", ({ persisted }) => {
+  if (persisted) location.reload();
 });
 
 document.addEventListener("DOMContentLoaded", () => {
-  document.getElementById(remembered("sessionStorage", "klaus-focus"))?.focus();
+  const focus = remembered("sessionStorage", "klaus-focus");
+  if (focus) document.getElementById(focus)?.focus();
   remembered("sessionStorage", "klaus-focus", "");
-  const main = document.querySelector("main[data-live]");
-  if (main) setTimeout(follow, POLL_MS, main, main.dataset.live);
+  if (location.hash) showTarget();
+  const [main, notice] = [document.querySelector("main"), document.getElementById("connection")];
+  if (notice) setTimeout(follow, main.dataset.live === "" ? 0 : POLL_MS, main, notice);
 });

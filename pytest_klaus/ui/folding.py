@@ -1,0 +1,98 @@
+"""Values as markup. Of a large one the start is shown, and the rest is folded away, where it costs the tab nothing."""
+
+from collections.abc import Iterable, Iterator
+from itertools import islice
+from typing import Any
+
+from markupsafe import Markup, escape
+
+from pytest_klaus.render.text import printable, printable_lines
+from pytest_klaus.values import compact, counted, type_name
+
+_MAX_NODES = 2000
+_MAX_CHILDREN = 200
+_MAX_STRING = 1000
+_MAX_DEPTH = 40
+_OPEN_NODES = 60
+# How much text one fold holds, and how much a step's folds may hold together unless all of it was asked for.
+_FOLD_CHARACTERS = 100_000
+
+
+class Folding:
+    """For one step. A rest that is too large becomes a link to `whole_address`; without that, none is too large."""
+
+    def __init__(self, whole_address: str | None, *, has_anchors: bool = False) -> None:
+        self.whole_address = whole_address
+        self._has_anchors = has_anchors
+        self._room = _FOLD_CHARACTERS
+        self._rests = 0
+        self._nodes = 0
+
+    def text(self, text: str, limit: int) -> Markup:
+        return escape(printable(text[:limit])) + self._rest_of_text(text[limit:])
+
+    def lines(self, text: str, limit: int = _FOLD_CHARACTERS) -> Markup:
+        text = text.replace("\r\n", "\n")
+        return escape(printable_lines(text[:limit])) + self._rest_of_text(text[limit:])
+
+    def body(self, value: Any) -> Markup:
+        if isinstance(value, str):
+            return Markup('<div class="text">{}</div>').format(self.lines(value))
+        self._nodes = 0
+        return Markup(f'<div class="json">{"".join(self._node("", value, 0))}</div>')
+
+    def rest(self, lines: Iterable[str], count: int, noun: str) -> Markup:
+        """`lines` has one for each of `count` things that are not shown."""
+        return self._folded(_joined(map(printable, lines)), counted(count, f"more {noun}")) if count > 0 else Markup()
+
+    def _rest_of_text(self, rest: str) -> Markup:
+        if not rest:
+            return Markup()
+        starts = range(0, len(rest), _FOLD_CHARACTERS)
+        pieces = (printable_lines(rest[start : start + _FOLD_CHARACTERS]) for start in starts)
+        return self._folded(pieces, counted(len(rest), "more character"))
+
+    def _folded(self, pieces: Iterator[str], label: str) -> Markup:
+        self._rests += 1
+        anchor = f"rest-{self._rests}" if self._has_anchors else ""
+        texts = list(islice(pieces, 2 if self.whole_address else None))
+        self._room -= sum(map(len, texts))
+        if self.whole_address and (self._room < 0 or len(texts) > 1):
+            return Markup('<a class="more" href="{}#{}">{}</a>').format(self.whole_address, anchor, label)
+        fold = Markup('<details class="more"{}><summary>{}</summary><pre>{}</pre></details>')
+        labels = [label] if len(texts) == 1 else [f"{label}, part {n + 1} of {len(texts)}" for n in range(len(texts))]
+        ids = [Markup(' id="{}"').format(anchor) if anchor and not n else "" for n in range(len(texts))]
+        return Markup().join(map(fold.format, ids, labels, texts))
+
+    def _node(self, label: str, value: Any, depth: int) -> Iterator[str]:
+        """Yields markup in which every recorded text has been escaped."""
+        self._nodes += 1
+        if not (isinstance(value, dict | list) and value):
+            yield f'<div>{label}<div class="{type_name(value)}">{self.text(compact(value), _MAX_STRING)}</div></div>'
+            return
+        noun, brackets = ("member", "{}") if isinstance(value, dict) else ("item", "[]")
+        size = counted(len(value), noun).join(brackets)
+        is_open = depth == 0 or (depth < 4 and self._nodes + len(value) < _OPEN_NODES)
+        yield f'<details{" open" if is_open else ""}><summary>{label}<span class="muted">{size}</span></summary>'
+        children = iter(value.items() if isinstance(value, dict) else enumerate(value))
+        for index in range(len(value)):
+            # The top level always gets its share, however large the members before.
+            if index >= _MAX_CHILDREN or depth >= _MAX_DEPTH or (self._nodes >= _MAX_NODES and depth):
+                yield str(self.rest((f"{key}: {compact(child)}" for key, child in children), len(value) - index, noun))
+                break
+            key, child = next(children)
+            yield from self._node(f'<div class="key">{self.text(str(key), 200)}</div>: ', child, depth + 1)
+        yield "</details>"
+
+
+def _joined(lines: Iterable[str]) -> Iterator[str]:
+    """As many lines at a time as fill a fold."""
+    piece: list[str] = []
+    size = 0
+    for line in lines:
+        if piece and size + len(line) > _FOLD_CHARACTERS:
+            yield "\n".join(piece)
+            piece, size = [], 0
+        piece.append(line)
+        size += len(line) + 1
+    yield "\n".join(piece)

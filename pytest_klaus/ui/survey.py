@@ -1,0 +1,114 @@
+"""The project's flows, as a run from the UI would find them."""
+
+import os
+import threading
+from pathlib import Path
+from typing import NamedTuple
+
+from pytest_klaus.errors import DefinitionError
+from pytest_klaus.flow.cases import Case, Catalog, Choices
+from pytest_klaus.flow.discovery import search, yaml_files
+from pytest_klaus.flow.environment import environment_names
+from pytest_klaus.flow.outside_pytest import PYTEST_FILES, catalog_for
+from pytest_klaus.paths import shown_path, to_os, upward
+from pytest_klaus.render.problems import problems_text
+from pytest_klaus.ui.launcher import Launch, Launcher
+from pytest_klaus.ui.orders import Selection
+
+Versions = list[tuple[Path, int, int]]
+
+
+class ListedFlow(NamedTuple):
+    path: Path
+    file: str
+    # Whether pytest runs it when it is given no path.
+    is_selected: bool
+    cases: list[Case]
+    problems: str = ""
+
+    @property
+    def is_protected(self) -> bool:
+        return any(member.environment.protected for case in self.cases[:1] for member in case.with_needs())
+
+    @property
+    def can_run(self) -> bool:
+        return bool(self.cases) and not self.is_protected
+
+
+class Survey(NamedTuple):
+    flows: list[ListedFlow]
+    environments: list[str]
+    near_misses: dict[str, str]
+    # What pytest said, if it could not collect at all.
+    failure: str
+
+
+class Surveyor:
+    """Starting pytest is slow, so what it said is kept until a file changes that it may depend on."""
+
+    def __init__(self, launcher: Launcher) -> None:
+        self._launcher = launcher
+        self._folder = launcher.folder
+        self._versions: Versions = []
+        self._collected: dict[str | None, Launch] = {}
+        self._lock = threading.Lock()
+
+    def versions(self) -> Versions:
+        files = list(yaml_files(self._folder))
+        below = {parent for folder in {file.parent for file in files} for parent in (folder, *folder.parents)}
+        above = upward(self._folder)
+        files += (folder / "conftest.py" for folder in sorted(below.difference(self._folder.parents).union(above)))
+        files += (folder / name for folder in above for name in PYTEST_FILES)
+        return [version for file in files if (version := _version(file))]
+
+    def survey(self, env: str | None) -> Survey:
+        collected = self._collect(env)
+        selection = collected.answer.selection
+        catalog = self._catalog(selection, env)
+        project = catalog.project(self._folder.resolve())
+        selected = [Path(to_os(file)) for file in selection.files] if selection else []
+        found = search(self._folder)
+        # Unlike Path.resolve, realpath does not raise on a link to itself.
+        inside = {
+            path
+            for path in (*found.flows, *selected, *found.near_misses)
+            if Path(os.path.realpath(path)).is_relative_to(project.root)
+        }
+        paths = [path for path in dict.fromkeys([*found.flows, *selected]) if path in inside]
+        folders = {self._folder, *(path.parent for path in paths)}
+        environments = sorted({name for start in folders for name in environment_names(project, start)})
+        chosen = set(selected) if selection else inside
+        flows = (self._listed(catalog, path, is_selected=path in chosen) for path in paths)
+        listed = sorted((flow for flow in flows if flow.cases or flow.problems), key=lambda flow: not flow.problems)
+        near_misses = {shown_path(p, self._folder): why for p, why in found.near_misses.items() if p in inside}
+        return Survey(listed, environments, near_misses, "" if selection else collected.output)
+
+    def _collect(self, env: str | None) -> Launch:
+        with self._lock:
+            if (versions := self.versions()) != self._versions:
+                self._versions, self._collected = versions, {}
+            # The cause of a failure may lie in any module that a conftest imports.
+            if env not in self._collected or self._collected[env].answer.selection is None:
+                self._collected[env] = self._launcher.collect(env)
+            return self._collected[env]
+
+    def _catalog(self, selection: Selection | None, env: str | None) -> Catalog:
+        if selection is None:
+            return catalog_for(choices=Choices(env), working_folder=self._folder)
+        env_file, data_file = (Path(name) if name else None for name in (selection.env_file, selection.data_file))
+        return Catalog(self._folder, Path(selection.root), Choices(selection.env, env_file, data_file))
+
+    def _listed(self, catalog: Catalog, path: Path, *, is_selected: bool) -> ListedFlow:
+        file = shown_path(path, self._folder)
+        try:
+            return ListedFlow(path, file, is_selected, catalog.cases(path))
+        except DefinitionError as error:
+            return ListedFlow(path, file, is_selected, [], problems_text(error.problems, self._folder))
+
+
+def _version(file: Path) -> tuple[Path, int, int] | None:
+    try:
+        status = file.stat()
+    except OSError:
+        return None
+    return file, status.st_size, status.st_mtime_ns
