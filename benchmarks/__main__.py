@@ -2,7 +2,7 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from benchmarks import apps, flows, history, large, masking, openapi, replay, reports
+from benchmarks import apps, flows, history, large, masking, openapi, replay, reports, ui
 from benchmarks.measuring import Stopwatch
 
 SUITES = {
@@ -19,6 +19,7 @@ SUITES = {
     "large": large.responses,
     "replay": replay.against_the_run,
     "reports": reports.over_history,
+    "ui": ui.pages,
     "openapi": openapi.large_description,
 }
 

@@ -22,9 +22,9 @@ def over_history(folder: Path, stopwatch: Stopwatch) -> Iterator[Figure]:
     audited, wide, short, long = (folder / name for name in "abcd")
     history.write_history(audited, AUDITED_DAYS)
     lines = AUDITED_DAYS * history.RUNS_PER_DAY * history.FLOWS * history.STEPS
-    _write_runs(wide, days=3, runs_per_day=1, flows=DISTINCT_STEPS // history.STEPS)
-    newest = _write_runs(short, LISTED_DAYS, runs_per_day=10, flows=5)
-    _write_runs(long, 10 * LISTED_DAYS, runs_per_day=10, flows=5)
+    write_runs(wide, days=3, runs_per_day=1, flows=DISTINCT_STEPS // history.STEPS)
+    newest = write_runs(short, LISTED_DAYS, runs_per_day=10, flows=5)
+    write_runs(long, 10 * LISTED_DAYS, runs_per_day=10, flows=5)
     last_flow = f"flow {DISTINCT_STEPS // history.STEPS - 1}"
 
     def command(where: Path, expected: str, *arguments: str) -> Command:
@@ -43,7 +43,7 @@ def over_history(folder: Path, stopwatch: Stopwatch) -> Iterator[Figure]:
     yield ratio("`history runs` with ten times the days, run logs included", longer_listing, listing, 1.2)
 
 
-def _write_runs(project: Path, days: int, runs_per_day: int, flows: int) -> str:
+def write_runs(project: Path, days: int, runs_per_day: int, flows: int) -> str:
     """Steps and their run log. Returns the id of the newest run."""
     dice = random.Random(1)
     run_ids = []
