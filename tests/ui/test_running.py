@@ -150,7 +150,7 @@ def test_a_flow_of_a_killed_run_has_not_passed(project, page):
 
 
 @pytest.mark.parametrize(
-    ("step", "status"), [(get("/echo"), "passed"), (get("/echo", **{"if": "{{ base == 1 }}"}), "skipped")]
+    ("step", "status"), [(get("/echo"), "passed"), (get("/echo", **{"if": "{{ base == 'x' }}"}), "skipped")]
 )
 def test_without_history_the_status_is_still_the_runs_own(project, ui, step, status):
     project.config(run={"history": False})
