@@ -3,6 +3,7 @@
 import base64
 import json
 import re
+from collections import defaultdict
 from collections.abc import Callable
 from functools import lru_cache
 from urllib.parse import quote, quote_plus, unquote
@@ -97,7 +98,7 @@ def with_embedded_replaced(text: str, replace: Callable[[str, str], str]) -> str
 
 def _is_plain_word(value: str) -> bool:
     """A password such as `admin` is also a user's name and a part of a path, where it is no credential."""
-    return value.isalpha() and value.islower() and len(value) <= 8
+    return value.isascii() and value.isalpha() and len(value) <= 8
 
 
 class Credentials:
@@ -107,7 +108,8 @@ class Credentials:
         self._names: dict[str, str] = {}
         # The expression that gives each spelling of a value.
         self._spellings: dict[str, str] = {}
-        self._pattern: re.Pattern[str] | None = None
+        # The spellings by their first characters, so that a text is searched only for those that it may hold.
+        self._by_start: dict[str, list[str]] = defaultdict(list)
 
     def ask_for(self, name: str, place: str) -> str:
         """The placeholder for a credential whose value the file does not hold."""
@@ -133,19 +135,22 @@ class Credentials:
                 json.dumps(value, ensure_ascii=False)[1:-1]: f"({code} | json)[1:-1]",
                 value: code,
             }
-            self._spellings = spellings | self._spellings
-            self._pattern = None
+            for spelling in spellings.keys() - self._spellings.keys():
+                self._spellings[spelling] = spellings[spelling]
+                self._by_start[spelling[:_MIN_LENGTH]].append(spelling)
 
     def _replace(self, text: str, replacement: Callable[[str], str]) -> str:
-        if self._pattern is None:
+        def in_literal(literal: str) -> str:
+            starts = {literal[at : at + _MIN_LENGTH] for at in range(len(literal))} & self._by_start.keys()
+            found = [spelling for start in starts for spelling in self._by_start[start] if spelling in literal]
             # A short value counts only as a word of its own.
             choices = [
                 re.escape(spelling) if len(spelling) >= 12 else rf"(?<![^\W_]){re.escape(spelling)}(?![^\W_])"
-                for spelling in sorted(self._spellings, key=len, reverse=True)
+                for spelling in sorted(found, key=len, reverse=True)
             ]
-            self._pattern = re.compile("|".join(choices) or "(?!)")
-        pattern = self._pattern
-        return rewritten(text, lambda literal: pattern.sub(lambda match: replacement(match[0]), literal))
+            return re.sub("|".join(choices), lambda match: replacement(match[0]), literal) if found else literal
+
+        return rewritten(text, in_literal) if self._by_start else text
 
     def swept(self, text: str) -> str:
         """`text` with a placeholder wherever a known credential stands in it, also inside an expression's strings."""

@@ -23,7 +23,7 @@ _KINDS = "klaus import reads curl commands, a HAR file, a Postman collection or 
 _OPENAPI_IN_YAML = re.compile(r"""(?m)^["']?(?:openapi|swagger)["']? *:""")
 _OTHER_KINDS = {
     r"\APK\x03\x04": ("this is a zip archive", "unpack it, and import the file inside"),
-    r"(?m)^\s*Invoke-(?:WebRequest|RestMethod)\b": ("this is a PowerShell command", 'use "Copy as cURL (bash)"'),
+    r"(?m)^[ \t]*Invoke-(?:WebRequest|RestMethod)\b": ("this is a PowerShell command", 'use "Copy as cURL (bash)"'),
     r"\A\s*(?:await )?fetch\(": ("this is a call of fetch()", 'use "Copy as cURL (bash)"'),
     r"(?m)^steps *:": ("this seems to be a flow already", "run it with klaus run"),
     r"(?i)\A\s*<(?:!doctype html|html)": ("this is a web page", "download the file that it shows"),

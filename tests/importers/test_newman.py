@@ -145,6 +145,7 @@ tests["a"] = JSON.parse(responseBody).user.id == "3"
 tests["a"] = j.code == environment.five && j.price < 5
 tests["a"] = postman.getResponseHeader("X-Tea")
 tests["a"] = j.ok
+tests["a"] = j.count + 3 !== environment.five && j.off === false
 tests["a"] = _.has(j, "items[1].id")
 tests["a"] = !j.error
 tests["a"] = j.name !== "Coffee"
@@ -238,7 +239,8 @@ def shop():
                 event=events('pm.test("inherited", () => pm.response.to.have.status(200))'),
             ),
             item("again", reply({"t": "issued-2"}), test=again),
-            item("both", url("{{old}}", "{{token}}", "{{shadowed}}", "{{n}}")),
+            item("both", url("{{old}}", "{{token}}", "{{shadowed}}", "{{n}}"), test="pm.environment.unset('shadowed')"),
+            item("unset", url("{{shadowed}}", "{{who}}"), before="pm.variables.clear()"),
         ),
         variable=[*pairs(shadowed="collection", nested="<{{who}}>", token=""), off],
         auth=auth("bearer", token="outer-token-1"),

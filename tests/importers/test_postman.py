@@ -1,5 +1,7 @@
 """What becomes of a Postman collection, where newman cannot be the judge."""
 
+import re
+
 import pytest
 
 from tests.importers.importing import auth, collection, events, folder, item, pairs, raw
@@ -115,6 +117,28 @@ def test_a_value_that_is_made_up_stays_the_same_across_folders(imports):
     assert imports.run() == {"Make and Use": "passed", "Other": "passed"}
     (_, _, made, other), (_, _, used), _ = (request["path"] for request in imports.received())
     assert used == f"x{made}" and len(made) == len(other) == 36 and made != other
+
+
+def test_the_usual_ways_to_make_up_a_value(imports):
+    made = {
+        "Date.now()": r"\d{13}",
+        "Math.floor(new Date().getTime() / 1000)": r"\d{10}",
+        "new Date().toISOString().split('T')[0]": r"\d{4}-\d\d-\d\d",
+        "'user' + Math.floor(Math.random() * 10)": r"user\d",
+        "_.random(3, 4)": "[34]",
+        "require('uuid').v4()": "[0-9a-f-]{36}",
+    }
+    before = "\n".join(f"pm.variables.set('v{number}', {code});" for number, code in enumerate(made))
+    body = " ".join(f"{{{{v{number}}}}}" for number in range(len(made)))
+    body += " {{$timestamp}} {{$randomInt}} {{$randomEmail}} {{$randomBoolean}}"
+    test = "pm.expect(pm.response.responseTime).to.be.below(60000); pm.globals.set('c', pm.cookies.get('a'))"
+    url = f"{imports.api.url}/reply?Set-Cookie=a=1"
+    imports.load(collection(item("a", url, "POST", test, before, body=raw(body, "text"))))
+    assert (imports.run(os_variables={"API_SET_COOKIE": "a=1"}), imports.losses) == ({"Shop": "passed"}, [])
+    expected = [*made.values(), r"\d{10}", r"\d+", r"\w+@example\.com", "(true|false)"]
+    assert re.fullmatch(" ".join(expected), imports.api.bodies[0].decode())
+    (step,) = imports.parsed()["steps"]
+    assert (step["assert"], step["capture"]) == ({"duration": {"maxMs": 60000}}, {"c": {"cookie": "a"}})
 
 
 def test_a_check_sees_the_value_from_before_its_steps_capture(imports):

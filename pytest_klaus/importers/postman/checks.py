@@ -72,7 +72,9 @@ def defined(subject: Value) -> Check:
 def equal(subject: Value, other: Value) -> Check:
     if other.kind == "undefined":
         return check(subject, {"exists": False}, f"{subject.operand} is not defined")
-    code = f"{subject.operand} == {other.operand}"
+    # To compare text with a number by == is an error, where JavaScript says false.
+    is_mixed = {subject.kind, other.kind} == {"string", "number"}
+    code = f"{subject.operand} is sameas({other.code})" if is_mixed else f"{subject.operand} == {other.operand}"
     if subject.length_of and type(other.constant) is int and other.constant >= 0:
         return check(subject.length_of, {"length": other.constant}, code)
     return check(subject, {"equals": other.data}, code, other)

@@ -30,10 +30,10 @@ def read_postman(collection: Item | None, environments: list[Item]) -> Draft:
         draft, inseparable = _Collection(collection or {}, environments).read(groups)
         if not inseparable:
             return draft
-        for first, last in inseparable[:1]:
-            names = " and ".join(dict.fromkeys(group.name for group in groups[first : last + 1]))
-            requests = [request for group in groups[first : last + 1] for request in group.requests]
-            groups[first : last + 1] = [_Group(names, "", requests)]
+        joined = {position for first, last in inseparable for position in range(first + 1, last + 1)}
+        for position in sorted(joined, reverse=True):
+            before, after = groups[position - 1], groups.pop(position)
+            groups[position - 1] = _Group(f"{before.name} and {after.name}", "", before.requests + after.requests)
 
 
 def _name(item: Item) -> str:
@@ -97,8 +97,8 @@ class _Collection:
             flow.steps = [self._step(chain, 2 if is_one_folder and len(chain) > 2 else 1) for chain in group.requests]
             flow.needs.sort(key=draft.flows.index)
             for step in flow.sent[:-1]:
-                if step.checks or step.captures:
-                    # Postman goes on after a failed test.
+                if step.checks or step.captures or step.losses or "oauth2" in step.request.get("auth", ()):
+                    # Postman goes on after a failure.
                     step.options["continueOnError"] = True
         self._write_environments()
         if not draft.flows and self._collection:

@@ -29,6 +29,8 @@ _SETTERS = {f"pm.{scope}.set": scope for scope in SCOPES}
 _OLD_SETTERS = {"postman.setEnvironmentVariable": "environment", "postman.setGlobalVariable": "globals"}
 _UNSETTERS = {f"pm.{scope}.unset": scope for scope in SCOPES}
 _UNSETTERS |= {"postman.clearEnvironmentVariable": "environment", "postman.clearGlobalVariable": "globals"}
+_CLEARERS = {f"pm.{scope}.clear": scope for scope in SCOPES}
+_CLEARERS |= {"postman.clearEnvironmentVariables": "environment", "postman.clearGlobalVariables": "globals"}
 _WITHOUT_EFFECT = ("console.", "pm.test.skip", "pm.visualizer.")
 _ALIASES = ("pm", "pm.response", "pm.expect", "uuid", "_", *(f"pm.{scope}" for scope in SCOPES))
 _INSTEAD = {
@@ -234,6 +236,8 @@ class Script:
             self._set(name, node, *nodes)
         elif name in _UNSETTERS and len(nodes) == 1 and not self._guards:
             self._variables.unset(self._js.written_text(nodes[0]), _UNSETTERS[name])
+        elif name in _CLEARERS and not self._guards:
+            self._variables.clear(_CLEARERS[name])
         elif callee and text_of(callee).endswith(".forEach") and len(nodes) == 1 and nodes[0].type in FUNCTIONS:
             self._loop(self._js.value(part(callee, "object")), parameters(nodes[0]), part(nodes[0], "body"))
         else:

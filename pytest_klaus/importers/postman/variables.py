@@ -166,6 +166,10 @@ class Variables:
         self._tables[scope].pop(name, None)
         self._resolved.clear()
 
+    def clear(self, scope: str) -> None:
+        self._tables[scope].clear()
+        self._resolved.clear()
+
     def define(self, postman_name: str, value: Value) -> Value:
         """As one of the flow's `vars`, so that a value that is made up stays the same."""
         if value.sources or value.names & self._captured.keys():
