@@ -8,9 +8,10 @@ from itertools import accumulate
 from pathlib import Path
 from typing import NamedTuple
 
-from pytest_klaus.identity import distinct_titles, flow_id
+from pytest_klaus.identity import StepId, distinct_titles, flow_id, without_passes
 from pytest_klaus.outcomes import RunOutcome
 from pytest_klaus.paths import shown_path
+from pytest_klaus.render.drift_view import drift_text
 from pytest_klaus.render.summary import problem_text, replay_line, summary_lines
 from pytest_klaus.render.text import clipped, printable, printable_lines
 from pytest_klaus.values import counted
@@ -45,6 +46,13 @@ def _findings(outcome: RunOutcome) -> Iterator[_Finding]:
             file, line = step.place or (flow.record.file, step.line)
             title = f"{titles[flow_id(flow.record)]} > {step.name}"
             yield _Finding("error", title, file, line, step.headline, f"{step.headline}\n\n{step.text}")
+    for flow in outcome.flows:
+        lines = {without_passes(step.name): step.line for step in flow.steps} if flow.record.drift else {}
+        for drift in (drift for drift in flow.record.drift if not drift.failed):
+            title, text = f"{titles[flow_id(flow.record)]} > {drift.step}", f"changed shape: {drift_text(drift)}"
+            step_name = without_passes(drift.step)
+            line = lines.get(step_name) or lines.get(StepId(flow_id(flow.record), step_name, drift.loop or 1).title, 0)
+            yield _Finding("warning", title, flow.record.file, line, text, text)
 
 
 def annotations(outcome: RunOutcome, folder: Path, workspace: Path) -> list[str]:

@@ -49,6 +49,18 @@ def test_github_gets_an_annotation_at_the_failing_assertion(project, command, st
     assert "the-secret" not in result.text + summary
 
 
+@pytest.mark.parametrize("loop", [{}, {"forEach": [1, 2]}], ids=str)
+def test_drift_is_a_warning_at_its_step(project, loop):
+    project.flow("a", get("/echo", "first"), get("/document", "read", **loop))
+    for document in ({"id": 1, "name": "a"}, {"id": 1}):
+        project.api.documents["/document"] = lambda _, document=document: document
+        out = project.pytest("--klaus-report=github").expect(0).out
+    (found,) = annotations(out)
+    assert (found["level"], found["title"]) == ("warning", "a > read")
+    assert found["message"] == "changed shape: response.body.name: removed"
+    assert '"read"' in project.read("flows/a.yaml").splitlines()[int(found["line"]) - 1]
+
+
 def test_a_flow_that_did_not_load_is_annotated_at_its_line(project):
     project.write("flows/a.yaml", "name: a\nsteps:\n- name: b\n  use: c.yaml\n  asert: {}\n")
     found = annotations(project.pytest("--klaus-report=github").out)
