@@ -67,9 +67,6 @@ def _pieces(
         from pytest_klaus.render.har import har
 
         return [inert_json(har(map(Entry.record, chosen), version("pytest-klaus"))), b"\n"]
-    from pytest_klaus.cli.ui import require_extra
-
-    require_extra("--format html", "jinja2")
     from pytest_klaus.ui.export import run_page
 
     return (text.encode() for text in run_page(reader, stored, flows))

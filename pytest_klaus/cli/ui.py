@@ -10,11 +10,6 @@ from pytest_klaus.cli.output import print_bytes, say
 from pytest_klaus.errors import UsageError
 
 
-def require_extra(what: str, *modules: str) -> None:
-    if not all(map(find_spec, modules)):
-        raise UsageError(f'{what} needs the ui extra: pip install "pytest-klaus[ui]"')
-
-
 @click.command()
 @click.option("-p", "--port", type=click.IntRange(0, 65535), metavar="N", help="Default: 4884. 0 picks a free one.")
 @click.option("-H", "--host", metavar="ADDRESS", help="The address to listen on. Default: 127.0.0.1.")
@@ -22,7 +17,8 @@ def require_extra(what: str, *modules: str) -> None:
 @common.dir_option
 def ui(port: int | None, host: str | None, no_open: bool, folder: Path | None) -> None:
     """Browse history and run flows in the browser."""
-    require_extra("klaus ui", "flask", "waitress")
+    if not (find_spec("flask") and find_spec("waitress")):
+        raise UsageError('klaus ui needs the ui extra: pip install "pytest-klaus[ui]"')
     import webbrowser
     from threading import Thread
 
