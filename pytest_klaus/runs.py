@@ -148,6 +148,12 @@ class Run:
     def _openapi(self) -> OpenApiUse | None:
         return OpenApiUse.joined(part.end.openapi for part in self._standing_parts if part.end)
 
+    def status_of(self, execution: FlowTry) -> RunStatus:
+        """A flow that has no outcome has not passed, even if its steps so far have."""
+        if execution.record or execution.status in NOT_GREEN or all(part.end for part in self.parts):
+            return execution.status
+        return "running" if self.status == "running" and not execution.is_replaced else "incomplete"
+
     @cached_property
     def drift(self) -> list[tuple[FlowId, Drift]]:
         """Of the executions that count."""

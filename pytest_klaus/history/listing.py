@@ -66,16 +66,9 @@ class Share(NamedTuple):
     counts: Counter[Status]
 
 
-def try_status(run: Run, execution: FlowTry) -> RunStatus:
-    """A flow that has no outcome has not passed, even if its steps so far have."""
-    if execution.record or execution.status in NOT_GREEN or all(part.end for part in run.parts):
-        return execution.status
-    return "running" if run.status == "running" and not execution.is_replaced else "incomplete"
-
-
 def share_of(run: Run, tries: Iterable[FlowTry]) -> Share:
     counted = [execution for execution in tries if not execution.is_replaced]
-    statuses = {try_status(run, execution) for execution in counted}
+    statuses = {run.status_of(execution) for execution in counted}
     ranked: tuple[RunStatus, ...] = (*NOT_GREEN, "running", "passed", "skipped")
     status: RunStatus = next(filter(statuses.__contains__, ranked), "incomplete")
     return Share(status, sum((execution.counts for execution in counted), Counter()))

@@ -9,13 +9,14 @@ from functools import cached_property
 from pytest_klaus.errors import UsageError
 from pytest_klaus.history.entries import Entry
 from pytest_klaus.identity import FlowId, distinct_titles, flow_id, without_passes
-from pytest_klaus.run_records import Drift
+from pytest_klaus.run_records import Drift, RunStatus
 from pytest_klaus.runs import FlowTry, Run
 
 
 @dataclass(eq=False)
 class StoredFlow:
     execution: FlowTry
+    status: RunStatus
     steps: list[Entry] = field(default_factory=list)
     # Tells it from the other flows of its run.
     title: str = ""
@@ -25,10 +26,6 @@ class StoredFlow:
     @property
     def started_at(self) -> datetime:
         return self.execution.record.started_at if self.execution.record else self.steps[0].started_at
-
-    @property
-    def status(self) -> str:
-        return self.execution.status
 
     @property
     def went_wrong(self) -> bool:
@@ -73,7 +70,7 @@ class StoredRun:
     @cached_property
     def flows(self) -> list[StoredFlow]:
         """In the order in which they started."""
-        flows = [StoredFlow(execution) for execution in self.run.tries]
+        flows = [StoredFlow(execution, self.run.status_of(execution)) for execution in self.run.tries]
         self._hand_out_steps(flows)
         flows = sorted((flow for flow in flows if flow.steps or flow.execution.record), key=lambda f: f.started_at)
         titles = distinct_titles(flow.execution.id for flow in flows)

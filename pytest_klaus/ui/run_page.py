@@ -9,13 +9,13 @@ from typing import NamedTuple
 
 from pytest_klaus.history.baselines import LastPass, RecentPasses, since_last_pass
 from pytest_klaus.history.entries import Entry
-from pytest_klaus.history.listing import Share, share_of, try_status
+from pytest_klaus.history.listing import Share, share_of
 from pytest_klaus.history.reader import Reader
 from pytest_klaus.history.stored_run import StoredFlow, StoredRun
 from pytest_klaus.identity import FlowId, without_passes
 from pytest_klaus.records import StepRecord, worst
 from pytest_klaus.render.curl import curl_lines, may_set_cookies
-from pytest_klaus.run_records import Drift, RunStatus
+from pytest_klaus.run_records import Drift
 from pytest_klaus.ui.step_rows import Row, locator_of
 
 # A run in which everything broke would otherwise make a page of thousands of responses.
@@ -84,9 +84,6 @@ class RunPage:
 
     def flow_of(self, entry: Entry) -> StoredFlow:
         return self._flows[id(entry)]
-
-    def status_of(self, flow: StoredFlow) -> RunStatus:
-        return try_status(self.summary, flow.execution)
 
     def is_unfolded(self, flow: StoredFlow) -> bool:
         if flow.execution.is_replaced:

@@ -187,3 +187,4 @@ def test_a_run_is_running_until_it_is_killed(project, options, tmp_path_factory)
             project.api.released = True
     assert set(statuses_in_history(project, "no end on record").values()) == {"incomplete"}
     assert len(project.klaus("history", "runs", "--failed").json) == 1
+    assert re.search(r"(?m)^b +flows/b.yaml +incomplete", project.klaus("history", "show", "latest", "--text").out)
