@@ -241,8 +241,10 @@ def shop():
             item("again", reply({"t": "issued-2"}), test=again),
             item("both", url("{{old}}", "{{token}}", "{{shadowed}}", "{{n}}"), test="pm.environment.unset('shadowed')"),
             item("unset", url("{{shadowed}}", "{{who}}"), before="pm.variables.clear()"),
+            item("set", url("{{hidden}}{{new}}"), before="pm.variables.set('hidden', 2); pm.variables.set('new', 3)"),
+            item("as before", url("{{hidden}}", "{{new}}"), before="pm.variables.clear()"),
         ),
-        variable=[*pairs(shadowed="collection", nested="<{{who}}>", token=""), off],
+        variable=[*pairs(hidden="1", shadowed="collection", nested="<{{who}}>", token=""), off],
         auth=auth("bearer", token="outer-token-1"),
     )  # fmt: skip
 

@@ -107,6 +107,11 @@ class Variables:
         if isinstance(found, Value):
             return found
         self._was_got.add(name)
+        if self.name(name) in self._captured or self.name(name) in self._defined:
+            # A script has unset it, or set it in another scope. In a flow, the name keeps the script's value.
+            if found is ABSENT:
+                return values.constant(f"{{{{{name}}}}}")
+            return self._nested(name, found) if isinstance(found, str) else values.constant(found)
         if found is ABSENT:
             if name not in self.undefined:
                 self.undefined.append(name)
