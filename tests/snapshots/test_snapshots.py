@@ -190,3 +190,10 @@ def test_a_block_that_cannot_work_on_this_body_is_an_error(flows, block, words):
 def test_a_mistake_is_found_at_load_time(flows, block, words):
     flows.flow("a", snap(block=block))
     assert words in flows.problems()
+
+
+def test_a_new_time_is_offered_as_an_ignore_line_at_once(project):
+    serve(project, lambda n: {"at": f"2026-01-01T00:00:{n:02}Z", "name": f"tea {n}"})
+    project.flow("a", snap())
+    project.pytest().expect(0)
+    assert 'ignore: ["$.at"]\n' in project.pytest().expect(1).out
