@@ -146,7 +146,13 @@ class _Uses:
         for name in required:
             if not _is_built_in(name) and self._holder(name) is None:
                 message = f"an environment can use its own variables and {{{{env.X}}}}, but not {{{{{name}}}}}"
-                self._found.append(Problem(node.place, message, nearest(name, self._nodes)))
+                self._found.append(
+                    Problem(
+                        node.place,
+                        message,
+                        nearest(name, [key for key, other in self._nodes.items() if other is not node]),
+                    )
+                )
         return [holder for name in used if not _is_built_in(name) and (holder := self._holder(name, loosely=True))]
 
     def _holder(self, name: str, *, loosely: bool = False) -> str | None:

@@ -25,7 +25,8 @@ def audit_parts(exposures: Counter[Exposure], files: list[str]) -> Iterator[Text
     if headers:
         yield Text(f"mask:\n  headers: [{', '.join(headers)}]")
     if secrets:
+        yield Text(f"secrets: [{', '.join(secrets)}]")
         yield Text(
-            f"secrets: [{', '.join(secrets)}]  # variables of these names, so capture or send the values by them"
+            "# These name variables, not members of a body: a step must also capture or send each value by its name."
         )
     yield Text(f"\nWhat is stored stays as it is. Before you share history, delete: {clipped(', '.join(files), 1000)}")

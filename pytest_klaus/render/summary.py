@@ -52,7 +52,7 @@ def problem_lines(run: Run) -> list[str]:
 
 def unused_app_line(base_url: str) -> str:
     return (
-        f"klaus_app got no request at {base_url}; baseUrl leads there only if no environment, option or fixture sets it"
+        f"klaus_app got no request at {base_url}; to test the app, set no baseUrl in an environment, option or fixture"
     )
 
 
