@@ -85,7 +85,7 @@ class FlowDefinition(Definition, frozen=True, kw_only=True):
     description: Annotated[str, doc("For the reader.")] = ""
     env: Annotated[Name | None, doc("The environment to use unless the command line names one.")] = None
     tags: Annotated[list[Name], doc("For selecting flows; each is also a pytest marker.")] = []
-    needs: Annotated[list[Name], doc("Paths of flows that run first, once, and lend their captures.")] = []
+    needs: Annotated[list[Name], doc("Paths of flows that run first, once, and whose captures it can use.")] = []
     data: Annotated[
         Name | Annotated[list[dict[str, Any]], NotEmpty] | None,
         doc("One test per row: the path of a CSV, JSON or YAML file, or a list of rows."),
