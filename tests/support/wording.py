@@ -9,6 +9,8 @@ _VARYING = [
     (r"\d{4}-\d\d-\d\d[ T][\d:.+]{8,}", "TIME"),
     (r"\b\d+(\.\d+)? ?m?s\b", "N ms"),
     (r"\b(run|commit|from|to  ) [0-9a-f]{7,8}\b", r"\1 ID"),
+    # The Date header is among them only if a second has ended between two runs.
+    (r"\d+ noisy values?", "N noisy values"),
     (r"[▁-█]", "▁"),
     (r"(?m) +$", ""),
 ]
