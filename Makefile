@@ -23,7 +23,7 @@ lint: $(VENV)/with-lint
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-benchmark: $(VENV)/with-demo
+benchmark: $(VENV)/with-test
 	$(BIN)/python -m benchmarks
 
 $(VENV)/with-%: pyproject.toml | $(VENV)/pyvenv.cfg

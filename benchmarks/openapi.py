@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from benchmarks.measuring import Command, Figure, Stopwatch
+from benchmarks.measuring import Command, Figure, Stopwatch, difference
 from benchmarks.server import running_server
 
 OPERATIONS = 1250
@@ -66,4 +66,4 @@ def large_description(folder: Path, stopwatch: Stopwatch) -> Iterator[Figure]:
     name = (
         f"""what {"GitHub's" if real else "a generated"} OpenAPI description of {size / 10**6:.0f} MB adds to a run"""
     )
-    yield Figure(name, (checked.seconds - plain.seconds) * 1000, LIMIT_MS, "ms", f"{checked} against {plain}")
+    yield difference(name, checked, plain, LIMIT_MS)
