@@ -2,7 +2,7 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from benchmarks import apps, flows, history, large, masking, openapi, replay, reports, ui
+from benchmarks import apps, changes, flows, history, large, masking, openapi, replay, reports, ui
 from benchmarks.measuring import Stopwatch
 
 SUITES = {
@@ -20,6 +20,8 @@ SUITES = {
     "replay": replay.against_the_run,
     "reports": reports.over_history,
     "ui": ui.pages,
+    "drift": changes.drift,
+    "diff": changes.long_lists,
     "openapi": openapi.large_description,
 }
 

@@ -1,30 +1,23 @@
-"""How two executions of a step differ, and which of the differences are noise."""
+"""How two executions of a step differ."""
 
 import re
-from collections import Counter
 from collections.abc import Iterable
-from itertools import compress, pairwise, zip_longest
 from typing import Any, Literal, NamedTuple
 
 from pytest_klaus import masked_values
+from pytest_klaus.alignment import align
 from pytest_klaus.masked_values import is_masked, may_be_equal
-from pytest_klaus.record_view import Keys, RecordView, cut_fields, path_of
+from pytest_klaus.record_view import Item, Keys, RecordView, cut_fields, in_new, in_old, path_of
 from pytest_klaus.records import MASK, JsonObject, StepRecord
 from pytest_klaus.size_limits import Cut
 from pytest_klaus.values import ABSENT, dump_json, member_path, type_name
 
-_HEADERS = "response.headers."
 _LIMITED_PLACE = re.compile(r"response\.(?:body|text)|events\[[^\]]*\]\.data")
-_NOISY_HEADER = re.compile(
-    r"date|age|expires|etag|last-modified|content-length|server-timing|traceparent|tracestate|cf-ray|x-amz-cf-id"
-    r"|sec-websocket-accept|x-runtime|x-(?:response|process)-time|x-envoy-upstream-service-time|(?:x-)?rate-?limit-(?:remaining|reset)"
-    r"|.*(?:request|correlation|trace|span)-?id"
-)
 
 
 class Difference(NamedTuple):
     path: str
-    kind: Literal["changed", "type", "added", "removed"]
+    kind: Literal["changed", "type", "added", "removed", "reordered"]
     before: Any
     after: Any
     is_noise: bool = False
@@ -32,6 +25,11 @@ class Difference(NamedTuple):
     keys: Keys = ()
     # For another type, the two: a masked number is stored as text.
     types: tuple[str, str] | None = None
+    # For the id of a list's item: what to say of the item if that makes it another one.
+    replacement: tuple["Difference", ...] = ()
+    # For a group: how many places it stands for, and whether their values are others than these.
+    places: int = 1
+    varies: bool = False
 
 
 def _plain(value: Any) -> Any:
@@ -75,9 +73,7 @@ class _Comparison:
         elif kind is dict and type(after) is dict:
             self._add_members(path, keys, before, after)
         elif kind is list and type(after) is list:
-            for index, (old, new) in enumerate(zip_longest(before, after, fillvalue=ABSENT)):
-                if path in self._retyped or not _is_same(old, new):
-                    self.add(f"{path}[{index}]", (*keys, index), old, new)
+            self._add_items(path, keys, before, after)
         elif kind is type(after) and (kind is not str or (MASK not in before and MASK not in after)):
             if before != after:
                 self.found.append(Difference(path, "changed", before, after, False, keys))
@@ -86,7 +82,7 @@ class _Comparison:
 
     def _of_values(self, path: str, keys: Keys, before: Any, after: Any) -> Difference | None:
         if is_masked(before) or is_masked(after):
-            old, new = self.old.types(before, path), self.new.types(after, path)
+            old, new = self.old.types(before, path_of(in_old(keys))), self.new.types(after, path)
             if not old & new:
                 return Difference(path, "type", before, after, keys=keys, types=(_likeliest(old), _likeliest(new)))
         elif (types := (type_name(before), type_name(after)))[0] != types[1]:
@@ -112,10 +108,38 @@ class _Comparison:
             if key not in paired:
                 self.add(member_path(path, key), (*keys, key), ABSENT, after[key])
 
+    def _add_items(self, path: str, keys: Keys, before: list[Any], after: list[Any]) -> None:
+        """An item's path has its index in the new list or, if it is gone, in the old one."""
+        pairs, member, is_reordered = align(before, after)
+        if is_reordered:
+            orders = ([item[member] for item in items] if member else _plain(items) for items in (before, after))
+            self.found.append(Difference(path, "reordered", next(orders), next(orders), keys=keys))
+        skips_equals = path not in self._retyped
+        for i, j in pairs:
+            if i is None or j is None:
+                index = j if i is None else i
+                assert index is not None
+                old, new = (ABSENT, after[index]) if i is None else (before[index], ABSENT)
+                self.add(f"{path}[{index}]", (*keys, index), old, new)
+            elif not (skips_equals and _is_same(before[i], after[j])):
+                self._add_item(path, keys, Item(i, j), member, before[i], after[j])
+
+    def _add_item(self, path: str, keys: Keys, item: Item, member: str | None, before: Any, after: Any) -> None:
+        if member and (own_id := str(before[member])) == str(after[member]):
+            item = Item(item.old, item.new, member, own_id)
+        start = len(self.found)
+        self.add(f"{path}[{item.new}]", (*keys, item), before, after)
+        for index in range(start, len(self.found)) if member and not item.id_member else ():
+            if (found := self.found[index]).keys[len(keys) + 1 :] == (member,):
+                gone = Difference(f"{path}[{item.old}]", "removed", _plain(before), ABSENT, keys=(*keys, item.old))
+                come = Difference(f"{path}[{item.new}]", "added", ABSENT, _plain(after), keys=(*keys, item.new))
+                self.found[index] = found._replace(replacement=(gone, come))
+
     def _add_cut(self, keys: Keys, before: Any, after: Any) -> None:
         """A whole value is compared by what would stand in for it, so passing the limit is no change in itself."""
         parent, name = keys[:-1], str(keys[-1])
-        cuts = [None if v is ABSENT else view.cut(v, keys) for view, v in ((self.old, before), (self.new, after))]
+        sides = (self.old, before, in_old(keys)), (self.new, after, in_new(keys))
+        cuts = [None if value is ABSENT else view.cut(value, own_keys) for view, value, own_keys in sides]
         old, new = (cut_fields(name, cut) if cut else {} for cut in cuts)
         if cuts[0] and cuts[1]:
             if cuts[0].sha256 and cuts[0].sha256 == cuts[1].sha256:
@@ -138,52 +162,6 @@ def _is_same(before: Any, after: Any) -> bool:
     if kind is not type(after) or before != after:
         return False
     return (kind is not dict and kind is not list) or dump_json(before) == dump_json(after)
-
-
-def noisy_places(passes: Iterable[StepRecord], found: Iterable[Difference]) -> set[str]:
-    """Of the places in `found`, those whose value changed in most consecutive pairs of `passes`."""
-    places = [difference for difference in found if can_be_learnt(difference)]
-    if not places:
-        return set()
-    changes: Counter[str] = Counter()
-    pairs = 0
-    # Only the values at those places are kept, so one record at a time is in memory.
-    values = ([view.at(place.keys) for place in places] for view in map(RecordView, passes))
-    for before, after in pairwise(values):
-        pairs += 1
-        changes.update(compress((place.path for place in places), map(_is_other_value, before, after)))
-    return {path for path, count in changes.items() if count * 2 > pairs}
-
-
-def can_be_learnt(difference: Difference) -> bool:
-    """Whether it takes the step's earlier passes to tell if this is noise."""
-    return difference.kind == "changed" and difference.path != "status" and not _is_noisy_header(difference.path)
-
-
-def _is_other_value(before: Any, after: Any) -> bool:
-    """Another value of what may be the same type."""
-    if before is ABSENT or after is ABSENT or isinstance(before, (dict, list, Cut)) or before == after:
-        return False
-    if is_masked(before) or is_masked(after):
-        return {type_name(before), type_name(after)} <= {"string", "number"} and not may_be_equal(before, after)
-    return type(before) is type(after) or type_name(before) == type_name(after)
-
-
-def is_noise(difference: Difference, noisy: set[str]) -> bool:
-    """Only a changed value can be noise: another type or a vanished member is always news."""
-    return difference.kind == "changed" and (difference.path in noisy or _is_noisy_header(difference.path))
-
-
-def with_noise_marked(found: Iterable[Difference], noisy: set[str]) -> list[Difference]:
-    return [difference._replace(is_noise=True) if is_noise(difference, noisy) else difference for difference in found]
-
-
-def _is_noisy_header(path: str) -> bool:
-    return path.startswith(_HEADERS) and is_noisy_header(path.removeprefix(_HEADERS))
-
-
-def is_noisy_header(name: str) -> bool:
-    return bool(_NOISY_HEADER.fullmatch(name))
 
 
 def ignoring(paths: Iterable[str], headers: Iterable[str]) -> re.Pattern[str]:

@@ -1,7 +1,7 @@
 """A step's record in the form in which it is compared with another."""
 
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, NamedTuple
 
 from pytest_klaus import masked_values
 from pytest_klaus.masked_values import is_masked
@@ -9,7 +9,18 @@ from pytest_klaus.records import MASK, JsonObject, Recorded, StepRecord
 from pytest_klaus.size_limits import Cut, as_cut, cut_of
 from pytest_klaus.values import ABSENT, member_path, parse_json, type_name
 
-Keys = tuple[str | int, ...]
+
+class Item(NamedTuple):
+    """A step into two lists that have been aligned."""
+
+    old: int
+    new: int
+    # If both have the same id: its member, and its value as text.
+    id_member: str | None = None
+    id: str = ""
+
+
+Keys = tuple[str | int | Item, ...]
 
 # A larger object is a table, and searching it for each key that it lacks would take quadratic time.
 _MAX_MEMBERS_SEARCHED = 200
@@ -24,6 +35,7 @@ class RecordView:
         self._types: dict[str, frozenset[str]] = {}
         # Messages as they were recorded, which is what a Cut is made of.
         self._unparsed: dict[Keys, Any] = {}
+        self._items_by_id: dict[tuple[int, str], dict[str, Any]] = {}
         if (response := record.response) is None:
             return
         for path, name in (response.masked_types or {}).items():
@@ -81,11 +93,22 @@ class RecordView:
         """ABSENT if there is no such place."""
         value: Any = self.fields
         for key in keys:
+            if isinstance(key, Item):
+                value = self._item(value, key) if type(value) is list else ABSENT
+                continue
             try:
                 value = ABSENT if type(value) in (str, Cut) else value[key]
             except (LookupError, TypeError):
                 value = _member_by_another_name(value, key)
         return value
+
+    def _item(self, items: list[Any], key: Item) -> Any:
+        item, member = items[key.old] if key.old < len(items) else ABSENT, key.id_member
+        if member is None or (type(item) is dict and str(item.get(member)) == key.id):
+            return item
+        if (by_id := self._items_by_id.get((id(items), member))) is None:
+            by_id = self._items_by_id[id(items), member] = {str(i.get(member)): i for i in items if type(i) is dict}
+        return by_id.get(key.id, ABSENT)
 
 
 def _member_by_another_name(holder: Any, key: str | int) -> Any:
@@ -103,8 +126,16 @@ def cut_fields(name: str, cut: Cut) -> JsonObject:
     return fields | {f"{name}Sha256": cut.sha256} if cut.sha256 else fields
 
 
+def in_old(keys: Keys) -> tuple[str | int, ...]:
+    return tuple(key.old if isinstance(key, Item) else key for key in keys)
+
+
+def in_new(keys: Keys) -> tuple[str | int, ...]:
+    return tuple(key.new if isinstance(key, Item) else key for key in keys)
+
+
 def path_of(keys: Keys) -> str:
     path = str(keys[0])
-    for key in keys[1:]:
+    for key in in_new(keys[1:]):
         path = member_path(path, key)
     return path

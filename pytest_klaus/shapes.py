@@ -7,6 +7,7 @@ import re
 import zlib
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 from itertools import chain
 from typing import Any
 
@@ -136,13 +137,25 @@ def _first_sorted(labels: Iterable[str]) -> tuple[str, ...]:
 def _shape(values: Sequence[Any], depth: int, *, are_items: bool = False) -> Shape:
     """Place by place rather than item by item, which leaves the loops over a long list to C."""
     if len(values) == 1:
-        kind = type(values[0])
-        if known := _TEXTS.get(format_of(values[0])) if kind is str else _SCALARS.get(kind):
+        if type(value := values[0]) is dict and not are_items and depth < _MAX_DEPTH:
+            known = _of_object(value, depth)
+        else:
+            known = _of_scalar(value)
+        if known:
             return known
     if depth > _MAX_DEPTH:
         return _UNKNOWN
     kinds = set(map(type, values))
+    if kinds == {list}:
+        inner = list(chain.from_iterable(values))
+        return Shape(("array",), items=_shape(inner, depth + 1, are_items=True) if inner else None)
 
+    if kinds == {str} and MASKED not in (found := set(map(format_of, set(values)))):
+        return Shape(("string",), tuple(sorted(found)))
+    return _of_any(values, kinds, depth, are_items=are_items)
+
+
+def _of_any(values: Sequence[Any], kinds: set[type], depth: int, *, are_items: bool) -> Shape:
     def only(kind: type) -> Sequence[Any]:
         return values if len(kinds) == 1 else [value for value in values if type(value) is kind]
 
@@ -170,6 +183,32 @@ def _shape(values: Sequence[Any], depth: int, *, are_items: bool = False) -> Sha
     return Shape(tuple(sorted(types)), tuple(sorted(formats)), False, members or None, by_id, items, labels)
 
 
+def _of_scalar(value: Any) -> Shape | None:
+    return _TEXTS.get(format_of(value)) if type(value) is str else _SCALARS.get(type(value))
+
+
+def _of_object(holder: dict[str, Any], depth: int) -> Shape | None:
+    """A shortcut for most bodies. None if a key may be an id."""
+    if not 0 < len(holder) <= _MAX_MEMBERS or (names := _sorted_names(tuple(holder))) is None:
+        return None
+    members = {}
+    for name in names:
+        value = holder[name]
+        if type(value) is dict and _is_own_name(name, value):
+            return None
+        members[name] = _of_scalar(value) or _shape([value], depth + 1)
+    return Shape(("object",), members=members)
+
+
+@lru_cache(maxsize=256)
+def _sorted_names(keys: tuple[str, ...]) -> list[str] | None:
+    return None if any(map(is_id, keys)) else sorted(keys)
+
+
+def _is_own_name(key: str, value: dict[str, Any]) -> bool:
+    return key in map(value.get, _OWN_NAMES)
+
+
 def _members(objects: Sequence[dict[str, Any]], depth: int) -> tuple[dict[str, Shape], Shape | None]:
     columns: defaultdict[str, list[Any]] = defaultdict(list)
     for holder in objects:
@@ -179,7 +218,7 @@ def _members(objects: Sequence[dict[str, Any]], depth: int) -> tuple[dict[str, S
     is_table = len(columns) > _MAX_MEMBERS
     for key in columns if is_table else sorted(columns):
         column = columns[key]
-        if is_table or is_id(key) or (type(column[0]) is dict and key in map(column[0].get, _OWN_NAMES)):
+        if is_table or is_id(key) or (type(column[0]) is dict and _is_own_name(key, column[0])):
             under_ids += column
         else:
             shape = _shape(column, depth)

@@ -41,7 +41,8 @@ def format_of(text: str) -> str:
         return EMPTY
     if MASK in text:
         return MASKED
-    match = _FORMAT.fullmatch(text)
+    # Every format has a colon or a hyphen, and most text is spared the search.
+    match = _FORMAT.fullmatch(text) if ":" in text or "-" in text else None
     return FORMATS[(match.lastindex or 0) - 1] if match else TEXT
 
 

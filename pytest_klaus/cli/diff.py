@@ -5,14 +5,14 @@ from pathlib import Path
 import click
 
 from pytest_klaus.cli import reading as common
-from pytest_klaus.cli.output import Exit, json_or_text, print_json, print_text
+from pytest_klaus.cli.output import Exit, json_or_text, print_json, print_text, say
 from pytest_klaus.cli.reading import reading, store
 from pytest_klaus.errors import UsageError
 from pytest_klaus.history.listing import Filter
 
 
 @click.command()
-@click.argument("a", default="previous")
+@click.argument("a", required=False)
 @click.argument("b", default="latest")
 @common.flow_option
 @click.option("--ignore-path", "paths", metavar="PATH", multiple=True, help="Leave out a place, such as $.items[*].id.")
@@ -21,7 +21,7 @@ from pytest_klaus.history.listing import Filter
 @common.dir_option
 @json_or_text
 def diff(
-    a: str,
+    a: str | None,
     b: str,
     flow: str | None,
     paths: tuple[str, ...],
@@ -30,20 +30,32 @@ def diff(
     folder: Path | None,
     as_json: bool,
 ) -> int:
-    """Show what changed from run A (previous) to run B (latest), without the noise."""
+    """Show what changed from run A (previous) to run B (latest), without the noise.
+
+    A run is an id, the start of one, latest, previous, passed (the latest that passed before the other) or git:REF.
+    """
     from pytest_klaus.differences import ignoring
     from pytest_klaus.history.comparison import compare_runs
-    from pytest_klaus.history.runs import find_run
+    from pytest_klaus.history.runs import find_run, is_described
     from pytest_klaus.render.listings import comparison_json
 
     with reading(store(folder)) as reader:
-        runs = find_run(reader, a), find_run(reader, b)
+        if a and is_described(b) and not is_described(a):
+            first = find_run(reader, a)
+            runs = first, find_run(reader, b, other=first.run)
+        else:
+            second = find_run(reader, b)
+            runs = find_run(reader, a or "previous", other=second.run), second
         before, after = (list(Filter(flow).select(stored.last_tries)) for stored in runs)
         for stored in runs:
             common.say_how_it_ended(stored.run)
+        if not runs[1].entries:
+            say(f"the run {runs[1].run.run_id[:8]} has no steps: {runs[1].why_no_steps}")
         if not (before or after):
             raise UsageError("neither run has any steps" if flow is None else f'neither run has a flow "{flow}"')
-        steps = compare_runs(reader, before, after, ignored=ignoring(paths, headers), show_noise=show_noise)
+        steps = compare_runs(
+            reader, before, after, ignored=ignoring(paths, headers), show_noise=show_noise, looks_further=a is None
+        )
     old, new = (stored.run for stored in runs)
     if as_json:
         print_json({"a": old.run_id, "b": new.run_id, "steps": [comparison_json(step) for step in steps]})

@@ -12,7 +12,7 @@ from pytest_klaus.engine.request_hashes import request_hash
 from pytest_klaus.engine.results import result
 from pytest_klaus.flow.loader import Flow
 from pytest_klaus.flow.model import Step
-from pytest_klaus.identity import ALL_PASSES, StepId, step_id, without_passes
+from pytest_klaus.identity import ALL_PASSES, FlowId, StepId, flow_id, without_passes
 from pytest_klaus.records import StepRecord
 from pytest_klaus.run_records import Drift
 from pytest_klaus.shapes import AnswerShape, answer_shape, merged
@@ -34,6 +34,7 @@ class DriftChecks:
         self._past = past
         self._context = context
         self._fails = fails
+        self._flow: FlowId | None = None
         # Tests may call one flow for different answers, and with fresh ids each time, so their variables are no guide.
         self._inputs = compact(context.case.row) if caller is None else caller
         # By the names of a step's callers and its own: its request's hash, and whether it waits for a loop's end.
@@ -47,12 +48,14 @@ class DriftChecks:
             return None
         if (known := self._steps.get(names := (*callers, attempt.step.name))) is None:
             way = self._way(callers, attempt.step)
-            is_in_loop = any(_has_unnamed_passes(step) for _, step in way)
+            is_in_loop = (bool(callers) or attempt.step.is_loop) and any(_has_unnamed_passes(step) for _, step in way)
             known = self._steps[names] = request_hash(way, self._inputs, self._context.secrets), is_in_loop
         shaped = Shaped(self._shapes.setdefault(shape_hash := shape.hash(), shape), shape_hash, known[0])
         if not known[1]:
-            step = step_id(record)
-            self._judge(shaped, shape, step, self._past(step, shaped.request_hash, shape_hash), attempt)
+            self._flow = self._flow or flow_id(record)
+            step = StepId(self._flow, record.step, record.loop)
+            if (past := self._past(step, shaped.request_hash, shape_hash)) is not None:
+                self._judge(shaped, shape, step, past, attempt)
         return shaped
 
     def check_loop(self, step: Step, callers: Sequence[str], results: Iterable[StepResult]) -> Iterator[Attempt]:

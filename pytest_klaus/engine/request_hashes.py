@@ -10,6 +10,8 @@ from pytest_klaus.flow.model import Step
 from pytest_klaus.flow.source import Node
 
 _KEYS_BESIDE_THE_REQUEST = ("ws", "call", "flow", "with", "vars", "forEach")
+# So many are looked for one by one, which is quicker than masking.
+_FEW_SECRETS = 50
 
 
 def request_hash(way: Iterable[tuple[Flow, Step]], inputs: str, secrets: Secrets) -> str:
@@ -17,15 +19,17 @@ def request_hash(way: Iterable[tuple[Flow, Step]], inputs: str, secrets: Secrets
     texts = [inputs]
     for flow, step in way:
         nodes = [block.node for block in (step.request, flow.written.http) if block]
-        nodes += [node for key in _KEYS_BESIDE_THE_REQUEST if (node := step.node.value.get(key))]
+        nodes += map(step.node.value.get, _KEYS_BESIDE_THE_REQUEST)
         if flow.written.vars:
             read = {name.partition(".")[0] for name in flow.step_variables[step.name]}
             nodes += [node for name, node in flow.written.node.value["vars"].value.items() if name in read]
-        for node in nodes:
+        for node in filter(None, nodes):
             _add_written(node, texts)
     # Unmasked, it would help to guess a password that is written in the flow.
-    masked = mask_text("\n".join(texts), secrets)
-    return f"{zlib.crc32(masked.encode('utf-8', 'surrogatepass')):08x}"
+    text, known = "\n".join(texts), secrets.known()
+    if len(known) > _FEW_SECRETS or any(map(text.__contains__, known)):
+        text = mask_text(text, secrets)
+    return f"{zlib.crc32(text.encode('utf-8', 'surrogatepass')):08x}"
 
 
 def _add_written(node: Node, texts: list[str]) -> None:
@@ -37,7 +41,10 @@ def _add_written(node: Node, texts: list[str]) -> None:
         for key in sorted(value):
             if key != "timeoutMs":
                 texts.append(key)
-                _add_written(value[key], texts)
+                if type(member := value[key].value) is str:
+                    texts.append(member)
+                else:
+                    _add_written(value[key], texts)
     elif type(value) is list:
         for item in value:
             texts.append("-")

@@ -8,13 +8,16 @@ from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
-from pytest_klaus.differences import Difference, differences, noisy_places, with_noise_marked
+from pytest_klaus.asserted_places import AssertedPlaces
+from pytest_klaus.differences import Difference, differences
 from pytest_klaus.garbage import collector_paused
+from pytest_klaus.grouping import grouped
 from pytest_klaus.history.entries import Entry
 from pytest_klaus.history.moves import Moves
 from pytest_klaus.history.reach import MAX_BYTES, MAX_DAYS, MAX_PARSED_BYTES, MIN_PARSED, PASSES
 from pytest_klaus.history.reader import Reader
 from pytest_klaus.identity import StepId, step_fields, step_id
+from pytest_klaus.noise import noisy_places, with_noise_marked
 from pytest_klaus.records import StepRecord
 from pytest_klaus.values import ABSENT
 
@@ -24,6 +27,7 @@ class LastPass(NamedTuple):
 
     record: StepRecord
     started_at: datetime
+    # Grouped.
     differences: list[Difference]
     # The differences that are hidden.
     noise: list[Difference]
@@ -119,10 +123,16 @@ def since_last_pass(
     compared = _with_body(last, stored.response.body) if masks_late and stored.response else last
     changes = [found for found in differences(compared, record) if found.path != "status"]
     noisy = noisy_places(chain(map(parse, entries[:-1]), [stored]), changes)
-    changes = with_noise_marked(changes, noisy)
+    # A snapshot reads everything. Its failure lists the differences itself, and offers to ignore the noise.
+    read = AssertedPlaces([replace(record, assertions=[a for a in record.assertions if a.kind != "snapshot"])])
+    changes = with_noise_marked(changes, noisy, read)
+    changes = [
+        *grouped(found for found in changes if not found.is_noise),
+        *(found for found in changes if found.is_noise),
+    ]
     if masks_late and (shown := fit_to_show(_with_body(stored, [[d.path, d.before] for d in changes])).response):
         masked = zip(changes, shown.body, strict=True)
-        changes = [d._replace(path=path, before=old, keys=()) for d, (path, old) in masked]
+        changes = [d._replace(path=path, before=old, keys=(), replacement=()) for d, (path, old) in masked]
     news, noise = ([found for found in changes if found.is_noise is wanted] for wanted in (False, True))
     return LastPass(last, entries[-1].started_at, news, noise)
 

@@ -4,12 +4,16 @@ import re
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
-from pytest_klaus.differences import Difference, can_be_learnt, differences, noisy_places, with_noise_marked
+from pytest_klaus.asserted_places import AssertedPlaces
+from pytest_klaus.differences import Difference, differences
+from pytest_klaus.garbage import collector_paused
+from pytest_klaus.grouping import grouped
 from pytest_klaus.history.baselines import RecentPasses
 from pytest_klaus.history.entries import Entry
 from pytest_klaus.history.moves import Moves
 from pytest_klaus.history.reader import Reader
-from pytest_klaus.identity import StepId, step_id
+from pytest_klaus.identity import StepId, step_fields, step_id
+from pytest_klaus.noise import can_be_learnt, noisy_places, with_noise_marked
 from pytest_klaus.values import as_text
 
 _Pair = tuple[Entry | None, Entry | None]
@@ -23,32 +27,83 @@ class StepComparison(NamedTuple):
     # Whether values changed before the step had passed often enough for noise to be told from news.
     is_learning: bool = False
     error: str = ""
+    # The run of its old side, if that is not the old run.
+    compared_with: str | None = None
+    # For a removed step: whether nothing of its flow ran in the new run.
+    was_not_run: bool = False
+
+    @property
+    def grouped(self) -> list[Difference]:
+        return grouped(self.differences)
 
 
 def compare_runs(
-    reader: Reader, a: list[Entry], b: list[Entry], *, ignored: re.Pattern[str] | None = None, show_noise: bool = False
+    reader: Reader,
+    a: list[Entry],
+    b: list[Entry],
+    *,
+    ignored: re.Pattern[str] | None = None,
+    show_noise: bool = False,
+    looks_further: bool = False,
 ) -> list[StepComparison]:
+    """With `looks_further`, a step that `a` lacks is compared with its own latest execution before `b`."""
     pairs = list(_pairs(reader, a, b))
+    earlier = _latest_before(reader, [new for old, new in pairs if new and not old], b) if looks_further else {}
+    pairs = [(old or earlier.get(id(new)), new) for old, new in pairs]
     firsts = [min(old, new, key=Entry.order) for old, new in pairs if old and new]
     until = {step_id(entry).in_flow(file=None): entry.started_at for entry in sorted(firsts, key=Entry.order)}
     passes = RecentPasses(reader, max(until.values()), until.get, bounded=False) if until else None
+    flows_run = {(entry.flow, entry.file) for pair in pairs if pair[1] for entry in pair if entry}
     steps = []
     for old, new in pairs:
-        if not (old and new and passes):
-            steps.append(StepComparison(step_id(old or new), "removed" if old else "added", []))
-            continue
-        record = new.record()
-        found = [d for d in differences(old.record(), record) if not (ignored and ignored.match(d.path))]
-        marked, is_learning = with_noise_marked(found, set()), False
-        if any(map(can_be_learnt, found)):
-            history = passes.of(step_id(min(old, new, key=Entry.order)))
-            marked = with_noise_marked(found, noisy_places(map(Entry.record, history), found))
-            is_learning = len(history) < 2
-        shown = [difference for difference in marked if show_noise or not difference.is_noise]
-        state: Literal["different", "same"] = "different" if shown else "same"
-        error = as_text(record.error or "")
-        steps.append(StepComparison(step_id(new), state, shown, len(marked) - len(shown), is_learning, error))
+        if old and new and passes:
+            step = _compared(old, new, passes, ignored, show_noise=show_noise)
+            steps.append(step._replace(compared_with=old.run_id) if id(new) in earlier else step)
+        elif old:
+            steps.append(StepComparison(step_id(old), "removed", [], was_not_run=(old.flow, old.file) not in flows_run))
+        else:
+            steps.append(StepComparison(step_id(new), "added", []))
     return steps
+
+
+@collector_paused()
+def _compared(
+    old: Entry, new: Entry, passes: RecentPasses, ignored: re.Pattern[str] | None, *, show_noise: bool
+) -> StepComparison:
+    records = old.record(), new.record()
+    found = [d for d in differences(*records) if not (ignored and ignored.match(d.path))]
+    noisy, is_learning = set[str](), False
+    if any(map(can_be_learnt, found)):
+        history = passes.of(step_id(min(old, new, key=Entry.order)))
+        noisy, is_learning = noisy_places(map(Entry.record, history), found), len(history) < 2
+    marked = with_noise_marked(found, noisy, AssertedPlaces(records))
+    shown = [difference for difference in marked if show_noise or not difference.is_noise]
+    state: Literal["different", "same"] = "different" if shown else "same"
+    error = as_text(records[1].error or "")
+    return StepComparison(step_id(new), state, shown, len(marked) - len(shown), is_learning, error)
+
+
+def _latest_before(reader: Reader, steps: list[Entry], run: list[Entry]) -> dict[int, Entry]:
+    """By the `id` of each of `steps`, which are of `run`: its latest line in another run, if it has an earlier one."""
+    moves = Moves(reader.root)
+    for entry in run:
+        moves.see(entry.flow, entry.file, entry.started_at, entry.run_id)
+    until = {step_id(step).in_flow(file=None): step.started_at for step in steps}
+    names, newest = {(step.flow, step.step) for step in steps}, max(until.values(), default=None)
+    lines: dict[object, Entry] = {}
+    found: dict[int, Entry] = {}
+    for file in (file for file in reader.files if newest and file.earliest <= newest):
+        if len(found) == len(steps) and all(entry.started_at > file.latest for entry in found.values()):
+            break
+        for entry in reader.entries(file):
+            moves.see(entry.flow, entry.file, entry.started_at, entry.run_id)
+            if (entry.flow, entry.step) in names and entry.run_id != run[0].run_id:
+                last, moment = lines.get(step_fields(entry)), until.get(step_id(entry).in_flow(file=None))
+                if moment and entry.started_at <= moment and (last is None or last.order() < entry.order()):
+                    lines[step_fields(entry)] = entry
+        latest = {moves.present(step_id(entry)): entry for entry in sorted(lines.values(), key=Entry.order)}
+        found = {id(step): line for step in steps if (line := latest.get(moves.present(step_id(step))))}
+    return found
 
 
 def _pairs(reader: Reader, a: list[Entry], b: list[Entry]) -> Iterator[_Pair]:

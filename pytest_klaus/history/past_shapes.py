@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
+from pytest_klaus.garbage import collector_paused
 from pytest_klaus.history.entries import Entry
 from pytest_klaus.history.moves import Moves
 from pytest_klaus.history.reach import MAX_BYTES, MAX_DAYS, MAX_PARSED_BYTES, MIN_PARSED, PASSES
@@ -79,8 +80,11 @@ class PastShapes:
         All that a step answered in one run makes one shape, as with the passes of a loop that are taken together.
         """
         flow = step.flow
-        key = _Key(flow.name, flow.iteration, flow.param, flow.env, step.step, step.loop)
+        fields = flow.name, flow.iteration, flow.param, flow.env, step.step, step.loop
         with self._lock:
+            if shape_hash and self._is_as_last_seen(fields, flow.file, shape_hash):
+                return None
+            key = _Key(*fields)
             try:
                 last = self._passes(key, flow.file, request_hash, 1)
                 if last and shape_hash and last[0][0].shape_hash == shape_hash:
@@ -89,6 +93,12 @@ class PastShapes:
             except Exception:
                 # Whatever state history is in, it cannot change a run.
                 return []
+
+    def _is_as_last_seen(self, key: tuple[Any, ...], file: str | None, shape_hash: str) -> bool:
+        """A shortcut for the usual case."""
+        runs = self._steps.get(key, {}).get(file)
+        last = next(iter(runs.values()))[0] if runs else None
+        return last is not None and last.shape_hash == shape_hash and last.status == "passed"
 
     def _passes(self, key: _Key, file: str | None, request_hash: str, count: int) -> list[list[Entry]]:
         """The lines of each of the last `count` runs in which it passed."""
@@ -127,6 +137,7 @@ class PastShapes:
         same = (runs for old, runs in by_file.items() if file in (old, self._moves.present_file(key.flow, old)))
         return sorted((lines for runs in same for lines in runs.values()), key=lambda lines: lines[0].order())[::-1]
 
+    @collector_paused()
     def _read_on(self) -> bool:
         if (entries := next(self._windows, None)) is None:
             return False

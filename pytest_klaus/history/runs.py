@@ -25,6 +25,7 @@ Summarize = Callable[[Reader, DayFile], Runs]
 LONGEST_GAP = timedelta(days=7)
 
 _POSITIONS = {"latest": 0, "previous": 1}
+_GIT = "git:"
 
 
 def summarize(entries: Iterable[Entry]) -> Runs:
@@ -84,8 +85,10 @@ def newest_runs(reader: Reader, summarize_file: Summarize = _summarize_file) -> 
                 pending[run_id] = pending[run_id].joined(run) if run_id in pending else run
 
 
-def find_run(reader: Reader, name: str, summarize_file: Summarize = _summarize_file) -> StoredRun:
-    """Raises UsageError."""
+def find_run(
+    reader: Reader, name: str, summarize_file: Summarize = _summarize_file, *, other: Run | None = None
+) -> StoredRun:
+    """`other` is the run that it is to be compared with, if any. Raises UsageError."""
     if not reader.all_files:
         raise UsageError(reader.absence())
     if name in _POSITIONS:
@@ -98,6 +101,10 @@ def find_run(reader: Reader, name: str, summarize_file: Summarize = _summarize_f
         from pytest_klaus.run_ids import run_id_for
 
         found = _runs_starting_with(reader, run_id_for(name))
+    # A run that was given such a text as its id comes first.
+    if not found and is_described(name):
+        name = _described_run(reader, name, summarize_file, other).run_id
+        found = _runs_starting_with(reader, name)
     if not found:
         raise UsageError(f'there is no run "{name}"; klaus history runs lists them')
     if len(found) > 1 and name not in found:
@@ -106,6 +113,27 @@ def find_run(reader: Reader, name: str, summarize_file: Summarize = _summarize_f
     logged, entries = found.get(name) or found.popitem()[1]
     entries.sort(key=Entry.order)
     return StoredRun(reduce(Run.joined, [*summarize(entries).values(), *logged]), entries)
+
+
+def is_described(name: str) -> bool:
+    """Whether the run that it means may depend on the run that it is compared with."""
+    return name == "passed" or name.startswith(_GIT)
+
+
+def _described_run(reader: Reader, name: str, summarize_file: Summarize, other: Run | None) -> Run:
+    runs = newest_runs(reader, summarize_file)
+    if name == "passed":
+        for run in runs:
+            if run.status == "passed" and (other is None or run_order(run) < run_order(other)):
+                return run
+        raise UsageError(f"no run before {other.run_id[:8]} has passed" if other else "no run has passed")
+    from pytest_klaus.history.commits import commit_of
+
+    commit = commit_of(name.removeprefix(_GIT), reader.root.parent)
+    at_commit = list(islice((run for run in runs if run.git and run.git.commit.startswith(commit)), 2 if other else 1))
+    if not at_commit:
+        raise UsageError(f"no run was at {name} ({commit[:7]}); klaus history runs lists their commits")
+    return at_commit[-1] if other and at_commit[0].run_id == other.run_id else at_commit[0]
 
 
 def _runs_starting_with(reader: Reader, prefix: str) -> dict[str, tuple[list[Run], list[Entry]]]:

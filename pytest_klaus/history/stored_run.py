@@ -90,6 +90,12 @@ class StoredRun:
         earlier = {id(entry) for flow in self.flows if flow.execution.is_replaced for entry in flow.steps}
         return [entry for entry in self.entries if id(entry) not in earlier]
 
+    @property
+    def why_no_steps(self) -> str:
+        remarks = (f'"{flow.title}": {flow.remark}' for flow in self.flows if flow.remark)
+        causes = [*(problem.message for problem in self.run.problems), *remarks]
+        return causes[0].partition("\n")[0][:300] if causes else f"its status is {self.run.status}"
+
     def select(self, flow: str | None, step: str | None) -> list[Entry]:
         """Raises UsageError for a name that the run does not have."""
         of_flow = [entry for entry in self.entries if flow in (None, entry.flow)]

@@ -2,7 +2,7 @@
 
 import os
 import re
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from pytest_klaus.differences import Difference
 from pytest_klaus.records import MASK
@@ -16,12 +16,17 @@ STILL_LEARNING = "Ids and timestamps are told from real changes once a step has 
 
 _VALUE_WIDTH = 70
 _CHANGES_IN_A_FAILURE = 5
+_ORDER_SHOWN = 20
 _HASH_PATH = re.compile(r"(?:response\.(?:body|text)|events\[\d+\]\.data)Sha256")
-_RANKS = {"type": 0, "removed": 0, "changed": 1, "added": 2}
+_RANKS = {"type": 0, "removed": 0, "changed": 1, "reordered": 1, "added": 2}
 
 
 def change_text(difference: Difference) -> str:
     path, kind, before, after = difference[:4]
+    if difference.places > 1:
+        return f"{clipped(path, 120)}: {_group_words(difference)}"
+    if kind == "reordered":
+        return f"{clipped(path, 120)}: reordered{_orders(before, after)}"
     if kind == "changed" and _HASH_PATH.fullmatch(path) and isinstance(before, str) and isinstance(after, str):
         hashes = f"{clipped(before[:8], 8)} -> {clipped(after[:8], 8)}"
         return f"{path.removesuffix('Sha256')}: changed, but history keeps only its start (sha256 {hashes})"
@@ -37,6 +42,23 @@ def change_text(difference: Difference) -> str:
     return f"{clipped(path, 120)}: {words}"
 
 
+def _group_words(group: Difference) -> str:
+    items = f"({counted(group.places, 'item')})"
+    if group.types:
+        return f"{' to '.join(group.types)} {items}"
+    if group.kind != "changed":
+        return f"{group.kind} {items}"
+    values = " -> ".join(shown_value(v, _VALUE_WIDTH) for v in from_first_difference(group.before, group.after))
+    return f"changed {items}, such as {values}" if group.varies else f"{values} {items}"
+
+
+def _orders(before: Any, after: Any) -> str:
+    """Short lists of ids or plain values are worth showing."""
+    orders = [shown_value(order, 2 * _VALUE_WIDTH) for order in (before[:_ORDER_SHOWN], after[:_ORDER_SHOWN])]
+    is_short = max(len(before), len(after)) < _ORDER_SHOWN and max(map(len, orders)) <= _VALUE_WIDTH
+    return f", {orders[0]} -> {orders[1]}" if is_short else f" ({counted(len(after), 'item')})"
+
+
 def _types(difference: Difference) -> str:
     return " ({} to {})".format(*difference.types) if difference.types else ""
 
@@ -46,7 +68,10 @@ def _change_text_for_logs(difference: Difference) -> str:
     before, after = difference.before, difference.after
     if before is ABSENT or after is ABSENT or as_text(after).count(MASK) <= as_text(before).count(MASK):
         return change_text(difference)
-    return f"{clipped(difference.path, 120)}: changed to {shown_value(after, _VALUE_WIDTH)}{_types(difference)}"
+    if difference.kind == "reordered":
+        return f"{clipped(difference.path, 120)}: reordered"
+    items = f" ({counted(difference.places, 'item')})" if difference.places > 1 else ""
+    return f"{clipped(difference.path, 120)}: changed to {shown_value(after, _VALUE_WIDTH)}{_types(difference)}{items}"
 
 
 def from_first_difference(before: object, after: object) -> tuple[object, object]:

@@ -39,6 +39,7 @@ def comparison_json(step: "StepComparison") -> JsonObject:
     flow = step.id.flow
     fields = {"flow": flow.name, "step": step.id.step}
     fields |= _given(file=flow.file, iteration=flow.iteration, param=flow.param, loop=step.id.loop)
+    fields |= _given(comparedWith=step.compared_with)
     differences = [*map(_difference_json, step.differences)]
     return fields | {"state": step.state, "differences": differences, "hidden": step.hidden}
 

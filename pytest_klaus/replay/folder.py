@@ -9,7 +9,6 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from pytest_klaus.differences import is_noisy_header
 from pytest_klaus.engine.generated import without_pieces
 from pytest_klaus.engine.secrets import Secrets
 from pytest_klaus.engine.sharing import without_credentials
@@ -21,6 +20,7 @@ from pytest_klaus.history.stored_run import StoredRun
 from pytest_klaus.history.writer import write_step
 from pytest_klaus.identity import FlowId
 from pytest_klaus.masked_values import types_in_doubt
+from pytest_klaus.noise import is_noisy_header
 from pytest_klaus.records import StepRecord
 from pytest_klaus.replay.recordings import RecordedRun, Recording, lasting_run_id
 from pytest_klaus.runs import Run

@@ -1,7 +1,17 @@
+import re
+import subprocess
 from datetime import UTC, datetime, timedelta
 
+import msgspec
+import pytest
+
+from pytest_klaus.asserted_places import AssertedPlaces
+from pytest_klaus.differences import differences
+from pytest_klaus.noise import with_noise_marked
+from pytest_klaus.records import StepRecord
 from tests.support.project import get
 from tests.support.stored import line, run_id, store
+from tests.support.ui import running_ui
 
 
 def changes(result):
@@ -106,3 +116,114 @@ def test_what_is_hidden_as_noise_is_offered_for_a_snapshot_to_ignore(project):
     project.flow("orders", get("/document", "read", check={"snapshot": True}))
     project.pytest().expect(0)
     assert 'ignore: ["$.id"]' in project.pytest().expect(1).out
+
+
+def test_a_step_that_the_previous_run_lacks_is_compared_with_its_own_last_execution(project):
+    issues = [line(run, flow="issues", body=[{"id": n, "due": run} for n in range(10)]) for run in (1, 2)]
+    latest = [line(4, flow="issues", body=[{"id": n} for n in range(10)]), line(4, "new", flow="issues")]
+    elsewhere = line(2, "new", flow="issues", env="other")
+    store(project, [*issues, elsewhere, *(line(3, step) for step in "abc"), *latest])
+    steps = project.klaus("diff").expect(4).json["steps"]
+    assert [(step["state"], step.get("comparedWith")) for step in steps] == [
+        ("different", run_id(2)),
+        ("added", None),
+        *[("removed", None)] * 3,
+    ]
+    assert len(steps[0]["differences"]) == 10
+    text = project.klaus("diff", "--text").out
+    assert "issues > read  since 00000002\n  response.body[*].due: removed (10 items)\n" in text
+    assert "not run this time: 3 steps of 1 flow (orders)" in text and "orders >" not in text
+    assert project.klaus("diff", "previous").expect(4).json["steps"][0]["state"] == "added"
+    with running_ui(project) as ui:
+        page = ui.get(f"/compare?a={run_id(2)}&b={run_id(4)}").text
+    assert page.count(".due</code>") == 1 and "(10 items)" in page
+
+
+def test_a_latest_run_without_steps_is_no_success(project):
+    project.flow("a", get("/echo"))
+    project.pytest().expect(0)
+    project.write(
+        "conftest.py", "import pytest\n@pytest.fixture(autouse=True)\ndef _():\n    pytest.skip('no database')"
+    )
+    for code in (4, 1):
+        project.pytest().expect(0)
+        assert re.search('has no steps: "a": .*no database', project.klaus("diff").expect(code).err)
+
+
+def test_passed_is_the_latest_run_that_passed_before_the_other(project):
+    store(
+        project,
+        [line(run, status=status) for run, status in enumerate(["failed", "passed", "passed", "failed", "passed"], 1)],
+    )
+
+    def ends(*names):
+        result = project.klaus("diff", *names).json
+        return [int(result[side][:8], 16) for side in "ab"]
+
+    assert [ends("passed"), ends("passed", run_id(3)), ends("latest", "passed")] == [[3, 5], [2, 3], [5, 3]]
+    assert "no run before 00000002 has passed" in project.klaus("diff", "passed", run_id(2)).expect(1).err
+    assert project.klaus("history", "show", "passed").json[0]["runId"] == run_id(5)
+
+
+def test_a_run_by_its_commit(project):
+    def git(*words):
+        identity = ["-c", "user.name=test", "-c", "user.email=test@example.test", "-c", "commit.gpgsign=false"]
+        return subprocess.check_output(["git", *identity, *words], cwd=project.folder, text=True).strip()
+
+    git("init", "-q")
+    commits = [git("commit", "-qm", "a", "--allow-empty") or git("rev-parse", "HEAD") for _ in range(3)]
+    at = [commits[1], commits[1], "abcdef" * 6, commits[2], commits[2]]
+    store(project, [line(run, git={"commit": commit}) for run, commit in enumerate(at, 1)])
+    for name, run in (("git:HEAD~1", 2), ("git:HEAD", 4), ("git:abcdefa", 3)):
+        assert project.klaus("diff", name).expect(0).json["a"] == run_id(run)
+    assert "no run was at git:HEAD~2" in project.klaus("diff", "git:HEAD~2").expect(1).err
+    assert 'git knows no commit "--all"' in project.klaus("diff", "git:--all").expect(1).err
+
+
+def test_what_a_failed_assertion_read_is_no_noise(project):
+    project.api.documents["/document"] = lambda number: {"stock": 4 - number, "at": number}
+    project.flow("a", get("/document", "read", check={"body": [{"path": "$.stock", "gt": 0}]}))
+    out = [project.pytest().out for _ in range(4)][-1]
+    assert "response.body.stock: 1 -> 0\n" in out and "body.at" not in out
+    assert changes(project.klaus("diff")) == {"status": "changed", "response.body.stock": "changed"}
+
+
+@pytest.mark.parametrize(
+    "check, read",
+    [
+        ({"body": [{"path": "items.0.n", "equals": 0}]}, ["items[0].n"]),
+        ({"body": [{"path": "$['odd: key']", "equals": 0}]}, ['["odd: key"]']),
+        ({"body": [{"path": "$..n", "equals": []}]}, ["items[0].n", "items[1].n"]),
+        ({"body": [{"path": "$.items[?@.n < 0].id", "length": 1}]}, ["items[0].n", "items[1].n"]),
+        ({"body": [{"path": "$.items", "length": 0}]}, []),
+        ({"bodySchema": {"required": ["x"], "properties": {"at": {"maximum": 0}}}}, ["at"]),
+        ({"that": ["{{ response.body.items[1].n < 0 }}"]}, ["items[1].n"]),
+        ({"that": ["{{ moment < 0 }}"]}, ["at"]),
+    ],
+    ids=str,
+)
+def test_the_places_that_each_sort_of_assertion_reads(flows, check, read):
+    def body(number):
+        return {"at": number, "odd: key": 100 + number, "items": [{"id": n, "n": 200 + number} for n in (7, 8)]}
+
+    flows.api.documents["/document"] = body
+    flows.flow("a", get("/document", "read", check=check, capture={"moment": "$.at"}))
+    flows.run(), flows.run()
+    before, after = (msgspec.convert(found, StepRecord) for found in flows.lines())
+    found = differences(before, after)
+    marked = with_noise_marked(found, {change.path for change in found}, AssertedPlaces([after]))
+    assert [d.path.removeprefix("response.body").removeprefix(".") for d in marked if not d.is_noise] == read
+
+
+def test_a_noisy_value_that_leaves_its_format_or_becomes_empty_is_news(project):
+    def body(run):
+        return {"ref": run_id(run), "at": f"2026-03-0{run}", "token": f"t{run}", "other": run_id(run)}
+
+    store(
+        project,
+        [
+            *(line(run, body=body(run)) for run in range(1, 5)),
+            line(5, body=body(5) | {"ref": "5", "at": "2026-03-05T10:00Z", "token": ""}),
+        ],
+    )
+    assert list(changes(project.klaus("diff"))) == [f"response.body.{name}" for name in ("ref", "at", "token")]

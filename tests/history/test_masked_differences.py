@@ -7,9 +7,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pytest_klaus.differences import differences, noisy_places
+from pytest_klaus.differences import differences
 from pytest_klaus.engine.masking import mask_record
 from pytest_klaus.engine.secrets import Secrets
+from pytest_klaus.noise import noisy_places
 from pytest_klaus.records import StepRecord
 from tests.support.project import get
 from tests.support.stored import line, store

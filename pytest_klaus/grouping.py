@@ -1,0 +1,51 @@
+"""Makes one difference of the same change in many items, for showing it."""
+
+import re
+from collections.abc import Iterable
+from functools import lru_cache
+
+from pytest_klaus.differences import Difference
+from pytest_klaus.text_formats import is_id
+from pytest_klaus.values import json_equal
+
+_STEP = re.compile(r'\[\d+\]|\["(?:[^"\\]|\\.)*+"\]|\.[^.\[]++')
+# Where the values are the news, a few are worth a line each.
+_MAX_LISTED = 3
+
+
+def grouped(differences: Iterable[Difference]) -> list[Difference]:
+    """A group has `*` in its path for what its places differ in, their number as `places`, and the first's values."""
+    groups: dict[tuple[str, str, object, bool], list[Difference]] = {}
+    for found in differences:
+        is_header = found.path.startswith("response.headers")
+        place = found.path if is_header else _STEP.sub(lambda step: _general(step[0]), found.path)
+        groups.setdefault((place, found.kind, found.types, found.is_noise), []).append(found)
+    shown: list[Difference] = []
+    for (place, *_), group in groups.items():
+        first = group[0]
+        varies = not all(_has_same_values(first, other) for other in group[1:])
+        tells_values = first.kind == "changed" or place.endswith(("[*]", ".*"))
+        if len(group) == 1 or (varies and tells_values and first.kind != "type" and len(group) <= _MAX_LISTED):
+            shown += group
+        else:
+            shown.append(first._replace(path=_common_path(group), places=len(group), varies=varies))
+    return shown
+
+
+@lru_cache(maxsize=1024)
+def _general(step: str) -> str:
+    if step[0] == "[" and step[1] != '"':
+        return "[*]"
+    return ".*" if is_id(step[1:] if step[0] == "." else step[2:-2]) else step
+
+
+def _has_same_values(one: Difference, other: Difference) -> bool:
+    return json_equal(one.before, other.before) and json_equal(one.after, other.after)
+
+
+def _common_path(group: list[Difference]) -> str:
+    """An index that all have, such as that of the order whose lines changed, stays."""
+    path = group[0].path
+    columns = zip(*(_STEP.findall(found.path) for found in group), strict=True)
+    steps = (column[0] if len(set(column)) == 1 else _general(column[0]) for column in columns)
+    return _STEP.sub(lambda _: next(steps), path)
