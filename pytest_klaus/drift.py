@@ -79,7 +79,12 @@ def _at(path: str, now: Shape, past: list[Shape], *, is_mixed: bool = False) -> 
         yield from _of_text(path, now, past)
     if "object" in now.types and "object" in past[0].types:
         yield from _of_members(path, now, [shape for shape in past if "object" in shape.types], is_mixed=is_mixed)
-    if now.items:
+    # Values of one type in a list are its items, but those of several types are the cells of a row.
+    if now.cells and len(now.cells) == len(past[0].cells) and past[0].items and len(_types(past[0].items)) > 1:
+        rows = [shape.cells for shape in past if len(shape.cells) == len(now.cells)]
+        for index, cell in enumerate(now.cells):
+            yield from _at(f"{path}[{index}]", cell, [row[index] for row in rows], is_mixed=is_mixed)
+    elif now.items:
         yield from _at(f"{path}[*]", now.items, [shape.items for shape in past if shape.items], is_mixed=is_mixed)
 
 

@@ -58,6 +58,8 @@ class Shape(Struct, omit_defaults=True, rename="camel", frozen=True, gc=False):
     items: "Shape | None" = None
     # For items that say what they are, as with "type": "refund": what they say.
     labels: tuple[str, ...] = ()
+    # For items that are lists of plain values, all of one length: the shape at each index.
+    cells: "tuple[Shape, ...]" = ()
 
 
 class AnswerShape(Struct, omit_defaults=True, frozen=True, gc=False):
@@ -148,7 +150,8 @@ def _shape(values: Sequence[Any], depth: int, *, are_items: bool = False) -> Sha
     kinds = set(map(type, values))
     if kinds == {list}:
         inner = list(chain.from_iterable(values))
-        return Shape(("array",), items=_shape(inner, depth + 1, are_items=True) if inner else None)
+        items = _shape(inner, depth + 1, are_items=True) if inner else None
+        return Shape(("array",), items=items, cells=_cells(values, items) if are_items and items else ())
 
     if kinds == {str} and MASKED not in (found := set(map(format_of, set(values)))):
         return Shape(("string",), tuple(sorted(found)))
@@ -181,6 +184,13 @@ def _of_any(values: Sequence[Any], kinds: set[type], depth: int, *, are_items: b
     if list in kinds and (inner := list(chain.from_iterable(only(list)))):
         items = _shape(inner, depth + 1, are_items=True)
     return Shape(tuple(sorted(types)), tuple(sorted(formats)), False, members or None, by_id, items, labels)
+
+
+def _cells(rows: Sequence[list[Any]], items: Shape) -> tuple[Shape, ...]:
+    is_table = len(set(map(len, rows))) == 1 and 1 < len(rows[0]) <= _MAX_MEMBERS
+    if not is_table or "array" in items.types or "object" in items.types:
+        return ()
+    return tuple(_shape(column, 0) for column in zip(*rows, strict=True))
 
 
 def _of_scalar(value: Any) -> Shape | None:
@@ -242,6 +252,7 @@ def _merged(candidates: Sequence[Shape | None]) -> Shape | None:
     shapes = [shape for shape in candidates if shape is not None]
     if len(shapes) < 2:
         return shapes[0] if shapes else None
+    rows = [shape.cells for shape in shapes]
     objects = [shape.members or {} for shape in shapes if "object" in shape.types]
     members = {
         name: member if all(name in other for other in objects) else replace(member, optional=True)
@@ -255,6 +266,9 @@ def _merged(candidates: Sequence[Shape | None]) -> Shape | None:
         _merged([shape.by_id for shape in shapes]),
         _merged([shape.items for shape in shapes]),
         _first_sorted({label for shape in shapes for label in shape.labels}),
+        tuple(_merged(column) or _UNKNOWN for column in zip(*rows, strict=True))
+        if len(set(map(len, rows))) == 1
+        else (),
     )
 
 

@@ -142,6 +142,7 @@ def _plugin_arguments(
 
 
 def _conclude(watcher: "Watcher", code: int, reports: dict[str, Path], as_json: bool) -> int:
+    from pytest_klaus.render.drift_view import unchecked_notes
     from pytest_klaus.render.reports import run_json
     from pytest_klaus.render.run_view import failure_parts
 
@@ -159,7 +160,7 @@ def _conclude(watcher: "Watcher", code: int, reports: dict[str, Path], as_json: 
     watcher.print_steps()
     if as_json:
         print_json(run_json(outcome))
-        for note in reporter.notes:
+        for note in [*reporter.notes, *unchecked_notes(outcome.run)]:
             say(note)
     elif outcome.flows or not watcher.collection_errors:
         print_text([*watcher.unshown_lines(), *failure_parts(outcome), "", *reporter.summary_lines()])

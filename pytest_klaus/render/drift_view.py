@@ -47,9 +47,12 @@ def drift_summary(run: Run) -> list[str]:
         texts.append(
             "drift fails until the API is mended, or one run with --klaus-drift=warn (--drift warn) accepts it"
         )
-    if uncompared := sum(flow.record.uncompared for flow in run.flows if flow.record):
-        texts.append(f"drift was not checked for {counted(uncompared, 'step')}: history has nothing to compare with")
-    return texts
+    return texts + unchecked_notes(run)
+
+
+def unchecked_notes(run: Run) -> list[str]:
+    count = sum(flow.record.uncompared for flow in run.flows if flow.record)
+    return [f"drift was not checked for {counted(count, 'step')}: history has nothing to compare with"] if count else []
 
 
 def drift_json(drift: Iterable[tuple[FlowId, Drift]]) -> list[JsonObject]:

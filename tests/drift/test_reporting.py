@@ -59,6 +59,7 @@ def test_fail_stays_red_until_a_run_with_warn_accepts_it(changed):
 
 def test_fail_says_when_it_has_nothing_to_compare_with(project):
     project.flow("a", get("/echo"))
+    assert "drift was not checked" in project.run("--drift=fail", "--no-history").expect(0).err
     assert "klaus: drift was not checked for 1 step:" in project.pytest("--klaus-drift=fail").expect(0).out
 
 

@@ -22,6 +22,7 @@ QUIET = {
     "precision and zone": [["2026-03-01T10:00:00Z"], ["2026-03-01T10:00:00.123+01:00"]],
     "items of other sorts": [[PUSH], [ISSUE], [PUSH], [PUSH, ISSUE]],
     "a cell that was null": [[[1, None]], [[1, "a"]]],
+    "short lists of one type": [[["a", "2026-03-01"]], [["2026-03-01", "a"]]],
     "numbered keys": [{"user1": 1, "user2": 2}, {"user2": 2}],
     "an entry under its own name": [{"tea": {"slug": "tea"}}, {"milk": {"slug": "milk"}}],
     "a map that grows large": [{"a" * n: 1 for n in range(1, size)} for size in (150, 250, 150)],
@@ -38,6 +39,7 @@ def test_no_drift(drifting, name):
     [
         ([{"a": 1}, {"a": None}, {"a": "1"}], ["body.a: number to string"]),
         ([[{"a": 1, "b": 1}], [], [{"a": 1}]], ["body[*].b: removed"]),
+        ([[[1, "a", 2]], [[1, "a", "2"], [2, "b", "3"]]], ["body[*][2]: number to string"]),
         ([{"a": 1}, {"a": True}], ["body.a: number to boolean"]),
         ([{"a": None, "b": 1}, {"b": 1}], ["body.a: removed"]),
         ([{"data": {"a": 1, "b": 1}}, {"result": {"a": 1, "b": 1}}], ["body.data: removed"]),
