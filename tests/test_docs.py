@@ -6,6 +6,7 @@ import re
 import shlex
 import shutil
 import subprocess
+import time
 
 import click
 import jsonschema
@@ -148,6 +149,8 @@ def test_the_investigation(shop):
     old, new = (line[1:] for line in blocks("diff", INVESTIGATION)[0].splitlines())
     shop.write("example_flows/shop.py", shop.read("example_flows/shop.py").replace(old, new))
     commit()
+    # The page counts the date header as noise, and that changes only once a second.
+    time.sleep(1)
     for block in after:
         replay(shop, block)
 
