@@ -76,6 +76,6 @@ def _in_words(change: Difference) -> str:
         return f"{change.path}: added {brief(change.after)}"
     if change.after is ABSENT:
         return f"{change.path}: removed, was {brief(change.before)}"
-    if str(change.kind) == "reordered":
+    if change.kind == "reordered":
         return f'{change.path}: the same items in another order; if that may change, list it under "unordered"'
     return f"{change.path}: {brief(change.before)} -> {brief(change.after)}"

@@ -21,7 +21,7 @@ def snapshot_advice(record: StepRecord, last_pass: "LastPass | None") -> list[st
     if not any(path.startswith(("$", "status", "headers")) for path in differing):
         return []
     lines = ["", "  if the change is right, accept it with --klaus-update-snapshots (klaus run -u)"]
-    noisy = (_any_item(found.path) for found in (getattr(last_pass, "noise", ()) if last_pass else ()))
+    noisy = (_any_item(found.path) for found in (last_pass.noise if last_pass else ()))
     if paths := [path for path in dict.fromkeys(noisy) if path in differing and path.startswith("$") and path != "$"]:
         lines.append("  history has seen these change from run to run; to leave them out, add to the snapshot:")
     elif paths := [_any_item(found[1]) for result in failures if (found := _of_a_new_time_or_id(result.message or ""))]:

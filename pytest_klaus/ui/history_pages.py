@@ -93,8 +93,9 @@ class HistoryPages:
         b = find_run(reader, request.args.get("b") or "latest", self._summaries)
         if not (name := request.args.get("a")):
             name = (self._run_before(reader, b.run) or next(r for r in choices if r.run_id != b.run.run_id)).run_id
-        a = find_run(reader, name, self._summaries)
-        steps = compare_runs(reader, a.last_tries, b.last_tries, show_noise=show_noise)
+        a = find_run(reader, name, self._summaries, other=b.run)
+        looks_further = not request.args.get("a")
+        steps = compare_runs(reader, a.last_tries, b.last_tries, show_noise=show_noise, looks_further=looks_further)
         shown = {"steps": steps, "titles": distinct_titles(step.id.flow for step in steps), "show_noise": show_noise}
         return render("compare.html", a=a.run, b=b.run, choices=choices, reader=reader, **shown)
 

@@ -197,3 +197,15 @@ def test_a_new_time_is_offered_as_an_ignore_line_at_once(project):
     project.flow("a", snap())
     project.pytest().expect(0)
     assert 'ignore: ["$.at"]\n' in project.pytest().expect(1).out
+
+
+def test_known_noise_is_offered_as_an_ignore_line_that_can_be_pasted(project):
+    serve(project, lambda n: {"id": n, "items": [{"at": n, "n": 1}, {"at": n, "n": 2}]})
+    project.flow("a", get("/document", "read"))
+    project.pytest(), project.pytest()
+    project.flow("a", snap())
+    project.pytest().expect(0)
+    ignore = json.loads(re.search(r"ignore: (\[.*\])", project.pytest().expect(1).out)[1])
+    assert ignore == ["$.id", "$.items[*].at"]
+    project.flow("a", snap(block={"ignore": ignore}))
+    project.pytest().expect(0)
