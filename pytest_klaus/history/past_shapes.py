@@ -19,7 +19,7 @@ from pytest_klaus.history.moves import Moves
 from pytest_klaus.history.reach import MAX_BYTES, MAX_DAYS, MAX_PARSED_BYTES, MIN_PARSED, PASSES
 from pytest_klaus.history.reader import Reader
 from pytest_klaus.history.store import DayFile
-from pytest_klaus.identity import ALL_PASSES, StepId, without_passes
+from pytest_klaus.identity import ALL_PASSES, StepId, step_fields, without_passes
 from pytest_klaus.shapes import AnswerShape, answer_shape, merged
 from pytest_klaus.values import parse_json
 
@@ -72,6 +72,7 @@ class PastShapes:
         self._windows = self._read_backwards()
         self._steps: dict[tuple[Any, ...], dict[str | None, _Runs]] = {}
         self._shapes: dict[str, AnswerShape] = {}
+        self._complete: set[tuple[Any, ...]] = set()
         self._lock = threading.Lock()
 
     def __call__(self, step: StepId, request_hash: str, shape_hash: str | None) -> list[AnswerShape] | None:
@@ -142,10 +143,11 @@ class PastShapes:
         if (entries := next(self._windows, None)) is None:
             return False
         entries = [entry for entry in entries if entry.run_id != self._run_id and entry.started_at <= self._now]
-        entries.sort(key=Entry.order, reverse=True)
-        for entry in {(entry.flow, entry.file, entry.run_id): entry for entry in entries}.values():
+        for entry in {(entry.flow, entry.file, entry.run_id): entry for entry in reversed(entries)}.values():
             self._moves.see(entry.flow, entry.file, entry.started_at, entry.run_id)
-        for entry in entries:
+        # Looking for a new step means reading everything, mostly lines of steps that have passes enough.
+        entries = [entry for entry in entries if entry.loop or step_fields(entry) not in self._complete]
+        for entry in sorted(entries, key=Entry.order, reverse=True):
             flow = entry.flow, entry.iteration, entry.param, entry.env
             if entry.status != "skipped":
                 self._keep((*flow, entry.step, entry.loop), entry)
@@ -159,6 +161,8 @@ class PastShapes:
             runs[entry.run_id].append(entry)
         elif len(runs) <= PASSES or sum(lines[0].status == "passed" for lines in runs.values()) <= 2 * PASSES:
             runs[entry.run_id] = [entry]
+        elif not entry.loop:
+            self._complete.add(step_fields(entry))
 
     def _read_backwards(self) -> Iterator[list[Entry]]:
         bytes_left = MAX_BYTES
