@@ -22,7 +22,7 @@ from pytest_klaus.history.store import FOLDER
 from pytest_klaus.identity import flow_id
 from pytest_klaus.outcomes import FlowOutcome
 from pytest_klaus.paths import from_os, shown_path
-from pytest_klaus.plugin import events, report_masking, subtests, verdicts
+from pytest_klaus.plugin import events, fixture_failures, report_masking, subtests, verdicts
 from pytest_klaus.plugin.apps import AppFixtures
 from pytest_klaus.plugin.flow_test import FLOW_TEST, FlowTest, flow_tests, whole_files
 from pytest_klaus.plugin.keys import Keys
@@ -30,12 +30,12 @@ from pytest_klaus.plugin.markers import tag_marker
 from pytest_klaus.plugin.near_misses import NEAR_MISSES, near_miss_lines
 from pytest_klaus.plugin.options import is_only_looking
 from pytest_klaus.plugin.run_command import RunCommand
+from pytest_klaus.plugin.shared_outcomes import SharedOutcomes
 from pytest_klaus.plugin.signals import Signals, cause_of
 from pytest_klaus.plugin.step_reports import StepReports
 from pytest_klaus.plugin.wording import Wording
 from pytest_klaus.plugin.workers import listener_for
 from pytest_klaus.records import StepRecord
-from pytest_klaus.render.failure import needed_flow_text
 from pytest_klaus.render.problems import SAID_ABOVE, location, problem_line, problems_text
 from pytest_klaus.render.summary import ran_alone_line
 from pytest_klaus.render.text import clipped
@@ -82,8 +82,7 @@ class FlowSession:
         self._jobs: Jobs | None = None
         self._not_loaded: dict[Path, str] = {}
         self._explained: set[Problem] = set()
-        self._selected: set[Case] = set()
-        self._shared: dict[Execution, FlowOutcome] = {}
+        self._outcomes = SharedOutcomes(self._engine, self._wording, self.warn)
         # The test whose turn it is, and its outcome with pytest's verdicts so far.
         self._current: tuple[FlowTest, FlowOutcome] | None = None
         self._folders_checked: set[Path] = set()
@@ -165,7 +164,7 @@ class FlowSession:
             if test := item.stash.get(FLOW_TEST, None):
                 test.position, test.key = position, self.keys.of(item.nodeid, test.case)
         cases = [test.case for _, test in tests]
-        self._selected = set(cases)
+        self._outcomes.selected = set(cases)
         selected = [SelectedFlow(t.key, t.case.flow.name, t.case.file, t.case.iteration) for _, t in tests]
         problems = [RunProblem(shown_path(path, self.folder), None, why) for path, why in self._not_loaded.items()]
         settings = [case.config.run for case in cases]
@@ -230,7 +229,7 @@ class FlowSession:
             result = self._engine.execute(test.case, fixtures, Stops(), self._param(test), variables, apps, caller)
         finally:
             del self._listeners[test.case]
-        outcome = self._take(result, test)
+        outcome = self._outcomes.take(result, test)
         # A test may catch the failure and call again, and must not be handed the same one.
         self._engine.forget_failures(test.case)
         return outcome, result.own.captures, self._interruption(result)
@@ -267,7 +266,7 @@ class FlowSession:
             result = self._engine.execute(test.case, fixtures, Stops(), self._param(test), apps=apps)
         if hosting := self.app_fixtures.hosting:
             test.app_traceback = hosting.traceback_of(result)
-        test.outcome = self._take(result, test)
+        test.outcome = self._outcomes.take(result, test)
         self._current = test, test.outcome
         return test.outcome, self._interruption(result)
 
@@ -299,34 +298,6 @@ class FlowSession:
         text, number = test.param
         masked = mask_text(text, self._secrets)
         return text if masked == text else f"{masked} ({number})"
-
-    def _take(self, result: Executions, test: FlowTest) -> FlowOutcome:
-        """The flow's own outcome. An execution that several tests share is worded and told once."""
-        for execution in result.needed:
-            if is_new := execution not in self._shared:
-                self._shared[execution] = self._outcome(execution, test)
-                test.needed.append(self._shared[execution])
-            if any(step.went_wrong for step in self._shared[execution].steps):
-                in_full = is_new and execution.case not in self._selected
-                test.causes.append(needed_flow_text(self._shared[execution], in_full=in_full))
-        for execution in (*result.needed, result.own):
-            for warning in execution.warnings:
-                self.warn(f"{execution.case.file}: {warning}")
-        needs = [self._shared[execution].record.execution for execution in result.needed]
-        if known := self._shared.get(result.own):
-            record = replace(known.record, key=test.key, needed=False, needs=needs, expected_to_fail=False)
-            return replace(known, record=record)
-        outcome = self._outcome(result.own, test)
-        outcome.record.needs = needs
-        if self._engine.is_needed(test.case):
-            self._shared[result.own] = outcome
-        return outcome
-
-    def _outcome(self, execution: Execution, test: FlowTest) -> FlowOutcome:
-        outcome = self._wording.outcome(execution, test)
-        if self._engine.openapi:
-            outcome.record.openapi = self._engine.openapi.coverage.get(execution)
-        return outcome
 
     def _end_turn(self) -> None:
         if self._current:
@@ -376,42 +347,13 @@ class FlowSession:
         elif (test := item.stash.get(FLOW_TEST, None)) and test.key and not isinstance(report, pytest.SubtestReport):
             outcome = self.begin(test)
             if not report.passed:
-                self._reword(report, call, item, test)
+                fixture_failures.reword(report, call, item, test, self._engine, self.folder)
                 record = verdicts.amended(outcome.record, report, has_run=test.outcome is not None)
                 self._current = test, replace(outcome, record=record)
             report_masking.mask_output(report, self._secrets)
             if call.when == "teardown":
                 self._end_turn()
         return report
-
-    def _reword(
-        self, report: pytest.TestReport, call: pytest.CallInfo[None], item: pytest.Item, test: FlowTest
-    ) -> None:
-        if call.when == "call" and test.outcome and test.outcome.record.went_wrong:
-            return
-        if call.excinfo and isinstance(call.excinfo.value, pytest.FixtureLookupError):
-            report.longrepr = self._missing_fixture(test, call.excinfo.value.argname) or report.longrepr
-        elif "has no parameter defined for test" in report.longreprtext[:200]:
-            report.longrepr = f'a fixture of this flow has params: name it under "fixtures"\n\n{report.longreprtext}'
-        if report.skipped and call.when == "call" and isinstance(report.longrepr, tuple):
-            report.longrepr = (str(item.path), test.line, report.longrepr[2])
-        values = getattr(item, "funcargs", None) or {}
-        given = values.get("klaus_vars")
-        for case in test.case.with_needs():
-            self._engine.learn_fixtures(case, [values, given if isinstance(given, Mapping) else {}])
-        report_masking.mask_failure(report, call, self._secrets)
-
-    def _missing_fixture(self, test: FlowTest, name: str | None) -> str | None:
-        for flow in (flow for case in test.case.with_needs() for flow in case.flow.with_inner):
-            remedy = "pytest --fixtures lists them"
-            if name in flow.written.fixtures:
-                place = flow.written.place("fixtures")
-            elif caller := next((step for step in flow.steps if step.call == name), None):
-                place, remedy = caller.place("call"), f'"call" names a fixture whose value is a function; {remedy}'
-            else:
-                continue
-            return problems_text([Problem(place, f'there is no fixture "{name}"', remedy)], self.folder)
-        return None
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_teardown(self, nextitem: pytest.Item | None) -> None:
@@ -443,11 +385,11 @@ class FlowSession:
     def _stop_jobs(self) -> None:
         begun = self._jobs.stop() if self._jobs else {}
         for test, result in begun.items():
-            outcome = self._take(result, test)
+            outcome = self._outcomes.take(result, test)
             reason = "it had begun, ahead of its turn, when the run stopped"
             record = replace(outcome.record, status="incomplete", problem=None, reason=reason)
             # An execution that an earlier test shared keeps its outcome.
-            if result.own not in self._shared or self._shared[result.own] is outcome:
+            if self._outcomes.is_first(result.own, outcome):
                 self.report(test.needed, replace(outcome, record=record))
         if begun:
             self._tell(events.Remark(f"stopped with {counted(len(begun), 'more flow')} begun; history has their steps"))
