@@ -89,6 +89,9 @@ class FlowRecord(RunLogLine, tag="flow"):
     expected_to_fail: Annotated[bool, doc("Whether pytest took it for an expected failure.")] = False
     unfinished: Annotated[bool, doc("Whether it was cut off, so that steps does not name its lines.")] = False
     worker: Annotated[str | None, doc("The xdist worker.")] = None
+    durations: Annotated[
+        list[float], doc("With xdist, its steps' durationMs: they tell lines that two workers began at once.")
+    ] = []
     drift: Annotated[list[Drift], doc("How its steps' answers changed shape.")] = []
     uncompared: Annotated[int, doc("With drift set to fail: how many steps had no pass to compare with.")] = 0
     openapi: Annotated[FlowCoverage | None, doc("The OpenAPI operations that it reached.")] = None

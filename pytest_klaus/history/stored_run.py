@@ -128,8 +128,17 @@ class StoredRun:
         for entry in self.entries:
             identity = flow_id(entry)
             owners = named.get((identity, entry.started_at, entry.status))
-            owner = owners.pop(0) if owners else takes_the_rest.get(identity) or last[identity]
+            owner = _take_owner(owners, entry) if owners else takes_the_rest.get(identity) or last[identity]
             owner.steps.append(entry)
+
+
+def _take_owner(owners: list[StoredFlow], entry: Entry) -> StoredFlow:
+    """xdist workers start together, so each may begin the same login in the same millisecond."""
+    if owners[0] is not owners[-1]:
+        for index, flow in enumerate(owners):
+            if flow.execution.record and entry.duration_ms in flow.execution.record.durations:
+                return owners.pop(index)
+    return owners.pop(0)
 
 
 def _no_such(noun: str, name: str, known: Iterable[str]) -> UsageError:

@@ -78,7 +78,8 @@ class LiveRun:
                 self._cannot_write(error)
 
     def flow_ended(self, outcome: FlowOutcome, worker: str | None) -> None:
-        record = replace(outcome.record, part=self._part.id, worker=worker)
+        durations = [step.duration_ms for step in outcome.steps] if worker else []
+        record = replace(outcome.record, part=self._part.id, worker=worker, durations=durations)
         if not record.needed:
             self.under_way.pop((worker, record.key), None)
         self.outcomes.append(replace(outcome, record=record))

@@ -282,3 +282,18 @@ def test_a_mistake_on_the_command_line_sends_nothing(project, options, words):
     project.flow("a", get("/echo", "s"))
     assert words in project.run(*options).expect(1).err
     assert project.api.requests == []
+
+
+def test_logins_that_two_workers_began_in_one_millisecond_are_told_apart(project):
+    with_a_login(project, *"abcd")
+    project.pytest(*WAYS["xdist"]).expect(0)
+    moment = "2026-01-01T00:00:00.000Z"
+    for folder, order in (("history", -1), ("runs", 1)):
+        (path,) = (project.folder / ".klaus" / folder).glob("*.jsonl")
+        lines = [json.loads(line) for line in path.read_bytes().splitlines()]
+        logins = sorted((line for line in lines if line.get("flow") == "_login"), key=lambda line: line["startedAt"])
+        for line in logins:
+            lines.remove(line)
+            line.update({"startedAt": moment}, **({"steps": {"passed": [0]}} if folder == "runs" else {}))
+        path.write_text("".join(json.dumps(line) + "\n" for line in [*logins[::order], *lines]), encoding="utf-8")
+    project.pytest("--klaus-replay=latest").expect(0)
