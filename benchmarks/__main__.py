@@ -27,10 +27,10 @@ SUITES = {
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description="Prints the table of docs/benchmarks.md.")
 parser.add_argument("--only", choices=SUITES, action="append", help="run only this suite; repeatable")
-parser.add_argument("--rounds", type=int, default=5, help="how many runs each best time is taken from")
+parser.add_argument("--rounds", type=int, default=5, help="how many rounds each median is taken from")
 options = parser.parse_args()
 
-print("| Figure | Measured | Limit | From |\n|---|---|---|---|")
+print("| Figure | Median | Rounds | Limit | From |\n|---|---|---|---|---|")
 for name in options.only or SUITES:
     with tempfile.TemporaryDirectory() as folder:
         for figure in SUITES[name](Path(folder), Stopwatch(options.rounds)):
