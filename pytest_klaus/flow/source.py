@@ -102,8 +102,15 @@ def read_text(path: Path, limit: int = MAX_FILE_BYTES) -> str:
 
 
 def read_yaml(path: Path, problems: list[Problem], limit: int = MAX_FILE_BYTES) -> Node:
-    """The file's one document. Raises on what stops the reading; adds lesser faults to `problems`."""
-    source = Source(path, read_text(path, limit).replace("\r\n", "\n").replace("\r", "\n"))
+    return parse_yaml(read_text(path, limit), path, problems, limit)
+
+
+def parse_yaml(text: str, path: Path, problems: list[Problem], limit: int = MAX_FILE_BYTES) -> Node:
+    """The text's one document. Raises on what stops the parsing, and adds lesser faults to `problems`.
+
+    `path` only names the text in messages. The most nodes allowed is in proportion to `limit`, the most bytes.
+    """
+    source = Source(path, text.replace("\r\n", "\n").replace("\r", "\n"))
     try:
         return _Composer(source, problems, MAX_NODES * limit // MAX_FILE_BYTES).document()
     except yaml.MarkedYAMLError as error:
