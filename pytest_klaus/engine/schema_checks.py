@@ -7,7 +7,6 @@ from typing import Any
 from pytest_klaus.engine.results import Document, Result, result
 from pytest_klaus.engine.scope import Scope
 from pytest_klaus.flow.assertions import Assertions
-from pytest_klaus.flow.templated_schema import TemplatedSchema
 from pytest_klaus.language.matching import brief
 from pytest_klaus.values import ABSENT, member_path
 
@@ -15,6 +14,8 @@ MAX_VIOLATIONS = 1000
 
 
 def on_schema(block: Assertions, body: Document, scope: Scope) -> Iterator[Result]:
+    from pytest_klaus.flow.templated_schema import TemplatedSchema
+
     schema: Any = block.body_schema
     if isinstance(schema, TemplatedSchema):
         schema = schema.fill(scope)

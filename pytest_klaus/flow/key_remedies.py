@@ -14,7 +14,7 @@ _MISPLACED_KEYS = (
     ({"mask", "guard", "proxy", "tls"}, {"FlowDefinition", "HttpDefaults"}, "it belongs in klaus.config.yaml"),
     ({"path", "xpath"}, {"Nested"}, 'it belongs beside "not"'),
 )
-_NEGATED = re.compile(r"(?:(?:does|is|must|should|do)?(?:not|n'?t)|never|non?|un|n|!)(.+)|(.+)not")
+_NEGATED = r"(?:(?:does|is|must|should|do)?(?:not|n'?t)|never|non?|un|n|!)(.+)|(.+)not"
 _NEGATIONS = {
     "exists": "exists: false",
     "null": "not: {equals: null}",
@@ -39,7 +39,7 @@ def remedy_for_key(key: str, model: str, known: Collection[str], written: Collec
 def _negation(key: str) -> str:
     """For a matcher that other tools have in the negative, such as notEquals."""
     typed = re.sub(r"[-_ ]", "", key.lower())
-    parts = _NEGATED.fullmatch(typed)
+    parts = re.fullmatch(_NEGATED, typed)
     rest = _NEGATIVES.get(typed) or (parts and (parts[1] or parts[2])) or ""
     ways = {name.lower(): f"not: {{{name}: ...}}" for name in MATCHERS} | _NEGATIONS
     near = (way for name, way in ways.items() if len(rest) > 3 and (is_slip_of(rest, name) or f"{rest}es" == name))

@@ -4,9 +4,8 @@ import re
 from functools import lru_cache
 from typing import NamedTuple
 
-_SUBJECT = re.compile(r"steps\.(?P<step>.+)\.status|captures\.(?P<capture>.+)")
-_LITERAL = re.compile(r""""([^"]*)"|'([^']*)'|([^\s"'=]\S*)""")
-_OPERATOR = re.compile(r"[=!]=")
+_SUBJECT = r"steps\.(?P<step>.+)\.status|captures\.(?P<capture>.+)"
+_LITERAL = r""""([^"]*)"|'([^']*)'|([^\s"'=]\S*)"""
 
 
 class Condition(NamedTuple):
@@ -21,13 +20,13 @@ class Condition(NamedTuple):
 @lru_cache(maxsize=1024)
 def parse_condition(text: str) -> Condition:
     """Raises ValueError with the fault in words."""
-    operator = _OPERATOR.search(text)
+    operator = re.search("[=!]=", text)
     if operator is None:
         raise ValueError("a condition compares with == or !=")
-    subject = _SUBJECT.fullmatch(text[: operator.start()].strip())
+    subject = re.fullmatch(_SUBJECT, text[: operator.start()].strip())
     if subject is None:
         raise ValueError("a condition starts with steps.NAME.status or captures.NAME")
-    literal = _LITERAL.fullmatch(text[operator.end() :].strip())
+    literal = re.fullmatch(_LITERAL, text[operator.end() :].strip())
     if literal is None or "{{" in literal[0]:
         raise ValueError("a condition ends with one literal: a word, or text in quotes, without templates")
     return Condition(subject["step"], subject["capture"], operator[0] == "!=", "".join(literal.groups("")))

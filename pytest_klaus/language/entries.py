@@ -69,12 +69,12 @@ class Table(dict[str, Matcher]):
         self, given: Mapping[str, Any], path: str | None, xpath: str | None, *, has_nodes: bool = False
     ) -> Iterator[Fault]:
         """`has_nodes`: it is applied to each node that an XPath around it selects."""
-        bad_path = list(syntax_faults(compile_path, path)) if path else []
-        remedy = _REMEDIES_BY_START.get(path[0], "") if path else ""
-        for fault in bad_path:
-            yield fault._replace(remedy=remedy).below("path")
-        for fault in xpath_faults(xpath) if xpath else ():
-            yield fault.below("xpath")
+        if path:
+            for fault in syntax_faults(compile_path, path):
+                yield fault._replace(remedy=_REMEDIES_BY_START.get(path[0], "")).below("path")
+        if xpath:
+            for fault in xpath_faults(xpath):
+                yield fault.below("xpath")
         gives_list = "not" in given and path is not None and _gives_list(with_samples(path))
         yield from self.faults(given, Around("length" in given, gives_list, has_nodes or bool(xpath)))
 

@@ -7,9 +7,10 @@ from email.utils import parsedate_to_datetime
 from typing import Any, NamedTuple
 
 _CLOCK = r"\d\d:\d\d(?::\d\d(?:[.,](?P<fraction>\d+))?)?"
-_DATE = re.compile(rf"\d{{4}}-\d\d-\d\d(?:[T ]{_CLOCK}(?:Z|[+-]\d\d(?::?\d\d)?)?)?", re.ASCII | re.IGNORECASE)
-_TIME_OF_DAY = re.compile(_CLOCK, re.ASCII)
-_HTTP_DATE = re.compile(r"[A-Z][a-z]{2}, \d\d [A-Z][a-z]{2} \d{4} \d\d:\d\d:\d\d GMT", re.ASCII)
+# Compiled on first use, since most flows compare no dates.
+_DATE = rf"(?ai)\d{{4}}-\d\d-\d\d(?:[T ]{_CLOCK}(?:Z|[+-]\d\d(?::?\d\d)?)?)?"
+_TIME_OF_DAY = f"(?a){_CLOCK}"
+_HTTP_DATE = r"(?a)[A-Z][a-z]{2}, \d\d [A-Z][a-z]{2} \d{4} \d\d:\d\d:\d\d GMT"
 
 
 class Moment(NamedTuple):
@@ -29,12 +30,12 @@ def as_moment(value: Any) -> Moment | None:
     if not isinstance(value, str):
         return None
     with suppress(ValueError):
-        if parts := _DATE.fullmatch(value):
+        if parts := re.fullmatch(_DATE, value):
             moment = datetime.fromisoformat(value.upper())
             return Moment(moment.replace(microsecond=0, tzinfo=moment.tzinfo or UTC), _fraction(parts))
-        if parts := _TIME_OF_DAY.fullmatch(value):
+        if parts := re.fullmatch(_TIME_OF_DAY, value):
             return Moment(time.fromisoformat(value).replace(microsecond=0), _fraction(parts))
-        if _HTTP_DATE.fullmatch(value):
+        if re.fullmatch(_HTTP_DATE, value):
             return Moment(parsedate_to_datetime(value))
     return None
 

@@ -13,8 +13,8 @@ TIMEOUT_SECONDS = 2
 # The regex module unrolls counted repeats as it compiles, which its timeout does not cover.
 MAX_UNROLLED = 200_000
 
-_TOKEN = re.compile(r"\\k<\w+>|\\.|\[\^\]|\[(?:\\.|[^\]\\])*\]|\{(\d{1,12})(?:,\d*)?\}|.", re.DOTALL)
-_MULTILINE = re.compile(r"\(\?[a-z]*m")
+_TOKEN = r"(?s)\\k<\w+>|\\.|\[\^\]|\[(?:\\.|[^\]\\])*\]|\{(\d{1,12})(?:,\d*)?\}|."
+_MULTILINE = r"\(\?[a-z]*m"
 _ASCII_ESCAPES = {rf"\{letter}": rf"(?a:\{letter})" for letter in "dDwWbB"} | {"[^]": r"[\s\S]"}
 _ASCII_RANGES = {r"\d": r"\p{posix_digit}", r"\w": r"A-Za-z_\p{posix_digit}"}
 
@@ -27,9 +27,9 @@ def compile_pattern(pattern: str) -> "regex.Pattern[str]":
     if _unrolled_size(pattern) > MAX_UNROLLED:
         raise ValueError(f"invalid regex: its counted repeats come to more than the limit of {MAX_UNROLLED:,}")
     # Python's $ also matches before a final newline.
-    spellings = _ASCII_ESCAPES if _MULTILINE.search(pattern) else _ASCII_ESCAPES | {"$": r"\Z"}
+    spellings = _ASCII_ESCAPES if re.search(_MULTILINE, pattern) else _ASCII_ESCAPES | {"$": r"\Z"}
     try:
-        return regex.compile(_TOKEN.sub(lambda token: _respell(token[0], spellings), pattern))
+        return regex.compile(re.sub(_TOKEN, lambda token: _respell(token[0], spellings), pattern))
     except (regex.error, RecursionError, OverflowError, KeyError, ValueError) as error:
         raise ValueError(f"invalid regex: {getattr(error, 'msg', 'it cannot be compiled')}") from None
 
@@ -44,7 +44,7 @@ def _respell(token: str, spellings: dict[str, str]) -> str:
 
 def _unrolled_size(pattern: str) -> int:
     groups, last = [0], 1
-    for token in _TOKEN.finditer(pattern):
+    for token in re.finditer(_TOKEN, pattern):
         if token[0] == "(":
             groups.append(0)
         elif token[1]:

@@ -14,14 +14,16 @@ if TYPE_CHECKING:
 GENERATED = ("newUuid", "newDate", "newTimestamp")
 OS_PREFIX = "env."
 
-_TOKEN = re.compile(r"""\{\{(?: *(?:'([^'\n]{0,200})'|"([^"\n]{0,200})") *|([^{}]*))\}\}""")
-_HALF_CLOSED = re.compile(r"\{\{ *[A-Za-z_][\w.-]* *\}(?!\})")
 _NAME = re.compile(r"[\w.-]+")
-_WORDS = re.compile(r"(?!.*\b(?:and|or|not|in|is|if)\b)\w[\w.]*(?: +\w[\w.]*)+")
-_PLAIN_PLACEHOLDER = re.compile(rf"\{{\{{\s*[\w.-]+\s*(?:\|\s*(?:{'|'.join(FILTERS)})\s*)*\}}\}}")
+_BARE_PLACEHOLDER = re.compile(r"\{\{([\w.-]+)\}\}")
+# Most flows need none of the patterns below, so they are compiled on first use.
+_TOKEN = r"""\{\{(?: *(?:'([^'\n]{0,200})'|"([^"\n]{0,200})") *|([^{}]*))\}\}"""
+_HALF_CLOSED = r"\{\{ *[A-Za-z_][\w.-]* *\}(?!\})"
+_WORDS = r"(?!.*\b(?:and|or|not|in|is|if)\b)\w[\w.]*(?: +\w[\w.]*)+"
+_PLAIN_PLACEHOLDER = rf"\{{\{{\s*[\w.-]+\s*(?:\|\s*(?:{'|'.join(FILTERS)})\s*)*\}}\}}"
 _QUOTED = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
-_QUOTES_ARE_CLOSED = re.compile(rf"""(?:[^'"]|{_QUOTED})*+""", re.DOTALL)
-_QUOTE_OR_BRACE = re.compile(rf"""{_QUOTED}|\{{\{{|[{{}}'"]""", re.DOTALL)
+_QUOTES_ARE_CLOSED = rf"""(?s)(?:[^'"]|{_QUOTED})*+"""
+_QUOTE_OR_BRACE = rf"""(?s){_QUOTED}|\{{\{{|[{{}}'"]"""
 _SEARCHED_FOR_END = 5000
 
 
@@ -37,6 +39,10 @@ class Placeholder(NamedTuple):
 @lru_cache(maxsize=4096)
 def parse(text: str) -> tuple[str | Placeholder, ...]:
     """The literal pieces and placeholders of `text`. Raises ValueError with the fault in words."""
+    pieces = _BARE_PLACEHOLDER.split(text)
+    if "{" not in "".join(pieces):
+        # The usual case: every placeholder is a name alone. The names are at the odd indexes.
+        return tuple([_placeholder(piece) if index % 2 else piece for index, piece in enumerate(pieces) if piece])
     parts: list[str | Placeholder] = []
     position = 0
     for start, end, token in _placeholders(text):
@@ -59,8 +65,8 @@ def _placeholders(text: str) -> Iterator[tuple[int, int, re.Match[str] | None]]:
     """The start and end of each, and its match unless it has braces in it."""
     start = text.find("{{")
     while start >= 0:
-        token = _TOKEN.match(text, start)
-        is_whole = token and (token[3] is None or _QUOTES_ARE_CLOSED.fullmatch(token[3]))
+        token = re.compile(_TOKEN).match(text, start)
+        is_whole = token and (token[3] is None or re.fullmatch(_QUOTES_ARE_CLOSED, token[3]))
         if not is_whole and (end := _end_past_braces(text, start)):
             yield start, end, None
         elif token:
@@ -75,12 +81,12 @@ def _end_past_braces(text: str, start: int) -> int | None:
     if text.startswith("{{{", start):
         return None
     depth = 0
-    for mark in _QUOTE_OR_BRACE.finditer(text, start + 2, start + _SEARCHED_FOR_END):
+    for mark in re.compile(_QUOTE_OR_BRACE).finditer(text, start + 2, start + _SEARCHED_FOR_END):
         if mark[0] in ("{{", "'", '"'):
             return None
         if mark[0] == "}" and not depth:
             inside = text[start + 2 : mark.start()]
-            if not text.startswith("}}", mark.start()) or _PLAIN_PLACEHOLDER.search(inside):
+            if not text.startswith("}}", mark.start()) or re.search(_PLAIN_PLACEHOLDER, inside):
                 return None
             from pytest_klaus.language.expressions.expression import has_syntax
 
@@ -90,17 +96,18 @@ def _end_past_braces(text: str, start: int) -> int | None:
 
 
 def _literal(text: str) -> str:
-    if half := _HALF_CLOSED.search(text):
+    if half := re.search(_HALF_CLOSED, text):
         raise ValueError(f"{half[0]} lacks its second closing brace")
     return text
 
 
+@lru_cache(maxsize=1024)
 def _placeholder(inside: str) -> Placeholder:
     name, *filters = (piece.strip() for piece in inside.split("|"))
     if name in ("", OS_PREFIX):
         raise ValueError("a placeholder needs a name; write {{ '{{' }} for literal braces")
     if all(key in FILTERS for key in filters) and "{" not in inside and "}" not in inside:
-        is_name = _NAME.fullmatch(name) or _WORDS.fullmatch(name)
+        is_name = _NAME.fullmatch(name) or re.fullmatch(_WORDS, name)
         return Placeholder(name, tuple(FILTERS[key] for key in filters), "" if is_name else inside.strip())
     compiled(inside.strip())
     return Placeholder("", (), inside.strip())
@@ -129,8 +136,13 @@ def names(text: str, *, required_only: bool = False) -> list[str]:
 
     With `required_only`, none that an expression asks about with `default` or `is defined`.
     """
-    as_named = [part.name for part in parse(text) if isinstance(part, Placeholder) and part.name]
-    if not any(isinstance(part, Placeholder) and part.expression for part in parse(text)):
+    as_named, has_expression = [], False
+    for part in parse(text):
+        if isinstance(part, Placeholder):
+            has_expression |= bool(part.expression)
+            if part.name:
+                as_named.append(part.name)
+    if not has_expression:
         return as_named
     found = reads(text, lambda name: False, required_only=required_only)
     if required_only:
@@ -172,6 +184,8 @@ def has_placeholder(text: str) -> bool:
 
 def with_samples(text: str) -> str:
     """`text` with a digit for each placeholder, so that the syntax around them can be checked at load time."""
+    if not has_placeholder(text):
+        return text
     pieces, position = [], 0
     for start, end, _ in _placeholders(text):
         pieces.append(text[position:start])

@@ -15,9 +15,9 @@ from typing import NamedTuple
 from pytest_klaus.transport.address import Address, Origin
 
 _BLANKS = " \t"
-_CONTROL = re.compile(r"[\0-\x08\n-\x1f\x7f]")
-_SECONDS = re.compile(r"-?[0-9]+")
-_IP_ADDRESS = re.compile(r"[0-9.]+|.*:.*")
+_CONTROL = r"[\0-\x08\n-\x1f\x7f]"
+_SECONDS = r"-?[0-9]+"
+_IP_ADDRESS = r"[0-9.]+|.*:.*"
 
 
 class Cookie(NamedTuple):
@@ -63,6 +63,8 @@ class Jar:
         The step's `own` header beats the jar name by name, and if it is empty, altogether. It gives way to the `newer`
         cookies, which the step's redirects have set or deleted.
         """
+        if not (self._cookies or newer):
+            return own or ""
         applying = [cookie for cookie in self._live() if cookie.applies_to(address, is_foreign_hop=is_foreign_hop)]
         if own == "":
             applying = [cookie for cookie in applying if cookie in newer]
@@ -92,7 +94,7 @@ def _parse(line: str, address: Address) -> Cookie | None:
     """None for a line that is to be ignored. Of an attribute's valid values, the last counts."""
     pair, *attributes = line.split(";")
     name, value = name_and_value(pair)
-    if not name or "=" not in pair or _CONTROL.search(pair):
+    if not name or "=" not in pair or re.search(_CONTROL, pair):
         return None
     domain, path, is_secure, by_date, by_age = "", "", False, math.inf, None
     for key, text in map(name_and_value, attributes):
@@ -105,7 +107,7 @@ def _parse(line: str, address: Address) -> Cookie | None:
                 is_secure = True
             case "expires" if (date := _date(text)) is not None:
                 by_date = date
-            case "max-age" if _SECONDS.fullmatch(text):
+            case "max-age" if re.fullmatch(_SECONDS, text):
                 by_age = time.time() + float(text) if float(text) > 0 else -math.inf
     host = address.origin.host
     # For want of a list of public suffixes, only a bare top-level domain is known to be nobody's.
@@ -118,7 +120,7 @@ def _parse(line: str, address: Address) -> Cookie | None:
 
 
 def _is_below(host: str, domain: str) -> bool:
-    return host.endswith(f".{domain}") and not _IP_ADDRESS.fullmatch(host)
+    return host.endswith(f".{domain}") and not re.fullmatch(_IP_ADDRESS, host)
 
 
 def _date(text: str) -> float | None:
