@@ -49,16 +49,16 @@ def generate(spec: Path, out_dir: Path, as_json: bool) -> None:
 def _import(paths: list[Path], folder: Path, *, only_openapi: bool) -> dict[str, Any]:
     from pytest_klaus.importers.pipeline import import_files
 
-    outcome = import_files(paths, folder, sys.stdin.buffer, only_openapi=only_openapi)
+    result = import_files(paths, folder, sys.stdin.buffer, only_openapi=only_openapi)
 
     def shown(path: Path | None) -> str | None:
         return shown_path(path.absolute(), Path.cwd()) if path else None
 
     return {
-        "files": [{"file": shown(path), "status": "created" if is_new else "kept"} for path, is_new in outcome.files],
-        "osVariables": [{"name": name, "place": place} for name, place in outcome.os_variables.items()],
-        "notImported": [{"file": shown(path), **loss._asdict()} for path, loss in outcome.losses],
-        "remarks": outcome.remarks,
+        "files": [{"file": shown(path), "status": "created" if is_new else "kept"} for path, is_new in result.files],
+        "osVariables": [{"name": name, "place": place} for name, place in result.os_variables.items()],
+        "notImported": [{"file": shown(path), **loss._asdict()} for path, loss in result.losses],
+        "remarks": result.remarks,
     }
 
 

@@ -28,7 +28,9 @@ _NAME = re.compile(
     r"(?: ?\d+| (?:value|confirm|confirmation|again|repeat|hash|new|old|dev|test|staging|prod|admin|user))?$"
 )
 # These are credentials only if the value looks like one.
-_VAGUE_NAME = re.compile(r"(?:key|sig|signature|session|code|appid|hmac|assertion|ticket)$|secret|token|passw|auth\b")
+_AMBIGUOUS_NAME = re.compile(
+    r"(?:key|sig|signature|session|code|appid|hmac|assertion|ticket)$|secret|token|passw|auth\b"
+)
 _CURSOR_NAME = re.compile(r"\b(?:page|next|continuation|cursor|sync|idempotency|max)\b|pagetoken|nexttoken")
 _RANDOM = re.compile(r"(?=\D*\d)(?=[^A-Za-z]*[A-Za-z])[\w.~+/=%-]{16,}")
 _SHAPE = re.compile(
@@ -70,7 +72,9 @@ def is_credential(name: str, value: str) -> bool:
     spelt = _name_words(name)
     if _CURSOR_NAME.search(spelt) or value.lower() in ("true", "false", "null"):
         return False
-    return bool(is_credential_name(name) or _NAME.search(spelt) or (_VAGUE_NAME.search(spelt) and looks_random(value)))
+    return bool(
+        is_credential_name(name) or _NAME.search(spelt) or (_AMBIGUOUS_NAME.search(spelt) and looks_random(value))
+    )
 
 
 def has_credential_shape(value: str) -> bool:
@@ -152,14 +156,14 @@ class Credentials:
 
         return rewritten(text, in_literal) if self._by_start else text
 
-    def swept(self, text: str) -> str:
+    def with_placeholders(self, text: str) -> str:
         """`text` with a placeholder wherever a known credential stands in it, also inside an expression's strings."""
 
-        def stand_in(found: str) -> str:
+        def replacement(found: str) -> str:
             return found if _is_plain_word(found) else placeholder(self._spellings[found])
 
         def in_string(string: re.Match[str]) -> str:
-            if not PLACEHOLDER.search(marked := self._replace(string[0], stand_in)):
+            if not PLACEHOLDER.search(marked := self._replace(string[0], replacement)):
                 return string[0]
             if whole := sole_expression(marked[1:-1]):
                 return f"({whole})" if " " in whole else whole
@@ -167,7 +171,7 @@ class Credentials:
             return f"({joined.removeprefix(chr(39) * 2 + ' ~ ').removesuffix(' ~ ' + chr(39) * 2)})"
 
         text = rewritten(text, expression=lambda code: placeholder(_STRING.sub(in_string, code)))
-        return self._replace(text, stand_in)
+        return self._replace(text, replacement)
 
     def masked(self, text: str) -> str:
         """For a name, a description or a message."""

@@ -6,13 +6,13 @@ from pathlib import Path
 from pytest_klaus.errors import DefinitionError, Place
 from pytest_klaus.importers.credentials import is_credential
 from pytest_klaus.importers.curl_command import steps_of
-from pytest_klaus.importers.draft import Draft, Flow, Step
+from pytest_klaus.importers.draft import Draft, DraftFlow, DraftStep
 from pytest_klaus.importers.names import camel_case
 from pytest_klaus.importers.placeholders import PLACEHOLDER, placeholder, sole_expression
 from pytest_klaus.importers.shell import Command, Pipeline, Shell, ShellError
 
 MAX_CHARACTERS = 5 * 2**20
-MENTION = re.compile(r"(?m)(?:^|[|;&(])[ \t]*(?:[$%>] +)?(?:sudo +)?(?:/[\w/]+/)?curl(?:\.exe)?(?=[^\S\n]|\\\n)")
+CURL_COMMAND = re.compile(r"(?m)(?:^|[|;&(])[ \t]*(?:[$%>] +)?(?:sudo +)?(?:/[\w/]+/)?curl(?:\.exe)?(?=[^\S\n]|\\\n)")
 
 _PROGRAM = re.compile(r"(?:.*/)?curl(?:\.exe)?")
 _FOR_CMD = re.compile(r'(?m)^[ \t]*curl(?:\.exe)? (?:.* )?(?:\^"|\^[ \t]*$)')
@@ -41,22 +41,22 @@ def read_curl(text: str, source: Path, name: str) -> Draft:
         script.read()
     except ShellError as error:
         raise DefinitionError.at(Place(source, error.line), error.message, error.remedy) from None
-    script.flow.name = name if len(script.flow.sent) > 1 else ""
-    if not any(step.checks for step in script.flow.steps):
+    script.flow.name = name if len(script.flow.request_steps) > 1 else ""
+    if not any(step.assertions for step in script.flow.steps):
         script.draft.remarks.append("curl checks nothing, so these steps pass on any response: add assertions.")
     return script.draft
 
 
 class _Script:
     def __init__(self, text: str) -> None:
-        self.flow = Flow()
+        self.flow = DraftFlow()
         self.draft = Draft([self.flow])
         self._shell = Shell(text, self._variable, self._output)
         self._assigned: dict[str, str] = {}
         # The OS variables that the command being read names.
         self._asked: list[str] = []
         # The step and the source of each `$(curl ...)`, until it is known what to call its capture.
-        self._pending: dict[str, tuple[Step, str | dict[str, str]]] = {}
+        self._pending: dict[str, tuple[DraftStep, str | dict[str, str]]] = {}
 
     def read(self) -> None:
         for pipeline in self._shell.pipelines():
@@ -86,12 +86,12 @@ class _Script:
             steps[-1].captures[name] = source
             return placeholder(name)
         name = self.draft.new_name("output")
-        self.flow.steps.append(lost := Step(f"line {first.line}"))
+        self.flow.steps.append(lost := DraftStep(f"line {first.line}"))
         lost.lose(f"$({' '.join(first.words[:1])} ...) is not run; define the variable {name} as what it prints")
         return placeholder(name)
 
-    def _run(self, pipeline: Pipeline) -> list[Step]:
-        steps: list[Step] = []
+    def _run(self, pipeline: Pipeline) -> list[DraftStep]:
+        steps: list[DraftStep] = []
         for before, command in zip([None, *pipeline], pipeline, strict=False):
             words = command.words
             while words and (words[0] in _BEFORE_A_COMMAND or self._assign(words[0], command)):
@@ -100,7 +100,7 @@ class _Script:
                 _pipe(before, command)
                 steps += steps_of(words[1:], command, self.flow, self.draft)
             elif words and before is None and words[0] not in _HARMLESS:
-                steps.append(step := Step(f"line {command.line}"))
+                steps.append(step := DraftStep(f"line {command.line}"))
                 if words[0].startswith("-"):
                     step.lose("these options belong to no command; the line before may lack its backslash")
                 else:

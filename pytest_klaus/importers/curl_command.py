@@ -10,8 +10,8 @@ from pathlib import PurePosixPath
 from typing import Any
 from urllib.parse import quote, quote_plus
 
-from pytest_klaus.importers.curl_options import QUIET, options
-from pytest_klaus.importers.draft import Draft, Flow, Step, Unsupported
+from pytest_klaus.importers.curl_options import IGNORED, options
+from pytest_klaus.importers.draft import Draft, DraftFlow, DraftStep, Unsupported
 from pytest_klaus.importers.placeholders import PLACEHOLDER, expressions, placeholder, rewritten
 from pytest_klaus.importers.requests import FORM, JSON, Pairs, form_fields, request
 from pytest_klaus.importers.shell import Command
@@ -19,12 +19,12 @@ from pytest_klaus.values import as_number
 
 _DATA = ("data", "data-ascii", "data-binary", "data-raw", "data-urlencode", "json")
 _AS_HEADER = {"user-agent": "User-Agent", "referer": "Referer", "range": "Range"}
-_CARRIED = {
+_SUPPORTED = {
     *_DATA, *_AS_HEADER, "url", "url-query", "request", "header", "cookie", "cookie-jar", "user", "digest",
     "oauth2-bearer", "form", "form-string", "upload-file", "get", "head", "location", "max-redirs", "max-time", "fail",
     "fail-with-body", "globoff", "path-as-is",
 }  # fmt: skip
-_INSTEAD = {
+_REMEDIES = {
     **dict.fromkeys(("insecure", "cacert", "cert", "key"), "set http.tls in klaus.config.yaml"),
     **dict.fromkeys(("proxy", "proxy-user"), "set http.proxy in klaus.config.yaml"),
     "location-trusted": "redirects are followed, but no credential goes to another origin",
@@ -37,7 +37,7 @@ _PART_OPTION = re.compile(rf";\s*(\w+)={_PART_VALUE}|;[^;]*", re.DOTALL)
 _BYTE = re.compile("[\udc80-\udcff]")
 
 
-def steps_of(words: list[str], command: Command, flow: Flow, draft: Draft) -> Iterator[Step]:
+def steps_of(words: list[str], command: Command, flow: DraftFlow, draft: Draft) -> Iterator[DraftStep]:
     groups: list[list[tuple[str, str | None]]] = [[]]
     for name, value in options(words):
         if name == "next":
@@ -45,7 +45,7 @@ def steps_of(words: list[str], command: Command, flow: Flow, draft: Draft) -> It
         else:
             groups[-1].append((name, value))
     for group in groups:
-        step = Step(f"line {command.line}")
+        step = DraftStep(f"line {command.line}")
         try:
             first, *others = _Transfer(group, command, step, flow, draft).requests()
         except Unsupported as error:
@@ -53,12 +53,12 @@ def steps_of(words: list[str], command: Command, flow: Flow, draft: Draft) -> It
             first, others = {}, []
         step.request = first
         yield step
-        yield from (Step(step.place, request=other, checks=deepcopy(step.checks)) for other in others)
+        yield from (DraftStep(step.place, request=other, assertions=deepcopy(step.assertions)) for other in others)
 
 
 class _Transfer:
     def __init__(
-        self, given: list[tuple[str, str | None]], command: Command, step: Step, flow: Flow, draft: Draft
+        self, given: list[tuple[str, str | None]], command: Command, step: DraftStep, flow: DraftFlow, draft: Draft
     ) -> None:
         self._command, self._step, self._flow, self._draft = command, step, flow, draft
         self._given: Pairs = []
@@ -68,9 +68,9 @@ class _Transfer:
                 raise Unsupported(f"--{name} lacks its value")
             if _BYTE.search(value) or "\0" in value:
                 raise Unsupported(f"--{name} has bytes that are not UTF-8 text; save them as a file to send")
-            if name not in _CARRIED and not {name, name.removeprefix("no-")} & QUIET:
+            if name not in _SUPPORTED and not {name, name.removeprefix("no-")} & IGNORED:
                 spelt = f"-{name}" if len(name) == 1 else f"--{name}"
-                step.lose(f"{spelt} is not carried over" + (f"; {_INSTEAD[name]}" if name in _INSTEAD else ""))
+                step.lose(f"{spelt} is not carried over" + (f"; {_REMEDIES[name]}" if name in _REMEDIES else ""))
             self._given.append((name, value))
             self._all[name].append(value)
         self._last = dict(self._given)
@@ -88,7 +88,7 @@ class _Transfer:
         if any(name.lower() == "authorization" for name, _ in headers):
             auth = None
         if last.keys() & {"fail", "fail-with-body"}:
-            self._step.checks["status"] = ["2xx", "3xx"]
+            self._step.assertions["status"] = ["2xx", "3xx"]
         settings = self._settings()
         return [
             deepcopy(request(last.get("request", method), self._url(url, query), headers, body, auth)) | settings

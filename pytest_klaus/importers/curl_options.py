@@ -56,12 +56,12 @@ _SHORT = dict(
     ]
 )
 # Those that change only what curl shows or stores, or how patient it is.
-_QUIET_WITH_VALUE = """
+_IGNORED_WITH_VALUE = """
     output output-dir dump-header write-out stderr trace trace-ascii trace-config libcurl connect-timeout limit-rate
     speed-time speed-limit keepalive-time max-filesize retry-delay retry-max-time expect100-timeout parallel-max rate
     etag-save create-file-mode proto proto-redir
 """
-_QUIET_FLAGS = """
+_IGNORED_FLAGS = """
     silent show-error verbose include show-headers progress-bar progress-meter buffer remote-name remote-name-all
     remote-header-name remote-time create-dirs compressed disable ipv4 ipv6 http1.0 http1.1 http2 http3 tlsv1 tlsv1.2
     tlsv1.3 keepalive tcp-nodelay trace-time styled-output fail-early parallel basic retry-connrefused
@@ -80,9 +80,9 @@ _OTHER_FLAGS = """
     get head location location-trusted fail fail-with-body globoff digest insecure next path-as-is netrc ntlm
     negotiate anyauth post301 post302 post303 proxytunnel
 """
-QUIET = frozenset((_QUIET_WITH_VALUE + _QUIET_FLAGS).split())
-_WITH_VALUE = frozenset((_QUIET_WITH_VALUE + _OTHERS_WITH_VALUE).split())
-_ALL = QUIET | _WITH_VALUE | frozenset(_OTHER_FLAGS.split())
+IGNORED = frozenset((_IGNORED_WITH_VALUE + _IGNORED_FLAGS).split())
+_WITH_VALUE = frozenset((_IGNORED_WITH_VALUE + _OTHERS_WITH_VALUE).split())
+_ALL = IGNORED | _WITH_VALUE | frozenset(_OTHER_FLAGS.split())
 
 
 def options(words: list[str]) -> Iterator[tuple[str, str | None]]:

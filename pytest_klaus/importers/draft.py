@@ -23,7 +23,7 @@ class Loss(NamedTuple):
     code: str = ""
 
 
-class Answer(NamedTuple):
+class HarResponse(NamedTuple):
     """A recorded response. Header names are in lower case."""
 
     headers: list[tuple[str, str]]
@@ -31,7 +31,7 @@ class Answer(NamedTuple):
 
 
 @dataclass(eq=False)
-class Step:
+class DraftStep:
     """Without a request, it is only its losses."""
 
     place: str
@@ -42,20 +42,20 @@ class Step:
     request: dict[str, Any] = field(default_factory=dict)
     is_websocket: bool = False
     captures: dict[str, Any] = field(default_factory=dict)
-    checks: dict[str, Any] = field(default_factory=dict)
+    assertions: dict[str, Any] = field(default_factory=dict)
     # Further keys, such as `sse`.
     options: dict[str, Any] = field(default_factory=dict)
     losses: list[Loss] = field(default_factory=list)
-    answer: Answer | None = None
+    response: HarResponse | None = None
     # A page, say: kept only if something is captured from it.
-    is_optional: bool = False
+    is_page: bool = False
 
     def lose(self, message: str) -> None:
         self.losses.append(Loss(self.place, message))
 
 
 @dataclass(eq=False)
-class Flow:
+class DraftFlow:
     # Empty to be named after its first step.
     name: str = ""
     stem: str = ""
@@ -63,19 +63,19 @@ class Flow:
     prefix: str = ""
     description: str = ""
     tags: list[str] = field(default_factory=list)
-    needs: list["Flow"] = field(default_factory=list)
+    needs: list["DraftFlow"] = field(default_factory=list)
     variables: dict[str, Any] = field(default_factory=dict)
     http: dict[str, Any] = field(default_factory=dict)
     secrets: list[str] = field(default_factory=list)
-    steps: list[Step] = field(default_factory=list)
+    steps: list[DraftStep] = field(default_factory=list)
 
     @property
-    def sent(self) -> list[Step]:
+    def request_steps(self) -> list[DraftStep]:
         return [step for step in self.steps if step.request]
 
 
 @dataclass
-class Environment:
+class DraftEnvironment:
     # Empty to be named after the API's host.
     name: str = ""
     values: dict[str, str] = field(default_factory=dict)
@@ -83,9 +83,9 @@ class Environment:
 
 @dataclass
 class Draft:
-    flows: list[Flow] = field(default_factory=list)
+    flows: list[DraftFlow] = field(default_factory=list)
     # The flows name the first.
-    environments: list[Environment] = field(default_factory=lambda: [Environment()])
+    environments: list[DraftEnvironment] = field(default_factory=lambda: [DraftEnvironment()])
     credentials: Credentials = field(default_factory=Credentials)
     # The names of all variables, of whatever kind.
     names: set[str] = field(default_factory=set)
@@ -114,7 +114,7 @@ class Draft:
         self.secret_names.update(expressions(value))
         return value if expressions(value) or not value else self.credentials.add(name, value, place)
 
-    def upload(self, path: str, step: Step) -> str:
+    def upload(self, path: str, step: DraftStep) -> str:
         """A flow is valid only if the files that it names are there, so a missing one is named by a variable."""
         written = PureWindowsPath(path)
         is_inside = not written.anchor and ".." not in written.parts

@@ -10,7 +10,7 @@ from urllib.parse import unquote_plus
 
 import msgspec
 
-from pytest_klaus.importers.draft import Answer, Draft, Flow, Step, Unsupported
+from pytest_klaus.importers.draft import Draft, DraftFlow, DraftStep, HarResponse, Unsupported
 from pytest_klaus.importers.requests import FORM, Pairs, form_fields, is_json_type, json_container, media_type, request
 from pytest_klaus.values import ABSENT, counted
 
@@ -77,18 +77,18 @@ def read_har(entries: list[Any], name: str) -> Draft:
     if all(isinstance(entry, dict) and isinstance(entry.get("startedDateTime"), str) for entry in entries):
         numbered.sort(key=lambda pair: pair[1]["startedDateTime"])
     for number, entry in numbered:
-        step = Step(f"entry {number}")
+        step = DraftStep(f"entry {number}")
         try:
             recording.add(msgspec.convert(entry, _Entry, strict=False), step)
         except (Unsupported, msgspec.ValidationError, UnicodeError) as error:
-            step.request, step.is_optional = {}, False
+            step.request, step.is_page = {}, False
             step.lose(f"the request is left out: {error}")
         if step.request or step.losses:
             recording.flow.steps.append(step)
-    if all(step.is_optional for step in recording.flow.sent):
+    if all(step.is_page for step in recording.flow.request_steps):
         # A site that its server renders has only pages.
-        for step in recording.flow.sent:
-            step.is_optional = False
+        for step in recording.flow.request_steps:
+            step.is_page = False
     if assets := len(entries) - len(recording.flow.steps):
         recording.draft.remarks.append(f"Left out {counted(assets, 'request')} for assets, preflights and analytics.")
     return recording.draft
@@ -107,12 +107,12 @@ def _text(content: _Content) -> str:
 
 class _Recording:
     def __init__(self, name: str) -> None:
-        self.flow = Flow(name, http={"cookies": True})
+        self.flow = DraftFlow(name, http={"cookies": True})
         self.draft = Draft([self.flow])
         # The step whose response set each cookie.
-        self._setters: dict[tuple[str, str], Step] = {}
+        self._setters: dict[tuple[str, str], DraftStep] = {}
 
-    def add(self, entry: _Entry, step: Step) -> None:
+    def add(self, entry: _Entry, step: DraftStep) -> None:
         sent, response = entry.request, entry.response
         headers = {name.lower(): value for name, value in _lines(sent.headers)}
         received = [(name.lower(), value) for name, value in _lines(response.headers)]
@@ -126,7 +126,7 @@ class _Recording:
             if role == "page":
                 return
             raise Unsupported(f"{sent.method} {sent.url.partition('?')[0]} got no response")
-        step.is_optional = role == "page"
+        step.is_page = role == "page"
         kept = [
             (name, value)
             for name, value in _lines(sent.headers)
@@ -136,7 +136,7 @@ class _Recording:
         text = ""
         with suppress(ValueError):
             text = _text(response.content)
-        step.answer = Answer([("content-type", content_type), *received], text)
+        step.response = HarResponse([("content-type", content_type), *received], text)
         if step.is_websocket:
             _websocket(entry, kept, headers, step)
             return
@@ -144,7 +144,7 @@ class _Recording:
             kept.append(("Content-Type", sent.post_data.mime_type))
         step.request = request(sent.method, sent.url, kept, self._body(sent, headers, step))
         # Without the browser's cache there is no 304.
-        step.checks["status"] = 200 if response.status == 304 or response.status < 100 else response.status
+        step.assertions["status"] = 200 if response.status == 304 or response.status < 100 else response.status
         if is_stream:
             step.options["sse"] = {"maxEvents": min(max(len(re.findall(r"\S\r?\n\r?\n", text)), 1), 100)}
         for line in (value for name, value in received if name == "set-cookie"):
@@ -158,12 +158,12 @@ class _Recording:
             sent.cookies
         )
         for pair in self._setters.keys() & pairs:
-            self._setters[pair].is_optional = False
+            self._setters[pair].is_page = False
         return "; ".join(
             "=".join(pair) for pair in pairs if pair not in self._setters and not _TELEMETRY_COOKIE.match(pair[0])
         )
 
-    def _body(self, sent: _Request, headers: dict[str, str], step: Step) -> dict[str, Any]:
+    def _body(self, sent: _Request, headers: dict[str, str], step: DraftStep) -> dict[str, Any]:
         posted = sent.post_data or _Content()
         content_type = headers.get("content-type") or posted.mime_type or ""
         try:
@@ -184,7 +184,7 @@ class _Recording:
             step.lose("the browser did not record this request's body; add it")
         return {}
 
-    def _part(self, part: _Pair, step: Step) -> Any:
+    def _part(self, part: _Pair, step: DraftStep) -> Any:
         content, typed = part.value or "", {"contentType": part.content_type} if part.content_type else {}
         if part.file_name is None:
             return {"text": content} | typed if typed else content
@@ -230,7 +230,7 @@ def _parts(text: str, content_type: str) -> list[_Pair]:
     return parts
 
 
-def _websocket(entry: _Entry, kept: Pairs, headers: dict[str, str], step: Step) -> None:
+def _websocket(entry: _Entry, kept: Pairs, headers: dict[str, str], step: DraftStep) -> None:
     texts = [message.data for message in entry.messages if message.type == "send" and message.opcode == 1]
     if any(message.type == "send" and message.opcode == 2 for message in entry.messages):
         step.lose("the binary messages that were sent are left out")
@@ -245,4 +245,4 @@ def _websocket(entry: _Entry, kept: Pairs, headers: dict[str, str], step: Step) 
     step.request = {"url": re.sub("^http", "ws", entry.request.url)} | {
         key: part for key, part in optional.items() if part
     }
-    step.checks = {"messageCount": {"min": 1}} if received else {}
+    step.assertions = {"messageCount": {"min": 1}} if received else {}

@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 from pytest_klaus.importers.credentials import is_credential, looks_random, with_embedded_replaced
-from pytest_klaus.importers.draft import Draft, Flow, Step
+from pytest_klaus.importers.draft import Draft, DraftFlow, DraftStep
 from pytest_klaus.importers.fields import Field, change_fields, changed
 from pytest_klaus.importers.placeholders import (
     expressions,
@@ -33,17 +33,17 @@ _SETTINGS = ("method", "bodyFile")
 
 
 def hide_credentials(draft: Draft) -> None:
-    hiding = _Hiding(draft)
+    hider = _Hider(draft)
     for flow in draft.flows:
-        for step in flow.sent:
-            hiding.in_step(step)
-    hiding.in_variables()
+        for step in flow.request_steps:
+            hider.in_step(step)
+    hider.in_variables()
     for environment in draft.environments:
-        environment.values = map_texts(environment.values, draft.credentials.swept)
+        environment.values = map_texts(environment.values, draft.credentials.with_placeholders)
     for flow in draft.flows:
-        _sweep(flow, draft)
-        captures = ((name, source) for step in flow.sent for name, source in step.captures.items())
-        secret = (name for name, source in captures if name in hiding.secret_names or _reads_credential(name, source))
+        _replace_everywhere(flow, draft)
+        captures = ((name, source) for step in flow.request_steps for name, source in step.captures.items())
+        secret = (name for name, source in captures if name in hider.secret_names or _reads_credential(name, source))
         flow.secrets = list(dict.fromkeys([*flow.secrets, *secret]))
 
 
@@ -56,13 +56,13 @@ def _variables_in(value: Any) -> Iterator[str]:
         yield from (name for code in expressions(text) for name in _NAME.findall(code) if name)
 
 
-class _Hiding:
+class _Hider:
     def __init__(self, draft: Draft) -> None:
         self._draft = draft
         # The variables of which a credential is made.
         self.secret_names = draft.secret_names
 
-    def in_step(self, step: Step) -> None:
+    def in_step(self, step: DraftStep) -> None:
         auth = step.request.get("auth")
         basic = auth.get("basic") if isinstance(auth, dict) else None
         if basic and (basic["password"] in _NO_PASSWORD or looks_random(basic["username"])):
@@ -74,15 +74,15 @@ class _Hiding:
         change_fields(step.request, change)
         if auth:
             step.request["auth"] = step.request["auth"] or auth
-        for entry in (*step.checks.get("body", ()), *step.checks.get("headers", ())):
+        for entry in (*step.assertions.get("body", ()), *step.assertions.get("headers", ())):
             name = entry.get("name") or entry["path"]
             for key in entry.keys() & {"equals", "contains", "includes", "oneOf", "not", "each", "any"}:
                 entry[key] = changed(Field("member", name, entry[key]), partial(self._expected, step.place, name))
-        if conditions := step.checks.get("that"):
+        if conditions := step.assertions.get("that"):
             in_condition = partial(self._in_condition, step.place)
-            step.checks["that"] = [rewritten(text, expression=in_condition) for text in conditions]
-        if text := step.checks.get("bodyText"):
-            step.checks["bodyText"] = changed(Field("text", "", text), change)
+            step.assertions["that"] = [rewritten(text, expression=in_condition) for text in conditions]
+        if text := step.assertions.get("bodyText"):
+            step.assertions["bodyText"] = changed(Field("text", "", text), change)
 
     def _expected(self, place: str, subject: str, field: Field) -> Any:
         """What is expected of `errors.password` or of a cookie is more often a message or an attribute."""
@@ -157,16 +157,21 @@ class _Hiding:
         )
 
 
-def _sweep(flow: Flow, draft: Draft) -> None:
+def _replace_everywhere(flow: DraftFlow, draft: Draft) -> None:
     """A credential may also stand where nothing says that it is one."""
-    swept = draft.credentials.swept
+    with_placeholders = draft.credentials.with_placeholders
 
     def in_key(key: str) -> str:
-        return swept(key) if looks_random(key) else key
+        return with_placeholders(key) if looks_random(key) else key
 
-    flow.variables = map_texts(flow.variables, swept)
-    for step in flow.sent:
+    flow.variables = map_texts(flow.variables, with_placeholders)
+    for step in flow.request_steps:
         step.request |= {
-            key: map_texts(part, swept, in_key) for key, part in step.request.items() if key not in _SETTINGS
+            key: map_texts(part, with_placeholders, in_key)
+            for key, part in step.request.items()
+            if key not in _SETTINGS
         }
-        step.checks, step.captures = map_texts(step.checks, swept, in_key), map_texts(step.captures, swept)
+        step.assertions, step.captures = (
+            map_texts(step.assertions, with_placeholders, in_key),
+            map_texts(step.captures, with_placeholders),
+        )

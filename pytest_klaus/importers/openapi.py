@@ -8,7 +8,7 @@ from urllib.parse import quote
 
 from pytest_klaus.errors import DefinitionError
 from pytest_klaus.importers.credentials import is_credential
-from pytest_klaus.importers.draft import Draft, Environment, Flow, Loss, Step, Unsupported
+from pytest_klaus.importers.draft import Draft, DraftEnvironment, DraftFlow, DraftStep, Loss, Unsupported
 from pytest_klaus.importers.names import file_stem, unused, variable_name
 from pytest_klaus.importers.placeholders import placeholder, sole_expression
 from pytest_klaus.importers.requests import (
@@ -34,11 +34,11 @@ def read_openapi(document: Document) -> Draft:
     base = _base_url(document.servers[0])
     host = re.sub(r"^\w+://(?:[^/]*@)?|[:/].*", "", base)
     name = as_text(document.root["info"]["title"].value or "api") if host in ("localhost", "127.0.0.1") else host
-    draft = Draft(environments=[Environment(name)], has_fixed_names=True)
+    draft = Draft(environments=[DraftEnvironment(name)], has_fixed_names=True)
     draft.define("baseUrl", base)
     if "://" not in document.servers[0].url:
         draft.remarks.append(f"The document names no host, so baseUrl starts with {_UNKNOWN_ORIGIN}: correct it.")
-    draft.flows = [_Generator(document, operation, draft).flow() for operation in document.operations] or [Flow()]
+    draft.flows = [_Generator(document, operation, draft).flow() for operation in document.operations] or [DraftFlow()]
     if document.root["webhooks"].value:
         draft.losses.append(Loss("webhooks", "these are requests that the API sends, so they have no flows"))
     return draft
@@ -73,16 +73,16 @@ class _Generator:
     def __init__(self, document: Document, operation: Operation, draft: Draft) -> None:
         self._document, self._operation, self._draft = document, operation, draft
         element = operation.element
-        self._step = Step(operation.name, as_text(element["summary"].value or ""))
+        self._step = DraftStep(operation.name, as_text(element["summary"].value or ""))
         tags = [file_stem(as_text(tag.value), "tag") for tag in element["tags"]]
-        self._flow = Flow(
+        self._flow = DraftFlow(
             as_text(element["operationId"].value or operation.name), tags=list(dict.fromkeys(tags)), steps=[self._step]
         )
         self._headers: Pairs = []
         self._query: Pairs = []
         self._cookies: list[str] = []
 
-    def flow(self) -> Flow:
+    def flow(self) -> DraftFlow:
         try:
             self._step.request = self._request()
             self._expect()
@@ -116,14 +116,14 @@ class _Generator:
             return deepcopy(value), False
         sampler = Sampler()
         value = deepcopy(sampler.sample(owner.child("schema"), name))
-        for doubt in dict.fromkeys(sampler.doubts):
-            self._step.lose(f"a value is made up, but {doubt}")
-        return self._asking(name, value) if sampler.is_made_up else value, sampler.is_made_up
+        for rule in dict.fromkeys(sampler.unmet_rules):
+            self._step.lose(f"a value is made up, but {rule}")
+        return self._with_credentials_asked_for(name, value) if sampler.is_made_up else value, sampler.is_made_up
 
-    def _asking(self, name: str, value: Any) -> Any:
+    def _with_credentials_asked_for(self, name: str, value: Any) -> Any:
         """A credential is not made up."""
         if isinstance(value, dict):
-            return {key: self._asking(key, member) for key, member in value.items()}
+            return {key: self._with_credentials_asked_for(key, member) for key, member in value.items()}
         is_secret = isinstance(value, str) and value.startswith("string") and is_credential(name, "")
         return self._draft.credentials.ask_for(name, self._step.place) if is_secret else value
 
@@ -247,7 +247,7 @@ class _Generator:
     def _expect(self) -> None:
         responses = self._operation.responses
         lowest = min((status for status in responses if status[0] in "23"), default="2XX")
-        self._step.checks["status"] = int(lowest) if lowest.isdecimal() else lowest.lower()
+        self._step.assertions["status"] = int(lowest) if lowest.isdecimal() else lowest.lower()
         if lowest not in responses and "default" not in responses:
             self._step.lose("the document names no status of success, so 2xx is asserted")
         if lowest in responses and [media.key for media in responses[lowest]["content"]] == ["text/event-stream"]:

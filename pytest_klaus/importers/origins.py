@@ -13,7 +13,7 @@ _ORIGIN = re.compile(r"(?i)(http|ws)s?://(\[[^\]/]*\]|[^/?#:]+)(?::[^/?#]*)?")
 
 
 def _urls(draft: Draft) -> Iterator[tuple[dict[str, Any], str]]:
-    for step in (step for flow in draft.flows for step in flow.sent):
+    for step in (step for flow in draft.flows for step in flow.request_steps):
         yield step.request, "url"
         if isinstance(auth := step.request.get("auth"), dict) and "oauth2" in auth:
             yield auth["oauth2"], "tokenUrl"

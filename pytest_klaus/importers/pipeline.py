@@ -7,14 +7,14 @@ from typing import BinaryIO, NamedTuple
 from urllib.parse import unquote
 
 from pytest_klaus.errors import DefinitionError, Place, Problem
-from pytest_klaus.importers.checking import keep_valid
-from pytest_klaus.importers.draft import Draft, Flow, Loss
+from pytest_klaus.importers.captures import add_captures
+from pytest_klaus.importers.draft import Draft, DraftFlow, Loss
 from pytest_klaus.importers.hiding import hide_credentials
-from pytest_klaus.importers.links import link
 from pytest_klaus.importers.names import title, unused
 from pytest_klaus.importers.origins import name_origins
 from pytest_klaus.importers.placeholders import PLACEHOLDER
 from pytest_klaus.importers.sources import read_sources
+from pytest_klaus.importers.validation import drop_invalid
 from pytest_klaus.importers.writing import Plan, write
 from pytest_klaus.importers.yaml_text import share_settings, shown
 
@@ -22,7 +22,7 @@ _MAX_DESCRIPTION = 2000
 _MAX_REASONS = 10
 
 
-class Outcome(NamedTuple):
+class ImportResult(NamedTuple):
     """Free of credentials."""
 
     # Each file, and whether it is new.
@@ -34,7 +34,9 @@ class Outcome(NamedTuple):
     remarks: list[str]
 
 
-def import_files(paths: list[Path], folder: Path, standard_input: BinaryIO, *, only_openapi: bool = False) -> Outcome:
+def import_files(
+    paths: list[Path], folder: Path, standard_input: BinaryIO, *, only_openapi: bool = False
+) -> ImportResult:
     """Raises DefinitionError, and then has written nothing."""
     draft, source = read_sources(paths, standard_input, only_openapi=only_openapi)
     _finish(draft, source)
@@ -46,7 +48,7 @@ def import_files(paths: list[Path], folder: Path, standard_input: BinaryIO, *, o
         for loss in (loss for step in file.flow.steps for loss in step.losses) if file.flow else ():
             losses.setdefault(loss, file.path)
     losses |= dict.fromkeys(draft.losses)
-    return Outcome(
+    return ImportResult(
         [(file.path, file.content is not None) for file in files],
         {name: masked(place) for name, place in draft.credentials.places.items()},
         [(path, shown(loss, draft.credentials)) for loss, path in losses.items()],
@@ -56,17 +58,19 @@ def import_files(paths: list[Path], folder: Path, standard_input: BinaryIO, *, o
 
 def _finish(draft: Draft, source: Path) -> None:
     for flow in draft.flows:
-        link(flow, draft)
-        flow.steps = [step for step in flow.steps if step.captures or not step.is_optional]
+        add_captures(flow, draft)
+        flow.steps = [step for step in flow.steps if step.captures or not step.is_page]
     hide_credentials(draft)
     name_origins(draft)
     for flow in draft.flows:
         _name(flow, draft)
     with tempfile.TemporaryDirectory() as scratch:
-        keep_valid(draft, source, Path(scratch))
+        drop_invalid(draft, source, Path(scratch))
     had_flows = bool(draft.flows)
-    draft.losses += [loss for flow in draft.flows if not flow.sent for step in flow.steps for loss in step.losses]
-    draft.flows = [flow for flow in draft.flows if flow.sent]
+    draft.losses += [
+        loss for flow in draft.flows if not flow.request_steps for step in flow.steps for loss in step.losses
+    ]
+    draft.flows = [flow for flow in draft.flows if flow.request_steps]
     if had_flows and not draft.flows:
         reasons = [draft.credentials.masked(f"{loss.place}: {loss.message}") for loss in draft.losses[:_MAX_REASONS]]
         raise DefinitionError(Problem(Place(source), text) for text in reasons or ["it has no API request to import"])
@@ -74,17 +78,17 @@ def _finish(draft: Draft, source: Path) -> None:
         share_settings(flow)
 
 
-def _name(flow: Flow, draft: Draft) -> None:
+def _name(flow: DraftFlow, draft: Draft) -> None:
     masked = draft.credentials.masked
     taken: set[str] = set()
-    for step in flow.sent:
+    for step in flow.request_steps:
         path = re.sub(rf"^(?:\w+://[^/]*|{PLACEHOLDER.pattern})", "", step.request["url"].partition("?")[0])
         default = f"{step.request.get('method', 'WS')} {unquote(path) or '/'}"
         default = step.request.get("graphql", {}).get("operationName") or default
         step.name = unused(title(masked(step.name)) or title(masked(default)), taken, "{} ({})")
         step.description = _shortened(masked(step.description))
         taken.add(step.name)
-    flow.name = title(masked(flow.name)) or next((step.name for step in flow.sent), "")
+    flow.name = title(masked(flow.name)) or next((step.name for step in flow.request_steps), "")
     flow.stem, flow.description = masked(flow.stem), _shortened(masked(flow.description))
 
 

@@ -8,7 +8,7 @@ from itertools import groupby
 from typing import Any
 from urllib.parse import quote, quote_plus, unquote, unquote_plus
 
-from pytest_klaus.importers.draft import Step, Unsupported
+from pytest_klaus.importers.draft import DraftStep, Unsupported
 from pytest_klaus.importers.placeholders import PLACEHOLDER
 from pytest_klaus.records import header_value
 from pytest_klaus.values import ABSENT, parse_json
@@ -42,7 +42,7 @@ def grouped(pairs: Iterable[tuple[str, Any]]) -> dict[str, Any]:
     return {name: values if len(values) > 1 else values[0] for name, values in lists.items()}
 
 
-def form_fields(pairs: Iterable[tuple[str, Any]], step: Step) -> dict[str, Any]:
+def form_fields(pairs: Iterable[tuple[str, Any]], step: DraftStep) -> dict[str, Any]:
     listed = list(pairs)
     if not _repeats_are_together(listed):
         step.lose("fields of the same name are sent together, so the order of the form changes")

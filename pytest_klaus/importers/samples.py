@@ -44,7 +44,7 @@ class Sampler:
     def __init__(self) -> None:
         self._visited = 0
         # What a made-up value may not satisfy.
-        self.doubts: list[str] = []
+        self.unmet_rules: list[str] = []
         self.is_made_up = False
 
     def keywords(self, schema: Element) -> dict[str, Any]:
@@ -100,14 +100,14 @@ class Sampler:
                 return []
             count = min(max(_size(keywords, "minItems", 0), 1), _size(keywords, "maxItems", _MAX_SIZE))
             if count > 1 and keywords.get("uniqueItems"):
-                self.doubts.append(f'the items of "{name}" must differ')
+                self.unmet_rules.append(f'the items of "{name}" must differ')
             return [self.sample(items, name, (*outer, identity)) for _ in range(count)]
         if kind in ("integer", "number"):
             return _number(keywords, kind == "integer")
         if kind in ("boolean", "null"):
             return True if kind == "boolean" else None
         if kind not in ("", "string"):
-            self.doubts.append(f'"{name}" has the unknown type "{kind}"')
+            self.unmet_rules.append(f'"{name}" has the unknown type "{kind}"')
         return self._text(keywords, name)
 
     def _object(self, keywords: dict[str, Any], schema: Element, outer: tuple[int, ...]) -> dict[str, Any]:
@@ -130,7 +130,7 @@ class Sampler:
         pattern = str(keywords.get("pattern", ""))
         with suppress(ValueError, StepError, StopIteration):
             return next(text for text in texts if patterns.search(pattern, text))
-        self.doubts.append(f'"{name}" must match {pattern}')
+        self.unmet_rules.append(f'"{name}" must match {pattern}')
         return texts[0]
 
 

@@ -8,7 +8,7 @@ from typing import Any, BinaryIO, NamedTuple
 
 from pytest_klaus.errors import DefinitionError, Place, UsageError
 from pytest_klaus.flow.source import read_text
-from pytest_klaus.importers.curl import MENTION, read_curl
+from pytest_klaus.importers.curl import CURL_COMMAND, read_curl
 from pytest_klaus.importers.draft import Draft
 from pytest_klaus.importers.har import read_har
 from pytest_klaus.importers.openapi import read_openapi
@@ -90,7 +90,7 @@ def _recognized(path: Path, text: str) -> _File:
         return _File(path, _kind_of(path, content if isinstance(content, dict) else {}), content, text)
     if _OPENAPI_IN_YAML.search(text):
         return _File(path, "openapi", None, text)
-    if MENTION.search(text) and not re.search(r"(?m)^steps *:|\A\s*<", text):
+    if CURL_COMMAND.search(text) and not re.search(r"(?m)^steps *:|\A\s*<", text):
         return _File(path, "curl", None, text)
     for pattern, (message, remedy) in _OTHER_KINDS.items():
         if re.search(pattern, text):

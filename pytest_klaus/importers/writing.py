@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from pytest_klaus.flow.environment import FOLDER, environment_names
 from pytest_klaus.flow.project import Project
-from pytest_klaus.importers.draft import Draft, Flow
+from pytest_klaus.importers.draft import Draft, DraftFlow
 from pytest_klaus.importers.names import file_stem
 from pytest_klaus.importers.yaml_text import comments, environment_text, flow_text
 from pytest_klaus.paths import to_os
@@ -17,20 +17,20 @@ from pytest_klaus.paths import to_os
 _KEY = re.compile(rb"(?m)^[^\s#:]+(?=:)")
 
 
-class File(NamedTuple):
+class OutputFile(NamedTuple):
     path: Path
     # None if the file is there already, and is kept.
     content: bytes | None
-    flow: Flow | None = None
+    flow: DraftFlow | None = None
 
 
 class Plan:
     def __init__(self, draft: Draft, folder: Path) -> None:
         self._draft = draft
         self._folder = folder
-        self._files: dict[Path, File] = {}
+        self._files: dict[Path, OutputFile] = {}
 
-    def files(self) -> list[File]:
+    def files(self) -> list[OutputFile]:
         draft = self._draft
         # One in this folder would hide an environment of the same name further up from the flows that are here.
         above = environment_names(Project(Path.cwd(), Path.cwd()), self._folder.absolute())
@@ -41,7 +41,7 @@ class Plan:
             for each in draft.environments
             if each.values
         ]
-        paths: dict[Flow, Path] = {}
+        paths: dict[DraftFlow, Path] = {}
         for flow in draft.flows:
             needs = [paths[needed].name for needed in flow.needs if needed in paths]
             text = comments(() if paths else draft.losses, draft.credentials)
@@ -51,7 +51,7 @@ class Plan:
             )
         return list(self._files.values())
 
-    def _add(self, folder: Path, stem: str, text: str, taken: list[str], flow: Flow | None = None) -> Path:
+    def _add(self, folder: Path, stem: str, text: str, taken: list[str], flow: DraftFlow | None = None) -> Path:
         """Under the first name that is free, or whose file has this very text."""
         content = text.encode()
         for number in count(1):
@@ -61,11 +61,11 @@ class Plan:
             if path in self._files or (name in taken and not is_there):
                 continue
             if not is_there or _holds(path, content) or self._stands_for(path, text, flow):
-                self._files[path] = File(path, None if is_there else content, flow)
+                self._files[path] = OutputFile(path, None if is_there else content, flow)
                 break
         return path
 
-    def _stands_for(self, path: Path, text: str, flow: Flow | None) -> bool:
+    def _stands_for(self, path: Path, text: str, flow: DraftFlow | None) -> bool:
         """Whether the file is an edited copy of what would be written. An environment must have each variable."""
         if not self._draft.has_fixed_names:
             return False
@@ -78,7 +78,7 @@ def _holds(path: Path, content: bytes) -> bool:
     return path.is_file() and path.read_bytes().replace(b"\r\n", b"\n") == content
 
 
-def write(files: list[File]) -> None:
+def write(files: list[OutputFile]) -> None:
     with ExitStack() as undo:
         for path, content, _ in files:
             if content is not None:

@@ -9,7 +9,7 @@ import yaml
 
 from pytest_klaus.digits import Digits
 from pytest_klaus.importers.credentials import Credentials
-from pytest_klaus.importers.draft import Flow, Loss, Step
+from pytest_klaus.importers.draft import DraftFlow, DraftStep, Loss
 from pytest_klaus.importers.placeholders import as_template, map_texts
 from pytest_klaus.values import compact
 
@@ -99,30 +99,34 @@ def environment_text(values: dict[str, str]) -> str:
     return _block(_templates(values)) if values else ""
 
 
-def step_text(step: Step) -> str:
+def step_text(step: DraftStep) -> str:
     head = {"name": step.name} | ({"description": step.description} if step.description else {})
-    parts = {"ws" if step.is_websocket else "request": step.request, "capture": step.captures, "assert": step.checks}
+    parts = {
+        "ws" if step.is_websocket else "request": step.request,
+        "capture": step.captures,
+        "assert": step.assertions,
+    }
     written = head | _templates({key: part for key, part in parts.items() if part}) | step.options
     return "  - " + _block(written, "    ").removeprefix("    ")
 
 
-def head_text(flow: Flow, environment: str | None, needs: list[str]) -> str:
+def head_text(flow: DraftFlow, environment: str | None, needs: list[str]) -> str:
     plain = {"name": flow.name, "description": flow.description, "env": environment, "tags": flow.tags, "needs": needs}
     keys = plain | {"secrets": flow.secrets, "vars": _templates(flow.variables), "http": _templates(flow.http)}
     return _block({key: value for key, value in keys.items() if value}) + "steps:\n"
 
 
-def flow_text(flow: Flow, environment: str | None, needs: list[str], credentials: Credentials) -> str:
+def flow_text(flow: DraftFlow, environment: str | None, needs: list[str], credentials: Credentials) -> str:
     steps = (
         comments(step.losses, credentials, "  ") + (step_text(step) if step.request else "") for step in flow.steps
     )
     return head_text(flow, environment, needs) + "".join(steps)
 
 
-def share_settings(flow: Flow) -> None:
+def share_settings(flow: DraftFlow) -> None:
     """Moves what the steps have in common to the flow's `http`."""
-    requests = [step.request for step in flow.sent]
-    if any(step.is_websocket for step in flow.sent):
+    requests = [step.request for step in flow.request_steps]
+    if any(step.is_websocket for step in flow.request_steps):
         return
     if all(request.get("followRedirects") for request in requests):
         flow.http["followRedirects"] = True

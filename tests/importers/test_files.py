@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pytest_klaus.errors import DefinitionError
-from pytest_klaus.importers.writing import File, write
+from pytest_klaus.importers.writing import OutputFile, write
 from tests.importers.importing import Imports, auth, collection, folder, item, pairs, raw
 from tests.importers.test_har import entry, har
 from tests.importers.test_openapi import OK, document, parameter, posting
@@ -107,7 +107,7 @@ def test_nothing_is_overwritten_or_hidden(imports):
 def test_all_files_are_written_or_none(tmp_path):
     (tmp_path / "taken").write_bytes(b"mine")
     with pytest.raises(FileExistsError):
-        write([File(tmp_path / "new/deep/a.yaml", b"a"), File(tmp_path / "taken", b"b")])
+        write([OutputFile(tmp_path / "new/deep/a.yaml", b"a"), OutputFile(tmp_path / "taken", b"b")])
     assert [(path.name, path.read_bytes()) for path in tmp_path.iterdir()] == [("taken", b"mine")]
 
 

@@ -8,11 +8,11 @@ from pytest_klaus.importers.draft import Unsupported
 from pytest_klaus.importers.postman import checks, values
 from pytest_klaus.importers.postman.checks import check
 from pytest_klaus.importers.postman.operations import binary, header, member, member_at
-from pytest_klaus.importers.postman.values import Check, Source, Value
+from pytest_klaus.importers.postman.values import Check, ResponsePart, Value
 from pytest_klaus.values import ABSENT, is_number
 
 # A word of the chain, and its arguments if it is called.
-Link = tuple[str, list[Value] | None]
+ChainWord = tuple[str, list[Value] | None]
 
 _FILLERS = {"to", "be", "been", "is", "that", "which", "and", "has", "have", "with", "at", "of", "same", "but", "does"}
 _FILLERS |= {"still", "also", "all", "own", "a", "an"}
@@ -30,7 +30,7 @@ _STATUSES = {
 }  # fmt: skip
 _CLASSES = {"info": [1], "success": [2], "redirection": [3], "clientError": [4], "serverError": [5], "error": [4, 5]}
 _BY_PHRASE = {status.phrase.lower(): status.value for status in HTTPStatus}
-_STATUS, _BODY, _TEXT = (values.of_response(Source(part)) for part in ("status", "body", "text"))
+_STATUS, _BODY, _TEXT = (values.of_response(ResponsePart(part)) for part in ("status", "body", "text"))
 
 
 def status_named(phrase: Any) -> Value:
@@ -46,7 +46,7 @@ class Chain:
         self._flags: set[str] = set()
         self.schemas: list[Value] = []
 
-    def read(self, links: list[Link]) -> Iterator[Check]:
+    def read(self, links: list[ChainWord]) -> Iterator[Check]:
         is_checked = False
         for name, arguments in links:
             if arguments is None and name in (
@@ -126,7 +126,7 @@ class Chain:
                 return self._keys(subject, arguments or [])
             case "members", [members, *_] if isinstance(members.constant, list):
                 return self._members(subject, members)
-            case "jsonSchema", [schema] if subject.source == Source("body") and "not" not in self._flags:
+            case "jsonSchema", [schema] if subject.source == ResponsePart("body") and "not" not in self._flags:
                 self.schemas.append(schema)
                 return []
         raise Unsupported(f"a flow has nothing like {name}")

@@ -4,11 +4,11 @@ import re
 from dataclasses import replace
 from typing import Any
 
+from pytest_klaus.importers.captures import json_path
 from pytest_klaus.importers.draft import Unsupported
-from pytest_klaus.importers.links import json_path
 from pytest_klaus.importers.placeholders import expressions, placeholder, quoted
 from pytest_klaus.importers.postman import values
-from pytest_klaus.importers.postman.values import Check, Source, Value, derived
+from pytest_klaus.importers.postman.values import Check, ResponsePart, Value, derived
 from pytest_klaus.language import template
 from pytest_klaus.language.patterns import compile_pattern
 from pytest_klaus.values import ABSENT, is_number
@@ -147,7 +147,7 @@ def as_value(*checks: Check) -> Value:
     return derived("?", "boolean", *(found.subject for found in checks), checks=checks)
 
 
-class Block:
+class AssertBlock:
     """A step's `assert`, as it is filled."""
 
     def __init__(self) -> None:
@@ -184,7 +184,7 @@ class Block:
             and not reads_json
             and not any("response.body" in code for code in expressions("".join(self.written.get("that", ()))))
         ):
-            self._add_matchers(Source("body"), {"exists": True})
+            self._add_matchers(ResponsePart("body"), {"exists": True})
 
     def add_schema(self, schema: Value) -> None:
         if (
@@ -193,7 +193,7 @@ class Block:
         ):
             raise Unsupported("a step has one schema, which must be written out")
 
-    def _add_matchers(self, source: Source, matchers: dict[str, Any]) -> bool:
+    def _add_matchers(self, source: ResponsePart, matchers: dict[str, Any]) -> bool:
         if source.part == "status":
             return self._once("status", matchers.get("status") or _statuses(matchers))
         if source.part == "time":

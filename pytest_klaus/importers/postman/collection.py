@@ -4,11 +4,11 @@ from collections.abc import Iterator
 from itertools import groupby
 from typing import Any, NamedTuple
 
-from pytest_klaus.importers.draft import Draft, Environment, Flow, Loss, Step, Unsupported
-from pytest_klaus.importers.postman.checks import Block
-from pytest_klaus.importers.postman.requests import Reader, enabled, mapping, text
+from pytest_klaus.importers.draft import Draft, DraftEnvironment, DraftFlow, DraftStep, Loss, Unsupported
+from pytest_klaus.importers.postman.checks import AssertBlock
+from pytest_klaus.importers.postman.requests import RequestReader, enabled, mapping, text
 from pytest_klaus.importers.postman.scripts import Script
-from pytest_klaus.importers.postman.variables import Variables
+from pytest_klaus.importers.postman.variables import PostmanVariables
 
 Item = dict[str, Any]
 
@@ -27,10 +27,10 @@ class _Group(NamedTuple):
 def read_postman(collection: Item | None, environments: list[Item]) -> Draft:
     groups = list(_groups(collection)) if collection else []
     while True:
-        draft, inseparable = _Collection(collection or {}, environments).read(groups)
-        if not inseparable:
+        draft, must_merge = _Collection(collection or {}, environments).read(groups)
+        if not must_merge:
             return draft
-        joined = {position for first, last in inseparable for position in range(first + 1, last + 1)}
+        joined = {position for first, last in must_merge for position in range(first + 1, last + 1)}
         for position in sorted(joined, reverse=True):
             before, after = groups[position - 1], groups.pop(position)
             groups[position - 1] = _Group(f"{before.name} and {after.name}", "", before.requests + after.requests)
@@ -84,32 +84,32 @@ class _Collection:
             "environment": _table(self._environments[0]["values"] if self._environments else []),
         }
         self._draft = Draft()
-        self._variables = Variables(self._draft, self._tables)
+        self._variables = PostmanVariables(self._draft, self._tables)
 
     def read(self, groups: list[_Group]) -> tuple[Draft, list[tuple[int, int]]]:
         """With the positions of groups that share a value that is made up, and so must be one flow."""
         draft, variables = self._draft, self._variables
         for number, group in enumerate(groups, 1):
-            flow = variables.flow = Flow(group.name, description=group.description, http={"cookies": True})
+            flow = variables.flow = DraftFlow(group.name, description=group.description, http={"cookies": True})
             flow.prefix = f"{number:0{max(len(str(len(groups))), 2)}}-" if len(groups) > 1 else ""
             draft.flows.append(flow)
             is_one_folder = len({id(chain[1]) for chain in group.requests}) == 1
             flow.steps = [self._step(chain, 2 if is_one_folder and len(chain) > 2 else 1) for chain in group.requests]
             flow.needs.sort(key=draft.flows.index)
-            for step in flow.sent[:-1]:
-                if step.checks or step.captures or step.losses or "oauth2" in step.request.get("auth", ()):
+            for step in flow.request_steps[:-1]:
+                if step.assertions or step.captures or step.losses or "oauth2" in step.request.get("auth", ()):
                     # Postman goes on after a failure.
                     step.options["continueOnError"] = True
         self._write_environments()
         if not draft.flows and self._collection:
-            draft.flows.append(Flow())
-        return draft, [(draft.flows.index(first), draft.flows.index(last)) for first, last in variables.inseparable]
+            draft.flows.append(DraftFlow())
+        return draft, [(draft.flows.index(first), draft.flows.index(last)) for first, last in variables.must_merge]
 
     def _write_environments(self) -> None:
         draft, shared = self._draft, self._tables["globals"] | self._tables["collectionVariables"]
         defined = draft.environments[0].values
         draft.environments = [
-            Environment(_name(file), self._variables.environment(shared | _table(file.get("values"))) | defined)
+            DraftEnvironment(_name(file), self._variables.environment(shared | _table(file.get("values"))) | defined)
             for file in self._environments or [{"name": _name(self._collection)}]
         ]
         entries = [self._collection.get("variable"), *(file["values"] for file in self._files)]
@@ -117,13 +117,15 @@ class _Collection:
             if entry.get("type") == "secret" or entry.get("secret") is True:
                 draft.secret_names.add(self._variables.name(text(entry.get("key"))))
 
-    def _step(self, chain: list[Item], named_from: int) -> Step:
+    def _step(self, chain: list[Item], named_from: int) -> DraftStep:
         item = chain[-1]
         names = [_name(each) for each in chain]
-        step = Step(" / ".join(filter(None, names[1:])) or "a request without a name", description=_description(item))
+        step = DraftStep(
+            " / ".join(filter(None, names[1:])) or "a request without a name", description=_description(item)
+        )
         step.name = " / ".join(filter(None, names[named_from:])) if names[-1] else ""
         self._variables.step = step
-        block = Block()
+        block = AssertBlock()
         checked = self._scripts(chain, "prerequest", block)
         written = item.get("request")
         written = {"url": written} if isinstance(written, str) else mapping(written)
@@ -133,17 +135,17 @@ class _Collection:
             key: value for each in chain for key, value in mapping(each.get("protocolProfileBehavior")).items()
         }
         try:
-            step.request = Reader(self._variables, self._draft).read(written, auth, behaviour)
+            step.request = RequestReader(self._variables, self._draft).read(written, auth, behaviour)
         except Unsupported as error:
             step.lose(f"the request is left out, with its tests: {error}")
             return step
         checked |= self._scripts(chain, "test", block)
         self._variables.capture(checked)
         block.require_json(step.captures)
-        step.checks = block.written
+        step.assertions = block.written
         return step
 
-    def _scripts(self, chain: list[Item], listen: str, block: Block) -> frozenset[str]:
+    def _scripts(self, chain: list[Item], listen: str, block: AssertBlock) -> frozenset[str]:
         """Returns the variables that their assertions read."""
         checked: frozenset[str] = frozenset()
         for depth, owner in enumerate(chain):

@@ -13,17 +13,17 @@ from tree_sitter import Language, Node, Parser, Tree
 from pytest_klaus.importers.draft import Unsupported
 from pytest_klaus.importers.postman import checks, operations, values
 from pytest_klaus.importers.postman.chai import status_named
-from pytest_klaus.importers.postman.values import Source, Value
-from pytest_klaus.importers.postman.variables import SCOPES, Variables
+from pytest_klaus.importers.postman.values import ResponsePart, Value
+from pytest_klaus.importers.postman.variables import SCOPES, PostmanVariables
 from pytest_klaus.values import ABSENT, as_number
 
 FUNCTIONS = ("arrow_function", "function_expression")
 
 _RESPONSE = {
-    **dict.fromkeys(("pm.response.code", "responseCode.code"), Source("status")),
-    **dict.fromkeys(("pm.response.responseTime", "responseTime"), Source("time")),
-    **dict.fromkeys(("pm.response.text()", "responseBody"), Source("text")),
-    "pm.response.json()": Source("body"),
+    **dict.fromkeys(("pm.response.code", "responseCode.code"), ResponsePart("status")),
+    **dict.fromkeys(("pm.response.responseTime", "responseTime"), ResponsePart("time")),
+    **dict.fromkeys(("pm.response.text()", "responseBody"), ResponsePart("text")),
+    "pm.response.json()": ResponsePart("body"),
 }
 _GETTERS = {f"pm.{scope}.get": scope for scope in SCOPES} | {"pm.iterationData.get": "variables"}
 _GETTERS |= {"postman.getEnvironmentVariable": "environment", "postman.getGlobalVariable": "globals"}
@@ -76,7 +76,7 @@ def expressible(value: Value) -> Value:
 
 
 class Evaluator:
-    def __init__(self, variables: Variables, *, has_response: bool) -> None:
+    def __init__(self, variables: PostmanVariables, *, has_response: bool) -> None:
         self._variables = variables
         self._has_response = has_response
         # The script's own names. A text is the global that one stands for, and None a value that is not known.
@@ -109,7 +109,7 @@ class Evaluator:
         if name in _RESPONSE:
             return self._of_response(values.of_response(_RESPONSE[name]))
         if name in ("pm.response.status", "responseCode.name"):
-            return self._of_response(replace(values.of_response(Source("status")), kind="phrase"))
+            return self._of_response(replace(values.of_response(ResponsePart("status")), kind="phrase"))
         match node.type:
             case "parenthesized_expression" | "await_expression" if len(children(node)) == 1:
                 return self.value(children(node)[0])
@@ -211,7 +211,7 @@ class Evaluator:
         if name == "responseHeaders.hasOwnProperty" and nodes:
             return self._of_response(checks.as_value(checks.defined(operations.header(self.value(nodes[0])))))
         if name in ("pm.cookies.get", "postman.getResponseCookie") and nodes:
-            cookie = self._of_response(values.of_response(Source("cookie", (self.written_text(nodes[0]),))))
+            cookie = self._of_response(values.of_response(ResponsePart("cookie", (self.written_text(nodes[0]),))))
             return replace(cookie, kind="cookie") if name.startswith("postman") else cookie
         if name:
             if any(node.type in FUNCTIONS for node in nodes):
@@ -244,5 +244,5 @@ class Evaluator:
         }
         with self.scope():
             self.locals.update(outer | dict.fromkeys(names))
-            self.locals.update(dict.fromkeys(names[:1], values.of_response(Source("item"))))
+            self.locals.update(dict.fromkeys(names[:1], values.of_response(ResponsePart("item"))))
             yield

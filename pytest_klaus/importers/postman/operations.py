@@ -4,10 +4,10 @@ import re
 from dataclasses import replace
 from typing import Any
 
+from pytest_klaus.importers.captures import json_path
 from pytest_klaus.importers.draft import Unsupported
-from pytest_klaus.importers.links import json_path
 from pytest_klaus.importers.postman import checks, values
-from pytest_klaus.importers.postman.values import Source, Value, as_string, derived, filtered
+from pytest_klaus.importers.postman.values import ResponsePart, Value, as_string, derived, filtered
 from pytest_klaus.values import ABSENT, compact, parse_json
 
 _COMPARISONS = {symbol: key for key, symbol in checks.OPERATORS.items()}
@@ -66,7 +66,7 @@ def indexed(owner: Value, key: Value) -> Value:
 def header(name: Value) -> Value:
     if not isinstance(name.constant, str):
         raise Unsupported("the header's name must be written out")
-    return values.of_response(Source("header", (name.constant.lower(),)))
+    return values.of_response(ResponsePart("header", (name.constant.lower(),)))
 
 
 def condition(value: Value) -> Value:
@@ -132,8 +132,8 @@ def function(name: str, arguments: list[Value]) -> Value:
             return filtered(value, *_FILTERS[name])
         case "String", [value]:
             return as_string(value)
-        case "JSON.parse", [value] if value.source == Source("text"):
-            return values.of_response(Source("body"))
+        case "JSON.parse", [value] if value.source == ResponsePart("text"):
+            return values.of_response(ResponsePart("body"))
         case "JSON.parse", [value]:
             parsed = parse_json(value.constant) if isinstance(value.constant, str) else ABSENT
             return filtered(value, "fromjson", "") if parsed is ABSENT else values.constant(parsed)
@@ -218,5 +218,5 @@ def list_method(owner: Value, name: str, body: Value) -> Value:
     raise Unsupported(f"a flow has nothing like this {name}")
 
 
-def _attribute(source: Source) -> str:
+def _attribute(source: ResponsePart) -> str:
     return values.constant(".".join(map(str, source.keys))).code

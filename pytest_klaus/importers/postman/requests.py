@@ -6,14 +6,14 @@ from typing import Any
 
 from pytest_klaus.importers.draft import Draft, Unsupported
 from pytest_klaus.importers.placeholders import placeholder, rewritten
-from pytest_klaus.importers.postman.variables import Variables
+from pytest_klaus.importers.postman.variables import PostmanVariables
 from pytest_klaus.importers.requests import JSON, Pairs, form_fields, request
 from pytest_klaus.values import as_text, compact
 
 _WITHOUT_BODY = ("GET", "HEAD", "COPY", "PURGE", "UNLOCK")
 _RAW_TYPES = {"json": JSON, "xml": "application/xml", "html": "text/html", "javascript": "application/javascript"}
 _JSON_COMMENT = re.compile(r'("(?:\\.|[^"\\])*+")|//.*|/\*(?s:.*?)\*/')
-_CARRIED_BEHAVIOURS = (
+_SUPPORTED_SETTINGS = (
     "followRedirects",
     "maxRedirects",
     "disableCookies",
@@ -36,8 +36,8 @@ def enabled(entries: Any) -> Iterator[dict[str, Any]]:
             yield entry
 
 
-class Reader:
-    def __init__(self, variables: Variables, draft: Draft) -> None:
+class RequestReader:
+    def __init__(self, variables: PostmanVariables, draft: Draft) -> None:
         self._variables, self._draft, self._step = variables, draft, variables.step
 
     def _text(self, value: Any) -> str:
@@ -69,7 +69,7 @@ class Reader:
         if type(most := behaviour.get("maxRedirects")) is int and most >= 0:
             self._variables.flow.http["maxRedirects"] = most
         for name, value in behaviour.items():
-            if name not in _CARRIED_BEHAVIOURS and bool(value) != (name == "strictSSL"):
+            if name not in _SUPPORTED_SETTINGS and bool(value) != (name == "strictSSL"):
                 self._step.lose(f"the setting {name} is not carried over")
         return request(method, url, headers, body, scheme) | settings
 

@@ -10,8 +10,8 @@ from tree_sitter import Node
 
 from pytest_klaus.importers.draft import Loss, Unsupported
 from pytest_klaus.importers.postman import checks, operations, values
-from pytest_klaus.importers.postman.chai import Chain, Link
-from pytest_klaus.importers.postman.checks import Block
+from pytest_klaus.importers.postman.chai import Chain, ChainWord
+from pytest_klaus.importers.postman.checks import AssertBlock
 from pytest_klaus.importers.postman.javascript import (
     FUNCTIONS,
     Evaluator,
@@ -22,8 +22,8 @@ from pytest_klaus.importers.postman.javascript import (
     part,
     text_of,
 )
-from pytest_klaus.importers.postman.values import Check, Source, Value
-from pytest_klaus.importers.postman.variables import SCOPES, Variables
+from pytest_klaus.importers.postman.values import Check, ResponsePart, Value
+from pytest_klaus.importers.postman.variables import SCOPES, PostmanVariables
 
 _SETTERS = {f"pm.{scope}.set": scope for scope in SCOPES}
 _OLD_SETTERS = {"postman.setEnvironmentVariable": "environment", "postman.setGlobalVariable": "globals"}
@@ -33,7 +33,7 @@ _CLEARERS = {f"pm.{scope}.clear": scope for scope in SCOPES}
 _CLEARERS |= {"postman.clearEnvironmentVariables": "environment", "postman.clearGlobalVariables": "globals"}
 _WITHOUT_EFFECT = ("console.", "pm.test.skip", "pm.visualizer.")
 _ALIASES = ("pm", "pm.response", "pm.expect", "uuid", "_", *(f"pm.{scope}" for scope in SCOPES))
-_INSTEAD = {
+_REMEDIES = {
     "pm.sendRequest": "a script sends a request; make it a step",
     "postman.setNextRequest": 'a script chooses the next request; see "if", "retry" and "while"',
     "pm.execution.setNextRequest": 'a script chooses the next request; see "if", "retry" and "while"',
@@ -44,14 +44,14 @@ _MAX_STATEMENTS = 20_000
 
 
 class Script:
-    def __init__(self, variables: Variables, block: Block, place: str, *, has_response: bool) -> None:
+    def __init__(self, variables: PostmanVariables, block: AssertBlock, place: str, *, has_response: bool) -> None:
         self._variables, self._block, self._place = variables, block, place
         self._js = Evaluator(variables, has_response=has_response)
         # The conditions of the `if` statements that it is in. None is one that is not known.
         self._guards: list[Value | None] = []
         self._statements = 0
         # Whether it is in a `try` whose `catch` lets the request pass.
-        self._forgiving = False
+        self._ignores_errors = False
         # The variables that its assertions read.
         self.checked: frozenset[str] = frozenset()
 
@@ -74,7 +74,7 @@ class Script:
                 raise Unsupported(
                     "this is not JavaScript that can be read" if node.has_error else "the script is too long"
                 )
-            self._carry_out(node)
+            self._translate(node)
         except (Unsupported, RecursionError) as error:
             self._lose(node, str(error) if isinstance(error, Unsupported) else "it is nested too deep")
             self._forget_changed(node)
@@ -103,7 +103,7 @@ class Script:
         scopes = self._js.locals.maps
         next((scope for scope in scopes if name in scope), scopes[-1])[name] = value
 
-    def _carry_out(self, node: Node) -> None:
+    def _translate(self, node: Node) -> None:
         match node.type:
             case "empty_statement":
                 pass
@@ -112,16 +112,16 @@ class Script:
                     self._statement(statement)
             case "expression_statement" | "parenthesized_expression" | "sequence_expression":
                 for child in children(node):
-                    self._carry_out(child)
+                    self._translate(child)
             case "lexical_declaration" | "variable_declaration":
                 for declarator in children(node):
                     self._declare(part(declarator, "name"), declarator.child_by_field_name("value"))
             case "assignment_expression":
                 self._assignment(part(node, "left"), part(node, "right"))
             case "if_statement":
-                self._branch(node)
+                self._if(node)
             case "try_statement":
-                self._attempt(node)
+                self._try(node)
             case "for_in_statement" if text_of(part(node, "operator")) == "of":
                 self._loop(self._js.value(part(node, "right")), [text_of(part(node, "left"))], part(node, "body"))
             case "call_expression" | "member_expression":
@@ -135,7 +135,7 @@ class Script:
         if (alias := self._js.global_name(node)) in _ALIASES:
             return alias
         value = self._js.value(node)
-        self._block.parses_json |= value.source == Source("body") and not (self._guards or self._forgiving)
+        self._block.parses_json |= value.source == ResponsePart("body") and not (self._guards or self._ignores_errors)
         return (
             self._variables.define(name, expressible(value)) if value.is_generated and value.kind != "date" else value
         )
@@ -168,7 +168,7 @@ class Script:
         if node.type != "call_expression" or self._js.global_name(part(node, "function")) != "tv4.validate":
             return False
         arguments = list(map(self._js.value, children(part(node, "arguments"))))
-        if len(arguments) != 2 or arguments[0].source != Source("body") or self._guards:
+        if len(arguments) != 2 or arguments[0].source != ResponsePart("body") or self._guards:
             raise Unsupported("a step has one schema, for the whole body")
         self._block.add_schema(arguments[1])
         return True
@@ -181,7 +181,7 @@ class Script:
         finally:
             self._guards.pop()
 
-    def _branch(self, node: Node) -> None:
+    def _if(self, node: Node) -> None:
         try:
             test: Value | None = expressible(operations.condition(self._js.value(part(node, "condition"))))
         except Unsupported:
@@ -192,14 +192,14 @@ class Script:
             with self._under(test and replace(checks.opposite(test), kind="else")):
                 self._statement(children(otherwise)[0])
 
-    def _attempt(self, node: Node) -> None:
+    def _try(self, node: Node) -> None:
         """What is in `try` is taken to succeed, so a flow fails where the script would have gone to `catch`."""
         handler = node.child_by_field_name("handler")
         handling = list(map(text_of, children(part(handler, "body")))) if handler else []
         fails = not handler or any(map(_FAILS.match, handling))
-        was_forgiving, self._forgiving = self._forgiving, self._forgiving or not fails
+        ignored_errors, self._ignores_errors = self._ignores_errors, self._ignores_errors or not fails
         self._statement(part(node, "body"))
-        self._forgiving = was_forgiving
+        self._ignores_errors = ignored_errors
         if handler and not fails:
             self._lose(handler, "a flow has no catch; where the script would come here, the step fails")
         if last := node.child_by_field_name("finalizer"):
@@ -227,8 +227,8 @@ class Script:
         nodes = children(part(node, "arguments")) if callee else []
         if name.startswith(_WITHOUT_EFFECT) or (name == "pm.test" and len(nodes) == 1):
             return
-        if name in _INSTEAD:
-            raise Unsupported(_INSTEAD[name])
+        if name in _REMEDIES:
+            raise Unsupported(_REMEDIES[name])
         if name == "pm.test" and len(nodes) == 2 and nodes[1].type in FUNCTIONS:
             with self._js.scope():
                 self._statement(part(nodes[1], "body"))
@@ -274,7 +274,7 @@ class Script:
             ):
                 return
             subject = self._js.value(arguments[0])
-        links: list[Link] = [
+        links: list[ChainWord] = [
             (word, None if nodes is None else list(map(self._js.value, nodes))) for word, nodes in written
         ]
         chain = Chain(subject)

@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any, Literal, NamedTuple
 
+from pytest_klaus.importers.captures import json_path
 from pytest_klaus.importers.draft import Unsupported
-from pytest_klaus.importers.links import json_path
 from pytest_klaus.importers.placeholders import placeholder, quoted, rewritten
 from pytest_klaus.values import ABSENT, compact, plain_text, type_name
 
@@ -14,7 +14,7 @@ _MAX_CODE = 100_000
 _NEEDS_NO_BRACKETS = re.compile(r"(?:[\w.]|'[^']*'|\[[^\[\]]*\]| \| (?=\w)|(?<=\w)\([^()]*\))+")
 
 
-class Source(NamedTuple):
+class ResponsePart(NamedTuple):
     """A part of the response, or of the item that a loop is at."""
 
     part: Literal["body", "item", "header", "cookie", "status", "text", "time"]
@@ -61,13 +61,13 @@ class Value:
     # How it is written under `equals` or `vars`, where that is not just its code in braces.
     written: Any = ABSENT
     # Set if it is just this part of the response, or just the length or the type of another value.
-    source: Source | None = None
+    source: ResponsePart | None = None
     length_of: "Value | None" = None
     type_of: "Value | None" = None
     # Set if it is true just when these hold.
     checks: tuple[Check, ...] = ()
     # All that it reads.
-    sources: frozenset[Source] = frozenset()
+    sources: frozenset[ResponsePart] = frozenset()
     names: frozenset[str] = frozenset()
     is_generated: bool = False
 
@@ -124,7 +124,7 @@ def variable(name: str, kind: str = "") -> Value:
     return Value(name, kind, names=frozenset([name]))
 
 
-def of_response(source: Source) -> Value:
+def of_response(source: ResponsePart) -> Value:
     kind = {"body": "", "item": "", "status": "number", "time": "number"}.get(source.part, "string")
     return Value(source.code, kind, source=source, sources=frozenset([source]))
 
@@ -160,7 +160,7 @@ def joined(pieces: Iterable[Value]) -> Value:
     return derived(" ~ ".join(part.operand for part in parts), "string", *parts, written=text)
 
 
-def with_captured(value: Value, names: dict[Source, str]) -> Value:
+def with_captured(value: Value, names: dict[ResponsePart, str]) -> Value:
     """`value` for later steps, in which variables stand for the parts of the response."""
     by_code = {source.code: name for source, name in names.items()}
     pattern = re.compile("|".join(map(re.escape, sorted(by_code, key=len, reverse=True))))

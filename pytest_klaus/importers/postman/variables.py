@@ -10,10 +10,10 @@ from dataclasses import replace
 from typing import Any
 
 from pytest_klaus.importers.credentials import is_credential
-from pytest_klaus.importers.draft import Draft, Flow, Step, Unsupported
+from pytest_klaus.importers.draft import Draft, DraftFlow, DraftStep, Unsupported
 from pytest_klaus.importers.names import camel_case, singular, variable_name
 from pytest_klaus.importers.postman import values
-from pytest_klaus.importers.postman.values import Source, Value
+from pytest_klaus.importers.postman.values import ResponsePart, Value
 from pytest_klaus.values import ABSENT, as_text, is_number
 
 # The first that has a name wins.
@@ -33,7 +33,7 @@ _DYNAMIC = {
 _MAX_NESTING = 19
 
 
-class Variables:
+class PostmanVariables:
     def __init__(self, draft: Draft, tables: dict[str, dict[str, Any]]) -> None:
         self._draft = draft
         # By scope and name: a value as the file has it, or the Value that a script gave it.
@@ -43,15 +43,15 @@ class Variables:
         self._resolving: list[str] = []
         self._resolved: dict[str, Value] = {}
         # The flow that has each capture, and each of the `vars` with its value.
-        self._captured: dict[str, Flow] = {}
-        self._defined: dict[str, tuple[Flow, Value]] = {}
+        self._captured: dict[str, DraftFlow] = {}
+        self._defined: dict[str, tuple[DraftFlow, Value]] = {}
         self._read: set[str] = set()
         self._was_set: set[str] = set()
         self._was_got: set[str] = set()
         self.undefined: list[str] = []
         # Flows of which the second reads a value that the first makes up. No flow can lend another such a value.
-        self.inseparable: list[tuple[Flow, Flow]] = []
-        self.flow, self.step = Flow(), Step("")
+        self.must_merge: list[tuple[DraftFlow, DraftFlow]] = []
+        self.flow, self.step = DraftFlow(), DraftStep("")
         for name in self._given:
             self.name(name)
 
@@ -150,7 +150,7 @@ class Variables:
             elif name in self._defined and name not in self.flow.variables:
                 owner, definition = self._defined[name]
                 if definition.is_generated and owner is not self.flow:
-                    self.inseparable.append((owner, self.flow))
+                    self.must_merge.append((owner, self.flow))
                 self.flow.variables[name] = self.used(definition).data
         return value
 
@@ -195,7 +195,7 @@ class Variables:
 
     def capture(self, checked: frozenset[str]) -> None:
         """Ends a step: what its scripts took from the response is captured. Its assertions read `checked`."""
-        captured: dict[Source, str] = {}
+        captured: dict[ResponsePart, str] = {}
         pending = [
             (table, name, value)
             for table in self._tables.values()
@@ -220,13 +220,13 @@ class Variables:
         """Its own name, unless something still needs the value that the name has now."""
         name = self.name(postman_name)
         owner = self._captured.get(name, self.flow)
-        is_lent = owner is not self.flow and any(owner in flow.needs for flow in self._draft.flows)
+        is_needed_elsewhere = owner is not self.flow and any(owner in flow.needs for flow in self._draft.flows)
         is_in_use = name in {*checked, *self._held(but=postman_name), *self._defined, *self.step.captures}
-        return self._draft.new_name(name) if is_lent or is_in_use else name
+        return self._draft.new_name(name) if is_needed_elsewhere or is_in_use else name
 
     def environment(self, given: dict[str, Any]) -> dict[str, str]:
         """The values for an environment file. Where Postman has none, it sends the name in its braces."""
-        reader = Variables(Draft(), {"environment": given})
+        reader = PostmanVariables(Draft(), {"environment": given})
         reader._names = self._names | reader._names | self._names
         written = {}
         for name, value in given.items():

@@ -9,36 +9,36 @@ from pytest_klaus.errors import DefinitionError, Place, Problem
 from pytest_klaus.flow.environment import load_environment
 from pytest_klaus.flow.loader import Loader
 from pytest_klaus.flow.project import Project
-from pytest_klaus.importers.draft import Draft, Loss, Step
+from pytest_klaus.importers.draft import Draft, DraftStep, Loss
 from pytest_klaus.importers.yaml_text import environment_text, head_text, step_text
 from pytest_klaus.values import compact
 
 
-def keep_valid(draft: Draft, source: Path, scratch: Path) -> None:
+def drop_invalid(draft: Draft, source: Path, scratch: Path) -> None:
     """`scratch` is an empty folder."""
     project = Project(Path.cwd().resolve(), Path.cwd())
     path = scratch / "draft.yaml"
     for environment in draft.environments:
         while entries := list(environment.values.items()):
             texts = [environment_text({name: value}) for name, value in entries]
-            if not (refused := _refused(load_environment, path, texts)):
+            if not (problems := _problems(load_environment, path, texts)):
                 break
-            for index, problem in refused.items():
+            for index, problem in problems.items():
                 del environment.values[name := entries[index][0]]
                 draft.losses.append(Loss(f"variable {name}", f"it is left out: {problem.message}"))
     for flow in draft.flows:
-        while steps := flow.sent:
+        while steps := flow.request_steps:
             texts = [head_text(flow, None, []), *map(step_text, steps)]
-            if not (refused := _refused(Loader(project).load, path, texts)):
+            if not (problems := _problems(Loader(project).load, path, texts)):
                 break
-            if 0 in refused:
-                message = f'the flow "{flow.name}" cannot be written: {refused[0].message}'
+            if 0 in problems:
+                message = f'the flow "{flow.name}" cannot be written: {problems[0].message}'
                 raise DefinitionError.at(Place(source), draft.credentials.masked(message))
-            for index, problem in refused.items():
-                _take_out(steps[index - 1], problem)
+            for index, problem in problems.items():
+                _drop(steps[index - 1], problem)
 
 
-def _refused(load: Callable[[Path], object], path: Path, texts: list[str]) -> dict[int, Problem]:
+def _problems(load: Callable[[Path], object], path: Path, texts: list[str]) -> dict[int, Problem]:
     """Loads the file that `texts` make. Gives the first problem of each, by its position."""
     path.write_bytes("".join(texts).encode())
     try:
@@ -49,12 +49,12 @@ def _refused(load: Callable[[Path], object], path: Path, texts: list[str]) -> di
     return {}
 
 
-def _take_out(step: Step, problem: Problem) -> None:
+def _drop(step: DraftStep, problem: Problem) -> None:
     """As little as it takes: one kind of assertion, or else the step."""
     before = step_text(step).split("\n")
-    whole = dict(step.checks)
+    whole = dict(step.assertions)
     for key in whole:
-        step.checks = {other: check for other, check in whole.items() if other != key}
+        step.assertions = {other: check for other, check in whole.items() if other != key}
         if problem.place.source in before and problem.place.source not in step_text(step).split("\n"):
             step.losses.append(
                 Loss(step.place, f'the assertion "{key}" is left out: {problem.message}', compact(whole[key]))

@@ -8,7 +8,7 @@ from typing import Any
 from urllib.parse import unquote
 
 from pytest_klaus.importers.credentials import has_credential_shape, is_credential, looks_random
-from pytest_klaus.importers.draft import Draft, Flow, Step
+from pytest_klaus.importers.draft import Draft, DraftFlow, DraftStep
 from pytest_klaus.importers.fields import Field, change_fields, resource
 from pytest_klaus.importers.names import camel_case, singular, words
 from pytest_klaus.importers.placeholders import placeholder, rewritten
@@ -24,14 +24,14 @@ _SERVER_HEADER = re.compile(r"etag|authorization|.*(?:token|csrf|xsrf|session|no
 _TAG = re.compile(r"(?i)<(?:input|meta)\s[^<>]{1,4000}>")
 _ATTRIBUTE = re.compile(r"""\b(name|value|content)=(["'])(.*?)\2""")
 _IN_SCRIPT = re.compile(r"""(?<![\w-])([\w-]{1,40})(["']?\s{0,3}[:=]\s{0,3}["'])([\w.~+/=-]{8,})["']""")
-_MAX_OFFERS_OF_A_VALUE = 50
+_MAX_CANDIDATES_PER_VALUE = 50
 
 
 @dataclass(eq=False)
-class _Offer:
+class _Candidate:
     """A value in a response."""
 
-    step: Step
+    step: DraftStep
     source: Any
     name: str
     # What it belongs to: `order` for the id of an order.
@@ -41,7 +41,7 @@ class _Offer:
     variable: str = ""
 
     @property
-    def is_listed(self) -> bool:
+    def is_in_list(self) -> bool:
         return isinstance(self.source, str) and bool(re.search(r"\[\d", self.source))
 
 
@@ -52,12 +52,12 @@ def json_path(keys: tuple[str | int, ...]) -> str:
     )
 
 
-def link(flow: Flow, draft: Draft) -> None:
-    linker = _Linker(flow, draft)
-    for step in flow.sent:
-        if step.answer:
-            linker.take(step)
-            linker.offer(step)
+def add_captures(flow: DraftFlow, draft: Draft) -> None:
+    capturer = _Capturer(flow, draft)
+    for step in flow.request_steps:
+        if step.response:
+            capturer.replace_in_request(step)
+            capturer.remember_response(step)
 
 
 def _nouns(*names: str) -> set[str]:
@@ -74,29 +74,29 @@ def _is_distinctive(text: str) -> bool:
     return len(text) >= 8 and bool(is_mixed) and " " not in text and not _TIME.fullmatch(text)
 
 
-class _Linker:
-    def __init__(self, flow: Flow, draft: Draft) -> None:
+class _Capturer:
+    def __init__(self, flow: DraftFlow, draft: Draft) -> None:
         self._flow = flow
         self._draft = draft
-        self._offers: dict[str, list[_Offer]] = defaultdict(list)
+        self._candidates: dict[str, list[_Candidate]] = defaultdict(list)
         # What the client sent before any response had it, and so made up itself.
-        self._own: set[str | tuple[str, str]] = set()
+        self._client_values: set[str | tuple[str, str]] = set()
 
-    def take(self, step: Step) -> None:
+    def replace_in_request(self, step: DraftStep) -> None:
         change_fields(step.request, self._field)
 
-    def offer(self, step: Step) -> None:
-        for text, offer in _offers(step):
-            if text and text not in self._own and len(self._offers[text]) < _MAX_OFFERS_OF_A_VALUE:
-                self._offers[text].append(offer)
+    def remember_response(self, step: DraftStep) -> None:
+        for text, candidate in _candidates(step):
+            if text and text not in self._client_values and len(self._candidates[text]) < _MAX_CANDIDATES_PER_VALUE:
+                self._candidates[text].append(candidate)
 
     def _field(self, field: Field) -> Any:
         text = as_text(field.value)
-        if offer := self._best(field, text):
-            code = self._capture(offer, text)
+        if candidate := self._best(field, text):
+            code = self._capture(candidate, text)
             is_number = not isinstance(field.value, str)
-            return placeholder(f"{code} | {'typed' if offer.is_number else 'number'}" if is_number else code)
-        self._own.add(text if _is_distinctive(text) else (field.name, text))
+            return placeholder(f"{code} | {'typed' if candidate.is_number else 'number'}" if is_number else code)
+        self._client_values.add(text if _is_distinctive(text) else (field.name, text))
         if not isinstance(field.value, str):
             return field.value
         for pieces in _PIECES:
@@ -104,47 +104,51 @@ class _Linker:
         return text
 
     def _piece(self, match: re.Match[str]) -> str:
-        offer = self._best(Field("text", "", match[0]), match[0])
-        return placeholder(self._capture(offer, match[0])) if offer else match[0]
+        candidate = self._best(Field("text", "", match[0]), match[0])
+        return placeholder(self._capture(candidate, match[0])) if candidate else match[0]
 
-    def _best(self, field: Field, text: str) -> _Offer | None:
-        if text not in self._offers or (field.name, text) in self._own:
+    def _best(self, field: Field, text: str) -> _Candidate | None:
+        if text not in self._candidates or (field.name, text) in self._client_values:
             return None
         wanted = _nouns(field.name) or _nouns(field.owner)
 
-        def rank(offer: _Offer) -> tuple[bool, ...]:
-            agrees = bool(wanted & (_nouns(offer.name) or _nouns(offer.owner)))
-            return agrees, bool(offer.variable), not offer.step.is_optional, not offer.is_listed
+        def rank(candidate: _Candidate) -> tuple[bool, ...]:
+            agrees = bool(wanted & (_nouns(candidate.name) or _nouns(candidate.owner)))
+            return agrees, bool(candidate.variable), not candidate.step.is_page, not candidate.is_in_list
 
-        def fits(offer: _Offer) -> bool:
-            if _is_distinctive(text) or (is_credential(offer.name, text) and is_credential(field.name, text)):
+        def fits(candidate: _Candidate) -> bool:
+            if _is_distinctive(text) or (is_credential(candidate.name, text) and is_credential(field.name, text)):
                 return True
-            if not _is_id_name(offer.name) or field.kind == "text":
+            if not _is_id_name(candidate.name) or field.kind == "text":
                 return False
             if not (field.kind == "path" or _is_id_name(field.name) or field.name.lower() == "if-match"):
-                return rank(offer)[0] and field.kind != "header"
+                return rank(candidate)[0] and field.kind != "header"
             # A 1 may be anything, so the names must agree, unless it is what a request has just made.
-            is_made = offer.step.request.get("method") != "GET" and not offer.is_listed
-            return rank(offer)[0] or offer.name == "etag" or (is_made and not re.fullmatch(r"api|v|rest", field.name))
+            was_created = candidate.step.request.get("method") != "GET" and not candidate.is_in_list
+            return (
+                rank(candidate)[0]
+                or candidate.name == "etag"
+                or (was_created and not re.fullmatch(r"api|v|rest", field.name))
+            )
 
         # Of equals, the first response to have a token made it, and the last to have a small number is meant.
-        offers = self._offers[text] if _is_distinctive(text) else reversed(self._offers[text])
-        return max(filter(fits, offers), key=rank, default=None)
+        candidates = self._candidates[text] if _is_distinctive(text) else reversed(self._candidates[text])
+        return max(filter(fits, candidates), key=rank, default=None)
 
-    def _capture(self, offer: _Offer, text: str) -> str:
-        if not offer.variable:
-            is_bare = not _nouns(offer.name) and offer.name != "etag"
-            name = camel_case(singular(offer.owner) if is_bare else "", re.sub(r"(?i)^x-", "", offer.name))
-            offer.variable = self._draft.new_name(name)
-            offer.step.captures[offer.variable] = offer.source
-            if is_credential(offer.name, text) or has_credential_shape(text):
-                self._flow.secrets.append(offer.variable)
-        return offer.variable + offer.filter
+    def _capture(self, candidate: _Candidate, text: str) -> str:
+        if not candidate.variable:
+            is_bare = not _nouns(candidate.name) and candidate.name != "etag"
+            name = camel_case(singular(candidate.owner) if is_bare else "", re.sub(r"(?i)^x-", "", candidate.name))
+            candidate.variable = self._draft.new_name(name)
+            candidate.step.captures[candidate.variable] = candidate.source
+            if is_credential(candidate.name, text) or has_credential_shape(text):
+                self._flow.secrets.append(candidate.variable)
+        return candidate.variable + candidate.filter
 
 
-def _offers(step: Step) -> Iterator[tuple[str, _Offer]]:
-    assert step.answer is not None
-    headers, text = step.answer
+def _candidates(step: DraftStep) -> Iterator[tuple[str, _Candidate]]:
+    assert step.response is not None
+    headers, text = step.response
     owner = resource(step.request["url"])
     content_type = dict(headers).get("content-type", "")
     if is_json_type(content_type):
@@ -152,21 +156,21 @@ def _offers(step: Step) -> Iterator[tuple[str, _Offer]]:
     elif "html" in content_type:
         yield from _in_page(step, text)
     elif looks_random(text.strip()):
-        yield text.strip(), _Offer(step, {"regex": r"\S+"}, owner or "token", "")
+        yield text.strip(), _Candidate(step, {"regex": r"\S+"}, owner or "token", "")
     for name, value in headers:
         if name == "set-cookie":
             cookie, _, value = value.partition(";")[0].partition("=")
             for spelling, decoding in {unquote(value): " | urldecode", value: ""}.items():
-                yield spelling, _Offer(step, {"cookie": cookie.strip()}, cookie, "", filter=decoding)
+                yield spelling, _Candidate(step, {"cookie": cookie.strip()}, cookie, "", filter=decoding)
         elif name == "location":
             yield from _in_location(step, value)
         elif _SERVER_HEADER.fullmatch(name):
             token = value.removeprefix("Bearer ")
             source = {"header": name} | ({"regex": r"Bearer (.+)"} if token != value else {})
-            yield token, _Offer(step, source, "token" if name == "authorization" else name, owner)
+            yield token, _Candidate(step, source, "token" if name == "authorization" else name, owner)
 
 
-def _in_json(step: Step, value: Any, keys: tuple[str | int, ...], owner: str) -> Iterator[tuple[str, _Offer]]:
+def _in_json(step: DraftStep, value: Any, keys: tuple[str | int, ...], owner: str) -> Iterator[tuple[str, _Candidate]]:
     if isinstance(value, dict | list):
         for key, member in value.items() if isinstance(value, dict) else enumerate(value):
             yield from _in_json(step, member, (*keys, key), owner)
@@ -174,17 +178,20 @@ def _in_json(step: Step, value: Any, keys: tuple[str | int, ...], owner: str) ->
         *above, name = [key for key in keys if isinstance(key, str)] or ["id"]
         if _is_distinctive(text) or _is_id_name(name) or is_credential(name, text):
             owner = next((key for key in reversed(above) if key not in _WRAPPERS), owner)
-            yield text, _Offer(step, json_path(keys), name, owner, is_number=type(value) is int)
+            yield text, _Candidate(step, json_path(keys), name, owner, is_number=type(value) is int)
             if re.match(r"https?://|/", text):
-                for piece, pattern, part, holder in _in_link(text):
-                    yield piece, _Offer(step, json_path(keys), f"{holder} {name}", holder, filter=_match(pattern, part))
+                for piece, pattern, part, holder in _in_url(text):
+                    yield (
+                        piece,
+                        _Candidate(step, json_path(keys), f"{holder} {name}", holder, filter=_match(pattern, part)),
+                    )
 
 
 def _match(pattern: str, part: str) -> str:
     return f" | match('{pattern}')" + ("" if part == "id" else " | urldecode")
 
 
-def _in_link(url: str) -> Iterator[tuple[str, str, str, str]]:
+def _in_url(url: str) -> Iterator[tuple[str, str, str, str]]:
     """Each part of a URL that may be an id: its value, a regex that finds it, its name, and what it belongs to."""
     for match in re.finditer(
         r"(?<![/:])/([A-Za-z_-]+)/(?=([\w.~-]*\d[\w.~-]*)(?:[/?#]|$))|^/([A-Za-z_-]+)/(?=(\d+))", url
@@ -195,20 +202,20 @@ def _in_link(url: str) -> Iterator[tuple[str, str, str, str]]:
         yield unquote(value), f"[?&#]{name}=([^&#]+)", name, ""
 
 
-def _in_location(step: Step, url: str) -> Iterator[tuple[str, _Offer]]:
-    for text, pattern, name, owner in _in_link(url):
+def _in_location(step: DraftStep, url: str) -> Iterator[tuple[str, _Candidate]]:
+    for text, pattern, name, owner in _in_url(url):
         source = {"header": "Location", "regex": pattern}
-        yield text, _Offer(step, source, name, owner, filter="" if name == "id" else " | urldecode")
+        yield text, _Candidate(step, source, name, owner, filter="" if name == "id" else " | urldecode")
 
 
-def _in_page(step: Step, page: str) -> Iterator[tuple[str, _Offer]]:
+def _in_page(step: DraftStep, page: str) -> Iterator[tuple[str, _Candidate]]:
     for tag in _TAG.findall(page):
         found = {match[1]: match for match in _ATTRIBUTE.finditer(tag)}
         name, value = found.get("name"), found.get("value") or found.get("content")
         if name and value and (_is_distinctive(value[3]) or is_credential(name[3], value[3])):
             parts = [re.escape(name[0]), f"{value[1]}={value[2]}([^{value[2]}]*){value[2]}"]
             pattern = "[^>]*".join(parts if name.start() < value.start() else reversed(parts))
-            yield value[3], _Offer(step, {"regex": pattern}, name[3], "")
+            yield value[3], _Candidate(step, {"regex": pattern}, name[3], "")
     for name, between, value in _IN_SCRIPT.findall(page):
         if is_credential(name, value):
-            yield value, _Offer(step, {"regex": f"""{re.escape(name + between)}([^"']+)"""}, name, "")
+            yield value, _Candidate(step, {"regex": f"""{re.escape(name + between)}([^"']+)"""}, name, "")
