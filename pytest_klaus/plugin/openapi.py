@@ -15,6 +15,10 @@ from pytest_klaus.plugin import events
 from pytest_klaus.run_records import RunProblem
 
 _NO_DOCUMENT = "a strict check and a coverage minimum need an OpenAPI document: name one in run.openapi or --openapi"
+_IN_A_REPLAY = (
+    "openapi: a replay is not checked, nor is its coverage, but a recorded violation fails its step again;"
+    " klaus coverage reads the recorded run"
+)
 
 
 def use_openapi(
@@ -22,7 +26,7 @@ def use_openapi(
 ) -> None:
     """Before `cases` run, if an option or the configuration of one asks for it."""
     if engine.replay:
-        tell(events.Remark("openapi: a replay is not checked; klaus coverage reads the recorded run"))
+        tell(events.Remark(_IN_A_REPLAY))
         return
     options = config.option
 

@@ -107,7 +107,7 @@ class ReplayedWeb(Answered, WebAction):
                 # History has only the last response, so any cookie may have been set.
                 self.cookies_so_far[MASK] = ""
         self.cue.is_answered = True
-        return self.exchange(stop)
+        return self.exchange(stop) + self.cue.failures_to_repeat()
 
     def own_results(self, block: Assertions) -> Iterator[Result]:
         own = super().own_results
@@ -228,7 +228,7 @@ class ReplayedCall(Answered, ReplayedValue):
         self.cue.is_answered, self.value = True, line.response.body
         if (cut := cut_of(line.response, "body")) and self._reads_result():
             raise StepError(shortened("the result", cut.size))
-        return []
+        return self.cue.failures_to_repeat()
 
     def _reads_result(self) -> bool:
         step, block = self.step, self.step.checks

@@ -6,12 +6,15 @@ from datetime import datetime, timedelta
 from functools import cached_property
 from typing import Any
 
+from msgspec.structs import replace
+
 from pytest_klaus.engine.generated import GENERATORS, OF_A_FLOW, Generated
 from pytest_klaus.engine.results import Result
 from pytest_klaus.engine.secrets import Secrets
 from pytest_klaus.engine.skipping import CONDITION_IS_FALSE
 from pytest_klaus.errors import StepError
 from pytest_klaus.flow.model import Step
+from pytest_klaus.identity import without_passes
 from pytest_klaus.records import MASK, StepRecord, timestamp
 from pytest_klaus.replay.recordings import Recording
 from pytest_klaus.spelling import nearest
@@ -71,6 +74,20 @@ class Cue(Generated):
     @property
     def recorded_passes(self) -> int:
         return sum(name == self.name and loop is not None for name, loop in self.recordings[0].entries)
+
+    def failures_to_repeat(self) -> list[Result]:
+        """The recorded failures of the OpenAPI and drift checks. A replay cannot make these, and must not pass them."""
+        assert self.step is not None
+        lines = [self.line]
+        if self.loop and self._line(self.loop + 1) is None:
+            # Drift in a loop is recorded after the last pass, on a line of its own.
+            lines.append(self.recordings[0].line(without_passes(self.name), None))
+        return [
+            Result(replace(entry, message=f"as recorded: {entry.message}"), self.step, "name")
+            for line in filter(None, lines)
+            for entry in line.assertions
+            if entry.kind in ("openapi", "drift") and not entry.ok
+        ]
 
     def next(self, generator: str) -> Any:
         key = self.variable or generator

@@ -100,8 +100,6 @@ class Playback:
 
             leave_out_if_in_doubt(attempt, cue)
         names = list(cue.not_checked)
-        if cue.is_answered and cue.line and any(r.kind == "openapi" and not r.ok for r in cue.line.assertions):
-            cue.not_checked["openapi"] = None
         self._steps_not_checked += bool(cue.not_checked)
         if attempt.status != "passed":
             return
@@ -109,7 +107,5 @@ class Playback:
             more = f" and {len(names) - _LISTED:,} more" if names[_LISTED:] else ""
             failed = "; the recorded step failed" if cue.line and cue.line.status == "failed" else ""
             attempt.skip(f"not checked, since {MASK} would decide it: {', '.join(names[:_LISTED])}{more}{failed}")
-        elif cue.not_checked:
-            attempt.skip("not checked against OpenAPI, which the recorded step failed")
         elif isinstance(action, ReplayedFlow) and action.has_steps_not_checked:
             attempt.skip(f"not checked in full: see the steps of {attempt.step.flow}")

@@ -42,7 +42,7 @@ def test_a_replay_sends_and_writes_nothing_and_says_what_it_was(project):
     assert len(project.api.requests) == 2 and files(project.folder / ".klaus") == before
 
 
-def test_a_replay_fetches_no_document_and_finds_no_drift(project):
+def test_a_step_that_failed_by_drift_or_openapi_fails_again_and_no_document_is_fetched(project):
     answer = {"description": "", "content": {"application/json": {"schema": {"required": ["id"]}}}}
     paths = {"/document": {"get": {"responses": {"200": answer}}}}
     project.api.documents["/document/api"] = lambda number: {"openapi": "3.1.0", "info": {}, "paths": paths}
@@ -52,9 +52,22 @@ def test_a_replay_fetches_no_document_and_finds_no_drift(project):
         project.api.documents["/document"] = lambda number, document=document: document
         project.run(*checks).expect(code)
     asked = len(project.api.requests)
-    results = [project.run(*checks, "--replay", run).expect(0).json for run in ("previous", "latest")]
-    assert [(result["status"], result["drift"]) for result in results] == [("passed", []), ("skipped", [])]
+    for run, words in (("previous", "drift: response.body.id: number to string"), ("latest", "openapi: GET /document")):
+        for options in (checks, ()):
+            result = project.run(*options, "--replay", run).expect(4).json
+            (failure,) = [found for found in result["flows"][0]["steps"][0]["assertions"] if not found["ok"]]
+            assert failure["message"].startswith(f"as recorded: {words}") and result["drift"] == []
     assert len(project.api.requests) == asked
+
+
+def test_a_loop_that_failed_by_drift_fails_again_and_stops_the_flow(project):
+    project.flow("a", get("/document", "each", forEach="{{items}}"), get("/echo", "next"), vars={"items": [1, 2]})
+    for document, code in (({"id": 1}, 0), ({"id": "1"}, 4)):
+        project.api.documents["/document"] = lambda number, document=document: document
+        project.run("--drift", "fail").expect(code)
+    steps = project.run("--replay", "latest").expect(4).json["flows"][0]["steps"]
+    assert [step["status"] for step in steps] == ["passed", "failed", "skipped"]
+    project.run("--replay", "previous").expect(0)
 
 
 def test_a_client_certificate_is_not_needed(project):
