@@ -82,6 +82,7 @@ def asserting():
     [
         (asserting, "failed", "f: assert 12 == 13"),
         (lambda: pytest.fail("no row"), "failed", "f: no row"),
+        (lambda: pytest.fail("Timeout waiting for the row"), "failed", "f: Timeout waiting for the row"),
         (lambda: {}["key"], "error", "\"f\" raised KeyError: 'key'"),
         (lambda: sys.exit(1), "error", "raised SystemExit"),
         (lambda: pytest.skip("later"), "error", "raised Skipped: later"),
@@ -98,6 +99,13 @@ def test_what_goes_wrong_is_worded_and_the_cleanup_runs(flows, function, status,
     assert flows.run(fixtures={"f": function}) == {"a": status}
     line = flows.steps()["call"]
     assert (words in (line.get("error") or line["assertions"][0]["message"]), flows.api.paths) == (True, ["/echo"])
+
+
+def test_pytest_timeout_interrupts_the_flow_and_is_no_failed_assertion(project):
+    project.write("conftest.py", "import pytest, time\n@pytest.fixture\ndef f():\n    return lambda: time.sleep(60)")
+    project.flow("a", call())
+    project.pytest("-p", "timeout", "--timeout=1", "-o", "timeout_func_only=true").expect(1)
+    assert project.errors()["call"].startswith("interrupted")
 
 
 def test_a_readonly_environment_refuses_it(flows):

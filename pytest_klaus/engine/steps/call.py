@@ -16,6 +16,9 @@ from pytest_klaus.transport.apps.tracebacks import exception_text
 from pytest_klaus.transport.deadline import Stop, Stopped
 from pytest_klaus.values import ABSENT, for_python
 
+# How pytest-timeout's failure starts, before and since its version 2.4.
+_OF_PYTEST_TIMEOUT = ("Timeout >", "Timeout (>")
+
 
 class CallAction(ValueAction):
     def __init__(
@@ -77,7 +80,7 @@ class CallAction(ValueAction):
     def _raised(self, error: BaseException) -> list[Result]:
         # pytest's own outcomes are told by name, since the engine does not import pytest.
         of_pytest = type(error).__name__ if type(error).__module__ in ("builtins", "_pytest.outcomes") else ""
-        is_timeout = of_pytest == "Failed" and str(error).startswith("Timeout")
+        is_timeout = of_pytest == "Failed" and str(error).startswith(_OF_PYTEST_TIMEOUT)
         if isinstance(error, KeyboardInterrupt | Stopped) or of_pytest == "Exit" or is_timeout:
             raise error
         self._traceback = exception_text(error, self.context.case.project.working_folder)
