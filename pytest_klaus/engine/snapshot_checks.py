@@ -1,6 +1,9 @@
 """Evaluates `assert.snapshot`. It only reads: the process that reports the run writes the files."""
 
+import json
 import os
+import re
+import unicodedata
 from functools import cache
 from pathlib import Path
 
@@ -21,6 +24,7 @@ from pytest_klaus.snapshots.files import Entries, read_entries, snapshot_key, sn
 from pytest_klaus.values import ABSENT
 
 _MAX_DIFFERENCES = 50
+_NOT_ASCII = re.compile(r"[^\0-\x7f]+")
 _ACCEPT = "--klaus-update-snapshots (klaus run -u)"
 
 
@@ -78,4 +82,12 @@ def _in_words(change: Difference) -> str:
         return f"{change.path}: removed, was {brief(change.before)}"
     if change.kind == "reordered":
         return f'{change.path}: the same items in another order; if that may change, list it under "unordered"'
-    return f"{change.path}: {brief(change.before)} -> {brief(change.after)}"
+    before, after = brief(change.before), brief(change.after)
+    if _as_it_looks(before) == _as_it_looks(after):
+        before, after = (_NOT_ASCII.sub(lambda run: json.dumps(run[0])[1:-1], text) for text in (before, after))
+    return f"{change.path}: {before} -> {after}"
+
+
+def _as_it_looks(text: str) -> str:
+    """Equal for texts that differ only in how an accent is encoded, in a kind of space, or in invisible characters."""
+    return "".join(char for char in unicodedata.normalize("NFKC", text) if unicodedata.category(char) != "Cf")

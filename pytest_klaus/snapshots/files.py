@@ -44,13 +44,18 @@ def _syntax_problem(path: Path, text: str) -> tuple[Place, str, str]:
     for number, line in enumerate(text.split("\n"), 1):
         if line.startswith(_CONFLICT_MARKS):
             return Place(path, number), "the snapshot file has a merge conflict in it", _REMEDY
+    if not text.strip():
+        return Place(path), "the snapshot file is empty", _REMEDY
+    constants: list[str] = []
     try:
-        json.loads(text)
+        json.loads(text, parse_constant=constants.append)
     except json.JSONDecodeError as error:
         return Place(path, error.lineno, error.colno), f"the snapshot file is not JSON: {error.msg}", _REMEDY
     except (RecursionError, ValueError):
         pass
-    return Place(path), "the snapshot file is nested too deep, or has a number that JSON does not", _REMEDY
+    if constants:
+        return Place(path), f"the snapshot file is not JSON: it has {constants[0]}", _REMEDY
+    return Place(path), "the snapshot file is nested too deep, or has a number that is out of range", _REMEDY
 
 
 def write_entries(path: Path, entries: Entries) -> None:

@@ -120,6 +120,8 @@ def test_two_values_for_one_key_are_an_error(project):
     [
         ('{\n<<<<<<< HEAD\n"a": {}\n=======\n>>>>>>> x\n}', ":2: the snapshot file has a merge conflict in it"),
         ('{\n"a": {},\n}', ": the snapshot file is not JSON"),
+        ("", ": the snapshot file is empty"),
+        ('{"read": {"body": NaN}}', ": the snapshot file is not JSON: it has NaN"),
         ('{"read": 1}', ":1: the snapshot file must map each step to an object"),
     ],
 )
@@ -190,6 +192,26 @@ def test_a_block_that_cannot_work_on_this_body_is_an_error(flows, block, words):
 def test_a_mistake_is_found_at_load_time(flows, block, words):
     flows.flow("a", snap(block=block))
     assert words in flows.problems()
+
+
+@pytest.mark.parametrize(
+    "old, words",
+    [
+        ("Zoe\u0308 M", r'"Zoe\u0308 M" -> "Zo\u00eb M"'),
+        ("Zoë\u00a0M", r'"Zo\u00eb\u00a0M" -> "Zo\u00eb M"'),
+        ("Zoë\u200b M", r'"Zo\u00eb\u200b M" -> "Zo\u00eb M"'),
+        ("Zoé M", '"Zoé M" -> "Zoë M"'),
+    ],
+    ids=ascii,
+)
+def test_texts_that_look_alike_are_shown_with_escapes(flows, old, words):
+    flows.write(FILE, json.dumps({"read": {"status": 200, "body": {"name": old}}}))
+    serve(flows, {"name": "Zoë M"})
+    flows.flow("a", snap())
+    assert (flows.run(), flows.lines()[0]["assertions"][0]["message"]) == (
+        {"a": "failed"},
+        f"snapshot: body.name: {words}",
+    )
 
 
 def test_a_new_time_is_offered_as_an_ignore_line_at_once(project):
