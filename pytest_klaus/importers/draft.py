@@ -94,8 +94,8 @@ class Draft:
     # Those that belong to no step.
     losses: list[Loss] = field(default_factory=list)
     remarks: list[str] = field(default_factory=list)
-    # Whether a file that is already there stands for the same flow, so that none is written beside it.
-    has_fixed_names: bool = False
+    # If set, an existing file of a flow's name counts as that flow, edited, and no numbered copy is written.
+    keeps_edited_files: bool = False
 
     def new_name(self, wanted: str) -> str:
         self.names.add(name := unused(wanted, self.names))

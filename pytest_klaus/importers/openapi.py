@@ -34,7 +34,7 @@ def read_openapi(document: Document) -> Draft:
     base = _base_url(document.servers[0])
     host = re.sub(r"^\w+://(?:[^/]*@)?|[:/].*", "", base)
     name = as_text(document.root["info"]["title"].value or "api") if host in ("localhost", "127.0.0.1") else host
-    draft = Draft(environments=[DraftEnvironment(name)], has_fixed_names=True)
+    draft = Draft(environments=[DraftEnvironment(name)], keeps_edited_files=True)
     draft.define("baseUrl", base)
     if "://" not in document.servers[0].url:
         draft.remarks.append(f"The document names no host, so baseUrl starts with {_UNKNOWN_ORIGIN}: correct it.")

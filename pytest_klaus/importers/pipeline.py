@@ -15,7 +15,7 @@ from pytest_klaus.importers.origins import name_origins
 from pytest_klaus.importers.placeholders import PLACEHOLDER
 from pytest_klaus.importers.sources import read_sources
 from pytest_klaus.importers.validation import drop_invalid
-from pytest_klaus.importers.writing import Plan, write
+from pytest_klaus.importers.writing import OutputPlan, write
 from pytest_klaus.importers.yaml_text import share_settings, shown
 
 _MAX_DESCRIPTION = 2000
@@ -40,7 +40,7 @@ def import_files(
     """Raises DefinitionError, and then has written nothing."""
     draft, source = read_sources(paths, standard_input, only_openapi=only_openapi)
     _finish(draft, source)
-    files = Plan(draft, folder).files()
+    files = OutputPlan(draft, folder).files()
     write(files)
     masked = draft.credentials.masked
     losses: dict[Loss, Path | None] = {}

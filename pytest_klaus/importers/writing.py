@@ -2,17 +2,19 @@
 
 import os
 import re
+from collections.abc import Iterator
 from contextlib import ExitStack, suppress
 from itertools import count
 from pathlib import Path
 from typing import NamedTuple
 
 from pytest_klaus.flow.environment import FOLDER, environment_names
+from pytest_klaus.flow.outside_pytest import catalog_for
 from pytest_klaus.flow.project import Project
-from pytest_klaus.importers.draft import Draft, DraftFlow
+from pytest_klaus.importers.draft import Draft, DraftEnvironment, DraftFlow
 from pytest_klaus.importers.names import file_stem
 from pytest_klaus.importers.yaml_text import comments, environment_text, flow_text
-from pytest_klaus.paths import to_os
+from pytest_klaus.paths import from_os, to_os, upward
 
 _KEY = re.compile(rb"(?m)^[^\s#:]+(?=:)")
 
@@ -24,7 +26,9 @@ class OutputFile(NamedTuple):
     flow: DraftFlow | None = None
 
 
-class Plan:
+class OutputPlan:
+    """Gives each environment and flow a path at which nothing is overwritten."""
+
     def __init__(self, draft: Draft, folder: Path) -> None:
         self._draft = draft
         self._folder = folder
@@ -32,49 +36,74 @@ class Plan:
 
     def files(self) -> list[OutputFile]:
         draft = self._draft
-        # One in this folder would hide an environment of the same name further up from the flows that are here.
-        above = environment_names(Project(Path.cwd(), Path.cwd()), self._folder.absolute())
-        environments = [
-            self._add(
-                self._folder / FOLDER, file_stem(each.name, "imported"), environment_text(each.values), above
-            ).stem
-            for each in draft.environments
-            if each.values
-        ]
+        environments = [self._add_environment(each).stem for each in draft.environments if each.values]
         paths: dict[DraftFlow, Path] = {}
         for flow in draft.flows:
             needs = [paths[needed].name for needed in flow.needs if needed in paths]
             text = comments(() if paths else draft.losses, draft.credentials)
             text += flow_text(flow, next(iter(environments), None), needs, draft.credentials)
-            paths[flow] = self._add(
-                self._folder, flow.prefix + file_stem(flow.stem or flow.name, "flow"), text, [], flow
-            )
+            paths[flow] = self._add_flow(flow, text.encode())
         return list(self._files.values())
 
-    def _add(self, folder: Path, stem: str, text: str, taken: list[str], flow: DraftFlow | None = None) -> Path:
-        """Under the first name that is free, or whose file has this very text."""
-        content = text.encode()
-        for number in count(1):
-            name = stem if number == 1 else f"{stem}-{number}"
-            path = folder / to_os(f"{name}.yaml")
-            is_there = os.path.lexists(path)
-            if path in self._files or (name in taken and not is_there):
-                continue
-            if not is_there or _holds(path, content) or self._stands_for(path, text, flow):
-                self._files[path] = OutputFile(path, None if is_there else content, flow)
-                break
-        return path
-
-    def _stands_for(self, path: Path, text: str, flow: DraftFlow | None) -> bool:
-        """Whether the file is an edited copy of what would be written. An environment must have each variable."""
-        if not self._draft.has_fixed_names:
-            return False
-        return flow is not None or (
-            path.is_file() and set(_KEY.findall(text.encode())) <= set(_KEY.findall(path.read_bytes()))
+    def _add_flow(self, flow: DraftFlow, content: bytes) -> Path:
+        path = next(
+            path
+            for path in self._unclaimed(self._folder, _stem(flow))
+            if self._draft.keeps_edited_files or not os.path.lexists(path) or _has_content(path, content)
         )
+        return self._add(OutputFile(path, None if os.path.lexists(path) else content, flow))
+
+    def _add_environment(self, environment: DraftEnvironment) -> Path:
+        folder = _environments_folder(self._folder)
+        stem, content = file_stem(environment.name, "imported"), environment_text(environment.values).encode()
+        if self._draft.keeps_edited_files and (edited := self._edited_environment(folder, stem, content)):
+            return self._add(OutputFile(edited, None))
+        # A new file must not hide an environment of the same name in another folder.
+        taken = environment_names(Project(Path.cwd(), Path.cwd()), self._folder.absolute())
+        path = next(
+            path
+            for path in self._unclaimed(folder, stem)
+            if _has_content(path, content) or not (os.path.lexists(path) or from_os(path.stem) in taken)
+        )
+        return self._add(OutputFile(path, None if path.exists() else content))
+
+    def _edited_environment(self, folder: Path, stem: str, content: bytes) -> Path | None:
+        """The file that an earlier import of this document wrote, if it still has each variable."""
+        flows = [self._folder / to_os(f"{_stem(flow)}.yaml") for flow in self._draft.flows]
+        texts = [path.read_text(encoding="utf-8", errors="replace") for path in flows if path.is_file()]
+        names = [name for text in texts for name in re.findall(rf'(?m)^env: "?({stem}(?:-\d+)?)"?$', text)]
+        # In a folder that other flows share, a file of this name may belong to another API on the same host.
+        if texts or folder == self._folder / FOLDER:
+            names.append(stem)
+        wanted = set(_KEY.findall(content))
+        paths = (folder / to_os(f"{name}.yaml") for name in names)
+        return next((path for path in paths if path.is_file() and wanted <= set(_KEY.findall(path.read_bytes()))), None)
+
+    def _unclaimed(self, folder: Path, stem: str) -> Iterator[Path]:
+        """`stem.yaml`, `stem-2.yaml` and so on, without those that this plan has given out."""
+        paths = (folder / to_os(f"{stem}.yaml" if number == 1 else f"{stem}-{number}.yaml") for number in count(1))
+        return (path for path in paths if path not in self._files)
+
+    def _add(self, file: OutputFile) -> Path:
+        self._files[file.path] = file
+        return file.path
 
 
-def _holds(path: Path, content: bytes) -> bool:
+def _stem(flow: DraftFlow) -> str:
+    return flow.prefix + file_stem(flow.stem or flow.name, "flow")
+
+
+def _environments_folder(flows_folder: Path) -> Path:
+    """The project's nearest one that flows in `flows_folder` would find, or else a new one beside them."""
+    root = catalog_for().project(Path.cwd()).root
+    if not (flows_folder / FOLDER).is_dir():
+        for parent in upward(flows_folder.resolve()):
+            if parent.is_relative_to(root) and (parent / FOLDER).is_dir():
+                return parent / FOLDER
+    return flows_folder / FOLDER
+
+
+def _has_content(path: Path, content: bytes) -> bool:
     return path.is_file() and path.read_bytes().replace(b"\r\n", b"\n") == content
 
 

@@ -20,14 +20,15 @@ _OWN_HEADERS |= {"expect", "transfer-encoding"}
 
 
 class Imports(Flows):
-    def load(self, *contents, name="source"):
+    def load(self, *contents, name="source", out_dir="flows", working_folder="."):
         """Imports these texts or JSON values, and gives the report. The flows must be valid."""
         files = [
             self.write(f"{name}{number or ''}", content if isinstance(content, bytes) else _text(content).encode())
             for number, content in enumerate(contents)
         ]
-        with chdir(self.folder):
-            result = CliRunner().invoke(import_, [*map(str, files), "--json"], catch_exceptions=False)
+        with chdir(self.folder / working_folder):
+            arguments = [*map(str, files), "--out-dir", str(out_dir), "--json"]
+            result = CliRunner().invoke(import_, arguments, catch_exceptions=False)
         assert result.exit_code == 0, result.output
         assert self.problems() == ""
         self.report = json.loads(result.stdout)
@@ -43,13 +44,17 @@ class Imports(Flows):
 
     @property
     def files(self):
-        return sorted((self.folder / "flows").glob("*.yaml"))
+        return sorted(path for path in (self.folder / "flows").rglob("*.yaml") if path.parent.name != "environments")
 
     @property
     def written(self):
         """The text of all that was written, and of the report."""
-        texts = (file.read_text(encoding="utf-8") for file in (self.folder / "flows").rglob("*.yaml"))
+        texts = (file.read_text(encoding="utf-8") for file in self.folder.rglob("*.yaml"))
         return "\n".join([*texts, json.dumps(self.report, ensure_ascii=False)])
+
+    @property
+    def statuses_by_file(self):
+        return {file["file"]: file["status"] for file in self.report["files"]}
 
     @property
     def losses(self):

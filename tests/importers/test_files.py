@@ -100,8 +100,38 @@ def test_nothing_is_overwritten_or_hidden(imports):
     imports.write("environments/local.yaml", "baseUrl: http://mine.test\n")
     mine = imports.write("flows/get-a.yaml", "name: mine\nsteps: [{name: a, request: {method: GET, url: 'http://a'}}]")
     report = imports.load("curl localhost:1/a")
-    assert [file["file"] for file in report["files"]] == ["flows/environments/local-2.yaml", "flows/get-a-2.yaml"]
+    assert [file["file"] for file in report["files"]] == ["environments/local-2.yaml", "flows/get-a-2.yaml"]
     assert mine.read_text(encoding="utf-8").startswith("name: mine")
+
+
+@pytest.mark.parametrize(
+    ("existing", "working_folder", "out_dir", "expected"),
+    [
+        ([], ".", "flows", "flows/environments"),
+        (["environments"], ".", "flows", "environments"),
+        (["environments"], ".", "flows/new/deep", "environments"),
+        (["environments"], "flows", ".", "environments"),
+        (["environments", "flows/environments"], ".", "flows/new", "flows/environments"),
+        (["other/environments"], ".", "flows", "flows/environments"),
+        (["other/environments"], "other", "../flows", "flows/environments"),
+    ],
+)
+def test_the_environment_joins_those_of_the_project(imports, existing, working_folder, out_dir, expected):
+    imports.write("pytest.ini", "")
+    (imports.folder / working_folder).mkdir(exist_ok=True)
+    for name in existing:
+        imports.write(f"{name}/staging.yaml", "baseUrl: http://mine.test\n")
+    imports.load(f"curl {imports.api.url}/echo", out_dir=out_dir, working_folder=working_folder)
+    assert list(imports.folder.rglob("local.yaml")) == [imports.folder / expected / "local.yaml"]
+    assert imports.run() == {"GET /echo": "passed"}
+
+
+def test_an_environments_folder_above_the_project_is_left_alone(tmp_path):
+    (tmp_path / "environments").mkdir()
+    (tmp_path / "project").mkdir()
+    imports = Imports(tmp_path / "project", None)
+    imports.load("curl localhost:1/a")
+    assert list(imports.statuses_by_file) == ["flows/environments/local.yaml", "flows/get-a.yaml"]
 
 
 def test_all_files_are_written_or_none(tmp_path):

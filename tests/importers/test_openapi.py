@@ -153,3 +153,18 @@ def test_generating_again_adds_only_what_is_new(imports):
         ("flows/get-b-2.yaml", "created"),
     ]
     assert imports.read("flows/get-a.yaml") == edited
+
+
+def test_two_apis_on_one_host_keep_their_own_environments(imports):
+    imports.write("environments/shop-test.yaml", "baseUrl: https://shop.test/orders\n")
+    imports.load(document({"/a": {"get": OK}}, "https://shop.test/stock"))
+    assert imports.read("environments/shop-test-2.yaml") == "baseUrl: https://shop.test/stock\n"
+
+    imports.write("environments/shop-test-2.yaml", "baseUrl: http://localhost:1/stock\n")
+    imports.load(document({"/a": {"get": OK}, "/b": {"get": OK}}, "https://shop.test/stock"))
+    assert imports.statuses_by_file == {
+        "environments/shop-test-2.yaml": "kept",
+        "flows/get-a.yaml": "kept",
+        "flows/get-b.yaml": "created",
+    }
+    assert imports.parsed(1)["env"] == "shop-test-2"
