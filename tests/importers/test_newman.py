@@ -98,6 +98,17 @@ pm.expect(j.tags).to.have.length.of.at.least(2)
 pm.expect(j.price).to.be.within(4, 5)
 pm.expect(j.price).to.be.closeTo(4.4, 0.2)
 pm.expect(j.price * 2).to.eql(9)
+pm.expect(Math.round(j.price)).to.eql(5)
+pm.expect(Math.round(0 - j.price)).to.eql(-4)
+pm.expect(Math.floor(0 - j.price)).to.eql(-5)
+pm.expect(Math.ceil(0 - j.price)).to.eql(-4)
+pm.expect(parseInt(0 - j.price)).to.eql(-4)
+pm.expect(j.count % 2).to.eql(0)
+pm.expect(j.name.slice(-3)).to.eql("tea")
+pm.expect(j.name.substring(6)).to.eql("tea")
+pm.expect(j.name.substring(-3)).to.eql("Assam tea")
+pm.expect(j.name.substring(5, 0)).to.eql("Assam")
+pm.expect(j.name.substring(2, -1)).to.eql("As")
 pm.expect(j.ok).to.be.true
 pm.expect(j.ok).to.be.ok
 pm.expect(j.zero).to.not.be.ok

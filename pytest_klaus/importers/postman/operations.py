@@ -19,7 +19,6 @@ _FILTERS = {
     "Math.abs": ("abs", "number"),
     "Math.floor": ("round(0, 'floor') | int", "number"),
     "Math.ceil": ("round(0, 'ceil') | int", "number"),
-    "Math.round": ("round | int", "number"),
     "encodeURIComponent": ("urlencode", "string"),
     "decodeURIComponent": ("replace('+', '%2B') | urldecode", "string"),
     "btoa": ("base64", "string"),
@@ -130,6 +129,9 @@ def function(name: str, arguments: list[Value]) -> Value:
             return function(name, [value])
         case _, [value] if name in _FILTERS:
             return filtered(value, *_FILTERS[name])
+        case "Math.round", [value]:
+            # JavaScript rounds a half upward, and the `round` filter away from zero.
+            return function("Math.floor", [derived(f"{value.operand} + 0.5", "number", value)])
         case "String", [value]:
             return as_string(value)
         case "JSON.parse", [value] if value.source == ResponsePart("text"):
@@ -186,9 +188,10 @@ def method(owner: Value, name: str, arguments: list[Value]) -> Value:
         case "replace", [old, new] if old.kind == new.kind == "string" and "$" not in new.code:
             return filtered(owner, f"replace({old.code}, {new.code}, 1)", "string", old, new)
         case "slice" | "substring", [_] | [_, _] if all(type(bound.constant) is int for bound in arguments):
-            return derived(
-                f"{owner.owner}[{arguments[0].code}:{''.join(end.code for end in arguments[1:])}]", owner.kind, owner
-            )
+            bounds = [bound.constant for bound in arguments]
+            # `substring` takes a negative bound for 0, and its bounds in either order.
+            start, *end = sorted(max(bound, 0) for bound in bounds) if name == "substring" else bounds
+            return derived(f"{owner.owner}[{start}:{end[0] if end else ''}]", owner.kind, owner)
     raise Unsupported(f"a flow has nothing like {name}")
 
 
