@@ -7,7 +7,7 @@ from typing import Any
 
 from pytest_klaus.importers.draft import Draft
 from pytest_klaus.importers.names import camel_case
-from pytest_klaus.importers.placeholders import expressions
+from pytest_klaus.importers.placeholders import PLACEHOLDER, expressions
 
 _ORIGIN = re.compile(r"(?i)(http|ws)s?://(\[[^\]/]*\]|[^/?#:]+)(?::[^/?#]*)?")
 
@@ -20,7 +20,12 @@ def _urls(draft: Draft) -> Iterator[tuple[dict[str, Any], str]]:
 
 
 def name_origins(draft: Draft) -> None:
-    """The commonest becomes `baseUrl`. The others are named after their hosts."""
+    """The commonest becomes `baseUrl`, unless the source has a variable for it. Others are named after their hosts."""
+    own_base = _own_base_variable(draft)
+    if own_base:
+        draft.remarks.append(
+            f"The URLs start with {{{{{own_base}}}}}, as in the collection. Rename it to baseUrl to use klaus_app."
+        )
     found = [(owner, key, _ORIGIN.match(owner[key])) for owner, key in _urls(draft)]
     literal = [(owner, key, match) for owner, key, match in found if match and not expressions(match[0])]
     parts = {match[0]: (match[1].lower(), match[2]) for _, _, match in literal}
@@ -28,12 +33,25 @@ def name_origins(draft: Draft) -> None:
     variables = {}
     for origin, _ in Counter(match[0] for _, _, match in literal).most_common():
         scheme, host = parts[origin]
-        is_address = not re.search(r"[^\W\d]", host) or ":" in host
         environment.name = environment.name or ("local" if host in ("localhost", "127.0.0.1") else host)
         name = next((name for name, value in environment.values.items() if value == origin), None)
-        usual = "baseUrl" if scheme == "http" else "wsUrl"
         if name is None or len(draft.environments) > 1:
-            name = usual if usual not in draft.names or is_address else camel_case(host.split(".")[0], "url")
+            usual = "wsUrl" if scheme == "ws" else "otherUrl" if own_base else "baseUrl"
+            is_address = not re.search(r"[^\W\d]", host) or ":" in host
+            is_free = usual not in draft.names and usual != "otherUrl"
+            name = usual if is_free or is_address else camel_case(host.split(".")[0], "url")
         variables[origin] = draft.define(name, origin)
     for owner, key, match in literal:
         owner[key] = variables[match[0]] + match.string[match.end() :]
+
+
+def _own_base_variable(draft: Draft) -> str | None:
+    """The environment's variable that most URLs start with, if that is not `baseUrl`: often Postman's `base_url`."""
+    starts: Counter[str] = Counter()
+    for owner, key in _urls(draft):
+        if start := PLACEHOLDER.match(owner[key]):
+            starts[expressions(start[0])[0]] += not owner[key].startswith("://", start.end())
+        elif origin := _ORIGIN.match(owner[key]):
+            starts[origin[0]] += 1
+    name = max(+starts, key=lambda start: (starts[start], "://" not in start), default=None)
+    return name if name != "baseUrl" and name in draft.environments[0].values else None

@@ -208,6 +208,27 @@ def test_each_environment_gets_a_file(imports):
     )
 
 
+@pytest.mark.parametrize(("other", "name"), [("https://pay.test", "payUrl"), ("http://127.0.0.1:1", "otherUrl")])
+def test_base_url_does_not_name_a_second_host_beside_the_collections_own_variable(imports, other, name):
+    written = collection(item("a", other), item("b", "{{base_url}}/b"), variable=pairs(base_url="https://shop.test"))
+    report = imports.load(written)
+    assert imports.environment() == {"base_url": "https://shop.test", name: other}
+    assert [step["request"]["url"] for step in imports.parsed()["steps"]] == [f"{{{{{name}}}}}", "{{base_url}}/b"]
+    assert report["remarks"] == [
+        "The URLs start with {{base_url}}, as in the collection. Rename it to baseUrl to use klaus_app."
+    ]
+
+
+@pytest.mark.parametrize(
+    "urls", [["{{baseUrl}}/a"], [URL, URL, "{{files}}/a"], [URL, "{{scheme}}://files.test", "{{scheme}}://files.test"]]
+)
+def test_the_commonest_origin_is_base_url(imports, urls):
+    variables = pairs(files="https://files.test", scheme="https")
+    variables += pairs(baseUrl="https://shop.test") if URL not in urls else []
+    report = imports.load(collection(*(item("a", url) for url in urls), variable=variables))
+    assert (imports.environment()["baseUrl"], report["remarks"]) == ("https://shop.test", [])
+
+
 def test_odd_items_stop_nothing(imports):
     odd = [7, {"name": "no request"}, item("loop", "{{a}}"), item("mode", URL, "POST", body={"mode": "x", "x": 1})]
     odd += [item("header", URL, header=pairs(**{"a b": "c"})), item("bomb", URL + "{{b0}}"), folder("empty")]
