@@ -10,10 +10,10 @@ from urllib.parse import unquote
 from pytest_klaus.importers.credentials import has_credential_shape, is_credential, looks_random
 from pytest_klaus.importers.draft import Draft, DraftFlow, DraftStep
 from pytest_klaus.importers.fields import Field, change_fields, resource
-from pytest_klaus.importers.names import camel_case, singular, words
+from pytest_klaus.importers.names import camel_case, json_path, singular, words
 from pytest_klaus.importers.placeholders import placeholder, rewritten
 from pytest_klaus.importers.requests import is_json_type
-from pytest_klaus.values import as_text, compact, parse_json
+from pytest_klaus.values import as_text, parse_json
 
 _ID_WORDS = {"id", "ids", "uuid", "guid", "uid", "pk", "slug", "key", "number", "no", "ref", "reference", "code", "sku"}
 _ID_WORDS |= {"cursor", "etag", "version", "handle", "sha", "nonce", "state"}
@@ -43,13 +43,6 @@ class _Candidate:
     @property
     def is_in_list(self) -> bool:
         return isinstance(self.source, str) and bool(re.search(r"\[\d", self.source))
-
-
-def json_path(keys: tuple[str | int, ...]) -> str:
-    return "$" + "".join(
-        f".{key}" if isinstance(key, str) and key.isidentifier() and key.isascii() else f"[{compact(key)}]"
-        for key in keys
-    )
 
 
 def add_captures(flow: DraftFlow, draft: Draft) -> None:
@@ -181,14 +174,12 @@ def _in_json(step: DraftStep, value: Any, keys: tuple[str | int, ...], owner: st
             yield text, _Candidate(step, json_path(keys), name, owner, is_number=type(value) is int)
             if re.match(r"https?://|/", text):
                 for piece, pattern, part, holder in _in_url(text):
-                    yield (
-                        piece,
-                        _Candidate(step, json_path(keys), f"{holder} {name}", holder, filter=_match(pattern, part)),
-                    )
+                    filters = f" | match('{pattern}'){_decoding(part)}"
+                    yield piece, _Candidate(step, json_path(keys), f"{holder} {name}", holder, filter=filters)
 
 
-def _match(pattern: str, part: str) -> str:
-    return f" | match('{pattern}')" + ("" if part == "id" else " | urldecode")
+def _decoding(url_part: str) -> str:
+    return "" if url_part == "id" else " | urldecode"
 
 
 def _in_url(url: str) -> Iterator[tuple[str, str, str, str]]:
@@ -205,7 +196,7 @@ def _in_url(url: str) -> Iterator[tuple[str, str, str, str]]:
 def _in_location(step: DraftStep, url: str) -> Iterator[tuple[str, _Candidate]]:
     for text, pattern, name, owner in _in_url(url):
         source = {"header": "Location", "regex": pattern}
-        yield text, _Candidate(step, source, name, owner, filter="" if name == "id" else " | urldecode")
+        yield text, _Candidate(step, source, name, owner, filter=_decoding(name))
 
 
 def _in_page(step: DraftStep, page: str) -> Iterator[tuple[str, _Candidate]]:

@@ -108,7 +108,7 @@ def _is_plain_word(value: str) -> bool:
 class Credentials:
     def __init__(self) -> None:
         # Where the value of each OS variable was found, by its name.
-        self.places: dict[str, str] = {}
+        self.os_variables: dict[str, str] = {}
         self._names: dict[str, str] = {}
         # The expression that gives each spelling of a value.
         self._spellings: dict[str, str] = {}
@@ -117,14 +117,14 @@ class Credentials:
 
     def ask_for(self, name: str, place: str) -> str:
         """The placeholder for a credential whose value the file does not hold."""
-        self.places.setdefault(variable := _os_name(name), place)
+        self.os_variables.setdefault(variable := _os_name(name), place)
         return placeholder(f"env.{variable}")
 
     def add(self, name: str, value: str, place: str) -> str:
         """The placeholder that takes the place of `value`."""
         if value not in self._names:
-            variable = self._names[value] = unused(_os_name(name), self.places, "{}_{}")
-            self.places[variable] = place
+            variable = self._names[value] = unused(_os_name(name), self.os_variables, "{}_{}")
+            self.os_variables[variable] = place
             self._learn(value, f"env.{variable}")
         return placeholder(f"env.{self._names[value]}")
 

@@ -34,7 +34,7 @@ def read_curl(text: str, source: Path, name: str) -> Draft:
             raise DefinitionError.at(place, f"this command is written for {shell}", 'use "Copy as cURL (bash)"')
     if len(text) > MAX_CHARACTERS:
         raise DefinitionError.at(Place(source), "the commands are longer than the limit of 5 MiB")
-    script = _Script(text)
+    script = _CurlScript(text)
     try:
         if re.search(r"\\\s*\Z", text):
             raise ShellError(text.rstrip().count("\n") + 1, "it ends with a backslash", "the text may be cut short")
@@ -47,7 +47,7 @@ def read_curl(text: str, source: Path, name: str) -> Draft:
     return script.draft
 
 
-class _Script:
+class _CurlScript:
     def __init__(self, text: str) -> None:
         self.flow = DraftFlow()
         self.draft = Draft([self.flow])
@@ -62,7 +62,7 @@ class _Script:
         for pipeline in self._shell.pipelines():
             self._run(pipeline)
             for name in self._asked:
-                self.draft.credentials.places.setdefault(name, f"line {pipeline[0].line}, ${name}")
+                self.draft.credentials.os_variables.setdefault(name, f"line {pipeline[0].line}, ${name}")
 
     def _variable(self, name: str) -> str:
         if name in self._assigned:

@@ -13,7 +13,7 @@ from urllib.parse import quote, quote_plus
 from pytest_klaus.importers.curl_options import IGNORED, options
 from pytest_klaus.importers.draft import Draft, DraftFlow, DraftStep, Unsupported
 from pytest_klaus.importers.placeholders import PLACEHOLDER, expressions, placeholder, rewritten
-from pytest_klaus.importers.requests import FORM, JSON, Pairs, form_fields, request
+from pytest_klaus.importers.requests import FORM, JSON, Pairs, form_fields, request, text_part
 from pytest_klaus.importers.shell import Command
 from pytest_klaus.values import as_number
 
@@ -213,7 +213,7 @@ class _Transfer:
         part |= {"filename": settings["filename"]} if "filename" in settings else {}
         if first[1]:
             return name, {"file": self._draft.upload(content, self._step)} | part
-        return name, {"text": content} | part if part else content
+        return name, text_part(content, part)
 
     def _headers(self, body: dict[str, Any]) -> Pairs:
         headers: Pairs = []

@@ -2,59 +2,13 @@
 
 from collections.abc import Iterator
 
-_SHORT = dict(
-    pair.split("=")
-    for pair in [
-        "A=user-agent",
-        "b=cookie",
-        "c=cookie-jar",
-        "C=continue-at",
-        "d=data",
-        "D=dump-header",
-        "e=referer",
-        "E=cert",
-        "f=fail",
-        "F=form",
-        "G=get",
-        "g=globoff",
-        "H=header",
-        "I=head",
-        "i=include",
-        "k=insecure",
-        "K=config",
-        "L=location",
-        "m=max-time",
-        "n=netrc",
-        "N=no-buffer",
-        "o=output",
-        "O=remote-name",
-        "J=remote-header-name",
-        "q=disable",
-        "r=range",
-        "R=remote-time",
-        "s=silent",
-        "S=show-error",
-        "T=upload-file",
-        "u=user",
-        "U=proxy-user",
-        "v=verbose",
-        "w=write-out",
-        "x=proxy",
-        "X=request",
-        "y=speed-time",
-        "Y=speed-limit",
-        "z=time-cond",
-        "Z=parallel",
-        "0=http1.0",
-        "1=tlsv1",
-        "4=ipv4",
-        "6=ipv6",
-        "#=progress-bar",
-        ":=next",
-        "j=junk-session-cookies",
-        "p=proxytunnel",
-    ]
-)
+_SHORT_OPTIONS = """
+    A=user-agent b=cookie c=cookie-jar C=continue-at d=data D=dump-header e=referer E=cert f=fail F=form G=get
+    g=globoff H=header I=head i=include k=insecure K=config L=location m=max-time n=netrc N=no-buffer o=output
+    O=remote-name J=remote-header-name q=disable r=range R=remote-time s=silent S=show-error T=upload-file u=user
+    U=proxy-user v=verbose w=write-out x=proxy X=request y=speed-time Y=speed-limit z=time-cond Z=parallel 0=http1.0
+    1=tlsv1 4=ipv4 6=ipv6 #=progress-bar :=next j=junk-session-cookies p=proxytunnel
+"""
 # Those that change only what curl shows or stores, or how patient it is.
 _IGNORED_WITH_VALUE = """
     output output-dir dump-header write-out stderr trace trace-ascii trace-config libcurl connect-timeout limit-rate
@@ -80,6 +34,7 @@ _OTHER_FLAGS = """
     get head location location-trusted fail fail-with-body globoff digest insecure next path-as-is netrc ntlm
     negotiate anyauth post301 post302 post303 proxytunnel
 """
+_LONG_NAMES = dict(pair.split("=") for pair in _SHORT_OPTIONS.split())
 IGNORED = frozenset((_IGNORED_WITH_VALUE + _IGNORED_FLAGS).split())
 _WITH_VALUE = frozenset((_IGNORED_WITH_VALUE + _OTHERS_WITH_VALUE).split())
 _ALL = IGNORED | _WITH_VALUE | frozenset(_OTHER_FLAGS.split())
@@ -97,7 +52,7 @@ def options(words: list[str]) -> Iterator[tuple[str, str | None]]:
             yield name, value if equals or name not in _WITH_VALUE else next(rest, None)
         elif word.startswith("-") and word != "-":
             for position, letter in enumerate(word[1:], 2):
-                if (name := _SHORT.get(letter, letter)) in _WITH_VALUE:
+                if (name := _LONG_NAMES.get(letter, letter)) in _WITH_VALUE:
                     yield name, word[position:] or next(rest, None)
                     break
                 yield name, ""

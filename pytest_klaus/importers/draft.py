@@ -23,7 +23,7 @@ class Loss(NamedTuple):
     code: str = ""
 
 
-class HarResponse(NamedTuple):
+class ResponseContent(NamedTuple):
     """A recorded response. Header names are in lower case."""
 
     headers: list[tuple[str, str]]
@@ -46,7 +46,7 @@ class DraftStep:
     # Further keys, such as `sse`.
     options: dict[str, Any] = field(default_factory=dict)
     losses: list[Loss] = field(default_factory=list)
-    response: HarResponse | None = None
+    response: ResponseContent | None = None
     # A page, say: kept only if something is captured from it.
     is_page: bool = False
 

@@ -10,8 +10,17 @@ from urllib.parse import unquote_plus
 
 import msgspec
 
-from pytest_klaus.importers.draft import Draft, DraftFlow, DraftStep, HarResponse, Unsupported
-from pytest_klaus.importers.requests import FORM, Pairs, form_fields, is_json_type, json_container, media_type, request
+from pytest_klaus.importers.draft import Draft, DraftFlow, DraftStep, ResponseContent, Unsupported
+from pytest_klaus.importers.requests import (
+    FORM,
+    Pairs,
+    form_fields,
+    is_json_type,
+    json_container,
+    media_type,
+    request,
+    text_part,
+)
 from pytest_klaus.values import ABSENT, counted
 
 _BROWSER_HEADER = re.compile(
@@ -44,7 +53,7 @@ class _Content(msgspec.Struct, rename="camel"):
     params: list[_Pair] | None = None
 
 
-class _Request(msgspec.Struct, rename="camel"):
+class _HarRequest(msgspec.Struct, rename="camel"):
     method: str
     url: str
     headers: list[_Pair] = []
@@ -52,7 +61,7 @@ class _Request(msgspec.Struct, rename="camel"):
     post_data: _Content | None = None
 
 
-class _Response(msgspec.Struct):
+class _HarResponse(msgspec.Struct):
     status: int = 0
     headers: list[_Pair] = []
     content: _Content = msgspec.field(default_factory=_Content)
@@ -64,34 +73,34 @@ class _Message(msgspec.Struct):
     opcode: int = 1
 
 
-class _Entry(msgspec.Struct):
-    request: _Request
-    response: _Response = msgspec.field(default_factory=_Response)
+class _HarEntry(msgspec.Struct):
+    request: _HarRequest
+    response: _HarResponse = msgspec.field(default_factory=_HarResponse)
     resource_type: str | None = msgspec.field(default=None, name="_resourceType")
     messages: list[_Message] = msgspec.field(default=[], name="_webSocketMessages")
 
 
 def read_har(entries: list[Any], name: str) -> Draft:
-    recording = _Recording(name)
+    reader = _HarReader(name)
     numbered = list(enumerate(entries, 1))
     if all(isinstance(entry, dict) and isinstance(entry.get("startedDateTime"), str) for entry in entries):
         numbered.sort(key=lambda pair: pair[1]["startedDateTime"])
     for number, entry in numbered:
         step = DraftStep(f"entry {number}")
         try:
-            recording.add(msgspec.convert(entry, _Entry, strict=False), step)
+            reader.add(msgspec.convert(entry, _HarEntry, strict=False), step)
         except (Unsupported, msgspec.ValidationError, UnicodeError) as error:
             step.request, step.is_page = {}, False
             step.lose(f"the request is left out: {error}")
         if step.request or step.losses:
-            recording.flow.steps.append(step)
-    if all(step.is_page for step in recording.flow.request_steps):
+            reader.flow.steps.append(step)
+    if all(step.is_page for step in reader.flow.request_steps):
         # A site that its server renders has only pages.
-        for step in recording.flow.request_steps:
+        for step in reader.flow.request_steps:
             step.is_page = False
-    if assets := len(entries) - len(recording.flow.steps):
-        recording.draft.remarks.append(f"Left out {counted(assets, 'request')} for assets, preflights and analytics.")
-    return recording.draft
+    if assets := len(entries) - len(reader.flow.steps):
+        reader.draft.remarks.append(f"Left out {counted(assets, 'request')} for assets, preflights and analytics.")
+    return reader.draft
 
 
 def _lines(pairs: list[_Pair]) -> Pairs:
@@ -105,14 +114,14 @@ def _text(content: _Content) -> str:
     return base64.b64decode(text).decode() if content.encoding == "base64" else text
 
 
-class _Recording:
+class _HarReader:
     def __init__(self, name: str) -> None:
         self.flow = DraftFlow(name, http={"cookies": True})
         self.draft = Draft([self.flow])
         # The step whose response set each cookie.
-        self._setters: dict[tuple[str, str], DraftStep] = {}
+        self._cookie_setters: dict[tuple[str, str], DraftStep] = {}
 
-    def add(self, entry: _Entry, step: DraftStep) -> None:
+    def add(self, entry: _HarEntry, step: DraftStep) -> None:
         sent, response = entry.request, entry.response
         headers = {name.lower(): value for name, value in _lines(sent.headers)}
         received = [(name.lower(), value) for name, value in _lines(response.headers)]
@@ -130,13 +139,13 @@ class _Recording:
         kept = [
             (name, value)
             for name, value in _lines(sent.headers)
-            if not _BROWSER_HEADER.fullmatch(name.lower()) and not _is_usual_accept(name, value)
+            if not _BROWSER_HEADER.fullmatch(name.lower()) and not _is_default_accept(name, value)
         ]
-        kept += [("Cookie", cookies)] if (cookies := self._own_cookies(sent)) else []
+        kept += [("Cookie", cookies)] if (cookies := self._cookies_outside_jar(sent)) else []
         text = ""
         with suppress(ValueError):
             text = _text(response.content)
-        step.response = HarResponse([("content-type", content_type), *received], text)
+        step.response = ResponseContent([("content-type", content_type), *received], text)
         if step.is_websocket:
             _websocket(entry, kept, headers, step)
             return
@@ -149,21 +158,23 @@ class _Recording:
             step.options["sse"] = {"maxEvents": min(max(len(re.findall(r"\S\r?\n\r?\n", text)), 1), 100)}
         for line in (value for name, value in received if name == "set-cookie"):
             name, _, value = line.partition(";")[0].partition("=")
-            self._setters.setdefault((name.strip(), value.strip()), step)
+            self._cookie_setters.setdefault((name.strip(), value.strip()), step)
 
-    def _own_cookies(self, sent: _Request) -> str:
+    def _cookies_outside_jar(self, sent: _HarRequest) -> str:
         """Those that the flow's jar will not have."""
         written = "; ".join(value for name, value in _lines(sent.headers) if name.lower() == "cookie")
         pairs = [pair.strip().partition("=")[::2] for pair in written.split(";") if pair.strip()] or _lines(
             sent.cookies
         )
-        for pair in self._setters.keys() & pairs:
-            self._setters[pair].is_page = False
+        for pair in self._cookie_setters.keys() & pairs:
+            self._cookie_setters[pair].is_page = False
         return "; ".join(
-            "=".join(pair) for pair in pairs if pair not in self._setters and not _TELEMETRY_COOKIE.match(pair[0])
+            "=".join(pair)
+            for pair in pairs
+            if pair not in self._cookie_setters and not _TELEMETRY_COOKIE.match(pair[0])
         )
 
-    def _body(self, sent: _Request, headers: dict[str, str], step: DraftStep) -> dict[str, Any]:
+    def _body(self, sent: _HarRequest, headers: dict[str, str], step: DraftStep) -> dict[str, Any]:
         posted = sent.post_data or _Content()
         content_type = headers.get("content-type") or posted.mime_type or ""
         try:
@@ -187,7 +198,7 @@ class _Recording:
     def _part(self, part: _Pair, step: DraftStep) -> Any:
         content, typed = part.value or "", {"contentType": part.content_type} if part.content_type else {}
         if part.file_name is None:
-            return {"text": content} | typed if typed else content
+            return text_part(content, typed)
         if (part.file_name and not content) or content == "(binary)" or _is_binary(content):
             return {"file": self.draft.upload(part.file_name, step), "filename": part.file_name} | typed
         return {"text": content, "filename": part.file_name} | typed
@@ -197,11 +208,11 @@ def _is_binary(text: str) -> bool:
     return bool(re.search("[\0\ufffd\ud800-\udfff]", text))
 
 
-def _is_usual_accept(name: str, value: str) -> bool:
+def _is_default_accept(name: str, value: str) -> bool:
     return name.lower() == "accept" and (value == "*/*" or value.startswith("text/html,application/xhtml+xml"))
 
 
-def _role(entry: _Entry, headers: dict[str, str], received_type: str) -> str:
+def _role(entry: _HarEntry, headers: dict[str, str], received_type: str) -> str:
     """One of call, page and asset."""
     sent = entry.request
     is_preflight = sent.method == "OPTIONS" and "access-control-request-method" in headers
@@ -230,7 +241,7 @@ def _parts(text: str, content_type: str) -> list[_Pair]:
     return parts
 
 
-def _websocket(entry: _Entry, kept: Pairs, headers: dict[str, str], step: DraftStep) -> None:
+def _websocket(entry: _HarEntry, kept: Pairs, headers: dict[str, str], step: DraftStep) -> None:
     texts = [message.data for message in entry.messages if message.type == "send" and message.opcode == 1]
     if any(message.type == "send" and message.opcode == 2 for message in entry.messages):
         step.lose("the binary messages that were sent are left out")

@@ -33,17 +33,17 @@ _SETTINGS = ("method", "bodyFile")
 
 
 def hide_credentials(draft: Draft) -> None:
-    hider = _Hider(draft)
+    finder = _CredentialFinder(draft)
     for flow in draft.flows:
         for step in flow.request_steps:
-            hider.in_step(step)
-    hider.in_variables()
+            finder.in_step(step)
+    finder.in_variables()
     for environment in draft.environments:
         environment.values = map_texts(environment.values, draft.credentials.with_placeholders)
     for flow in draft.flows:
         _replace_everywhere(flow, draft)
         captures = ((name, source) for step in flow.request_steps for name, source in step.captures.items())
-        secret = (name for name, source in captures if name in hider.secret_names or _reads_credential(name, source))
+        secret = (name for name, source in captures if name in draft.secret_names or _reads_credential(name, source))
         flow.secrets = list(dict.fromkeys([*flow.secrets, *secret]))
 
 
@@ -56,11 +56,10 @@ def _variables_in(value: Any) -> Iterator[str]:
         yield from (name for code in expressions(text) for name in _NAME.findall(code) if name)
 
 
-class _Hider:
+class _CredentialFinder:
     def __init__(self, draft: Draft) -> None:
         self._draft = draft
-        # The variables of which a credential is made.
-        self.secret_names = draft.secret_names
+        self._secret_names = draft.secret_names
 
     def in_step(self, step: DraftStep) -> None:
         auth = step.request.get("auth")
@@ -105,16 +104,16 @@ class _Hider:
         tables += [(flow.name, flow.variables) for flow in self._draft.flows]
         known = -1
         # A credential may be made of variables that are made of others.
-        while known < len(self.secret_names):
-            known = len(self.secret_names)
+        while known < len(self._secret_names):
+            known = len(self._secret_names)
             for _, values in tables:
                 for name, value in values.items():
-                    if name in self.secret_names or is_credential(name, as_text(value)):
-                        self.secret_names.update([name], _variables_in(value))
+                    if name in self._secret_names or is_credential(name, as_text(value)):
+                        self._secret_names.update([name], _variables_in(value))
         for owner, values in tables:
             for name, value in values.items():
                 place = f"{owner}, variable {name}"
-                if name not in self.secret_names or isinstance(value, dict | list):
+                if name not in self._secret_names or isinstance(value, dict | list):
                     values[name] = changed(Field("member", name, value), partial(self._field, place))
                 elif value == "":
                     values[name] = self._draft.credentials.ask_for(name, place)
@@ -141,7 +140,7 @@ class _Hider:
         value = value.removeprefix(scheme)
         if value == literal_part(value):
             return scheme + (add(value, place) if value.strip() else value)
-        self.secret_names.update(_variables_in(value))
+        self._secret_names.update(_variables_in(value))
         # Beside a variable, short text is only a prefix or a separator.
         shortest = _MIN_PIECE if any(_variables_in(value)) else 1
 
@@ -171,7 +170,5 @@ def _replace_everywhere(flow: DraftFlow, draft: Draft) -> None:
             for key, part in step.request.items()
             if key not in _SETTINGS
         }
-        step.assertions, step.captures = (
-            map_texts(step.assertions, with_placeholders, in_key),
-            map_texts(step.captures, with_placeholders),
-        )
+        step.assertions = map_texts(step.assertions, with_placeholders, in_key)
+        step.captures = map_texts(step.captures, with_placeholders)

@@ -1,4 +1,4 @@
-"""Names for files, variables and steps, made from whatever an imported file calls things."""
+"""Makes file names, variable names, JSONPaths and titles of the names in an imported file."""
 
 import re
 import unicodedata
@@ -9,6 +9,7 @@ import regex
 
 from pytest_klaus.importers.placeholders import as_prose
 from pytest_klaus.language.template import GENERATED
+from pytest_klaus.values import compact
 
 _WORD = regex.compile(r"\p{Lu}+(?!\p{Ll})[\p{M}\p{Nd}]*|\p{Lu}?[\p{Ll}\p{Lo}\p{Lm}\p{M}\p{Nd}]+")
 _TAKEN_IN_EXPRESSIONS = {
@@ -42,6 +43,13 @@ def variable_name(text: str) -> str:
     name = "".join(c if f"_{c}".isidentifier() else "_" for c in text[:80]).strip("_") or "value"
     name = name if name.isidentifier() else f"v{name}"
     return f"{name}_" if name in _TAKEN_IN_EXPRESSIONS else name
+
+
+def json_path(keys: tuple[str | int, ...]) -> str:
+    return "$" + "".join(
+        f".{key}" if isinstance(key, str) and key.isidentifier() and key.isascii() else f"[{compact(key)}]"
+        for key in keys
+    )
 
 
 def title(text: str) -> str:

@@ -10,6 +10,7 @@ from pytest_klaus.errors import DefinitionError
 from pytest_klaus.importers.credentials import is_credential
 from pytest_klaus.importers.draft import Draft, DraftEnvironment, DraftFlow, DraftStep, Loss, Unsupported
 from pytest_klaus.importers.names import file_stem, unused, variable_name
+from pytest_klaus.importers.origins import LOCAL_HOSTS
 from pytest_klaus.importers.placeholders import placeholder, sole_expression
 from pytest_klaus.importers.requests import (
     FORM,
@@ -20,6 +21,7 @@ from pytest_klaus.importers.requests import (
     json_container,
     media_type,
     request,
+    text_part,
 )
 from pytest_klaus.importers.samples import Sampler, example_of
 from pytest_klaus.openapi.document import Document, Operation, Server
@@ -33,12 +35,14 @@ _DELIMITERS = {"spaceDelimited": " ", "pipeDelimited": "|"}
 def read_openapi(document: Document) -> Draft:
     base = _base_url(document.servers[0])
     host = re.sub(r"^\w+://(?:[^/]*@)?|[:/].*", "", base)
-    name = as_text(document.root["info"]["title"].value or "api") if host in ("localhost", "127.0.0.1") else host
+    name = as_text(document.root["info"]["title"].value or "api") if host in LOCAL_HOSTS else host
     draft = Draft(environments=[DraftEnvironment(name)], keeps_edited_files=True)
     draft.define("baseUrl", base)
     if "://" not in document.servers[0].url:
         draft.remarks.append(f"The document names no host, so baseUrl starts with {_UNKNOWN_ORIGIN}: correct it.")
-    draft.flows = [_Generator(document, operation, draft).flow() for operation in document.operations] or [DraftFlow()]
+    draft.flows = [_OperationReader(document, operation, draft).flow() for operation in document.operations] or [
+        DraftFlow()
+    ]
     if document.root["webhooks"].value:
         draft.losses.append(Loss("webhooks", "these are requests that the API sends, so they have no flows"))
     return draft
@@ -69,7 +73,7 @@ def _serialized(name: str, value: Any, rules: Element) -> Iterator[tuple[str, st
         yield name, _DELIMITERS.get(str(style), ",").join(_flat(value))
 
 
-class _Generator:
+class _OperationReader:
     def __init__(self, document: Document, operation: Operation, draft: Draft) -> None:
         self._document, self._operation, self._draft = document, operation, draft
         element = operation.element
@@ -242,7 +246,7 @@ class _Generator:
             elif isinstance(item, dict | list):
                 yield name, {"json": item} | typed
             else:
-                yield name, {"text": as_text(item)} | typed if typed else as_text(item)
+                yield name, text_part(as_text(item), typed)
 
     def _expect(self) -> None:
         responses = self._operation.responses

@@ -9,6 +9,8 @@ from pytest_klaus.importers.draft import Draft
 from pytest_klaus.importers.names import camel_case
 from pytest_klaus.importers.placeholders import PLACEHOLDER, expressions
 
+LOCAL_HOSTS = ("localhost", "127.0.0.1")
+
 _ORIGIN = re.compile(r"(?i)(http|ws)s?://(\[[^\]/]*\]|[^/?#:]+)(?::[^/?#]*)?")
 
 
@@ -33,7 +35,7 @@ def name_origins(draft: Draft) -> None:
     variables = {}
     for origin, _ in Counter(match[0] for _, _, match in literal).most_common():
         scheme, host = parts[origin]
-        environment.name = environment.name or ("local" if host in ("localhost", "127.0.0.1") else host)
+        environment.name = environment.name or ("local" if host in LOCAL_HOSTS else host)
         name = next((name for name, value in environment.values.items() if value == origin), None)
         if name is None or len(draft.environments) > 1:
             usual = "wsUrl" if scheme == "ws" else "otherUrl" if own_base else "baseUrl"

@@ -50,7 +50,7 @@ def import_files(
     losses |= dict.fromkeys(draft.losses)
     return ImportResult(
         [(file.path, file.content is not None) for file in files],
-        {name: masked(place) for name, place in draft.credentials.places.items()},
+        {name: masked(place) for name, place in draft.credentials.os_variables.items()},
         [(path, shown(loss, draft.credentials)) for loss, path in losses.items()],
         draft.remarks,
     )

@@ -49,6 +49,11 @@ def form_fields(pairs: Iterable[tuple[str, Any]], step: DraftStep) -> dict[str, 
     return grouped(listed)
 
 
+def text_part(text: str, options: dict[str, str]) -> Any:
+    """A multipart field. It needs a mapping only if it has options, such as `contentType`."""
+    return {"text": text} | options if options else text
+
+
 def _repeats_are_together(pairs: list[tuple[str, Any]]) -> bool:
     return len(list(groupby(name for name, _ in pairs))) == len(dict(pairs))
 

@@ -32,7 +32,7 @@ _OTHER_KINDS = {
 }
 
 
-class _File(NamedTuple):
+class _SourceFile(NamedTuple):
     path: Path
     kind: str
     # Parsed, if it is JSON.
@@ -80,18 +80,18 @@ def _openapi(path: Path, text: str) -> Draft:
     return read_openapi(read_document(path) if path.is_file() else parse_document(text, str(path)))
 
 
-def _recognized(path: Path, text: str) -> _File:
+def _recognized(path: Path, text: str) -> _SourceFile:
     text = text.replace("\r\n", "\n").replace("\r", "\n")
     if re.match(r"\s*(?:\{\s*(?:[\"}]|\Z)|\[)", text):
         content = _json(path, text)
         content = (
             content.get("collection") or content.get("environment") or content if isinstance(content, dict) else {}
         )
-        return _File(path, _kind_of(path, content if isinstance(content, dict) else {}), content, text)
+        return _SourceFile(path, _kind_of(path, content if isinstance(content, dict) else {}), content, text)
     if _OPENAPI_IN_YAML.search(text):
-        return _File(path, "openapi", None, text)
+        return _SourceFile(path, "openapi", None, text)
     if CURL_COMMAND.search(text) and not re.search(r"(?m)^steps *:|\A\s*<", text):
-        return _File(path, "curl", None, text)
+        return _SourceFile(path, "curl", None, text)
     for pattern, (message, remedy) in _OTHER_KINDS.items():
         if re.search(pattern, text):
             raise DefinitionError.at(Place(path), message, remedy)

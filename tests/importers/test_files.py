@@ -141,11 +141,11 @@ def test_all_files_are_written_or_none(tmp_path):
     assert [(path.name, path.read_bytes()) for path in tmp_path.iterdir()] == [("taken", b"mine")]
 
 
-def places(value, keys=()):
+def key_paths(value, keys=()):
     yield keys
     if isinstance(value, dict | list):
         for key, member in value.items() if isinstance(value, dict) else enumerate(value):
-            yield from places(member, (*keys, key))
+            yield from key_paths(member, (*keys, key))
 
 
 _ODD = st.sampled_from([None, True, -1, 1.5, "", "{{", "\ud800\n", [], [None], ["a"], [{}], {}, {"a": []}])
@@ -155,7 +155,7 @@ _ODD = st.sampled_from([None, True, -1, 1.5, "", "{{", "\ud800\n", [], [None], [
 @given(st.sampled_from(["har", "postman", "openapi"]), st.data())
 def test_any_value_anywhere_gives_valid_flows_or_a_message(tmp_path_factory, kind, data):
     content = owner = json.loads(text_of(kind))
-    *above, last = data.draw(st.sampled_from(list(places(content))[1:]))
+    *above, last = data.draw(st.sampled_from(list(key_paths(content))[1:]))
     for key in above:
         owner = owner[key]
     owner[last] = data.draw(_ODD)

@@ -46,9 +46,9 @@ class Chain:
         self._flags: set[str] = set()
         self.schemas: list[Value] = []
 
-    def read(self, links: list[ChainWord]) -> Iterator[Check]:
+    def read(self, words: list[ChainWord]) -> Iterator[Check]:
         is_checked = False
-        for name, arguments in links:
+        for name, arguments in words:
             if arguments is None and name in (
                 *_FILLERS,
                 *_INCLUDE,

@@ -1,11 +1,10 @@
 """The checks that scripts make, and their place in a step's `assert`."""
 
 import re
-from dataclasses import replace
 from typing import Any
 
-from pytest_klaus.importers.captures import json_path
 from pytest_klaus.importers.draft import Unsupported
+from pytest_klaus.importers.names import json_path
 from pytest_klaus.importers.placeholders import expressions, placeholder, quoted
 from pytest_klaus.importers.postman import values
 from pytest_klaus.importers.postman.values import Check, ResponsePart, Value, derived
@@ -260,4 +259,4 @@ def status_class(subject: Value, *digits: int) -> Check:
 
 def regex(pattern: str, flags: str) -> Value:
     inline = re.sub("[^ims]", "", flags)
-    return replace(Value("?", "regex"), written=(f"(?{inline})" if inline else "") + pattern.replace(r"\/", "/"))
+    return Value("?", "regex", written=(f"(?{inline})" if inline else "") + pattern.replace(r"\/", "/"))

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from pytest_klaus.importers.draft import Draft, DraftEnvironment, DraftFlow, DraftStep, Loss, Unsupported
 from pytest_klaus.importers.postman.checks import AssertBlock
 from pytest_klaus.importers.postman.requests import RequestReader, enabled, mapping, text
-from pytest_klaus.importers.postman.scripts import Script
+from pytest_klaus.importers.postman.scripts import PostmanScript
 from pytest_klaus.importers.postman.variables import PostmanVariables
 
 Item = dict[str, Any]
@@ -156,7 +156,7 @@ class _Collection:
                 lines = written.get("exec") if isinstance(written, dict) else written
                 if mapping(written).get("src") and not lines:
                     self._variables.step.losses.append(Loss(place, "a script that is kept elsewhere is not fetched"))
-                script = Script(self._variables, block, place, has_response=listen == "test")
+                script = PostmanScript(self._variables, block, place, has_response=listen == "test")
                 script.read("\n".join(map(text, lines)) if isinstance(lines, list) else text(lines))
                 checked |= script.checked
         return checked

@@ -170,7 +170,7 @@ class Evaluator:
 
     @staticmethod
     def _built(code: str, written: object, parts: list[Value]) -> Value:
-        if any(item.kind in ("undefined", "regex", "date") for item in parts):
+        if any(item.kind in values.NOT_JSON for item in parts):
             raise Unsupported("JSON cannot hold this")
         if all(item.constant is not ABSENT for item in parts):
             return values.constant(written)
@@ -206,9 +206,7 @@ class Evaluator:
             return self._variables.filled(self.written_text(nodes[0]))
         if name in ("pm.response.headers.get", "postman.getResponseHeader") and nodes:
             return self._of_response(operations.header(self.value(nodes[0])))
-        if name == "pm.response.headers.has" and len(nodes) == 1:
-            return self._of_response(checks.as_value(checks.defined(operations.header(self.value(nodes[0])))))
-        if name == "responseHeaders.hasOwnProperty" and nodes:
+        if name in ("pm.response.headers.has", "responseHeaders.hasOwnProperty") and len(nodes) == 1:
             return self._of_response(checks.as_value(checks.defined(operations.header(self.value(nodes[0])))))
         if name in ("pm.cookies.get", "postman.getResponseCookie") and nodes:
             cookie = self._of_response(values.of_response(ResponsePart("cookie", (self.written_text(nodes[0]),))))

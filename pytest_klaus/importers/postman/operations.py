@@ -4,8 +4,8 @@ import re
 from dataclasses import replace
 from typing import Any
 
-from pytest_klaus.importers.captures import json_path
 from pytest_klaus.importers.draft import Unsupported
+from pytest_klaus.importers.names import json_path
 from pytest_klaus.importers.postman import checks, values
 from pytest_klaus.importers.postman.values import ResponsePart, Value, as_string, derived, filtered
 from pytest_klaus.values import ABSENT, compact, parse_json
@@ -35,7 +35,7 @@ NOW = Value("newDate", "date", is_generated=True)
 
 
 def member(owner: Value, key: Any) -> Value:
-    if type(key) not in (str, int) or owner.kind in ("undefined", "regex", "date"):
+    if type(key) not in (str, int) or owner.kind in values.NOT_JSON:
         raise Unsupported("a flow cannot read this member")
     if key == "length":
         return replace(filtered(owner, "length", "number"), length_of=owner)
@@ -167,7 +167,7 @@ def method(owner: Value, name: str, arguments: list[Value]) -> Value:
             return _GENERATORS["Date.now"]
         case "test", [text] if owner.kind == "regex":
             return checks.as_value(checks.matching(text, owner))
-        case _ if owner.kind in ("date", "regex", "undefined"):
+        case _ if owner.kind in values.NOT_JSON:
             pass
         case "toString", []:
             return as_string(owner)

@@ -7,7 +7,7 @@ from typing import Any
 from pytest_klaus.importers.draft import Draft, Unsupported
 from pytest_klaus.importers.placeholders import placeholder, rewritten
 from pytest_klaus.importers.postman.variables import PostmanVariables
-from pytest_klaus.importers.requests import JSON, Pairs, form_fields, request
+from pytest_klaus.importers.requests import FORM, JSON, Pairs, form_fields, request, text_part
 from pytest_klaus.values import as_text, compact
 
 _WITHOUT_BODY = ("GET", "HEAD", "COPY", "PURGE", "UNLOCK")
@@ -92,7 +92,7 @@ class RequestReader:
             return {"body": self._text(raw)}, _RAW_TYPES.get(language, "text/plain")
         if mode == "urlencoded":
             if isinstance(content, str):
-                return {"body": self._text(content)}, "application/x-www-form-urlencoded"
+                return {"body": self._text(content)}, FORM
             return {"form": fields} if (fields := form_fields(self._pairs(content), self._step)) else {}, None
         if mode == "formdata":
             parts = form_fields((part for entry in enabled(content) for part in self._parts(entry)), self._step)
@@ -110,8 +110,7 @@ class RequestReader:
         name = self._text(entry.get("key"))
         typed = {"contentType": self._text(entry["contentType"])} if entry.get("contentType") else {}
         if entry.get("type") != "file":
-            value = self._text(entry.get("value"))
-            yield name, {"text": value} | typed if typed else value
+            yield name, text_part(self._text(entry.get("value")), typed)
             return
         sources = [
             each for each in (entry["src"] if isinstance(entry.get("src"), list) else [entry.get("src")]) if each

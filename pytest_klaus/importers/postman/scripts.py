@@ -43,7 +43,7 @@ _FAILS = re.compile(r"tests\[.*\]\s*=\s*false|throw\b|pm\.expect\.fail\(")
 _MAX_STATEMENTS = 20_000
 
 
-class Script:
+class PostmanScript:
     def __init__(self, variables: PostmanVariables, block: AssertBlock, place: str, *, has_response: bool) -> None:
         self._variables, self._block, self._place = variables, block, place
         self._js = Evaluator(variables, has_response=has_response)
@@ -105,7 +105,7 @@ class Script:
 
     def _translate(self, node: Node) -> None:
         match node.type:
-            case "empty_statement":
+            case "empty_statement" | "string":
                 pass
             case "statement_block":
                 for statement in children(node):
@@ -126,12 +126,10 @@ class Script:
                 self._loop(self._js.value(part(node, "right")), [text_of(part(node, "left"))], part(node, "body"))
             case "call_expression" | "member_expression":
                 self._call(node)
-            case "string":
-                pass
             case _:
                 raise Unsupported("a flow has nothing like this")
 
-    def _held(self, name: str, node: Node) -> Value | str:
+    def _local_value(self, name: str, node: Node) -> Value | str:
         if (alias := self._js.global_name(node)) in _ALIASES:
             return alias
         value = self._js.value(node)
@@ -142,7 +140,7 @@ class Script:
 
     def _declare(self, target: Node, node: Node | None) -> None:
         if target.type == "identifier":
-            self._js.locals[text_of(target)] = self._held(text_of(target), node) if node else values.UNDEFINED
+            self._js.locals[text_of(target)] = self._local_value(text_of(target), node) if node else values.UNDEFINED
         elif target.type == "object_pattern" and node:
             for each in children(target):
                 key, name = (part(each, "key"), part(each, "value")) if each.type == "pair_pattern" else (each, each)
@@ -159,7 +157,7 @@ class Script:
                 value = self._js.value(node)
                 self._assert([] if value.constant is True else list(value.checks) or [checks.truthy(value)])
         elif target.type == "identifier" and not self._guards:
-            self._assign(text_of(target), self._held(text_of(target), node))
+            self._assign(text_of(target), self._local_value(text_of(target), node))
         else:
             raise Unsupported("a flow cannot change a value so")
 
@@ -274,11 +272,11 @@ class Script:
             ):
                 return
             subject = self._js.value(arguments[0])
-        links: list[ChainWord] = [
+        words: list[ChainWord] = [
             (word, None if nodes is None else list(map(self._js.value, nodes))) for word, nodes in written
         ]
         chain = Chain(subject)
-        self._assert(list(chain.read(links)))
+        self._assert(list(chain.read(words)))
         for schema in chain.schemas:
             if self._guards:
                 raise Unsupported("a step's schema cannot depend on a condition")

@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any, Literal, NamedTuple
 
-from pytest_klaus.importers.captures import json_path
 from pytest_klaus.importers.draft import Unsupported
+from pytest_klaus.importers.names import json_path
 from pytest_klaus.importers.placeholders import placeholder, quoted, rewritten
 from pytest_klaus.values import ABSENT, compact, plain_text, type_name
 
@@ -100,6 +100,8 @@ class Value:
 
 
 UNDEFINED = Value("null", "undefined")
+# The kinds of value that JavaScript has and JSON lacks.
+NOT_JSON = ("undefined", "regex", "date")
 
 
 def member_code(key: str | int) -> str:

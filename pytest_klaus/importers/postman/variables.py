@@ -155,7 +155,7 @@ class PostmanVariables:
         return value
 
     def set(self, name: str, scope: str, value: Value) -> None:
-        if value.kind in ("undefined", "regex", "date"):
+        if value.kind in values.NOT_JSON:
             raise Unsupported("a variable cannot hold this")
         for source in value.sources:
             _ = source.capture
@@ -181,12 +181,12 @@ class PostmanVariables:
             raise Unsupported("it mixes a value that is made up with one from a response")
         name = self.name(postman_name)
         if name not in self._defined or value.is_generated or self._defined[name][1] != value:
-            if name in {*self._read, *self._captured, *self._defined, *value.names, *self._held()}:
+            if name in {*self._read, *self._captured, *self._defined, *value.names, *self._names_in_set_values()}:
                 name = self._draft.new_name(name)
             self._defined[name] = self.flow, value
         return values.variable(name, value.kind)
 
-    def _held(self, but: str = "") -> Iterator[str]:
+    def _names_in_set_values(self, but: str = "") -> Iterator[str]:
         """The variables of which the values that scripts have set are made."""
         for table in self._tables.values():
             for name, value in table.items():
@@ -221,13 +221,18 @@ class PostmanVariables:
         name = self.name(postman_name)
         owner = self._captured.get(name, self.flow)
         is_needed_elsewhere = owner is not self.flow and any(owner in flow.needs for flow in self._draft.flows)
-        is_in_use = name in {*checked, *self._held(but=postman_name), *self._defined, *self.step.captures}
+        is_in_use = name in {
+            *checked,
+            *self._names_in_set_values(but=postman_name),
+            *self._defined,
+            *self.step.captures,
+        }
         return self._draft.new_name(name) if is_needed_elsewhere or is_in_use else name
 
     def environment(self, given: dict[str, Any]) -> dict[str, str]:
         """The values for an environment file. Where Postman has none, it sends the name in its braces."""
         reader = PostmanVariables(Draft(), {"environment": given})
-        reader._names = self._names | reader._names | self._names
+        reader._names = reader._names | self._names
         written = {}
         for name, value in given.items():
             try:
