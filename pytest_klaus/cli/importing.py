@@ -42,7 +42,7 @@ def import_(files: tuple[Path, ...], out_dir: Path, as_json: bool) -> None:
 @_out_dir
 @json_or_text
 def generate(spec: Path, out_dir: Path, as_json: bool) -> None:
-    """Make a flow for each operation of an OpenAPI document. Those that are there already are kept."""
+    """Make a flow for each operation of an OpenAPI document. Existing flow files are kept."""
     _show(_import([spec], out_dir, only_openapi=True), as_json)
 
 

@@ -29,15 +29,18 @@ _MAX_CANDIDATES_PER_VALUE = 50
 
 @dataclass(eq=False)
 class _Candidate:
-    """A value in a response."""
+    """A value in a response that a later request may send back."""
 
     step: DraftStep
+    # What to write under `capture`.
     source: Any
     name: str
     # What it belongs to: `order` for the id of an order.
     owner: str
     is_number: bool = False
+    # The filters that turn the captured value into the one that was sent.
     filter: str = ""
+    # Set once the value is captured.
     variable: str = ""
 
     @property
@@ -62,7 +65,7 @@ def _is_id_name(name: str) -> bool:
 
 
 def _is_distinctive(text: str) -> bool:
-    """Whether it would hardly stand in two places by chance."""
+    """Whether the text is unlikely to occur twice by chance."""
     is_mixed = re.search(r"\d", text) or (len(text) >= 12 and re.search(r"[A-Z].*[a-z].*[A-Z].*[A-Z]", text))
     return len(text) >= 8 and bool(is_mixed) and " " not in text and not _TIME.fullmatch(text)
 
@@ -72,7 +75,7 @@ class _Capturer:
         self._flow = flow
         self._draft = draft
         self._candidates: dict[str, list[_Candidate]] = defaultdict(list)
-        # What the client sent before any response had it, and so made up itself.
+        # Values that a request sent before any response had them. The client chose these, so they are not captured.
         self._client_values: set[str | tuple[str, str]] = set()
 
     def replace_in_request(self, step: DraftStep) -> None:
@@ -116,7 +119,7 @@ class _Capturer:
                 return False
             if not (field.kind == "path" or _is_id_name(field.name) or field.name.lower() == "if-match"):
                 return rank(candidate)[0] and field.kind != "header"
-            # A 1 may be anything, so the names must agree, unless it is what a request has just made.
+            # A short id such as 1 may match by chance, so the names must agree, unless a request just created it.
             was_created = candidate.step.request.get("method") != "GET" and not candidate.is_in_list
             return (
                 rank(candidate)[0]
@@ -124,7 +127,7 @@ class _Capturer:
                 or (was_created and not re.fullmatch(r"api|v|rest", field.name))
             )
 
-        # Of equals, the first response to have a token made it, and the last to have a small number is meant.
+        # On a tie, a token comes from the first response that had it, and a short id from the latest.
         candidates = self._candidates[text] if _is_distinctive(text) else reversed(self._candidates[text])
         return max(filter(fits, candidates), key=rank, default=None)
 

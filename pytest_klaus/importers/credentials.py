@@ -1,4 +1,4 @@
-"""Tells credentials from other text, and keeps those that were found."""
+"""Recognises credentials by name or shape, and assigns an OS variable to each."""
 
 import base64
 import json
@@ -20,14 +20,14 @@ from pytest_klaus.importers.placeholders import (
 )
 from pytest_klaus.records import MASK
 
-# More than the audit looks for: a value that is hidden needlessly costs little here.
+# Broader than the names that the history audit knows, since hiding a harmless value costs little here.
 _NAME = re.compile(
     r"(?:passw(?:or)?d|passphrase|passcode|pwd|(?:^| )(?:pass|pw|pin|otp|auth|sid|cvv|cvc|pat)|secret|token|jwt|bearer"
     r"|authori[sz]ation|authentication|credentials?|cookie|[cx]srf|sess(?:ion)? ?id|client assertion|code verifier"
     r"|(?:api|app|access|secret|private|auth|subscription|client|consumer|license|master|signing|functions) ?key)"
     r"(?: ?\d+| (?:value|confirm|confirmation|again|repeat|hash|new|old|dev|test|staging|prod|admin|user))?$"
 )
-# These are credentials only if the value looks like one.
+# These names count only if the value looks random.
 _AMBIGUOUS_NAME = re.compile(
     r"(?:key|sig|signature|session|code|appid|hmac|assertion|ticket)$|secret|token|passw|auth\b"
 )
@@ -39,7 +39,7 @@ _SHAPE = re.compile(
     r"|(?<=/bot)\d+:[\w-]{30,}|(?<=hooks\.slack\.com/services/)[\w/]{20,}"
     r"|-----BEGIN [A-Z ]*PRIVATE KEY-----[^-]+-----END [A-Z ]*PRIVATE KEY-----"
 )
-# Each has the groups `name` and `value`.
+# The ways in which text pairs a name with a value: code and JSON, XML, queries, multipart, headers, `Bearer x`.
 _NAMED = [
     re.compile(pattern)
     for pattern in (
@@ -82,7 +82,7 @@ def has_credential_shape(value: str) -> bool:
 
 
 def with_embedded_replaced(text: str, replace: Callable[[str, str], str]) -> str:
-    """For XML, JavaScript and other text that is not taken apart. `replace` gets a name and a value."""
+    """Replaces the credentials in unparsed text, such as XML or JavaScript, with `replace(name, value)`."""
 
     def named(match: re.Match[str]) -> str:
         if not is_credential(match["name"], match["value"]) or not match["value"].strip():
@@ -101,16 +101,17 @@ def with_embedded_replaced(text: str, replace: Callable[[str, str], str]) -> str
 
 
 def _is_plain_word(value: str) -> bool:
-    """A password such as `admin` is also a user's name and a part of a path, where it is no credential."""
+    """A password such as `admin` may also be a username or a path segment, so it is not replaced everywhere."""
     return value.isascii() and value.isalpha() and len(value) <= 8
 
 
 class Credentials:
     def __init__(self) -> None:
-        # Where the value of each OS variable was found, by its name.
+        # Each OS variable's name, with where in the source its value was found.
         self.os_variables: dict[str, str] = {}
+        # The OS variable for each value.
         self._names: dict[str, str] = {}
-        # The expression that gives each spelling of a value.
+        # Each encoding of a value (base64, URL, JSON), with the expression that produces it.
         self._spellings: dict[str, str] = {}
         # The spellings by their first characters, so that a text is searched only for those that it may hold.
         self._by_start: dict[str, list[str]] = defaultdict(list)
@@ -121,7 +122,7 @@ class Credentials:
         return placeholder(f"env.{variable}")
 
     def add(self, name: str, value: str, place: str) -> str:
-        """The placeholder that takes the place of `value`."""
+        """Assigns an OS variable to `value`, and returns its placeholder."""
         if value not in self._names:
             variable = self._names[value] = unused(_os_name(name), self.os_variables, "{}_{}")
             self.os_variables[variable] = place
@@ -147,7 +148,7 @@ class Credentials:
         def in_literal(literal: str) -> str:
             starts = {literal[at : at + _MIN_LENGTH] for at in range(len(literal))} & self._by_start.keys()
             found = [spelling for start in starts for spelling in self._by_start[start] if spelling in literal]
-            # A short value counts only as a word of its own.
+            # A short value is replaced only where it is a whole word.
             choices = [
                 re.escape(spelling) if len(spelling) >= 12 else rf"(?<![^\W_]){re.escape(spelling)}(?![^\W_])"
                 for spelling in sorted(found, key=len, reverse=True)
@@ -157,7 +158,7 @@ class Credentials:
         return rewritten(text, in_literal) if self._by_start else text
 
     def with_placeholders(self, text: str) -> str:
-        """`text` with a placeholder wherever a known credential stands in it, also inside an expression's strings."""
+        """`text` with a placeholder for each known credential, also inside the strings of expressions."""
 
         def replacement(found: str) -> str:
             return found if _is_plain_word(found) else placeholder(self._spellings[found])
@@ -174,12 +175,12 @@ class Credentials:
         return self._replace(text, replacement)
 
     def masked(self, text: str) -> str:
-        """For a name, a description or a message."""
+        """A name, description or message with its credentials masked."""
         text = with_embedded_replaced(text, lambda _, value: value if PLACEHOLDER.search(value) else MASK)
         return as_prose(self._replace(text, lambda found: found if _is_plain_word(found) else MASK))
 
     def masked_code(self, code: str) -> str:
-        """In a script, a key may stand anywhere, so its strings are shown only where none is likely."""
+        """A script without its comments. Any string may be a key, so all are masked if it signs or authenticates."""
         hides_all = bool(_HANDLES_SECRETS.search(code))
 
         def string(match: re.Match[str]) -> str:
@@ -192,6 +193,6 @@ class Credentials:
 
 
 def _os_name(name: str) -> str:
-    """Always with a prefix: a file must not be able to ask for PWD or AWS_SECRET_ACCESS_KEY."""
+    """Always starts with API_, so that an imported file cannot read PWD or AWS_SECRET_ACCESS_KEY."""
     parts = [word for word in words(name[-60:]) if word.isascii() and word not in ("x", "api")]
     return "_".join(["api", *(parts or ["secret"])]).replace("api_apikey", "api_key").upper()

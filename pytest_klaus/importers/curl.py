@@ -1,4 +1,4 @@
-"""A text of curl commands, which becomes one flow."""
+"""Reads shell text with curl commands into one flow."""
 
 import re
 from pathlib import Path
@@ -53,9 +53,9 @@ class _CurlScript:
         self.draft = Draft([self.flow])
         self._shell = Shell(text, self._variable, self._output)
         self._assigned: dict[str, str] = {}
-        # The OS variables that the command being read names.
+        # The OS variables that the commands have used so far.
         self._asked: list[str] = []
-        # The step and the source of each `$(curl ...)`, until it is known what to call its capture.
+        # The step and capture of each `$(curl ...)`. An assignment renames the capture after its shell variable.
         self._pending: dict[str, tuple[DraftStep, str | dict[str, str]]] = {}
 
     def read(self) -> None:
@@ -130,7 +130,7 @@ class _CurlScript:
 
 
 def _captured_by(filters: Pipeline) -> str | dict[str, str] | None:
-    """The capture that gives what `curl | jq -r .path` prints, or curl alone."""
+    """The capture for what `curl` or `curl | jq -r .path` prints. None for any other filter."""
     if not filters:
         return {"regex": r"(?s)\A(.*?)\n*\Z"}
     words = [word for word in filters[0].words if word not in ("-r", "--raw-output", "-e", "-er", "-re", "-c")]
@@ -140,6 +140,7 @@ def _captured_by(filters: Pipeline) -> str | dict[str, str] | None:
 
 
 def _pipe(before: Command | None, command: Command) -> None:
+    """Gives `command` the input that a preceding `echo` or `cat` pipes to it."""
     match before.words if before else []:
         case ["echo", "-n", *words]:
             command.input_text = " ".join(words)

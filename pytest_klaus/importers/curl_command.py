@@ -57,6 +57,8 @@ def steps_of(words: list[str], command: Command, flow: DraftFlow, draft: Draft) 
 
 
 class _Transfer:
+    """The options of a command up to the next `--next`."""
+
     def __init__(
         self, given: list[tuple[str, str | None]], command: Command, step: DraftStep, flow: DraftFlow, draft: Draft
     ) -> None:

@@ -9,7 +9,7 @@ _SHORT_OPTIONS = """
     U=proxy-user v=verbose w=write-out x=proxy X=request y=speed-time Y=speed-limit z=time-cond Z=parallel 0=http1.0
     1=tlsv1 4=ipv4 6=ipv6 #=progress-bar :=next j=junk-session-cookies p=proxytunnel
 """
-# Those that change only what curl shows or stores, or how patient it is.
+# These affect only curl's output, connection or retries, so they are dropped without being listed.
 _IGNORED_WITH_VALUE = """
     output output-dir dump-header write-out stderr trace trace-ascii trace-config libcurl connect-timeout limit-rate
     speed-time speed-limit keepalive-time max-filesize retry-delay retry-max-time expect100-timeout parallel-max rate
@@ -61,6 +61,6 @@ def options(words: list[str]) -> Iterator[tuple[str, str | None]]:
 
 
 def _completed(name: str) -> str:
-    """curl takes the start of a name for the name, if no other starts so."""
+    """curl accepts any unambiguous prefix of an option's name."""
     longer = [known for known in _ALL if known.startswith(name)]
     return longer[0] if len(longer) == 1 else name

@@ -1,4 +1,4 @@
-"""What each importer makes, and the later stages work on. Mappings have the keys of the flow language."""
+"""Flows and environments before they are written. Their mappings use the same keys as a flow file."""
 
 from dataclasses import dataclass, field
 from pathlib import Path, PureWindowsPath
@@ -11,15 +11,15 @@ from pytest_klaus.paths import to_os
 
 
 class Unsupported(Exception):
-    """One item cannot be carried over. The text says why."""
+    """One request or statement cannot be imported. The message says why, and the import goes on."""
 
 
 class Loss(NamedTuple):
-    """Something in the imported file that the flows lack."""
+    """Something that was not imported. It is listed in the report, and left in the flow as a comment."""
 
     place: str
     message: str
-    # The lines of a script that it is about.
+    # The script's lines that were left out, if any.
     code: str = ""
 
 
@@ -32,10 +32,11 @@ class ResponseContent(NamedTuple):
 
 @dataclass(eq=False)
 class DraftStep:
-    """Without a request, it is only its losses."""
+    """A step without a request is written only as comments about its losses."""
 
+    # Where it is in the source, such as `line 3`.
     place: str
-    # Empty to be named after its request.
+    # If empty, the step is named after its request.
     name: str = ""
     description: str = ""
     # What goes under `request`, or under `ws`.
@@ -46,8 +47,9 @@ class DraftStep:
     # Further keys, such as `sse`.
     options: dict[str, Any] = field(default_factory=dict)
     losses: list[Loss] = field(default_factory=list)
+    # Only a HAR file has responses.
     response: ResponseContent | None = None
-    # A page, say: kept only if something is captured from it.
+    # A web page is dropped unless something is captured from it.
     is_page: bool = False
 
     def lose(self, message: str) -> None:
@@ -56,10 +58,9 @@ class DraftStep:
 
 @dataclass(eq=False)
 class DraftFlow:
-    # Empty to be named after its first step.
+    # If empty, the flow is named after its first step.
     name: str = ""
-    stem: str = ""
-    # Goes before the file's name, where the order of flows matters.
+    # Such as `01-`. It starts the file's name, so that the flows run in the source's order.
     prefix: str = ""
     description: str = ""
     tags: list[str] = field(default_factory=list)
@@ -76,7 +77,7 @@ class DraftFlow:
 
 @dataclass
 class DraftEnvironment:
-    # Empty to be named after the API's host.
+    # If empty, the environment is named after the API's host.
     name: str = ""
     values: dict[str, str] = field(default_factory=dict)
 
@@ -84,14 +85,14 @@ class DraftEnvironment:
 @dataclass
 class Draft:
     flows: list[DraftFlow] = field(default_factory=list)
-    # The flows name the first.
+    # The flows' `env` is the first of these.
     environments: list[DraftEnvironment] = field(default_factory=lambda: [DraftEnvironment()])
     credentials: Credentials = field(default_factory=Credentials)
-    # The names of all variables, of whatever kind.
+    # Every variable name in use: in environments, `vars` and captures.
     names: set[str] = field(default_factory=set)
     # The variables that hold a credential, or a part of one.
     secret_names: set[str] = field(default_factory=set)
-    # Those that belong to no step.
+    # The losses that belong to no step.
     losses: list[Loss] = field(default_factory=list)
     remarks: list[str] = field(default_factory=list)
     # If set, an existing file of a flow's name counts as that flow, edited, and no numbered copy is written.
@@ -102,7 +103,7 @@ class Draft:
         return name
 
     def define(self, wanted: str, value: str) -> str:
-        """The placeholder of a variable that has this value in each environment."""
+        """Sets a variable in every environment, under a free name like `wanted`. Returns its placeholder."""
         if self.environments[0].values.get(name := wanted) != value:
             name = self.new_name(wanted)
             for environment in self.environments:
@@ -110,12 +111,12 @@ class Draft:
         return placeholder(name)
 
     def mark_secret(self, name: str, value: str, place: str) -> str:
-        """For a value that is a credential, whatever its name suggests."""
+        """Treats `value` as a credential, whatever its name. Returns the text to write in its place."""
         self.secret_names.update(expressions(value))
         return value if expressions(value) or not value else self.credentials.add(name, value, place)
 
     def upload(self, path: str, step: DraftStep) -> str:
-        """A flow is valid only if the files that it names are there, so a missing one is named by a variable."""
+        """The path to write for an upload. A missing file becomes a variable, or the flow would fail to load."""
         written = PureWindowsPath(path)
         is_inside = not written.anchor and ".." not in written.parts
         if expressions(path) or (is_inside and _is_file(path)):

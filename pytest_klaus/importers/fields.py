@@ -1,4 +1,4 @@
-"""Visits each value that a request sends, wherever it stands and however it is encoded."""
+"""Visits each value that a request sends, decoded: in the path, query, headers, auth and body."""
 
 import re
 from collections.abc import Callable
@@ -45,7 +45,7 @@ def _split(url: str) -> tuple[str, str, str]:
 
 
 def change_fields(request: dict[str, Any], change: Change) -> None:
-    """Puts what `change` returns in the place of each value."""
+    """Replaces each value in `request` with what `change` returns for it."""
     owner = resource(request["url"])
     origin, path, query = _split(request["url"])
     segments = path.split("/")
@@ -67,7 +67,7 @@ def change_fields(request: dict[str, Any], change: Change) -> None:
 
 
 def changed(field: Field, change: Change) -> Any:
-    """`field.value`, with each text and number in it changed."""
+    """`field.value`, with `change` applied to each string and number in it."""
     kind, name, value, owner = field
     if isinstance(value, dict):
         return {key: changed(Field(kind, key, member, name), change) for key, member in value.items()}

@@ -1,4 +1,4 @@
-"""A browser's recording, which becomes one flow of its API calls."""
+"""Reads a HAR file into one flow of its API calls."""
 
 import base64
 import re
@@ -95,7 +95,7 @@ def read_har(entries: list[Any], name: str) -> Draft:
         if step.request or step.losses:
             reader.flow.steps.append(step)
     if all(step.is_page for step in reader.flow.request_steps):
-        # A site that its server renders has only pages.
+        # A server-rendered site makes no API calls, so its pages are kept.
         for step in reader.flow.request_steps:
             step.is_page = False
     if assets := len(entries) - len(reader.flow.steps):
@@ -152,7 +152,7 @@ class _HarReader:
         if sent.post_data and sent.post_data.mime_type and "content-type" not in headers:
             kept.append(("Content-Type", sent.post_data.mime_type))
         step.request = request(sent.method, sent.url, kept, self._body(sent, headers, step))
-        # Without the browser's cache there is no 304.
+        # The flow sends no If-None-Match or If-Modified-Since, so it gets 200 where the browser got 304.
         step.assertions["status"] = 200 if response.status == 304 or response.status < 100 else response.status
         if is_stream:
             step.options["sse"] = {"maxEvents": min(max(len(re.findall(r"\S\r?\n\r?\n", text)), 1), 100)}
@@ -161,7 +161,7 @@ class _HarReader:
             self._cookie_setters.setdefault((name.strip(), value.strip()), step)
 
     def _cookies_outside_jar(self, sent: _HarRequest) -> str:
-        """Those that the flow's jar will not have."""
+        """The Cookie header for the cookies that no earlier response set. Keeps the pages that set the others."""
         written = "; ".join(value for name, value in _lines(sent.headers) if name.lower() == "cookie")
         pairs = [pair.strip().partition("=")[::2] for pair in written.split(";") if pair.strip()] or _lines(
             sent.cookies
@@ -213,7 +213,7 @@ def _is_default_accept(name: str, value: str) -> bool:
 
 
 def _role(entry: _HarEntry, headers: dict[str, str], received_type: str) -> str:
-    """One of call, page and asset."""
+    """Returns `call`, `page` or `asset`."""
     sent = entry.request
     is_preflight = sent.method == "OPTIONS" and "access-control-request-method" in headers
     kind = (entry.resource_type or headers.get("sec-fetch-dest") or "other").lower()

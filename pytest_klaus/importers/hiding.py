@@ -28,7 +28,7 @@ _OPERAND_STRING = re.compile(r"(\w\((?:'[^']*'|[^'()])*\)|[\w)\]]\['[^']*'\])|('
 _MEMBER = re.compile(r"(?:\.|\[')([\w-]+)")
 _MAY_BE_A_VALUE = re.compile(r"(?:Bearer )?(?:(?=\S*\d)\S{4,}|\S{12,})")
 _MIN_PIECE = 8
-# The keys of a request whose texts are not the user's data.
+# These keys of a request are not searched for credentials.
 _SETTINGS = ("method", "bodyFile")
 
 
@@ -65,7 +65,7 @@ class _CredentialFinder:
         auth = step.request.get("auth")
         basic = auth.get("basic") if isinstance(auth, dict) else None
         if basic and (basic["password"] in _NO_PASSWORD or looks_random(basic["username"])):
-            # Some APIs take their key as the user's name.
+            # Some APIs take their key as the username.
             basic["username"] = self._secret("key", basic["username"], step.place)
             if basic["password"] in _NO_PASSWORD:
                 step.request["auth"] = None
@@ -84,7 +84,7 @@ class _CredentialFinder:
             step.assertions["bodyText"] = changed(Field("text", "", text), change)
 
     def _expected(self, place: str, subject: str, field: Field) -> Any:
-        """What is expected of `errors.password` or of a cookie is more often a message or an attribute."""
+        """Hides an expected value only if it looks like a credential: `errors.password` usually holds a message."""
         if field.name in ("path", "regex") or not _MAY_BE_A_VALUE.fullmatch(as_text(field.value)):
             return field.value
         return self._field(place, field._replace(name=subject) if field.name in MATCHERS else field)
@@ -103,7 +103,7 @@ class _CredentialFinder:
         tables = [(f'environment "{each.name}"', each.values) for each in self._draft.environments]
         tables += [(flow.name, flow.variables) for flow in self._draft.flows]
         known = -1
-        # A credential may be made of variables that are made of others.
+        # Repeats until no name is added, since a secret variable may use variables that use others.
         while known < len(self._secret_names):
             known = len(self._secret_names)
             for _, values in tables:
@@ -141,7 +141,7 @@ class _CredentialFinder:
         if value == literal_part(value):
             return scheme + (add(value, place) if value.strip() else value)
         self._secret_names.update(_variables_in(value))
-        # Beside a variable, short text is only a prefix or a separator.
+        # Short text next to a variable is a prefix or a separator, not a credential.
         shortest = _MIN_PIECE if any(_variables_in(value)) else 1
 
         def in_string(string: re.Match[str]) -> str:
@@ -157,7 +157,7 @@ class _CredentialFinder:
 
 
 def _replace_everywhere(flow: DraftFlow, draft: Draft) -> None:
-    """A credential may also stand where nothing says that it is one."""
+    """Replaces the known credentials also where no name marks them, such as in a path."""
     with_placeholders = draft.credentials.with_placeholders
 
     def in_key(key: str) -> str:

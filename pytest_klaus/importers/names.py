@@ -22,12 +22,12 @@ _MAX_TITLE = 120
 
 
 def words(text: str) -> list[str]:
-    """In lower case: `X-ApiKey` has x, api and key."""
+    """The words of a name, in lower case: `X-ApiKey` gives x, api and key."""
     return [word.lower() for word in _WORD.findall(unicodedata.normalize("NFC", text))]
 
 
 def file_stem(text: str, default: str) -> str:
-    """Only letters, digits and hyphens, so it leads nowhere else and is a name on every system."""
+    """Only letters, digits and hyphens, so that the name cannot leave its folder and is valid on every OS."""
     text = as_prose(text).lower() if " " in text else as_prose(text)
     stem = "-".join(words(text)).encode()[:_MAX_STEM_BYTES].decode(errors="ignore").strip("-") or default
     return f"{stem}-{default}" if _WINDOWS_DEVICE.fullmatch(stem) else stem
@@ -39,7 +39,7 @@ def camel_case(*parts: str) -> str:
 
 
 def variable_name(text: str) -> str:
-    """`text`, changed as little as it takes to stand in an expression."""
+    """`text` as a name that expressions can use, changed as little as possible."""
     name = "".join(c if f"_{c}".isidentifier() else "_" for c in text[:80]).strip("_") or "value"
     name = name if name.isidentifier() else f"v{name}"
     return f"{name}_" if name in _TAKEN_IN_EXPRESSIONS else name

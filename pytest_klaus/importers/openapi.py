@@ -1,4 +1,4 @@
-"""An OpenAPI document, of which each operation becomes a flow."""
+"""Reads an OpenAPI document into one flow for each operation."""
 
 import re
 from collections.abc import Iterator
@@ -115,7 +115,7 @@ class _OperationReader:
         return {key: written.pop(key) for key in ("method", "url")} | ({"query": query} if query else {}) | written
 
     def _value(self, owner: Element, name: str) -> tuple[Any, bool]:
-        """And whether it is made up."""
+        """A value for a parameter or a body, and whether it is made up rather than an example."""
         if (value := example_of(owner)) is not ABSENT:
             return deepcopy(value), False
         sampler = Sampler()
@@ -125,7 +125,7 @@ class _OperationReader:
         return self._with_credentials_asked_for(name, value) if sampler.is_made_up else value, sampler.is_made_up
 
     def _with_credentials_asked_for(self, name: str, value: Any) -> Any:
-        """A credential is not made up."""
+        """Replaces each made-up credential in `value` with an OS variable."""
         if isinstance(value, dict):
             return {key: self._with_credentials_asked_for(key, member) for key, member in value.items()}
         is_secret = isinstance(value, str) and value.startswith("string") and is_credential(name, "")
@@ -139,7 +139,7 @@ class _OperationReader:
         return self._value(parameter, name)[0]
 
     def _in_path(self, name: str, parameter: Element | None) -> str:
-        """A variable, so that --var can give it a real value."""
+        """A path parameter becomes a variable, so that --var can give it a real value."""
         value = self._parameter_value(parameter) if parameter else "string"
         style = parameter["style"].value if parameter else None
         variable = unused(variable_name(name), self._draft.names)

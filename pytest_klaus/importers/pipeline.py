@@ -1,4 +1,4 @@
-"""From the files that were named to the files to write. Each kind of source goes the same way after it is read."""
+"""Runs an import: reads the source into a draft, passes it through the stages that all kinds share, and writes it."""
 
 import re
 import tempfile
@@ -23,13 +23,13 @@ _MAX_REASONS = 10
 
 
 class ImportResult(NamedTuple):
-    """Free of credentials."""
+    """What the command reports. It holds no credential."""
 
     # Each file, and whether it is new.
     files: list[tuple[Path, bool]]
-    # Where the value of each was found.
+    # The OS variables to set, each with where in the source its value was found.
     os_variables: dict[str, str]
-    # Each with the first file that lacks it.
+    # What was not imported, each with the first flow file that it affects.
     losses: list[tuple[Path | None, Loss]]
     remarks: list[str]
 
@@ -37,7 +37,7 @@ class ImportResult(NamedTuple):
 def import_files(
     paths: list[Path], folder: Path, standard_input: BinaryIO, *, only_openapi: bool = False
 ) -> ImportResult:
-    """Raises DefinitionError, and then has written nothing."""
+    """If it raises DefinitionError, nothing has been written."""
     draft, source = read_sources(paths, standard_input, only_openapi=only_openapi)
     _finish(draft, source)
     files = OutputPlan(draft, folder).files()
@@ -89,7 +89,7 @@ def _name(flow: DraftFlow, draft: Draft) -> None:
         step.description = _shortened(masked(step.description))
         taken.add(step.name)
     flow.name = title(masked(flow.name)) or next((step.name for step in flow.request_steps), "")
-    flow.stem, flow.description = masked(flow.stem), _shortened(masked(flow.description))
+    flow.description = _shortened(masked(flow.description))
 
 
 def _shortened(description: str) -> str:

@@ -1,7 +1,7 @@
 """Placeholders in imported text, kept apart from the braces that the text itself holds.
 
-Until a flow is written, a placeholder is a word of letters and digits that no input can know. So it survives being
-parsed as JSON or as a URL, and a `{{env.X}}` in an imported file stays text.
+Until a flow is written, a placeholder is a random prefix and its expression in hexadecimal. So it survives being
+parsed as JSON or as a URL, no input can forge one, and a `{{env.X}}` in an imported file stays text.
 """
 
 import re
@@ -38,7 +38,7 @@ def literal_part(text: str) -> str:
 
 
 def rewritten(text: str, literal: Callable[[str], str] = str, expression: Callable[[str], str] = placeholder) -> str:
-    """`text` with each literal stretch and each placeholder's expression replaced by what the functions give."""
+    """Applies `literal` to the text between placeholders, and `expression` to the expression of each."""
     pieces = PLACEHOLDER.split(text)
     return "".join(
         expression(bytes.fromhex(piece).decode()) if index % 2 else literal(piece) for index, piece in enumerate(pieces)
@@ -46,7 +46,7 @@ def rewritten(text: str, literal: Callable[[str], str] = str, expression: Callab
 
 
 def as_template(text: str) -> str:
-    """As a flow spells it."""
+    """The text for a flow file: placeholders become `{{...}}`, and literal braces are escaped."""
     ends_literally = text.endswith("{") and not text.endswith("{{")
     template = rewritten(
         text[:-1] if ends_literally else text,
@@ -57,12 +57,12 @@ def as_template(text: str) -> str:
 
 
 def as_prose(text: str) -> str:
-    """For a name or a comment: `/orders/{id}`."""
+    """The text for a name or a comment, such as `/orders/{id}`."""
     return rewritten(text, expression=lambda code: f"{{{code.partition(' |')[0].removeprefix('env.')}}}")
 
 
 def quoted(text: str) -> str:
-    """Literal text inside an expression."""
+    """`text` as a string literal for an expression."""
     escaped = re.sub(r"[\\'{}\x00-\x1f]", lambda odd: f"\\x{ord(odd[0]):02x}", text)
     return f"'{escaped}'"
 

@@ -1,4 +1,4 @@
-"""Spells a request as a person would in a flow, as far as that sends the same."""
+"""Writes a request with `query`, `form`, `auth` and YAML bodies, wherever these send the same as the original."""
 
 import base64
 import json
@@ -35,7 +35,7 @@ def is_json_type(content_type: str | None) -> bool:
 
 
 def grouped(pairs: Iterable[tuple[str, Any]]) -> dict[str, Any]:
-    """A name that is repeated gets a list."""
+    """The pairs as a mapping, in which a repeated name has a list of values."""
     lists: dict[str, list[Any]] = {}
     for name, value in pairs:
         lists.setdefault(name, []).append(value)
@@ -59,7 +59,7 @@ def _repeats_are_together(pairs: list[tuple[str, Any]]) -> bool:
 
 
 def request(method: str, url: str, headers: Pairs, body: dict[str, Any], auth: Any = None) -> dict[str, Any]:
-    """`body` is empty, or has one of the keys that give a request its body. Raises Unsupported."""
+    """A step's `request`. `body` is empty or has one key, such as `body` or `multipart`. Raises Unsupported."""
     url = url.strip().partition("#")[0]
     spellings = {name.lower(): name for name, _ in reversed(headers)}
     spellings.pop("content-length", None)
@@ -84,7 +84,7 @@ def request(method: str, url: str, headers: Pairs, body: dict[str, Any], auth: A
     if content_type and _is_implied(content_type, body):
         del named[spellings["content-type"]]
     base, _, query = url.partition("?")
-    # What a variable puts into a URL is not encoded, as it would be under `query`.
+    # A query with variables stays in the URL, since `query` would percent-encode their values.
     fields = None if PLACEHOLDER.search(query) else _exact_fields(query, in_form=False)
     optional = {"query": fields, "headers": named, "auth": auth}
     written = {"method": method, "url": base if fields else url}
@@ -123,7 +123,7 @@ def _structured(text: str, content_type: str) -> dict[str, Any]:
 
 
 def json_container(text: str) -> Any:
-    """The object or array that `text` spells, or ABSENT if YAML could not hold just that."""
+    """The JSON object or array in `text`. ABSENT if there is none, or YAML would change it, as with repeated keys."""
     value = parse_json(text, _MAX_BODY_DEPTH)
     if not isinstance(value, dict | list) or (re.search(r"(?i)\\ud[89a-f]", text) and _has_lone_surrogate(value)):
         return ABSENT
@@ -137,7 +137,7 @@ def _has_lone_surrogate(value: Any) -> bool:
 
 
 def _exact_fields(text: str, *, in_form: bool) -> dict[str, Any] | None:
-    """The fields of a query or a form, if a flow would send them as this very text."""
+    """The fields of a query or form, or None if a flow would not encode them back to exactly `text`."""
     encode = quote_plus if in_form else lambda piece: quote(piece, safe="")
     split = (pair.partition("=") for pair in text.split("&"))
     pairs = [(unquote_plus(name), unquote_plus(value) if equals else None) for name, equals, value in split]

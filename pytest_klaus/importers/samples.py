@@ -1,4 +1,4 @@
-"""A value for a schema of an OpenAPI document: its example, or else the least that it requires."""
+"""A value for a schema of an OpenAPI document: its example, or else a minimal valid value."""
 
 import math
 from collections.abc import Iterator
@@ -25,7 +25,7 @@ _FORMATS = {
     "uuid": "00000000-0000-4000-8000-000000000000",
     "byte": "c3RyaW5n",
 }
-# The first that matches a pattern is taken.
+# Tried in this order against a schema's `pattern`.
 _TEXTS = ("string", "1", "A", "1.0.0")
 _MAX_DEPTH = 20
 _MAX_SCHEMAS = 5000
@@ -33,7 +33,7 @@ _MAX_SIZE = 1000
 
 
 def example_of(owner: Element) -> Any:
-    """That of a parameter or a media type, or ABSENT."""
+    """The example of a parameter or a media type, or ABSENT."""
     if owner.has("example"):
         return owner.value["example"]
     examples = (each.followed() for each in owner["examples"])
@@ -43,12 +43,12 @@ def example_of(owner: Element) -> Any:
 class Sampler:
     def __init__(self) -> None:
         self._visited = 0
-        # What a made-up value may not satisfy.
+        # The schema's rules that the sample may break, as messages for the report.
         self.unmet_rules: list[str] = []
         self.is_made_up = False
 
     def keywords(self, schema: Element) -> dict[str, Any]:
-        """The keywords of a schema and of those that it is composed of. Of alternatives, the first counts."""
+        """A schema's keywords, merged with its `$ref`, its `allOf`, and the first choice of `oneOf` or `anyOf`."""
         merged: dict[str, Any] = {"properties": {}, "required": []}
         for part in self._parts(schema, 0):
             for key, value in part.value.items():

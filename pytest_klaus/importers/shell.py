@@ -13,7 +13,7 @@ _BLANK = re.compile(rf"(?:[^\S\n]|{_CONTINUATION}|(?<![^\s;])#.*)+")
 _END = re.compile(r"\n|;+|&&|\|\||\|&?|&(?!>)|[()]")
 _REDIRECTION = re.compile(r"(?!<[\w -]+>)(?:<<<|<<-?|\d?<|(?:\d|&)?>[>&]?)")
 _EXPANSION = r"\$(?P<name>[A-Za-z_]\w*|\d)|\$\{(?P<braced>\w+)[^}]*\}|(?P<substitution>\$\()|`(?P<backquoted>[^`]*)`"
-# An & inside a word is taken for part of a URL that lacks its quotes, and <name> for a value to be filled in.
+# Unlike bash, this keeps the & of an unquoted URL, and a blank such as <name> in documentation, in the word.
 _PIECE = re.compile(
     rf"(?P<skipped>{_CONTINUATION})|'(?P<single>[^']*)'|\$'(?P<ansi>(?:[^'\\]++|\\.)*+)'|(?P<double>\$?\")"
     rf"|\\(?P<escaped>.)|{_EXPANSION}|(?P<plain>[^\s'\"\\$`;&|<>()]+|\$(?!')|&(?=[\w%])|<[\w -]+>)",
@@ -36,7 +36,7 @@ class ShellError(Exception):
 class Command:
     line: int
     words: list[str] = field(default_factory=list)
-    # What a here-document or a here-string gives it to read.
+    # Its standard input, from a here-document, a here-string or a pipe.
     input_text: str | None = None
     input_file: str | None = None
 
@@ -53,6 +53,7 @@ class Shell:
         self._variable = variable
         self._output = output
         self._depth = 0
+        # A position and its line number, so that lines are not counted from the start each time.
         self._counted = (0, 1)
 
     def _line(self) -> int:
@@ -114,7 +115,7 @@ class Shell:
         if (rest := self._text[self._at : self._at + 2]).startswith(("'", "$'", "`", "\\")):
             what = "it ends with a backslash" if rest == "\\" else "a quote is never closed"
             raise ShellError(self._line(), what, "the text may be cut short")
-        # Bytes that were written one by one may be UTF-8 together.
+        # Escaped bytes such as \xc3\xa9 may form one UTF-8 character.
         return word.encode("utf-8", "surrogateescape").decode("utf-8", "surrogateescape")
 
     def _pieces(self, pattern: re.Pattern[str]) -> str:

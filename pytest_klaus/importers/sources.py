@@ -41,7 +41,7 @@ class _SourceFile(NamedTuple):
 
 
 def read_sources(paths: list[Path], standard_input: BinaryIO, *, only_openapi: bool = False) -> tuple[Draft, Path]:
-    """With the file that the flows come from. The others are Postman environments."""
+    """Returns the draft and the main file. Any other file must be a Postman environment."""
     if only_openapi:
         return _openapi(paths[0], _text(paths[0], standard_input)), paths[0]
     files = [_recognized(path, _text(path, standard_input)) for path in paths]
@@ -107,7 +107,7 @@ def _json(path: Path, text: str) -> Any:
         is_cut = re.fullmatch(r"[\w.+-]{0,30}\s*", text[error.pos :]) or error.msg.startswith("Unterminated")
         message = "the JSON ends too early" if is_cut else f"invalid JSON: {error.msg}"
         remedy = "the file may be cut short; export it again" if is_cut else ""
-        # Without the line's text, which may hold a credential.
+        # The line is not quoted, since it may hold a credential.
         raise DefinitionError.at(Place(path, error.lineno, error.colno), message, remedy) from None
     except (RecursionError, ValueError):
         pass

@@ -1,4 +1,4 @@
-"""Loads a draft as `klaus validate` would, and takes out the steps and variables that it would refuse."""
+"""Loads a draft as `klaus validate` would, and drops the steps and variables that are invalid."""
 
 from bisect import bisect_right
 from collections.abc import Callable
@@ -39,7 +39,7 @@ def drop_invalid(draft: Draft, source: Path, scratch: Path) -> None:
 
 
 def _problems(load: Callable[[Path], object], path: Path, texts: list[str]) -> dict[int, Problem]:
-    """Loads the file that `texts` make. Gives the first problem of each, by its position."""
+    """Loads `texts` as one file. Returns the first problem in each text, by the text's index."""
     path.write_bytes("".join(texts).encode())
     try:
         load(path)
@@ -50,7 +50,7 @@ def _problems(load: Callable[[Path], object], path: Path, texts: list[str]) -> d
 
 
 def _drop(step: DraftStep, problem: Problem) -> None:
-    """As little as it takes: one kind of assertion, or else the step."""
+    """Drops the one kind of assertion that has the problem, or else the whole request."""
     before = step_text(step).split("\n")
     whole = dict(step.assertions)
     for key in whole:

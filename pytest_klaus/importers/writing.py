@@ -90,7 +90,7 @@ class OutputPlan:
 
 
 def _stem(flow: DraftFlow) -> str:
-    return flow.prefix + file_stem(flow.stem or flow.name, "flow")
+    return flow.prefix + file_stem(flow.name, "flow")
 
 
 def _environments_folder(flows_folder: Path) -> Path:

@@ -44,7 +44,7 @@ def _number(dumper: _Dumper, number: float) -> yaml.Node:
 _Dumper.add_representer(str, _text)
 _Dumper.add_representer(float, _number)
 _Dumper.add_representer(Digits, _number)
-# YAML 1.2 has numbers that PyYAML would write as text without quotes.
+# PyYAML follows YAML 1.1, so it would not quote a string such as 1e3, which YAML 1.2 reads as a number.
 _Dumper.add_implicit_resolver("tag:yaml.org,2002:float", _NUMBER, list("-+.0123456789"))
 
 
@@ -78,7 +78,7 @@ def _templates(value: Any) -> Any:
 
 
 def shown(loss: Loss, credentials: Credentials) -> Loss:
-    """Without credentials."""
+    """The loss with its credentials masked."""
     return Loss(credentials.masked(loss.place), credentials.masked(loss.message), credentials.masked_code(loss.code))
 
 
@@ -95,7 +95,6 @@ def comments(losses: Iterable[Loss], credentials: Credentials, margin: str = "")
 
 
 def environment_text(values: dict[str, str]) -> str:
-    # Names are not templates, and are all words.
     return _block(_templates(values)) if values else ""
 
 

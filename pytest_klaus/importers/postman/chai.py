@@ -41,7 +41,7 @@ def status_named(phrase: Any) -> Value:
 
 class Chain:
     def __init__(self, subject: Value | None) -> None:
-        """Without a subject, it is about the response."""
+        """`subject` is the argument of `pm.expect`, or None for `pm.response.to`."""
         self._subject = subject
         self._flags: set[str] = set()
         self.schemas: list[Value] = []

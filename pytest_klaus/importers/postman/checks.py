@@ -1,4 +1,4 @@
-"""The checks that scripts make, and their place in a step's `assert`."""
+"""Builds the checks that scripts make, and collects them into a step's `assert`."""
 
 import re
 from typing import Any
@@ -25,7 +25,7 @@ _ON_TEXT = {"exists", "equals", "contains", "regex", "oneOf", "length", "not"}
 
 
 def check(subject: Value, matchers: dict[str, Any] | None, code: str | None, *operands: Value) -> Check:
-    """Matchers cannot compare one part of the response with another."""
+    """Drops the matchers if an operand reads the response: only a condition can compare two parts of it."""
     if any(operand.sources for operand in operands):
         matchers = None
     return Check(
@@ -51,8 +51,8 @@ def negated(found: Check) -> Check:
 
 
 def opposite(condition: Value) -> Value:
-    """With its operator turned round, if it has just one."""
-    # Of the same length, with strings and what is in brackets blotted out.
+    """The negation: `a != b` for `a == b`, and `not (...)` for anything more complex."""
+    # Strings and brackets are blanked out, keeping their length, so that only top-level operators are found.
     outline = re.sub(r"'[^']*'", lambda found: "_" * len(found[0]), condition.code)
     while (blotted := _BRACKETED.sub(lambda found: "_" * len(found[0]), outline)) != outline:
         outline = blotted
@@ -109,7 +109,7 @@ def of_type(subject: Value, name: Any) -> Check:
 
 
 def containing(subject: Value, part: Value) -> Check:
-    """Text is in a text or in a list, and only a condition says both."""
+    """Chai's `include`. If the subject may be a string or a list, only a condition with `in` covers both."""
     code = f"{part.operand} in {subject.operand}"
     if subject.kind == "string":
         return check(subject, {"contains": part.text} if part.text else None, code, part)
@@ -131,7 +131,7 @@ def matching(subject: Value, pattern: Value) -> Check:
 
 
 def condition_of(*checks: Check) -> Value:
-    """True if they all hold."""
+    """A condition that is true if all the checks hold."""
     conditions = [found.condition for found in checks if found.condition]
     if len(conditions) < len(checks):
         raise Unsupported("a condition cannot say this")
@@ -140,19 +140,19 @@ def condition_of(*checks: Check) -> Value:
 
 
 def as_value(*checks: Check) -> Value:
-    """As `condition_of`, but it may be one that only matchers can say."""
+    """Like `condition_of`, but also accepts checks that have only matchers."""
     if all(found.condition for found in checks):
         return condition_of(*checks)
     return derived("?", "boolean", *(found.subject for found in checks), checks=checks)
 
 
 class AssertBlock:
-    """A step's `assert`, as it is filled."""
+    """Collects a step's `assert`."""
 
     def __init__(self) -> None:
         self.written: dict[str, Any] = {}
         self.parses_json = False
-        # What is checked of each item of the list that a loop is in.
+        # Inside a loop: the entries to write under `each`.
         self.on_items: list[dict[str, Any]] = []
 
     def add(self, found: Check) -> None:
@@ -174,7 +174,7 @@ class AssertBlock:
         _append(self.written.setdefault("that", []), placeholder(condition.code))
 
     def require_json(self, captures: dict[str, Any]) -> None:
-        """A script fails if it cannot parse the body, even where it checks nothing in it."""
+        """Asserts that the body is JSON if the script parses it and nothing else would fail on other text."""
         reads_json = self.written.keys() & {"body", "bodySchema"} or any(
             isinstance(each, str) for each in captures.values()
         )
@@ -208,7 +208,7 @@ class AssertBlock:
             _merge(self.on_items, {"path": json_path(source.keys)} if source.keys else {}, matchers)
         elif source.part == "body":
             if matchers.get("exists") is False and len(source.keys) > 1:
-                # A script fails if what should hold the member is missing too.
+                # In JavaScript, `a.b` throws if `a` is missing, so the parent must exist.
                 self._add_matchers(source._replace(keys=source.keys[:-1]), {"exists": True})
             _merge(self.written.setdefault("body", []), {"path": json_path(source.keys)}, matchers)
         elif source.part == "cookie" or not _is_for_text(matchers):

@@ -1,4 +1,4 @@
-"""A Postman collection, of which each top-level folder becomes a flow."""
+"""Reads a Postman collection into one flow for each top-level folder."""
 
 from collections.abc import Iterator
 from itertools import groupby
@@ -16,11 +16,11 @@ _SCRIPT_NAMES = {"prerequest": "pre-request script", "test": "test script"}
 
 
 class _Group(NamedTuple):
-    """What becomes one flow."""
+    """The requests of one flow: a top-level folder, or the requests between two folders."""
 
     name: str
     description: str
-    # Each request after the collection and the folders that it is in.
+    # Each as a chain: the collection, the folders around the request, and the request.
     requests: list[list[Item]]
 
 
@@ -87,7 +87,7 @@ class _Collection:
         self._variables = PostmanVariables(self._draft, self._tables)
 
     def read(self, groups: list[_Group]) -> tuple[Draft, list[tuple[int, int]]]:
-        """With the positions of groups that share a value that is made up, and so must be one flow."""
+        """Also returns the index pairs of groups that share a generated value, and so must become one flow."""
         draft, variables = self._draft, self._variables
         for number, group in enumerate(groups, 1):
             flow = variables.flow = DraftFlow(group.name, description=group.description, http={"cookies": True})
@@ -146,7 +146,7 @@ class _Collection:
         return step
 
     def _scripts(self, chain: list[Item], listen: str, block: AssertBlock) -> frozenset[str]:
-        """Returns the variables that their assertions read."""
+        """Translates a request's own and inherited scripts. Returns the variables that their assertions read."""
         checked: frozenset[str] = frozenset()
         for depth, owner in enumerate(chain):
             place = " / ".join(filter(None, map(_name, chain[1 : depth + 1]))) or "the collection"

@@ -69,7 +69,7 @@ def _unescaped(text: str) -> str:
 
 
 def expressible(value: Value) -> Value:
-    """Some values, such as a regex, can only be handed to a matcher."""
+    """Raises Unsupported if `value` has no expression. A regex, for one, can only go to a matcher."""
     if any(_NO_EXPRESSION.findall(value.code)):
         raise Unsupported("a flow cannot say this")
     return value
@@ -79,7 +79,7 @@ class Evaluator:
     def __init__(self, variables: PostmanVariables, *, has_response: bool) -> None:
         self._variables = variables
         self._has_response = has_response
-        # The script's own names. A text is the global that one stands for, and None a value that is not known.
+        # The script's local variables. A string is an alias for a global such as `pm.response`; None is unknown.
         self.locals: ChainMap[str, Value | str | None] = ChainMap()
 
     @contextmanager
@@ -91,7 +91,7 @@ class Evaluator:
             self.locals = self.locals.parents
 
     def global_name(self, node: Node) -> str:
-        """Such as `pm.response.json()`. Empty if the node is no chain of names that starts at a global."""
+        """The node's dotted name, such as `pm.response.json()`. Empty unless it starts at a global."""
         if node.type == "identifier":
             found = self.locals.get(name := text_of(node), name)
             return found if isinstance(found, str) else ""
@@ -234,7 +234,7 @@ class Evaluator:
 
     @contextmanager
     def item_scope(self, names: list[str]) -> Iterator[None]:
-        """The first name stands for an item of a list. What stood for the item of an outer list is not known in it."""
+        """Binds the first name to a list's item. An outer loop's item becomes unknown, as `each` cannot reach it."""
         outer = {
             name: None
             for name, value in self.locals.items()

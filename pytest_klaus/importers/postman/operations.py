@@ -1,4 +1,4 @@
-"""JavaScript's operators, functions and methods, as far as a flow's expressions have their like."""
+"""Translates the JavaScript operators, functions and methods that have an equivalent in a flow's expressions."""
 
 import re
 from dataclasses import replace
@@ -48,7 +48,7 @@ def member(owner: Value, key: Any) -> Value:
 
 
 def member_at(owner: Value, path: str) -> Value:
-    """For a path such as `items[0].id`."""
+    """The member at a path such as `items[0].id`."""
     for key in re.findall(r"[^.\[\]]+", str(path)):
         owner = member(owner, int(key) if re.fullmatch(r"[0-9]{1,9}", key) else key)
     return owner
@@ -196,7 +196,7 @@ def method(owner: Value, name: str, arguments: list[Value]) -> Value:
 
 
 def list_method(owner: Value, name: str, body: Value) -> Value:
-    """For a method that takes a function. `body` is what that gives for an item."""
+    """Translates `map`, `some`, `every`, `find` and `filter`. `body` is the callback's result for an item."""
     if name == "map" and body.source and body.source.part == "item" and body.source.keys:
         return filtered(owner, f"map(attribute={_attribute(body.source)})", "array")
     subject, matchers, _ = body.checks[0] if len(body.checks) == 1 else (body, None, None)

@@ -81,7 +81,7 @@ class RequestReader:
         return self._text(written if is_whole else f"http://{written}")
 
     def _body(self, body: dict[str, Any]) -> tuple[dict[str, Any], str | None]:
-        """With the content type that Postman gives it."""
+        """The body's key and value, and the Content-Type that Postman adds for it."""
         mode = text(body.get("mode"))
         content = None if body.get("disabled") else body.get(mode)
         if not content and mode in ("", "none", "raw", "urlencoded", "formdata", "file", "graphql"):
@@ -122,7 +122,7 @@ class RequestReader:
             yield name, {"file": self._draft.upload(self._text(source), self._step)} | named | typed
 
     def _graphql(self, content: dict[str, Any]) -> str:
-        """As JSON text, since its variables are text in which a placeholder may stand without quotes."""
+        """Builds the JSON as text, since the GraphQL variables may hold an unquoted `{{variable}}`."""
         members = [
             f'"{key}":{compact(self._text(content[key]))}' for key in ("query", "operationName") if content.get(key)
         ]
@@ -183,7 +183,7 @@ class RequestReader:
 
 
 def _url_text(url: dict[str, Any]) -> str:
-    """Postman goes by the parts. `raw` is only for display, and has the parameters that are disabled too."""
+    """Builds the URL from its parts, as Postman does. `raw` is for display, and includes disabled parameters."""
     if not (url.get("host") or url.get("path")):
         base, mark, query = text(url.get("raw")).partition("?")
     else:

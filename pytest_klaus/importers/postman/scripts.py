@@ -47,12 +47,12 @@ class PostmanScript:
     def __init__(self, variables: PostmanVariables, block: AssertBlock, place: str, *, has_response: bool) -> None:
         self._variables, self._block, self._place = variables, block, place
         self._js = Evaluator(variables, has_response=has_response)
-        # The conditions of the `if` statements that it is in. None is one that is not known.
+        # The enclosing `if` conditions and loops. None is a condition that could not be translated.
         self._guards: list[Value | None] = []
         self._statements = 0
-        # Whether it is in a `try` whose `catch` lets the request pass.
+        # True inside a `try` whose `catch` does not fail the test.
         self._ignores_errors = False
-        # The variables that its assertions read.
+        # The variables that the script's assertions read.
         self.checked: frozenset[str] = frozenset()
 
     @property
@@ -80,7 +80,7 @@ class PostmanScript:
             self._forget_changed(node)
 
     def _forget_changed(self, statement: Node) -> None:
-        """A statement that is left out may have changed the script's own variables."""
+        """Marks as unknown each local variable that a statement which was left out may have changed."""
         pending = [statement]
         while pending:
             node = pending.pop()
@@ -162,7 +162,7 @@ class PostmanScript:
             raise Unsupported("a flow cannot change a value so")
 
     def _old_schema_check(self, node: Node) -> bool:
-        """`tv4.validate(body, schema)`."""
+        """If `node` is `tv4.validate(body, schema)`, asserts the schema and returns True."""
         if node.type != "call_expression" or self._js.global_name(part(node, "function")) != "tv4.validate":
             return False
         arguments = list(map(self._js.value, children(part(node, "arguments"))))
@@ -191,7 +191,7 @@ class PostmanScript:
                 self._statement(children(otherwise)[0])
 
     def _try(self, node: Node) -> None:
-        """What is in `try` is taken to succeed, so a flow fails where the script would have gone to `catch`."""
+        """Translates the `try` block as if it succeeds, so the step fails where the script would run `catch`."""
         handler = node.child_by_field_name("handler")
         handling = list(map(text_of, children(part(handler, "body")))) if handler else []
         fails = not handler or any(map(_FAILS.match, handling))

@@ -1,4 +1,4 @@
-"""What a piece of a script stands for, in the terms of a flow."""
+"""JavaScript values, translated to a flow's expressions."""
 
 import re
 from collections.abc import Iterable
@@ -15,7 +15,7 @@ _NEEDS_NO_BRACKETS = re.compile(r"(?:[\w.]|'[^']*'|\[[^\[\]]*\]| \| (?=\w)|(?<=\
 
 
 class ResponsePart(NamedTuple):
-    """A part of the response, or of the item that a loop is at."""
+    """A part of the response, or of the current item in a loop over one of its lists."""
 
     part: Literal["body", "item", "header", "cookie", "status", "text", "time"]
     keys: tuple[str | int, ...] = ()
@@ -44,7 +44,7 @@ class ResponsePart(NamedTuple):
 
 
 class Check(NamedTuple):
-    """What must hold of `subject`: as matchers, as a condition, or either way."""
+    """One assertion about `subject`, as matchers and as a `that` condition. None where that form cannot say it."""
 
     subject: "Value"
     matchers: dict[str, Any] | None
@@ -53,22 +53,23 @@ class Check(NamedTuple):
 
 @dataclass(frozen=True)
 class Value:
-    # An expression of the flow language.
+    # An expression of the flow language. `?` marks a value that has none, such as a regex.
     code: str
-    # The JSON type, as far as it is known. Also `undefined`, `regex` and `date`.
+    # The JSON type or one of NOT_JSON; empty if unknown. `phrase` marks a status text, and `cookie` a cookie object.
     kind: str = ""
     constant: Any = ABSENT
-    # How it is written under `equals` or `vars`, where that is not just its code in braces.
+    # What to write under `equals` or `vars`, if not `{{ code }}`.
     written: Any = ABSENT
-    # Set if it is just this part of the response, or just the length or the type of another value.
+    # Set if the value is exactly a part of the response, or the length or type of another value.
     source: ResponsePart | None = None
     length_of: "Value | None" = None
     type_of: "Value | None" = None
-    # Set if it is true just when these hold.
+    # For a boolean: the checks that it is equivalent to.
     checks: tuple[Check, ...] = ()
-    # All that it reads.
+    # The parts of the response and the variables that it reads.
     sources: frozenset[ResponsePart] = frozenset()
     names: frozenset[str] = frozenset()
+    # Whether it differs each time, as a UUID or the time does.
     is_generated: bool = False
 
     def __post_init__(self) -> None:
@@ -77,12 +78,12 @@ class Value:
 
     @property
     def operand(self) -> str:
-        """Its code, to stand before a filter or beside an operator."""
+        """The code, in parentheses if a filter or an operator would need them."""
         return self.code if _NEEDS_NO_BRACKETS.fullmatch(self.code) else f"({self.code})"
 
     @property
     def owner(self) -> str:
-        """Its code, to stand before a member or a method."""
+        """The code, in parentheses if `.member` or `[index]` would need them."""
         return f"({self.code})" if " | " in self.code else self.operand
 
     @property
@@ -163,7 +164,7 @@ def joined(pieces: Iterable[Value]) -> Value:
 
 
 def with_captured(value: Value, names: dict[ResponsePart, str]) -> Value:
-    """`value` for later steps, in which variables stand for the parts of the response."""
+    """`value` for use in later steps: each part of the response is replaced by the variable that captured it."""
     by_code = {source.code: name for source, name in names.items()}
     pattern = re.compile("|".join(map(re.escape, sorted(by_code, key=len, reverse=True))))
 

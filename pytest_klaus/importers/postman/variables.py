@@ -16,7 +16,7 @@ from pytest_klaus.importers.postman import values
 from pytest_klaus.importers.postman.values import ResponsePart, Value
 from pytest_klaus.values import ABSENT, as_text, is_number
 
-# The first that has a name wins.
+# In order of precedence.
 SCOPES = ("variables", "environment", "collectionVariables", "globals")
 
 _REFERENCE = re.compile(r"\{\{([^{}]*)\}\}")
@@ -42,14 +42,14 @@ class PostmanVariables:
         self._names: dict[str, str] = {}
         self._resolving: list[str] = []
         self._resolved: dict[str, Value] = {}
-        # The flow that has each capture, and each of the `vars` with its value.
+        # By variable: the flow that captures it, or the flow that has it in `vars`, with its value.
         self._captured: dict[str, DraftFlow] = {}
         self._defined: dict[str, tuple[DraftFlow, Value]] = {}
         self._read: set[str] = set()
         self._was_set: set[str] = set()
         self._was_got: set[str] = set()
         self.undefined: list[str] = []
-        # Flows of which the second reads a value that the first makes up. No flow can lend another such a value.
+        # Pairs of flows where the second reads a value that the first generates. `needs` passes on only captures.
         self.must_merge: list[tuple[DraftFlow, DraftFlow]] = []
         self.flow, self.step = DraftFlow(), DraftStep("")
         for name in self._given:
@@ -61,15 +61,15 @@ class PostmanVariables:
         return self._names[postman_name]
 
     def is_needed(self, postman_name: str) -> bool:
-        """Whether the file's value is not just the one that a script replaces before anything reads it."""
+        """False if a script replaces the file's value before anything reads it."""
         return postman_name in self._was_got or postman_name not in self._was_set
 
     def text(self, written: str) -> str:
-        """For a request: `written` with placeholders."""
+        """A text of the request, with a placeholder for each `{{variable}}`."""
         return self.used(self.filled(written)).text if "{{" in written else written
 
     def start_of(self, url: str) -> str:
-        """As far as the file says what `url` starts with. Text that only a run can know is a URL."""
+        """Resolves a leading variable, to see if `url` has a scheme. An unknown value is assumed to have one."""
         for _ in range(_MAX_NESTING):
             if not (reference := _REFERENCE.match(url)):
                 return url
@@ -141,7 +141,7 @@ class PostmanVariables:
         return self._resolved[name]
 
     def used(self, value: Value) -> Value:
-        """Sees to it that the current flow has what `value` reads."""
+        """Adds to the current flow the `needs` and `vars` that `value` depends on."""
         for name in sorted(value.names):
             self._read.add(name)
             if name in self._captured:
@@ -158,7 +158,7 @@ class PostmanVariables:
         if value.kind in values.NOT_JSON:
             raise Unsupported("a variable cannot hold this")
         for source in value.sources:
-            _ = source.capture
+            _ = source.capture  # Raises Unsupported if it cannot be captured.
         if value.is_generated or not (
             value.sources or value.names & self._captured.keys() or value.code in value.names
         ):
@@ -176,7 +176,7 @@ class PostmanVariables:
         self._resolved.clear()
 
     def define(self, postman_name: str, value: Value) -> Value:
-        """As one of the flow's `vars`, so that a value that is made up stays the same."""
+        """Puts `value` into the flow's `vars`, so that a generated value is the same at each use."""
         if value.sources or value.names & self._captured.keys():
             raise Unsupported("it mixes a value that is made up with one from a response")
         name = self.name(postman_name)
@@ -187,14 +187,14 @@ class PostmanVariables:
         return values.variable(name, value.kind)
 
     def _names_in_set_values(self, but: str = "") -> Iterator[str]:
-        """The variables of which the values that scripts have set are made."""
+        """The variables that are read by the values that scripts have set."""
         for table in self._tables.values():
             for name, value in table.items():
                 if isinstance(value, Value) and name != but:
                     yield from value.names
 
     def capture(self, checked: frozenset[str]) -> None:
-        """Ends a step: what its scripts took from the response is captured. Its assertions read `checked`."""
+        """Captures what the step's scripts took from the response. `checked` is the variables that it asserts on."""
         captured: dict[ResponsePart, str] = {}
         pending = [
             (table, name, value)
@@ -217,7 +217,7 @@ class PostmanVariables:
         self._resolved.clear()
 
     def _capture_name(self, postman_name: str, checked: frozenset[str]) -> str:
-        """Its own name, unless something still needs the value that the name has now."""
+        """The variable's own name, or a new one if something still needs the variable's current value."""
         name = self.name(postman_name)
         owner = self._captured.get(name, self.flow)
         is_needed_elsewhere = owner is not self.flow and any(owner in flow.needs for flow in self._draft.flows)
@@ -230,7 +230,7 @@ class PostmanVariables:
         return self._draft.new_name(name) if is_needed_elsewhere or is_in_use else name
 
     def environment(self, given: dict[str, Any]) -> dict[str, str]:
-        """The values for an environment file. Where Postman has none, it sends the name in its braces."""
+        """The values for an environment file. An undefined variable gets `{{name}}`, which is what Postman sends."""
         reader = PostmanVariables(Draft(), {"environment": given})
         reader._names = reader._names | self._names
         written = {}
