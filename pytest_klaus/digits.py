@@ -12,7 +12,7 @@ import msgspec
 
 # From here on a float's binary value is not the whole number that its digits spell, so Python compares it wrongly.
 _EXACT_BELOW = 2.0**53
-_JSON_NUMBER = re.compile(r"-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?(?:[eE][-+]?[0-9]+)?")
+_JSON_NUMBER = r"-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?(?:[eE][-+]?[0-9]+)?"
 _MAX_WRITTEN_OUT = 400
 _encode = msgspec.json.encode
 
@@ -94,7 +94,7 @@ def _digits(text: str) -> Digits:
 
 def from_text(text: str) -> float:
     """Also takes what JSON does not, such as `.5` and `+1.`. Raises ValueError if `text` spells no number."""
-    return from_json(text if _JSON_NUMBER.fullmatch(text) else str(_decimal(text)))
+    return from_json(text if re.fullmatch(_JSON_NUMBER, text) else str(_decimal(text)))
 
 
 def _decimal(text: str) -> Decimal:

@@ -14,7 +14,7 @@ from pytest_klaus.values import counted, parse_json
 Row = dict[str, Any]
 
 _DELIMITERS = ",;\t"
-_EXCEL_HINT = re.compile(r"sep=(.)\r?\n")
+_EXCEL_HINT = r"sep=(.)\r?\n"
 
 
 def load_rows(path: Path) -> list[Row]:
@@ -64,7 +64,7 @@ def _csv_rows(path: Path, problems: list[Problem]) -> list[Row]:
     def place(number: int) -> Place:
         return Place(path, number, 1, lines[number - 1].rstrip("\r\n"))
 
-    hint = _EXCEL_HINT.match(text)
+    hint = re.match(_EXCEL_HINT, text)
     skipped = 1 if hint else 0
     delimiter = hint[1] if hint else _delimiter(lines)
     reader = csv.reader(lines[skipped:], delimiter=delimiter, skipinitialspace=True, strict=True)

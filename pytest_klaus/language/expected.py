@@ -31,6 +31,8 @@ def _chosen(wanted: Any, side: str) -> Any:
 
 
 def equals(found: Any, wanted: Any, same: Callable[[Any, Any], bool] | None = None) -> bool:
+    if type(found) is type(wanted) and type(found) in (str, int):
+        return bool(found == wanted)
     same = same or equals
     if isinstance(wanted, Either):
         return bool(found == wanted.text) or same(found, wanted.value)

@@ -9,7 +9,6 @@ from pytest_klaus.language.jsonpath_basics import NAME, NO_MATCHES, CompiledPath
 from pytest_klaus.values import ABSENT
 
 _PLAIN_SEGMENT = re.compile(rf"""\.({NAME})|\[(0|-?[1-9][0-9]{{0,14}})\]|\['([^'\\]*)'\]|\["([^"\\]*)"\]""")
-_PLAIN_PATH = re.compile(rf"\$(?:{_PLAIN_SEGMENT.pattern})*+")
 
 
 class SoleMatch(list[Any]):
@@ -20,11 +19,10 @@ class SoleMatch(list[Any]):
 def compile_path(path: str) -> CompiledPath:
     """Raises ValueError with the fault in words."""
     path = with_root(path)
-    if not _PLAIN_PATH.fullmatch(path):
+    if (segments := _plain_segments(path)) is None:
         from pytest_klaus.language.jsonpath_queries import compile_query
 
         return compile_query(path)
-    segments = [segment.groups() for segment in _PLAIN_SEGMENT.finditer(path)]
 
     def walk(value: Any) -> Any:
         for dotted, index, single_quoted, double_quoted in segments:
@@ -39,11 +37,20 @@ def compile_path(path: str) -> CompiledPath:
     return CompiledPath(walk)
 
 
+def _plain_segments(path: str) -> list[tuple[str | None, ...]] | None:
+    """The groups of each segment after the `$`. None if the path has more than names and indexes."""
+    segments, position = [], 1
+    while segment := _PLAIN_SEGMENT.match(path, position):
+        segments.append(segment.groups())
+        position = segment.end()
+    return segments if position == len(path) else None
+
+
 def deepest_match(path: str, document: Any) -> tuple[str, Any]:
     """For a path that finds nothing: its longest start that does, and what that finds."""
     for segment in reversed(list(re.finditer(r"[.\[]", path))):
         start = path[: segment.start()]
-        if _PLAIN_PATH.fullmatch(start) and (found := find(start, document)) is not ABSENT:
+        if start.startswith("$") and _plain_segments(start) is not None and (found := find(start, document)) is not ABSENT:
             return start, found
     return "$", document
 

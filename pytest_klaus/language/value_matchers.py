@@ -1,7 +1,6 @@
 """Matchers that ask what a value is or holds."""
 
 from collections.abc import Iterator
-from itertools import repeat
 from typing import Any
 
 from pytest_klaus.errors import StepError
@@ -54,7 +53,10 @@ class Equals(_OfValue):
 
     def judge(self, wanted: Any, found: Any, is_text: bool) -> Verdict:
         same = expected.spells if is_text else expected.equals
-        return Verdict(any(map(same, repeat(found), self.options(wanted))), found)
+        for option in self.options(wanted):
+            if same(found, option):
+                return Verdict(True, found)
+        return Verdict(False, found)
 
     def judge_item(self, wanted: Any, item: str) -> Verdict:
         if any(plain_text(expected.as_json(option)) == item for option in self.options(wanted)):
