@@ -106,6 +106,11 @@ def _decimal(text: str) -> Decimal:
     raise ValueError("not a number, or out of range")
 
 
+def as_decimal(number: float) -> Decimal:
+    """The number as it is written. Decimal(0.1) would give the float's binary value."""
+    return Decimal(number if isinstance(number, int) else repr(number))
+
+
 def from_python(number: float) -> float:
     """A float of a user's own code, which stands for the digits that Python prints."""
     is_large = type(number) is float and _EXACT_BELOW <= abs(number) < math.inf

@@ -1,12 +1,13 @@
 """The keywords that must work otherwise than in jsonschema, for a response and for the schemas that APIs publish."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from decimal import MIN_EMIN, Context, Decimal
+from decimal import MIN_EMIN, Context
 from functools import partial
 from typing import Any
 
 from jsonschema import ValidationError
 
+from pytest_klaus.digits import as_decimal
 from pytest_klaus.language import patterns
 
 Errors = Iterable[ValidationError]
@@ -53,13 +54,9 @@ def _as_flag_too(bound: str, keyword: Keyword, validator: Any, own: Any, value: 
 
 
 def _multiple_of(validator: Any, factor: Any, value: Any, schema: dict[str, Any]) -> Errors:
-    if validator.is_type(value, "number") and _EXACT.remainder(_as_written(value), _as_written(factor)):
+    """Calculated in decimal: as floats, 19.99 is not a multiple of 0.01."""
+    if validator.is_type(value, "number") and _EXACT.remainder(as_decimal(value), as_decimal(factor)):
         yield ValidationError(f"{value!r} is not a multiple of {factor}")
-
-
-def _as_written(number: Any) -> Decimal:
-    """In binary, 19.99 is no multiple of 0.01."""
-    return Decimal(number if isinstance(number, int) else str(number))
 
 
 def _pattern(validator: Any, pattern: str, value: Any, schema: dict[str, Any]) -> Errors:

@@ -1,6 +1,6 @@
 """Expected values with their templates filled, and how a value that was found is compared with one."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from typing import Any, NamedTuple
 
 from pytest_klaus.values import as_number, is_number, json_equal, plain_text
@@ -60,3 +60,12 @@ def covers(found: Any, wanted: Any) -> bool:
     if isinstance(wanted, dict) and isinstance(found, dict):
         return all(key in found and covers(found[key], member) for key, member in wanted.items())
     return equals(found, wanted, covers)
+
+
+def hashable(value: Any) -> Hashable:
+    """A dict key that is the same for values that are equal as JSON: 2 and 2.0, but not 1 and true."""
+    if isinstance(value, dict):
+        return frozenset([(key, hashable(member)) for key, member in value.items()])
+    if isinstance(value, list):
+        return tuple(map(hashable, value))
+    return (bool, value) if isinstance(value, bool) else value

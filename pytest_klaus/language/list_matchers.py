@@ -7,6 +7,7 @@ from itertools import pairwise
 from typing import Any, NamedTuple
 
 from pytest_klaus.language.entries import Entry, Nesting, what_is_there
+from pytest_klaus.language.expected import hashable
 from pytest_klaus.language.matching import (
     IF_EMPTY,
     Around,
@@ -246,7 +247,7 @@ class Unique(_OfItems):
     def judge_items(self, wanted: bool, items: list[Any], texts: Texts | None) -> _Outcome:
         seen: dict[Hashable, int] = {}
         for index, item in enumerate(items):
-            if (first := seen.setdefault(_identity(item), index)) != index:
+            if (first := seen.setdefault(hashable(item), index)) != index:
                 return _Outcome(False, "a repeat", [(at, brief(items[at])) for at in (first, index)])
         return _Outcome(True, counted(len(items), "different item"))
 
@@ -255,12 +256,3 @@ class Unique(_OfItems):
 
     def denial(self, wanted: _Wanted) -> str:
         return "some item twice"
-
-
-def _identity(value: Any) -> Hashable:
-    """The same for values that are equal as JSON: 2 and 2.0, but not 1 and true."""
-    if isinstance(value, dict):
-        return frozenset([(key, _identity(member)) for key, member in value.items()])
-    if isinstance(value, list):
-        return tuple(map(_identity, value))
-    return (bool, value) if isinstance(value, bool) else value

@@ -6,6 +6,7 @@ from typing import Annotated, Any, TypedDict
 
 from msgspec import Meta
 
+from pytest_klaus.digits import as_decimal
 from pytest_klaus.errors import StepError
 from pytest_klaus.language.matching import Around, Fault, Matcher, Texts, Variables, Verdict, a_kind, brief
 from pytest_klaus.language.moments import as_moment
@@ -94,15 +95,11 @@ class CloseTo(Matcher):
         number = as_number(found) if is_text else found
         if number is None or not is_number(number):
             return _no_number(self.key, found)
-        distance = _EXACT.subtract(_decimal(number), _decimal(wanted["value"])).copy_abs()
-        return Verdict(distance <= _decimal(wanted["within"]), found)
+        distance = _EXACT.subtract(as_decimal(number), as_decimal(wanted["value"])).copy_abs()
+        return Verdict(distance <= as_decimal(wanted["within"]), found)
 
     def wish(self, wanted: Nearness) -> str:
         return f"within {brief(wanted['within'])} of {brief(wanted['value'])}"
-
-
-def _decimal(number: float) -> decimal.Decimal:
-    return decimal.Decimal(number if isinstance(number, int) else repr(number))
 
 
 class Length(Matcher):

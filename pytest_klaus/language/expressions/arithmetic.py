@@ -19,10 +19,6 @@ _ROUNDING = Context(MAX_DIGITS, Emin=-MAX_DIGITS, Emax=MAX_DIGITS - 1, traps=_TR
 _NEAR = Context(34, Emin=-MAX_DIGITS, Emax=MAX_DIGITS - 1, traps=_TRAPS)
 
 
-def exact(number: Number) -> Decimal:
-    return Decimal(number if isinstance(number, int) else repr(number))
-
-
 def _as_json(number: Decimal) -> Number:
     if not number.is_finite():
         raise ExpressionError("the result is not a number")
@@ -82,7 +78,7 @@ def calculate(operator: str, left: Any, right: Any) -> Number:
     if operator in ("/", "//", "%") and right == 0:
         raise ExpressionError("it divides by zero")
     try:
-        return _as_json(_OPERATIONS[operator](exact(left), exact(right)))
+        return _as_json(_OPERATIONS[operator](digits.as_decimal(left), digits.as_decimal(right)))
     except decimal.DecimalException:
         raise too_many_digits() from None
 
@@ -91,7 +87,7 @@ def total(numbers: list[Any]) -> Number:
     for other in (number for number in numbers if not is_number(number)):
         raise ExpressionError(f'"sum" needs numbers, but has {kind(other)}{number_hint(other)}')
     try:
-        return _as_json(reduce(_EXACT.add, map(exact, numbers)))
+        return _as_json(reduce(_EXACT.add, map(digits.as_decimal, numbers)))
     except decimal.DecimalException:
         raise too_many_digits() from None
 
@@ -100,6 +96,6 @@ def rounded(number: Number, places: int, rounding: str) -> Number:
     if abs(places) >= MAX_DIGITS:
         raise too_many_digits()
     try:
-        return _as_json(exact(number).quantize(Decimal(f"1e{-places}"), rounding, _ROUNDING))
+        return _as_json(digits.as_decimal(number).quantize(Decimal(f"1e{-places}"), rounding, _ROUNDING))
     except decimal.DecimalException:
         raise too_many_digits() from None

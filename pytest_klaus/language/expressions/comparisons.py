@@ -1,7 +1,7 @@
 """Comparisons as JSON means them. One that a mix-up of types would decide is an error, not false."""
 
 import operator
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from typing import Any
 
 from pytest_klaus.language.expressions.kinds import ExpressionError, kind, number_hint
@@ -56,15 +56,6 @@ def is_in(item: Any, holder: Any) -> bool:
 
 def _search(item: Any, items: list[Any]) -> bool:
     return any(json_equal(item, other) for other in items)
-
-
-def identity(value: Any) -> Hashable:
-    """Equal for values that are equal as JSON."""
-    if isinstance(value, dict):
-        return frozenset((key, identity(member)) for key, member in value.items())
-    if isinstance(value, list):
-        return tuple(map(identity, value))
-    return (bool, value) if isinstance(value, bool) else value
 
 
 # By Jinja's names for the operators.

@@ -7,9 +7,10 @@ from typing import Any, Literal
 
 from jinja2 import filters
 
+from pytest_klaus.language.expected import hashable
 from pytest_klaus.language.expressions import limits
 from pytest_klaus.language.expressions.arithmetic import Number, total
-from pytest_klaus.language.expressions.comparisons import check_order, identity
+from pytest_klaus.language.expressions.comparisons import check_order
 from pytest_klaus.language.expressions.functions import Function, Items, Members, Series, Sized, Table
 from pytest_klaus.language.expressions.kinds import ExpressionError, Missing, kind, member, present
 from pytest_klaus.language.expressions.text_filters import as_string
@@ -93,7 +94,7 @@ def _sort(value: Items, reverse: bool = False, case_sensitive: bool = True, attr
 def _unique(value: Items, case_sensitive: bool = True, attribute: str | None = None) -> list[Any]:
     firsts: dict[Any, Any] = {}
     for key, item in zip(_keys(value, attribute, case_sensitive), value, strict=True):
-        firsts.setdefault(identity(key), item)
+        firsts.setdefault(hashable(key), item)
     return list(firsts.values())
 
 
