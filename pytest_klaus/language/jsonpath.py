@@ -48,9 +48,10 @@ def _plain_segments(path: str) -> list[tuple[str | None, ...]] | None:
 
 def deepest_match(path: str, document: Any) -> tuple[str, Any]:
     """For a path that finds nothing: its longest start that does, and what that finds."""
+    path = with_root(path)
     for segment in reversed(list(re.finditer(r"[.\[]", path))):
         start = path[: segment.start()]
-        if start.startswith("$") and _plain_segments(start) is not None and (found := find(start, document)) is not ABSENT:
+        if _plain_segments(start) is not None and (found := find(start, document)) is not ABSENT:
             return start, found
     return "$", document
 

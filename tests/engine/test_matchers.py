@@ -166,6 +166,15 @@ def test_a_matcher_that_cannot_apply_says_why(flows, check, said):
     assert said in flows.lines()[0]["assertions"][0]["message"]
 
 
+@pytest.mark.parametrize(
+    "path", ["$.items[0].tags.hto", "items[0].tags.hto", ".items[0].tags.hto", " items[0].tags.hto"]
+)
+def test_a_path_that_finds_nothing_shows_the_nearest_members_however_it_starts(flows, path):
+    flows.flow("a", get("/mirror", check=body(path, equals=True), request={"method": "POST", "body": BODY}))
+    assert flows.run() == {"a": "failed"}
+    assert flows.lines()[0]["assertions"][0]["message"].endswith("got nothing ($.items[0].tags has hot, new)")
+
+
 def test_json_that_is_served_as_text_says_so(flows):
     request = {"query": {"body": '{"a":1}', "Content-Type": "text/plain"}}
     flows.flow(
