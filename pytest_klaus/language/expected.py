@@ -45,10 +45,10 @@ def equals(found: Any, wanted: Any, same: Callable[[Any, Any], bool] | None = No
 
 def spells(found: Any, wanted: Any) -> bool:
     """Equality for what is text by its nature, or a list of such texts: "12.50" spells 12.5."""
+    value = wanted.value if isinstance(wanted, Either) else wanted
     if isinstance(found, list):
-        options = wanted.value if isinstance(wanted, Either) else wanted
-        return isinstance(options, list) and len(found) == len(options) and all(map(spells, found, options))
-    return bool(plain_text(as_json(wanted)) == found or (is_number(wanted) and as_number(found) == wanted))
+        return isinstance(value, list) and len(found) == len(value) and all(map(spells, found, value))
+    return bool(plain_text(as_json(wanted)) == found or (is_number(value) and as_number(found) == value))
 
 
 def is_list(wanted: Any) -> bool:

@@ -93,6 +93,25 @@ def test_fails_and_says_why(steps, line):
     assert FAIL[line] in steps[line]["assertions"][0]["message"]
 
 
+@pytest.mark.parametrize(
+    ("entry", "holds"),
+    [
+        ({"xpath": "//entry[1]/m:price", "equals": "{{price}}"}, True),
+        ({"xpath": "//entry[1]/m:price", "oneOf": [1, "{{price}}"]}, True),
+        ({"xpath": "//m:price", "includes": "{{price}}"}, True),
+        ({"xpath": "//m:price", "equals": ["{{price}}", 7]}, True),
+        ({"xpath": "//m:price", "any": {"equals": "{{price}}"}}, True),
+        ({"xpath": "//entry[1]/m:price", "not": {"equals": "{{price}}"}}, False),
+        ({"xpath": "//entry[2]/m:price", "equals": "{{price}}"}, False),
+    ],
+    ids=ascii,
+)
+def test_a_captured_number_equals_a_node_with_other_digits_for_it(flows, entry, holds):
+    price = served('{"price": 12.50}', "application/json", "price", capture={"price": "$.price"})
+    flows.flow("a", price, served(FEED, check={"body": [entry]}))
+    assert flows.run() == {"a": "passed" if holds else "failed"}
+
+
 def test_captures(flows):
     paths = {"one": "//entry[2]/name", "many": "//@id", "count": "count(//entry)"}
     sources = {name: {"xpath": path} for name, path in paths.items()}

@@ -33,6 +33,14 @@ def as_spelt(line):
     return json.loads(line, parse_float=str, parse_int=str)
 
 
+def test_a_captured_number_equals_a_header_or_a_text_with_the_same_digits(flows):
+    check = {"headers": [{"name": "X-Total", "equals": "{{total}}"}], "bodyText": {"equals": "{{total}}"}}
+    again = get("/reply", "again", request={"query": {"body": "12.50", "X-Total": "12.50"}}, check=check)
+    flows.flow("a", reply('{"total": 12.50}', capture={"total": "$.total"}), again)
+    flows.run()
+    assert [result["ok"] for result in flows.steps()["again"]["assertions"]] == [True, True]
+
+
 @given(NUMBERS)
 @example("1e-400")
 @example("-1.5E+400")
