@@ -47,13 +47,13 @@ def are_opposites(one: str, other: str) -> bool:
 
     one, other = (re.sub(r"[-_ $]", "", word.lower()) for word in (one, other))
     return any(
-        likeness(turned, right) > max(likeness(left, right), 0.7)
+        likeness(opposite, right) > max(likeness(left, right), 0.7)
         for left, right in ((one, other), (other, one))
-        for turned in _turned_round(left)
+        for opposite in _reversed_meanings(left)
     )
 
 
-def _turned_round(word: str) -> Iterator[str]:
+def _reversed_meanings(word: str) -> Iterator[str]:
     yield from (re.sub(negation, "", word, count=1) for negation in _NEGATIONS)
     for first, second in (pair.split() for pair in _ANTONYMS.split(",")):
         yield from (word.replace(old, new, 1) for old, new in ((first, second), (second, first)) if old in word)

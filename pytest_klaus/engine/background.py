@@ -18,9 +18,9 @@ _SLICE_SECONDS = 0.05
 class Background:
     """Only the exchange runs on the thread. Captures and checks wait for the flow, and see its variables by then."""
 
-    def __init__(self, attempt: Attempt, flows_stop: Stop) -> None:
+    def __init__(self, attempt: Attempt, flow_stop: Stop) -> None:
         self.attempt = attempt
-        self._flows_stop = flows_stop
+        self._flow_stop = flow_stop
         self._stop = Stop()
         self._opened_at: float | None = None
         self._is_ready = threading.Event()
@@ -33,7 +33,7 @@ class Background:
         """False if it ended without having opened."""
         with self._stopped_if_interrupted():
             while not self._is_ready.wait(_SLICE_SECONDS):
-                self._flows_stop.check_grace()
+                self._flow_stop.check_grace()
                 if self._opened_at and time.monotonic() > self._opened_at + _SCRIPT_SECONDS:
                     break
         return self._opened_at is not None
@@ -45,7 +45,7 @@ class Background:
         """Waits for its end, and returns or raises what the action did."""
         with self._stopped_if_interrupted():
             while self._thread.is_alive():
-                self._flows_stop.check()
+                self._flow_stop.check()
                 self._thread.join(_SLICE_SECONDS)
         if isinstance(self._outcome, BaseException):
             raise self._outcome

@@ -11,7 +11,7 @@ from pytest_klaus.errors import StepError
 from pytest_klaus.language.expressions.evaluation import Evaluation
 from pytest_klaus.language.expressions.expression import compiled, dotted
 from pytest_klaus.language.expressions.kinds import ExpressionError, Missing
-from pytest_klaus.language.expressions.secrecy import Trail
+from pytest_klaus.language.expressions.secrecy import SecretTracker
 from pytest_klaus.language.template import Placeholder
 from pytest_klaus.spelling import nearest
 from pytest_klaus.values import ABSENT
@@ -42,19 +42,19 @@ class _Reader:
 
 def evaluate(placeholder: Placeholder, variables: Variables, secrets: Secrets) -> tuple[Any, bool]:
     """The value, and whether it is a secret so short that masking would miss it inside a word."""
-    trail = Trail(secrets)
-    with _evaluation(placeholder, variables, trail) as evaluation:
+    tracker = SecretTracker(secrets)
+    with _evaluation(placeholder, variables, tracker) as evaluation:
         value = evaluation.result()
-    return value, trail.is_short_secret(value)
+    return value, tracker.is_short_secret(value)
 
 
 def judge(placeholder: Placeholder, variables: Variables, secrets: Secrets) -> tuple[bool, dict[str, Any]]:
-    with _evaluation(placeholder, variables, Trail(secrets)) as evaluation:
+    with _evaluation(placeholder, variables, SecretTracker(secrets)) as evaluation:
         return evaluation.judgement()
 
 
 @contextmanager
-def _evaluation(placeholder: Placeholder, variables: Variables, trail: Trail) -> Iterator[Evaluation]:
+def _evaluation(placeholder: Placeholder, variables: Variables, tracker: SecretTracker) -> Iterator[Evaluation]:
     name, _, source = placeholder
     try:
         expression = compiled(source, variables.has_value)
@@ -62,7 +62,7 @@ def _evaluation(placeholder: Placeholder, variables: Variables, trail: Trail) ->
         cause = f"{{{{ {source} }}}}: {error}"
         raise StepError(f"{cause}; nor is it a variable's name{_hint(name, variables)}") from None
     try:
-        yield Evaluation(expression, _Reader(variables), trail)
+        yield Evaluation(expression, _Reader(variables), tracker)
     except ExpressionError as error:
         raise StepError(f"{{{{ {source} }}}}: {error}{_hint(name, variables)}") from None
 

@@ -59,7 +59,9 @@ class Passes:
         if not (own or scope).judge(step.loop_condition).holds:
             return None
         if self.number > (limit := number(step.max_loops, own or scope)):
-            raise StepError(f"{step.loop_condition} still holds after {limit:,} passes; if it should, raise maxLoops")
+            raise StepError(
+                f"{step.loop_condition} still holds after {limit:,} iterations; if it should, raise maxLoops"
+            )
         own = own or define(step.vars, {}, scope)
         self.is_over = False
         return own

@@ -19,7 +19,7 @@ def editor_schema(target: str) -> dict[str, Any]:
     model = _MODELS[target]
     definitions = msgspec.json.schema(model)["$defs"]
     is_yaml = model is not StepRecord
-    literal = {kind.__name__ for kind in _kinds(Definition) if not kind.takes_templates}
+    literal = {kind.__name__ for kind in _subclasses(Definition) if not kind.takes_templates}
     for name, definition in definitions.items():
         definition["properties"] = {
             key: _as_written(schema, is_yaml=is_yaml)
@@ -36,10 +36,10 @@ def editor_schema(target: str) -> dict[str, Any]:
     return {"$schema": "https://json-schema.org/draft/2020-12/schema", **root, "$defs": definitions}
 
 
-def _kinds(base: type[Definition]) -> Iterator[type[Definition]]:
+def _subclasses(base: type[Definition]) -> Iterator[type[Definition]]:
     yield base
     for kind in base.__subclasses__():
-        yield from _kinds(kind)
+        yield from _subclasses(kind)
 
 
 def _or_template(schema: dict[str, Any]) -> dict[str, Any]:

@@ -62,10 +62,10 @@ class SchemaDocument:
             raise ValueError("invalid schema: another part of its file is no schema") from None
         validator = self._dialect.validator_class({"$ref": entry}, registry=self._registry, format_checker=FORMATS)
         keywords = self._dialect.within(target.contents).keywords
-        is_idle = target.contents is True or (
+        checks_nothing = target.contents is True or (
             isinstance(target.contents, dict) and keywords.isdisjoint(target.contents)
         )
-        return Schema(validator, not is_idle)
+        return Schema(validator, not checks_nothing)
 
     def _retrieve(self, uri: str) -> Resource[Any]:
         if uri not in self._resources:

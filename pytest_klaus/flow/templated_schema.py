@@ -4,7 +4,7 @@ from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
 from pytest_klaus.errors import DefinitionError, Place, StepError
-from pytest_klaus.language.schema_templates import Variables, filled, without_templates
+from pytest_klaus.language.schema_templates import SchemaFiller, filled, without_templates
 from pytest_klaus.values import compact, parse_json
 
 if TYPE_CHECKING:
@@ -19,7 +19,7 @@ class TemplatedSchema:
         # Retries and data rows often fill it alike.
         self._compiled = lru_cache(maxsize=8)(lambda text: loader.load(parse_json(text), place))
 
-    def fill(self, variables: Variables) -> "BodySchema":
+    def fill(self, variables: SchemaFiller) -> "BodySchema":
         try:
             return self._compiled(compact(filled(self._written, variables)))
         except DefinitionError as error:

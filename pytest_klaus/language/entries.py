@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 from pytest_klaus.language.jsonpath import compile_path, deepest_match, select
 from pytest_klaus.language.jsonpath_basics import NO_MATCHES
 from pytest_klaus.language.matching import (
-    Around,
+    EntryContext,
     Expectation,
     Fault,
     Matcher,
+    TemplateFiller,
     Texts,
-    Variables,
     brief,
     syntax_faults,
 )
@@ -32,7 +32,7 @@ class Entry(NamedTuple):
     xpath: str | None = None
 
     @property
-    def place(self) -> str | None:
+    def selector(self) -> str | None:
         return self.path or self.xpath
 
     def select(self, document: Any) -> Any:
@@ -44,25 +44,25 @@ class Entry(NamedTuple):
     @property
     def shown(self) -> dict[str, Any]:
         """As plain JSON, for the record."""
-        place = {key: text for key, text in (("path", self.path), ("xpath", self.xpath)) if text}
-        return place | {e.matcher.key: e.shown for e in self.expectations}
+        paths = {key: text for key, text in (("path", self.path), ("xpath", self.xpath)) if text}
+        return paths | {e.matcher.key: e.shown for e in self.expectations}
 
     @property
     def wish(self) -> str:
-        return " and ".join(e.wish for e in self.expectations) + (f" at {self.place}" if self.place else "")
+        return " and ".join(e.wish for e in self.expectations) + (f" at {self.selector}" if self.selector else "")
 
 
-class Table(dict[str, Matcher]):
+class MatcherTable(dict[str, Matcher]):
     """The matchers by key. `given` is what was written for some of them, in the table's order."""
 
     def add(self, *matchers: Matcher) -> None:
         self.update({matcher.key: matcher for matcher in matchers})
 
-    def faults(self, given: Mapping[str, Any], around: Around) -> Iterator[Fault]:
+    def faults(self, given: Mapping[str, Any], context: EntryContext) -> Iterator[Fault]:
         if not given:
             yield Fault("this entry has no matcher, so it checks nothing", f"add {', '.join(self)}")
         for key, written in given.items():
-            for fault in self[key].faults(written, around):
+            for fault in self[key].faults(written, context):
                 yield fault.below(key)
 
     def entry_faults(
@@ -76,18 +76,20 @@ class Table(dict[str, Matcher]):
             for fault in xpath_faults(xpath):
                 yield fault.below("xpath")
         gives_list = "not" in given and path is not None and _gives_list(with_samples(path))
-        yield from self.faults(given, Around("length" in given, gives_list, has_nodes or bool(xpath)))
+        yield from self.faults(given, EntryContext("length" in given, gives_list, has_nodes or bool(xpath)))
 
-    def expectations(self, given: Mapping[str, Any], variables: Variables, around: Around) -> list[Expectation]:
-        return [Expectation(self[key], self[key].fill(written, variables, around)) for key, written in given.items()]
+    def expectations(
+        self, given: Mapping[str, Any], variables: TemplateFiller, context: EntryContext
+    ) -> list[Expectation]:
+        return [Expectation(self[key], self[key].fill(written, variables, context)) for key, written in given.items()]
 
     def entry(
-        self, given: Mapping[str, Any], variables: Variables, path: str | None = None, xpath: str | None = None
+        self, given: Mapping[str, Any], variables: TemplateFiller, path: str | None = None, xpath: str | None = None
     ) -> Entry:
         """Raises StepError."""
         path = None if path is None else variables.text(path)
-        around = Around("length" in given, "not" in given and path is not None and _gives_list(path))
-        return Entry(self.expectations(given, variables, around), path, xpath and variables.text(xpath))
+        context = EntryContext("length" in given, "not" in given and path is not None and _gives_list(path))
+        return Entry(self.expectations(given, variables, context), path, xpath and variables.text(xpath))
 
 
 def _gives_list(path: str) -> bool:
@@ -108,10 +110,10 @@ def xpath_faults(xpath: str) -> Iterator[Fault]:
         yield from syntax_faults(check_xpath, xpath.replace("{{", "a{{"))
 
 
-class Nesting(Matcher):
+class NestingMatcher(Matcher):
     """A matcher that holds others."""
 
-    def __init__(self, table: Table, key: str, takes: Any, doc: str, *, for_text: tuple[Any, str]) -> None:
+    def __init__(self, table: MatcherTable, key: str, takes: Any, doc: str, *, for_text: tuple[Any, str]) -> None:
         super().__init__(key, takes, doc, for_text=for_text)
         self.table = table
 

@@ -17,7 +17,7 @@ from pytest_klaus.language.jsonpath_basics import NAME, NO_MATCHES, CompiledPath
 from pytest_klaus.values import ABSENT, MAX_JSON_DEPTH, parse_json
 
 _STRING = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
-_HABIT = re.compile(rf"{_STRING}|\d+\.\d+|(?P<dots>\.\.?)(?P<name>{NAME})|(?P<strict>[=!]=)=|(?P<bracket>[\[\]])")
+_SHORTHAND = re.compile(rf"{_STRING}|\d+\.\d+|(?P<dots>\.\.?)(?P<name>{NAME})|(?P<strict>[=!]=)=|(?P<bracket>[\[\]])")
 _SINGULAR = rf"[@$](?:\.{NAME}|\[(?:-?\d+|{_STRING})\])*"
 _COMPARED_LENGTH = re.compile(
     rf"{_STRING}|(?P<left>{_SINGULAR})\.length(?=\s*(?:[<>]|[=!]=))|(?P<operator>[<>=]\s*)(?P<right>{_SINGULAR})\.length"
@@ -139,7 +139,7 @@ def _rewrite(path: str, *, keys_too: bool) -> str:
             selector = f"{selector},{name}" if keys_too and depth == 0 else name
         return f"{'..' if token['dots'] == '..' else ''}[{selector}]"
 
-    return _HABIT.sub(respell, path)
+    return _SHORTHAND.sub(respell, path)
 
 
 def _compile(path: str) -> JSONPathQuery:

@@ -6,32 +6,32 @@ from collections.abc import Hashable, Iterator, Sequence
 from itertools import pairwise
 from typing import Any, NamedTuple
 
-from pytest_klaus.language.entries import Entry, Nesting, what_is_there
+from pytest_klaus.language.dates import as_moment
+from pytest_klaus.language.entries import Entry, NestingMatcher, what_is_there
 from pytest_klaus.language.expected import hashable
 from pytest_klaus.language.matching import (
-    IF_EMPTY,
-    Around,
+    EMPTY_LIST_REMEDY,
+    EntryContext,
     Expectation,
     Fault,
     Matcher,
+    TemplateFiller,
     Texts,
-    Variables,
     Verdict,
     a_kind,
     brief,
 )
-from pytest_klaus.language.moments import as_moment
 from pytest_klaus.values import ABSENT, as_number, counted, is_number, parsed_if_json
 
 _ITEMS_NAMED = 3
 
 
-class _Wanted(NamedTuple):
+class _Argument(NamedTuple):
     value: Any
     may_be_empty: bool
 
 
-class _Outcome(NamedTuple):
+class _ListVerdict(NamedTuple):
     ok: bool
     summary: str
     # The items that decide it: the index of each, and what it holds in words.
@@ -39,24 +39,24 @@ class _Outcome(NamedTuple):
     misfit: str = ""
 
 
-class _OfItems(Matcher):
+class _ListMatcher(Matcher):
     """Its record has the count of items and the indexes of those named. The list itself is in the body already."""
 
-    def fill(self, written: Any, variables: Variables, around: Around) -> _Wanted:
-        return _Wanted(written, around.may_be_empty)
+    def fill(self, written: Any, variables: TemplateFiller, context: EntryContext) -> _Argument:
+        return _Argument(written, context.may_be_empty)
 
-    def shown(self, wanted: _Wanted) -> Any:
+    def shown(self, wanted: _Argument) -> Any:
         return wanted.value
 
     @abstractmethod
-    def judge_items(self, wanted: Any, items: list[Any], texts: Texts | None) -> _Outcome:
+    def judge_items(self, wanted: Any, items: list[Any], texts: Texts | None) -> _ListVerdict:
         """`items` is not empty. `texts` is where they come from, if they are text by their nature."""
 
-    def judge_empty(self, wanted: _Wanted) -> _Outcome:
-        misfit = "" if wanted.may_be_empty else f"that leaves {self.key} nothing to check; {IF_EMPTY}"
-        return _Outcome(wanted.may_be_empty, "no items", misfit=misfit)
+    def judge_empty(self, wanted: _Argument) -> _ListVerdict:
+        misfit = "" if wanted.may_be_empty else f"that leaves {self.key} nothing to check; {EMPTY_LIST_REMEDY}"
+        return _ListVerdict(wanted.may_be_empty, "no items", misfit=misfit)
 
-    def judge(self, wanted: _Wanted, found: Any, is_text: bool) -> Verdict:
+    def judge(self, wanted: _Argument, found: Any, is_text: bool) -> Verdict:
         if not isinstance(found, list):
             remedy = "; for its members, end the path with .*" if isinstance(found, dict) else ""
             return Verdict(
@@ -64,21 +64,21 @@ class _OfItems(Matcher):
             )
         return self._verdict(wanted, found, None)
 
-    def judge_item(self, wanted: _Wanted, item: str) -> Verdict:
+    def judge_item(self, wanted: _Argument, item: str) -> Verdict:
         return self.judge(wanted, parsed_if_json(item), False)
 
-    def judge_texts(self, wanted: _Wanted, found: Texts) -> Verdict:
+    def judge_texts(self, wanted: _Argument, found: Texts) -> Verdict:
         return self._verdict(wanted, found.items, found)
 
-    def _verdict(self, wanted: _Wanted, items: list[Any], texts: Texts | None) -> Verdict:
+    def _verdict(self, wanted: _Argument, items: list[Any], texts: Texts | None) -> Verdict:
         ok, summary, named, misfit = self.judge_items(wanted.value, items, texts) if items else self.judge_empty(wanted)
         if texts and texts.nodes is None:
             # A header is only quoted whole: a short piece of a masked one would not be recognised.
-            places = ", ".join(f"item {index}" for index, _ in named)
-            return Verdict(ok, texts.whole, misfit, f"{brief(texts.whole)} ({summary}{places and ': '}{places})")
+            details = ", ".join(f"item {index}" for index, _ in named)
+            return Verdict(ok, texts.whole, misfit, f"{brief(texts.whole)} ({summary}{details and ': '}{details})")
         actual = {"items": len(items)} | ({"at": [index for index, _ in named]} if named else {})
-        places = ", ".join(f"{words} in item {index}" for index, words in named)
-        return Verdict(ok, actual, misfit, f"{places} ({summary})" if named else summary)
+        details = ", ".join(f"{words} in item {index}" for index, words in named)
+        return Verdict(ok, actual, misfit, f"{details} ({summary})" if named else summary)
 
 
 class _Mismatch(NamedTuple):
@@ -91,14 +91,14 @@ class _Mismatch(NamedTuple):
         return self.expectation.finding(self.found, self.verdict)
 
 
-class _ByEntry(_OfItems, Nesting):
+class _TakesEntry(_ListMatcher, NestingMatcher):
     """Takes an entry, whose path starts at the item."""
 
-    def faults(self, written: dict[str, Any], around: Around) -> Iterator[Fault]:
+    def faults(self, written: dict[str, Any], context: EntryContext) -> Iterator[Fault]:
         path, xpath = written.get("path"), written.get("xpath")
-        if path and around.has_nodes:
+        if path and context.has_nodes:
             yield Fault('these items come from an "xpath", so "path" cannot look into them', 'write "xpath"', ("path",))
-        elif xpath and not around.has_nodes:
+        elif xpath and not context.has_nodes:
             yield Fault(
                 'these items do not come from an "xpath", so none can look into them', 'write "path"', ("xpath",)
             )
@@ -107,16 +107,16 @@ class _ByEntry(_OfItems, Nesting):
                 "this starts at the document, and so is the same for each item", "start it with a dot", ("xpath",)
             )
         else:
-            yield from self.table.entry_faults(self._given(written), path, xpath, has_nodes=around.has_nodes)
+            yield from self.table.entry_faults(self._given(written), path, xpath, has_nodes=context.has_nodes)
 
-    def fill(self, written: dict[str, Any], variables: Variables, around: Around) -> _Wanted:
+    def fill(self, written: dict[str, Any], variables: TemplateFiller, context: EntryContext) -> _Argument:
         entry = self.table.entry(self._given(written), variables, written.get("path"), written.get("xpath"))
-        return _Wanted(entry, around.may_be_empty)
+        return _Argument(entry, context.may_be_empty)
 
     def _given(self, written: dict[str, Any]) -> dict[str, Any]:
         return {key: value for key, value in written.items() if key in self.table}
 
-    def shown(self, wanted: _Wanted) -> Any:
+    def shown(self, wanted: _Argument) -> Any:
         return wanted.value.shown
 
     def mismatches(self, entry: Entry, items: list[Any], texts: Texts | None) -> Iterator[_Mismatch | None]:
@@ -151,68 +151,68 @@ class _Failures:
     def misfit(self, entry: Entry, items: list[Any]) -> str:
         """A path that no item has may be misspelt, which must not make a `not` around it hold."""
         asks_if_there = any(expectation.matcher.key == "exists" for expectation in entry.expectations)
-        if entry.place is None or self._missing < len(items) or asks_if_there:
+        if entry.selector is None or self._missing < len(items) or asks_if_there:
             return self._misfit
         instead = f"; in item 0, {what_is_there(entry.path, items[0])}" if entry.path else ""
-        return f"no item has {entry.place}{instead}"
+        return f"no item has {entry.selector}{instead}"
 
 
-class Each(_ByEntry):
-    def judge_items(self, wanted: Entry, items: list[Any], texts: Texts | None) -> _Outcome:
+class Each(_TakesEntry):
+    def judge_items(self, wanted: Entry, items: list[Any], texts: Texts | None) -> _ListVerdict:
         failures = _Failures()
         for index, mismatch in enumerate(self.mismatches(wanted, items, texts)):
             if mismatch:
                 failures.add(index, mismatch)
         if not failures.count:
-            return _Outcome(True, counted(len(items), "matching item"))
+            return _ListVerdict(True, counted(len(items), "matching item"))
         summary = f"{failures.count:,} of {counted(len(items), 'item')} failed"
-        return _Outcome(False, summary, failures.named, failures.misfit(wanted, items))
+        return _ListVerdict(False, summary, failures.named, failures.misfit(wanted, items))
 
-    def wish(self, wanted: _Wanted) -> str:
+    def wish(self, wanted: _Argument) -> str:
         return f"{wanted.value.wish} in each item"
 
-    def denial(self, wanted: _Wanted) -> str:
+    def denial(self, wanted: _Argument) -> str:
         return f"an item without {wanted.value.wish}"
 
 
-class AnyItem(_ByEntry):
-    def judge_empty(self, wanted: _Wanted) -> _Outcome:
-        return _Outcome(False, "no items")
+class AnyItem(_TakesEntry):
+    def judge_empty(self, wanted: _Argument) -> _ListVerdict:
+        return _ListVerdict(False, "no items")
 
-    def judge_items(self, wanted: Entry, items: list[Any], texts: Texts | None) -> _Outcome:
+    def judge_items(self, wanted: Entry, items: list[Any], texts: Texts | None) -> _ListVerdict:
         failures = _Failures()
         for index, mismatch in enumerate(self.mismatches(wanted, items, texts)):
             if mismatch is None:
-                return _Outcome(True, f"of {counted(len(items), 'item')}", [(index, "a match")])
+                return _ListVerdict(True, f"of {counted(len(items), 'item')}", [(index, "a match")])
             failures.add(index, mismatch)
-        return _Outcome(
+        return _ListVerdict(
             False, f"no match in {counted(len(items), 'item')}", failures.named, failures.misfit(wanted, items)
         )
 
-    def wish(self, wanted: _Wanted) -> str:
+    def wish(self, wanted: _Argument) -> str:
         return f"{wanted.value.wish} in some item"
 
-    def denial(self, wanted: _Wanted) -> str:
+    def denial(self, wanted: _Argument) -> str:
         return f"{wanted.value.wish} in no item"
 
 
-class Sorted(_OfItems):
-    def judge_items(self, wanted: str, items: list[Any], texts: Texts | None) -> _Outcome:
+class Sorted(_ListMatcher):
+    def judge_items(self, wanted: str, items: list[Any], texts: Texts | None) -> _ListVerdict:
         if (keys := _sort_keys(items, is_text=texts is not None)) is None:
             return _unsortable(items)
         is_wrong = operator.gt if wanted == "asc" else operator.lt
         index = next((index for index, pair in enumerate(pairwise(keys)) if is_wrong(*pair)), None)
         if index is None:
-            return _Outcome(True, f"{counted(len(items), 'item')} in order")
+            return _ListVerdict(True, f"{counted(len(items), 'item')} in order")
         summary = "out of order"
         if isinstance(keys[0], str) and not any(is_wrong(*pair) for pair in pairwise(map(str.casefold, keys))):
             summary += ", since capitals come before all small letters"
-        return _Outcome(False, summary, [(at, brief(items[at])) for at in (index, index + 1)])
+        return _ListVerdict(False, summary, [(at, brief(items[at])) for at in (index, index + 1)])
 
-    def wish(self, wanted: _Wanted) -> str:
+    def wish(self, wanted: _Argument) -> str:
         return f"items in {wanted.value}ending order"
 
-    def denial(self, wanted: _Wanted) -> str:
+    def denial(self, wanted: _Argument) -> str:
         return f"items out of {wanted.value}ending order"
 
 
@@ -228,7 +228,7 @@ def _sort_keys(items: list[Any], *, is_text: bool) -> list[Any] | None:
     return moments if len(kinds) == 1 and None not in kinds else items
 
 
-def _unsortable(items: list[Any]) -> _Outcome:
+def _unsortable(items: list[Any]) -> _ListVerdict:
     first = a_kind(items[0])
     if is_number(items[0]) or isinstance(items[0], str):
         index = next(index for index, item in enumerate(items) if a_kind(item) != first)
@@ -236,23 +236,25 @@ def _unsortable(items: list[Any]) -> _Outcome:
     else:
         cause = f"item 0 is {first}"
         cause += "; let the path pick one member, as $.items[*].name does" if isinstance(items[0], dict) else ""
-    return _Outcome(False, counted(len(items), "item"), misfit=f"sorted compares numbers, dates or texts, and {cause}")
+    return _ListVerdict(
+        False, counted(len(items), "item"), misfit=f"sorted compares numbers, dates or texts, and {cause}"
+    )
 
 
-class Unique(_OfItems):
-    def faults(self, written: bool, around: Around) -> Iterator[Fault]:
+class Unique(_ListMatcher):
+    def faults(self, written: bool, context: EntryContext) -> Iterator[Fault]:
         if not written:
             yield Fault('"unique" must be true', "to ask for a repeat, write not: {unique: true}")
 
-    def judge_items(self, wanted: bool, items: list[Any], texts: Texts | None) -> _Outcome:
+    def judge_items(self, wanted: bool, items: list[Any], texts: Texts | None) -> _ListVerdict:
         seen: dict[Hashable, int] = {}
         for index, item in enumerate(items):
             if (first := seen.setdefault(hashable(item), index)) != index:
-                return _Outcome(False, "a repeat", [(at, brief(items[at])) for at in (first, index)])
-        return _Outcome(True, counted(len(items), "different item"))
+                return _ListVerdict(False, "a repeat", [(at, brief(items[at])) for at in (first, index)])
+        return _ListVerdict(True, counted(len(items), "different item"))
 
-    def wish(self, wanted: _Wanted) -> str:
+    def wish(self, wanted: _Argument) -> str:
         return "no item twice"
 
-    def denial(self, wanted: _Wanted) -> str:
+    def denial(self, wanted: _Argument) -> str:
         return "some item twice"

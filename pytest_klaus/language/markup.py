@@ -95,7 +95,7 @@ class Markup:
         self._seconds_left = self._give_up_at - time.monotonic()
         if isinstance(found, list):
             texts = list(map(self._text, found))
-            return Texts(texts, texts[0] if len(texts) == 1 else ABSENT, [Node(self, node) for node in found])
+            return Texts(texts, texts[0] if len(texts) == 1 else ABSENT, [MarkupNode(self, node) for node in found])
         if isinstance(found, float):
             return digits.shortest(digits.from_python(found)) if math.isfinite(found) else ABSENT
         return found
@@ -145,7 +145,7 @@ class Markup:
         return dict.fromkeys(f"{prefix}:{name}" if prefix else name for prefix, name in names)
 
 
-class Node(NamedTuple):
+class MarkupNode(NamedTuple):
     """One that an XPath has selected."""
 
     markup: Markup

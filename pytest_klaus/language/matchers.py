@@ -5,7 +5,7 @@ from typing import Annotated, Any, ForwardRef, Literal, TypedDict
 
 from msgspec import Meta
 
-from pytest_klaus.language.entries import Table
+from pytest_klaus.language.entries import MatcherTable
 from pytest_klaus.language.list_matchers import AnyItem, Each, Sorted, Unique
 from pytest_klaus.language.negation import Not
 from pytest_klaus.language.number_matchers import CloseTo, Comparison, Length, Nearness, Range, Size
@@ -21,7 +21,7 @@ _Nested, _NestedEntry, _NestedOnText = (
 )
 _NOT = "The value is there, and these matchers do not all hold."
 
-MATCHERS = Table()
+MATCHERS = MatcherTable()
 # In the order of an entry's results.
 MATCHERS.add(
     Exists("exists", bool, "Whether there is a value at all; null counts as one."),
@@ -78,8 +78,8 @@ def _mapping(name: str, fields: dict[str, Any]) -> Any:
 
 Nested = _mapping("Nested", ON_JSON)
 NestedOnText = _mapping("NestedOnText", ON_TEXT)
-_PLACES = {
+_PATHS = {
     "path": Annotated[_Text, doc("A JSONPath, in which $ is the item.")],
     "xpath": Annotated[_Text, doc("An XPath that starts at the item, such as price or @id.")],
 }
-NestedEntry = _mapping("NestedEntry", ON_JSON | _PLACES)
+NestedEntry = _mapping("NestedEntry", ON_JSON | _PATHS)

@@ -9,10 +9,10 @@ from pytest_klaus.language.template import with_samples
 from pytest_klaus.values import ABSENT, compact, counted, type_name
 
 _BRIEF_CHARACTERS = 120
-IF_EMPTY = "if that may be, add length: {min: 0}"
+EMPTY_LIST_REMEDY = "if that may be, add length: {min: 0}"
 
 
-class Variables(Protocol):
+class TemplateFiller(Protocol):
     """Fills templates."""
 
     def text(self, template: str) -> str: ...
@@ -44,7 +44,7 @@ class Verdict(NamedTuple):
     words: str = ""
 
 
-class Around(NamedTuple):
+class EntryContext(NamedTuple):
     """What a matcher knows of the entry that it stands in."""
 
     # Whether the entry has `length`, and so says itself how few items will do.
@@ -84,11 +84,11 @@ class Matcher(ABC):
         self.doc = doc
         self.for_text = for_text
 
-    def faults(self, written: Any, around: Around) -> Iterable[Fault]:
+    def faults(self, written: Any, context: EntryContext) -> Iterable[Fault]:
         """What is wrong with a value of the right type."""
         return ()
 
-    def fill(self, written: Any, variables: Variables, around: Around) -> Any:
+    def fill(self, written: Any, variables: TemplateFiller, context: EntryContext) -> Any:
         """The `wanted` that the other methods get. Raises StepError if a template gives nothing usable."""
         return written
 

@@ -5,55 +5,55 @@ from typing import Any, NamedTuple
 
 from pytest_klaus.errors import StepError
 from pytest_klaus.language import expected
-from pytest_klaus.language.entries import Entry, Nesting, is_there
-from pytest_klaus.language.matching import IF_EMPTY, Around, Fault, Texts, Variables, Verdict
+from pytest_klaus.language.entries import Entry, NestingMatcher, is_there
+from pytest_klaus.language.matching import EMPTY_LIST_REMEDY, EntryContext, Fault, TemplateFiller, Texts, Verdict
 from pytest_klaus.language.template import has_placeholder
 from pytest_klaus.values import ABSENT
 
 _FOR_EACH_MATCH = "write each: {not: ...}"
 
 
-class _Denied(NamedTuple):
+class _Negated(NamedTuple):
     entry: Entry
     may_be_empty: bool
 
 
-class Not(Nesting):
-    def faults(self, written: dict[str, Any], around: Around) -> Iterator[Fault]:
+class Not(NestingMatcher):
+    def faults(self, written: dict[str, Any], context: EntryContext) -> Iterator[Fault]:
         if "exists" in written:
             remedy = f"write exists: {'false' if written['exists'] else 'true'} in place of it"
             yield Fault('"not" asks for a value to be there, so "exists" cannot stand in it', remedy, ("exists",))
-        for key in _meant_for_one_match(written, is_filled=False) if around.gives_list else ():
+        for key in _meant_for_one_match(written, is_filled=False) if context.gives_list else ():
             yield Fault(_always_holds(key), _FOR_EACH_MATCH, (key,))
-        yield from self.table.faults(written, around)
+        yield from self.table.faults(written, context)
 
-    def fill(self, written: dict[str, Any], variables: Variables, around: Around) -> _Denied:
-        inner = self.table.expectations(written, variables, around)
+    def fill(self, written: dict[str, Any], variables: TemplateFiller, context: EntryContext) -> _Negated:
+        inner = self.table.expectations(written, variables, context)
         wanted = {matcher.key: value for matcher, value in inner}
-        for key in _meant_for_one_match(wanted, is_filled=True) if around.gives_list else ():
+        for key in _meant_for_one_match(wanted, is_filled=True) if context.gives_list else ():
             raise StepError(f"{_always_holds(key)}; {_FOR_EACH_MATCH}")
-        return _Denied(Entry(inner), around.may_be_empty)
+        return _Negated(Entry(inner), context.may_be_empty)
 
-    def shown(self, wanted: _Denied) -> Any:
+    def shown(self, wanted: _Negated) -> Any:
         return wanted.entry.shown
 
-    def judge(self, wanted: _Denied, found: Any, is_text: bool) -> Verdict:
+    def judge(self, wanted: _Negated, found: Any, is_text: bool) -> Verdict:
         actual = found.plain if isinstance(found, Texts) else found
         if not (is_there(found) or wanted.may_be_empty):
-            return Verdict(False, ABSENT, f"nothing matches the path; {IF_EMPTY}")
+            return Verdict(False, ABSENT, f"nothing matches the path; {EMPTY_LIST_REMEDY}")
         return _opposite([inner.judge(found, is_text) for inner in wanted.entry.expectations], actual)
 
-    def judge_texts(self, wanted: _Denied, found: Texts) -> Verdict:
+    def judge_texts(self, wanted: _Negated, found: Texts) -> Verdict:
         return self.judge(wanted, found, True)
 
-    def judge_item(self, wanted: _Denied, item: str) -> Verdict:
+    def judge_item(self, wanted: _Negated, item: str) -> Verdict:
         return _opposite([matcher.judge_item(value, item) for matcher, value in wanted.entry.expectations], item)
 
-    def wish(self, wanted: _Denied) -> str:
+    def wish(self, wanted: _Negated) -> str:
         (matcher, value), *others = wanted.entry.expectations
         return f"not all of ({wanted.entry.wish})" if others else matcher.denial(value)
 
-    def denial(self, wanted: _Denied) -> str:
+    def denial(self, wanted: _Negated) -> str:
         return wanted.entry.wish
 
 

@@ -8,8 +8,8 @@ from msgspec import Meta
 
 from pytest_klaus.digits import as_decimal
 from pytest_klaus.errors import StepError
-from pytest_klaus.language.matching import Around, Fault, Matcher, Texts, Variables, Verdict, a_kind, brief
-from pytest_klaus.language.moments import as_moment
+from pytest_klaus.language.dates import as_moment
+from pytest_klaus.language.matching import EntryContext, Fault, Matcher, TemplateFiller, Texts, Verdict, a_kind, brief
 from pytest_klaus.language.template import has_placeholder
 from pytest_klaus.records import doc
 from pytest_klaus.values import ABSENT, as_number, is_number
@@ -43,11 +43,11 @@ class Comparison(Matcher):
         self._holds = holds
         self._words = words
 
-    def faults(self, written: Any, around: Around) -> Iterator[Fault]:
+    def faults(self, written: Any, context: EntryContext) -> Iterator[Fault]:
         if isinstance(written, str) and not has_placeholder(written) and _bound(written) is None:
             yield Fault(f'"{self.key}" must be a number, a date or a template', "write a date as 2026-01-31T09:00:00Z")
 
-    def fill(self, written: Any, variables: Variables, around: Around) -> Any:
+    def fill(self, written: Any, variables: TemplateFiller, context: EntryContext) -> Any:
         if not isinstance(written, str):
             return written
         if (wanted := _bound(variables.text(written))) is None:
@@ -103,7 +103,7 @@ class CloseTo(Matcher):
 
 
 class Length(Matcher):
-    def faults(self, written: Any, around: Around) -> Iterator[Fault]:
+    def faults(self, written: Any, context: EntryContext) -> Iterator[Fault]:
         if written == {}:
             yield Fault("this block checks nothing", "add min or max")
         elif isinstance(written, dict):
@@ -111,7 +111,7 @@ class Length(Matcher):
         elif isinstance(written, str) and not has_placeholder(written) and as_number(written) is None:
             yield Fault(f'"{self.key}" must be a number or a template')
 
-    def fill(self, written: Any, variables: Variables, around: Around) -> Any:
+    def fill(self, written: Any, variables: TemplateFiller, context: EntryContext) -> Any:
         if not isinstance(written, str):
             return written
         if (wanted := as_number(variables.text(written))) is None:

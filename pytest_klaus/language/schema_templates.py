@@ -18,7 +18,7 @@ _TAKE_A_VALUE = _TAKE_A_NUMBER | {
 }
 
 
-class Variables(Protocol):
+class SchemaFiller(Protocol):
     """Fills the templates that name variables, and leaves the others as typed."""
 
     def keys(self, written: Mapping[str, Any]) -> Mapping[str, Any]: ...
@@ -42,7 +42,7 @@ def without_templates(schema: dict[str, Any]) -> Any:
     return _rewritten(schema, stand_in, lambda members: members)
 
 
-def filled(schema: dict[str, Any], variables: Variables) -> Any:
+def filled(schema: dict[str, Any], variables: SchemaFiller) -> Any:
     def fill(keyword: str, written: Any) -> dict[str, Any]:
         value = variables.value(written, lenient=True, if_known=True)
         if keyword == "const" and len(options := _options([value])) > 1:

@@ -170,12 +170,12 @@ def reads(text: str, is_variable: Callable[[str], bool], *, required_only: bool 
 
 def carried_names(text: str) -> list[str]:
     """As `names`, without those that only choose a value."""
-    choosers: set[str] = set()
+    selecting_names: set[str] = set()
     for part in parse(text):
         if isinstance(part, Placeholder) and part.expression:
             with suppress(ValueError):
-                choosers |= compiled(part.expression).choosers()
-    return [name for name in names(text) if name not in choosers]
+                selecting_names |= compiled(part.expression).selecting_names()
+    return [name for name in names(text) if name not in selecting_names]
 
 
 def has_placeholder(text: str) -> bool:

@@ -7,11 +7,11 @@ from pytest_klaus.errors import StepError
 from pytest_klaus.language import expected, patterns
 from pytest_klaus.language.jsonpath_basics import NO_MATCHES
 from pytest_klaus.language.matching import (
-    Around,
+    EntryContext,
     Fault,
     Matcher,
+    TemplateFiller,
     Texts,
-    Variables,
     Verdict,
     a_kind,
     brief,
@@ -40,7 +40,7 @@ class Exists(Matcher):
 class _OfValue(Matcher):
     """Takes any JSON value."""
 
-    def fill(self, written: Any, variables: Variables, around: Around) -> Any:
+    def fill(self, written: Any, variables: TemplateFiller, context: EntryContext) -> Any:
         return variables.value(written, lenient=True)
 
     def shown(self, wanted: Any) -> Any:
@@ -81,7 +81,7 @@ class OneOf(Equals):
 
 
 class Includes(_OfValue):
-    def faults(self, written: Any, around: Around) -> Iterator[Fault]:
+    def faults(self, written: Any, context: EntryContext) -> Iterator[Fault]:
         if written == {}:
             yield Fault("every object includes {}, so this checks nothing")
 
@@ -116,7 +116,7 @@ class Includes(_OfValue):
 class _OfText(Matcher):
     """Takes text to search for."""
 
-    def fill(self, written: str, variables: Variables, around: Around) -> str:
+    def fill(self, written: str, variables: TemplateFiller, context: EntryContext) -> str:
         if not (wanted := variables.text(written)):
             raise StepError(f'"{self.key}: {written}" came out empty, so it would check nothing')
         return wanted
@@ -135,7 +135,7 @@ class Contains(_OfText):
 
 
 class Regex(_OfText):
-    def faults(self, written: str, around: Around) -> Iterator[Fault]:
+    def faults(self, written: str, context: EntryContext) -> Iterator[Fault]:
         return syntax_faults(patterns.compile_pattern, written)
 
     def judge(self, wanted: str, found: Any, is_text: bool) -> Verdict:

@@ -25,7 +25,7 @@ class Cookie(NamedTuple):
     value: str
     domain: str
     # Whether it goes to the subdomains of `domain` too.
-    is_shared: bool
+    includes_subdomains: bool
     path: str
     is_secure: bool
     expires: float
@@ -35,10 +35,14 @@ class Cookie(NamedTuple):
         """As in a browser, loopback counts as secure."""
         origin, path = address.origin, address.target.partition("?")[0]
         # Cookies know no ports, so without this a redirect would carry one to another origin on the same host.
-        if is_foreign_hop and origin != self.set_by and not (self.is_shared and origin.host != self.set_by.host):
+        if (
+            is_foreign_hop
+            and origin != self.set_by
+            and not (self.includes_subdomains and origin.host != self.set_by.host)
+        ):
             return False
         return (
-            (origin.host == self.domain or (self.is_shared and _is_below(origin.host, self.domain)))
+            (origin.host == self.domain or (self.includes_subdomains and _is_below(origin.host, self.domain)))
             and (path == self.path or path.startswith(self.path.removesuffix("/") + "/"))
             and (not self.is_secure or origin.secure or origin.is_loopback)
         )

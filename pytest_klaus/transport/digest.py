@@ -49,13 +49,13 @@ class Digest:
         def hashed(*parts: str) -> str:
             return hashlib.new(_HASHES[_algorithm(challenge)], ":".join(parts).encode("latin-1")).hexdigest()
 
-        realm, nonce, protection = challenge.get("realm", ""), challenge["nonce"], _protection(challenge)
+        realm, nonce, qop = challenge.get("realm", ""), challenge["nonce"], _qop(challenge)
         is_session = challenge.get("algorithm", "").lower().endswith("-sess")
         key = hashed(self._username, realm, self._password)
         key = hashed(key, nonce, client_nonce) if is_session else key
-        request = hashed(method, target, *([hashed(body.decode("latin-1"))] if protection == "auth-int" else []))
+        request = hashed(method, target, *([hashed(body.decode("latin-1"))] if qop == "auth-int" else []))
         count = "00000001"
-        response = hashed(key, nonce, *([count, client_nonce, protection] if protection else []), request)
+        response = hashed(key, nonce, *([count, client_nonce, qop] if qop else []), request)
         self._on_answer(response)
         if _is_true(challenge, "userhash"):
             fields = {"username": _quoted(hashed(self._username, realm)), "userhash": "true"}
@@ -65,8 +65,8 @@ class Digest:
             fields = {"username*": "UTF-8''" + quote(self._username, safe="", encoding="latin-1")}
         fields |= {"realm": _quoted(realm), "nonce": _quoted(nonce), "uri": _quoted(target)}
         fields |= {"algorithm": challenge["algorithm"]} if "algorithm" in challenge else {}
-        fields |= {"qop": protection, "nc": count} if protection else {}
-        fields |= {"cnonce": _quoted(client_nonce)} if protection or is_session else {}
+        fields |= {"qop": qop, "nc": count} if qop else {}
+        fields |= {"cnonce": _quoted(client_nonce)} if qop or is_session else {}
         fields |= {"opaque": _quoted(challenge["opaque"])} if "opaque" in challenge else {}
         return "Digest " + ", ".join(
             f"{key}={value}" for key, value in (fields | {"response": _quoted(response)}).items()
@@ -89,15 +89,15 @@ def _algorithm(challenge: Challenge) -> str:
     return challenge.get("algorithm", "MD5").upper().removesuffix("-SESS")
 
 
-def _protection(challenge: Challenge) -> str:
+def _qop(challenge: Challenge) -> str:
     """Empty for a server from before RFC 2617, which offers none."""
     offered = challenge.get("qop", "").lower().replace(",", " ").split()
     return next((name for name in ("auth", "auth-int") if name in offered), "")
 
 
 def _is_supported(challenge: Challenge) -> bool:
-    knows_protection = bool(_protection(challenge)) or not challenge.get("qop")
-    return "nonce" in challenge and _algorithm(challenge) in _HASHES and knows_protection
+    knows_qop = bool(_qop(challenge)) or not challenge.get("qop")
+    return "nonce" in challenge and _algorithm(challenge) in _HASHES and knows_qop
 
 
 def _is_true(challenge: Challenge, key: str) -> bool:

@@ -17,7 +17,7 @@ Event = dict[str, str]
 
 MEDIA_TYPE = "text/event-stream"
 # The library strips all leading spaces of a value, where the standard strips one. This shields the others.
-_SHIELD = b"|"
+_SPACE_GUARD = b"|"
 
 
 def listen(
@@ -56,7 +56,7 @@ def listen(
 
 
 def parse_events(chunks: Iterable[bytes]) -> Iterator[Event]:
-    parser: Any = _Parser(map(_shielded, _lines(chunks)))
+    parser: Any = _Parser(map(_with_space_guard, _lines(chunks)))
     try:
         yield from parser
     except _StreamEnded:
@@ -93,7 +93,7 @@ class _Parser(EventSource):
         """The response is not the parser's to close."""
 
     def _process_field(self, field_name: str, field_value: str) -> None:
-        value = field_value[len(_SHIELD) :]
+        value = field_value[len(_SPACE_GUARD) :]
         if field_name == "data":
             self._data += value.encode() + b"\n"
         elif field_name == "event" or (field_name == "id" and "\0" not in value):
@@ -108,9 +108,9 @@ class _Parser(EventSource):
         return named | ({"id": fields["id"]} if "id" in fields else {}) | {"data": data[:-1].decode()}
 
 
-def _shielded(line: bytes) -> bytes:
+def _with_space_guard(line: bytes) -> bytes:
     name, colon, value = line.decode("utf-8", "replace").encode().partition(b":")
-    return name + colon + _SHIELD + value.removeprefix(b" ") if colon else name
+    return name + colon + _SPACE_GUARD + value.removeprefix(b" ") if colon else name
 
 
 def _lines(chunks: Iterable[bytes]) -> Iterator[bytes]:

@@ -3,7 +3,7 @@ import pytest
 from tests.support.project import failing, get
 
 
-def passes(flows):
+def iterations(flows):
     return [(line["step"], line.get("loop"), line["status"]) for line in flows.all_lines()]
 
 
@@ -16,7 +16,7 @@ def test_for_each_gives_a_line_for_each_item_with_its_type(flows):
         get("/echo/{{item}}/{{last}}", "written", forEach=["x", "{{rows.0.id}}"]),
     )
     assert flows.run() == {"a": "passed"}
-    assert [loop for _, loop, _ in passes(flows)] == [None, 1, 2, 1, 2]
+    assert [loop for _, loop, _ in iterations(flows)] == [None, 1, 2, 1, 2]
     assert (flows.api.bodies[1:3], flows.api.paths[3:]) == (
         [b'{"id":1}', b'{"id":2.50}'],
         ["/echo/x/2.5", "/echo/1/2.5"],
@@ -24,15 +24,15 @@ def test_for_each_gives_a_line_for_each_item_with_its_type(flows):
 
 
 @pytest.mark.parametrize("keys, made", [({}, 2), ({"continueOnError": True}, 3), ({"always": True}, 3)], ids=str)
-def test_a_failing_pass_ends_the_loop_unless_told_otherwise(flows, keys, made):
+def test_a_failing_iteration_ends_the_loop_unless_told_otherwise(flows, keys, made):
     each = get("/reply?status={{item}}", "each", 200, forEach=[200, 500, 200], **keys)
     flows.flow("a", each, get("/echo", "then", always=True, **{"if": "steps.each.status == failed"}))
     assert flows.run() == {"a": "failed"}
     expected = [("each", 1, "passed"), ("each", 2, "failed"), ("each", 3, "passed")]
-    assert passes(flows) == [*expected[:made], ("then", None, "passed")]
+    assert iterations(flows) == [*expected[:made], ("then", None, "passed")]
 
 
-def test_no_pass_is_a_skipped_step_and_an_empty_collection(flows):
+def test_a_loop_without_iterations_is_a_skipped_step_and_an_empty_collection(flows):
     flows.flow(
         "a",
         failing("none", forEach="{{empty}}", collect={"ids": "$.id"}),
@@ -74,10 +74,10 @@ def test_a_misspelt_path_collects_nothing_in_silence(flows):
 def test_a_while_that_would_pass_its_limit_is_an_error(flows, keys):
     flows.flow("a", get("/echo", "spin", maxLoops=3, **{"while": "{{more}}"}, **keys), vars={"more": True})
     assert (flows.run(), len(flows.api.paths)) == ({"a": "error"}, 3)
-    assert flows.errors() == {"spin": "{{more}} still holds after 3 passes; if it should, raise maxLoops"}
+    assert flows.errors() == {"spin": "{{more}} still holds after 3 iterations; if it should, raise maxLoops"}
 
 
-def test_a_while_may_use_all_its_passes(flows):
+def test_a_while_may_use_all_its_iterations(flows):
     spin = get("/count", "spin", maxLoops=3, capture={"n": "$.count"}, **{"while": "{{ n < 3 }}"})
     flows.flow("a", spin, vars={"n": 0})
     assert (flows.run(), len(flows.api.paths)) == ({"a": "passed"}, 3)
@@ -101,14 +101,14 @@ def test_what_cannot_be_evaluated_is_one_error(flows, keys, words):
     assert (words in line["error"], flows.api.paths) == (True, []), line
 
 
-def test_a_condition_on_the_item_picks_passes(flows):
+def test_a_condition_on_the_item_picks_iterations(flows):
     rows = [{"id": 1, "open": True}, {"id": 2, "open": False}, {"id": 3, "open": True}]
     flows.flow("a", get("/echo/{{item.id}}", "each", forEach=rows, **{"if": "{{item.open}}"}))
     assert (flows.run(), flows.api.paths) == ({"a": "passed"}, ["/echo/1", "/echo/3"])
-    assert passes(flows)[1] == ("each", 2, "skipped")
+    assert iterations(flows)[1] == ("each", 2, "skipped")
 
 
-def test_each_pass_is_retried_and_collects_once(flows):
+def test_each_iteration_is_retried_and_collects_once(flows):
     check = {"body": [{"path": "$.count", "equals": 2}]}
     each = get("/count/{{item}}", "each", check=check, forEach=["a", "b"], collect={"n": "$.count"})
     flows.flow("a", each | {"retry": {"count": 1, "intervalMs": 0}}, get("/echo?{{n}}"))
@@ -154,7 +154,7 @@ def test_numbers_of_a_step_may_be_templates(flows):
     )
     flows.run()
     assert [(line["attempts"], line["status"]) for line in flows.lines()[:2]] == [(3, "passed"), (2, "failed")]
-    assert "after 2 passes" in flows.errors()["spin"]
+    assert "after 2 iterations" in flows.errors()["spin"]
 
 
 def test_cleanup_that_only_asks_about_a_capture_still_runs(flows):

@@ -46,14 +46,14 @@ class WebSocketAction(WebAction):
 
     def exchange(self, stop: Stop) -> list[Result]:
         started = time.perf_counter()
-        moves = self._moves()
+        script = self._script()
         asserts_close = bool(self.step.checks and self.step.checks.close_code is not None)
         self.response.overhead_seconds = time.perf_counter() - started
         with ExitStack() as stack:
             self._conversation = self._connect(stack, stop)
-            results = self._play(self._conversation, moves)
+            results = self._run_script(self._conversation, script)
             self.on_listening(True)
-            ends_on_a_match = bool(moves) and isinstance(moves[-1], _Wait)
+            ends_on_a_match = bool(script) and isinstance(script[-1], _Wait)
             if all(result.ok for result in results) and (asserts_close or not ends_on_a_match):
                 for _ in self._incoming(self._conversation):
                     pass
@@ -82,29 +82,29 @@ class WebSocketAction(WebAction):
             request.headers["Authorization"], tries = proof, tries + 1
             response.forget_head()
 
-    def _moves(self) -> list[Any]:
+    def _script(self) -> list[Any]:
         """Each message to send and each wait, in order."""
         ws, scope = self._ws, self.context.scope
-        moves = [scope.value(message) for message in ws.send]
+        script = [scope.value(message) for message in ws.send]
         for line in ws.script:
-            moves.append(_Wait("expect", self.item_judge(line.expect)) if line.expect else scope.value(line.send))
-        return moves + ([_Wait("until", self.item_judge(ws.until))] if ws.until else [])
+            script.append(_Wait("expect", self.item_judge(line.expect)) if line.expect else scope.value(line.send))
+        return script + ([_Wait("until", self.item_judge(ws.until))] if ws.until else [])
 
-    def _play(self, conversation: Conversation, moves: list[Any]) -> list[Result]:
+    def _run_script(self, conversation: Conversation, script: list[Any]) -> list[Result]:
         """As far as the first wait that is in vain."""
         results = []
-        unsent = sum(not isinstance(move, _Wait) for move in moves)
-        for move in moves:
-            if isinstance(move, _Wait):
+        unsent = sum(not isinstance(action, _Wait) for action in script)
+        for action in script:
+            if isinstance(action, _Wait):
                 self.on_listening(len(self._sent) == unsent)
                 before = len(self._received)
-                matched = next(filter(move.judge.matches, self._incoming(conversation)), None)
-                results.append(move.judge.outcome(move.kind, "message", matched, self._received[before:]))
+                matched = next(filter(action.judge.matches, self._incoming(conversation)), None)
+                results.append(action.judge.outcome(action.kind, "message", matched, self._received[before:]))
                 if matched is None:
                     break
             else:
-                conversation.send(move if isinstance(move, str) else compact(move))
-                self._sent.append(move)
+                conversation.send(action if isinstance(action, str) else compact(action))
+                self._sent.append(action)
                 self._sent_after.append(len(self._received))
         return results
 

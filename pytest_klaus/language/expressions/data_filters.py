@@ -11,12 +11,12 @@ from urllib.parse import quote, unquote
 
 from pytest_klaus.language.expressions import limits
 from pytest_klaus.language.expressions.arithmetic import Number, calculate, rounded
-from pytest_klaus.language.expressions.functions import Table
+from pytest_klaus.language.expressions.functions import FunctionTable
 from pytest_klaus.language.expressions.kinds import ExpressionError, kind
 from pytest_klaus.language.expressions.text_filters import as_string
 from pytest_klaus.values import ABSENT, as_number, compact, indented, parse_json
 
-FILTERS = Table()
+FILTERS = FunctionTable()
 
 _NO_DEFAULT: Any = object()
 _ROUNDINGS = {"common": decimal.ROUND_HALF_UP, "ceil": decimal.ROUND_CEILING, "floor": decimal.ROUND_FLOOR}

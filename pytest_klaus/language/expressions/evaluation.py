@@ -14,11 +14,11 @@ from jinja2 import nodes
 from pytest_klaus.language.expressions import library, limits
 from pytest_klaus.language.expressions.arithmetic import calculate
 from pytest_klaus.language.expressions.comparisons import COMPARISONS
-from pytest_klaus.language.expressions.expression import Call, Expression, Path, dotted, keywords
+from pytest_klaus.language.expressions.expression import Call, Expression, VariablePath, dotted, keywords
 from pytest_klaus.language.expressions.functions import Function, Secrecy
 from pytest_klaus.language.expressions.kinds import ExpressionError, Missing, kind, member, number_hint, parts, present
 from pytest_klaus.language.expressions.list_filters import RANGE, attribute_of
-from pytest_klaus.language.expressions.secrecy import Trail
+from pytest_klaus.language.expressions.secrecy import SecretTracker
 from pytest_klaus.language.expressions.text_filters import as_string
 from pytest_klaus.spelling import nearest
 from pytest_klaus.values import compact, counted, is_number, json_copy
@@ -26,8 +26,8 @@ from pytest_klaus.values import compact, counted, is_number, json_copy
 _MEMBERS_LISTED = 12
 
 
-class Variables(Protocol):
-    def read(self, path: Path) -> tuple[Any, Path]:
+class VariableReader(Protocol):
+    def read(self, path: VariablePath) -> tuple[Any, VariablePath]:
         """The JSON value of a start of `path`, and the rest of it. Missing if there is no such variable."""
 
     def call(self, name: str, arguments: list[Any], named: dict[str, Any], *, has_secret: bool) -> Any: ...
@@ -36,10 +36,10 @@ class Variables(Protocol):
 class Evaluation:
     """Of one expression, once. Its methods raise ExpressionError."""
 
-    def __init__(self, expression: Expression, variables: Variables, trail: Trail) -> None:
+    def __init__(self, expression: Expression, variables: VariableReader, tracker: SecretTracker) -> None:
         self._expression = expression
         self._variables = variables
-        self._trail = trail
+        self._tracker = tracker
         self._budget = limits.Budget()
         # The operands and variables that have decided the value so far, by their text.
         self._sides: list[tuple[str, Any]] = []
@@ -51,7 +51,7 @@ class Evaluation:
             limits.allow_copies(value)
         for data in (part for part in parts(value) if isinstance(part, bytes)):
             as_string(data)
-        self._trail.release(value)
+        self._tracker.release(value)
         return json_copy(value) if isinstance(value, list | dict) else value
 
     def judgement(self) -> tuple[bool, dict[str, Any]]:
@@ -62,7 +62,7 @@ class Evaluation:
 
     def _for_message(self, side: Any) -> Any:
         """Of Python's plain types, the only ones that masking looks into. A variable's own value is not copied."""
-        side = self._trail.shown(side)
+        side = self._tracker.shown(side)
         return side if id(side) in self._plain_values else json_copy(side)
 
     def _value(self, node: nodes.Node) -> Any:
@@ -76,7 +76,7 @@ class Evaluation:
 
     def _made(self, secrecy: Secrecy, make: Callable[[Any], Any], inputs: list[Any]) -> Any:
         try:
-            result = self._trail.follow(secrecy, make, inputs)
+            result = self._tracker.follow(secrecy, make, inputs)
         except (OverflowError, RecursionError):
             raise ExpressionError("a value is too large or too deeply nested") from None
         self._budget.spend(result)
@@ -94,7 +94,7 @@ class Evaluation:
         arguments = [self._value(argument) for argument in node.args]
         return arguments, {keyword.key: self._value(keyword.value) for keyword in keywords(node)}
 
-    def _variable(self, path: Path) -> Any:
+    def _variable(self, path: VariablePath) -> Any:
         value, rest = self._variables.read(path)
         for position in range(len(path) - len(rest), len(path)):
             value = self._member(value, path[position], path[:position])
@@ -104,7 +104,7 @@ class Evaluation:
             self._plain_values[id(value)] = value
         return value
 
-    def _member(self, holder: Any, key: Any, path: Path | None) -> Any:
+    def _member(self, holder: Any, key: Any, path: VariablePath | None) -> Any:
         if type(holder) is Missing:
             return holder
         if isinstance(holder, str) and type(key) is int:
@@ -118,11 +118,13 @@ class Evaluation:
         if isinstance(holder, list) and isinstance(key, str) and key.lstrip("-").isdecimal():
             raise ExpressionError(f"an item of a list is named by a number{number_hint(key)}")
         owner = f'"{dotted(path)}"' if path else "the value"
-        return Missing(lambda: f"{owner} has no {compact(self._trail.shown(key))}; {self._what_is_there(holder, key)}")
+        return Missing(
+            lambda: f"{owner} has no {compact(self._tracker.shown(key))}; {self._what_is_there(holder, key)}"
+        )
 
     def _what_is_there(self, holder: Any, key: Any) -> str:
         if isinstance(holder, dict):
-            names = [self._trail.shown(name) for name, _ in zip(holder, range(100), strict=False)]
+            names = [self._tracker.shown(name) for name, _ in zip(holder, range(100), strict=False)]
             listing = ", ".join(names[:_MEMBERS_LISTED]) + (", ..." if len(names) > _MEMBERS_LISTED else "")
             return nearest(str(key)[:100], names) or f"it has: {listing or 'no members'}"
         if isinstance(holder, list | str) and key in ("length", "size", "count"):
@@ -253,7 +255,7 @@ class Evaluation:
         if type(found := attribute_of(item, str(attribute))) is not Missing:
             return found
         return Missing(
-            lambda: f"an item has no {compact(self._trail.shown(attribute))}; {self._what_is_there(item, attribute)}"
+            lambda: f"an item has no {compact(self._tracker.shown(attribute))}; {self._what_is_there(item, attribute)}"
         )
 
     def _map(self, items: list[Any], arguments: list[Any], named: dict[str, Any]) -> list[Any]:
@@ -290,13 +292,13 @@ class Evaluation:
         arguments, named = self._arguments(node)
         if callee.name == RANGE.name:
             return self._apply(RANGE, arguments, named)
-        has_secret = self._trail.holds_secret([arguments, list(named.values())])
+        has_secret = self._tracker.holds_secret([arguments, list(named.values())])
         started = time.thread_time()
         result = self._variables.call(callee.name, arguments, named, has_secret=has_secret)
         # The user's own code may take as long as it likes.
         self._budget.ends_at += time.thread_time() - started
         if has_secret:
-            self._trail.note_call(result)
+            self._tracker.note_call(result)
         return result
 
 

@@ -10,14 +10,14 @@ from pytest_klaus.language.expressions import library, syntax
 from pytest_klaus.language.expressions.kinds import ExpressionError
 from pytest_klaus.language.expressions.list_filters import RANGE
 
-Path = tuple[str | int, ...]
+VariablePath = tuple[str | int, ...]
 Call = nodes.Filter | nodes.Test | nodes.Call
 
 # The filters that may give a value that was already there, and so perhaps true or false.
-_MAY_GIVE_TRUTH = (*library.DEFAULTS, "typed", "safe", "first", "last", "random", "fromjson")
+_MAY_GIVE_BOOLEAN = (*library.DEFAULTS, "typed", "safe", "first", "last", "random", "fromjson")
 
 
-def path_of(node: nodes.Node) -> Path | None:
+def path_of(node: nodes.Node) -> VariablePath | None:
     """For a variable and members of it that are written out: `page.items[0]`."""
     if isinstance(node, nodes.Name):
         return (node.name,)
@@ -28,7 +28,7 @@ def path_of(node: nodes.Node) -> Path | None:
     return None
 
 
-def dotted(path: Path) -> str:
+def dotted(path: VariablePath) -> str:
     return ".".join(map(str, path))
 
 
@@ -37,19 +37,19 @@ class Expression:
         self.source = source
         self.root, self.texts = syntax.parse(source, as_names)
         # By the id of each node that names a variable.
-        self.paths: dict[int, Path] = {}
+        self.paths: dict[int, VariablePath] = {}
         self._called: list[str] = []
-        self._asked_about: list[Path] = []
+        self._optional: list[VariablePath] = []
         self._check(self.root)
 
     def names(self, *, required_only: bool = False) -> list[str]:
         """With `required_only`, none that `default` or `is defined` asks about, here or elsewhere in it."""
-        asked = self._asked_about if required_only else []
-        paths = (path for path in self.paths.values() if not any(path[: len(other)] == other for other in asked))
+        optional = self._optional if required_only else []
+        paths = (path for path in self.paths.values() if not any(path[: len(other)] == other for other in optional))
         names = (dotted(path[:2] if path[0] == "env" else path) for path in paths)
         return list(dict.fromkeys([*names, *self._called]))
 
-    def choosers(self) -> set[str]:
+    def selecting_names(self) -> set[str]:
         """The variables that only choose a value and are no part of it, as `role` in `tokens[role]`."""
         tree = [self.root, *self.root.find_all(nodes.Expr)]
         deciding = [node.arg for node in tree if isinstance(node, nodes.Getitem)]
@@ -61,7 +61,7 @@ class Expression:
     def check_condition(self) -> None:
         if not self.names():
             raise ExpressionError("the condition has no variable, so it checks nothing")
-        if not _may_give_truth(self.root):
+        if not _may_give_boolean(self.root):
             raise ExpressionError("a condition must give true or false; compare this with something, as in == or >")
 
     def _check(self, node: nodes.Node) -> None:
@@ -98,7 +98,7 @@ class Expression:
                 self._called.append(node.node.name)
             return
         if node.name in (library.PRESENCE_TESTS if isinstance(node, nodes.Test) else library.DEFAULTS):
-            self._note_asked_about(node.node)
+            self._note_optional(node.node)
         if isinstance(node, nodes.Test):
             library.test_named(node.name).bind([..., *arguments], named)
         elif node.name == "map":
@@ -108,13 +108,13 @@ class Expression:
         else:
             library.filter_named(node.name).bind([..., *arguments], named)
 
-    def _note_asked_about(self, node: nodes.Node | None) -> None:
+    def _note_optional(self, node: nodes.Node | None) -> None:
         if node is not None and (path := path_of(node)):
-            self._asked_about.append(path)
+            self._optional.append(path)
         elif isinstance(node, nodes.Getattr | nodes.Getitem):
-            self._note_asked_about(node.node)
+            self._note_optional(node.node)
         elif isinstance(node, nodes.Filter) and node.name in library.DEFAULTS and node.args:
-            self._note_asked_about(node.args[0])
+            self._note_optional(node.args[0])
 
 
 def keywords(node: Call) -> list[nodes.Keyword]:
@@ -142,15 +142,15 @@ def _check_selection(name: str, arguments: list[Any], named: dict[str, Any]) -> 
         raise ExpressionError(f"\"{name}\" takes a test's name in quotes, then its argument, as in 'eq', 1")
 
 
-def _may_give_truth(node: nodes.Node | None) -> bool:
+def _may_give_boolean(node: nodes.Node | None) -> bool:
     if isinstance(node, nodes.And | nodes.Or):
-        return _may_give_truth(node.left) and _may_give_truth(node.right)
+        return _may_give_boolean(node.left) and _may_give_boolean(node.right)
     if isinstance(node, nodes.CondExpr):
-        return _may_give_truth(node.expr1) and _may_give_truth(node.expr2)
+        return _may_give_boolean(node.expr1) and _may_give_boolean(node.expr2)
     if isinstance(node, nodes.Const):
         return isinstance(node.value, bool)
     if isinstance(node, nodes.Filter):
-        return node.name in _MAY_GIVE_TRUTH
+        return node.name in _MAY_GIVE_BOOLEAN
     if isinstance(node, nodes.Call):
         return not isinstance(node.node, nodes.Getattr) or node.node.attr in ("get", "startswith", "endswith")
     if isinstance(node, nodes.Getitem) and isinstance(node.arg, nodes.Slice):

@@ -119,7 +119,7 @@ class Function:
         return ExpressionError(f'"{self.name}" has too many arguments; {listing}')
 
 
-class Table(dict[str, Function]):
+class FunctionTable(dict[str, Function]):
     def add(self, names: str, secrecy: Secrecy = "picks") -> Callable[[Callable[..., Any]], Callable[..., Any]]:
         def register(call: Callable[..., Any]) -> Callable[..., Any]:
             self.update({name: Function(name, call, secrecy) for name in names.split()})

@@ -11,12 +11,12 @@ from pytest_klaus.language.expected import hashable
 from pytest_klaus.language.expressions import limits
 from pytest_klaus.language.expressions.arithmetic import Number, total
 from pytest_klaus.language.expressions.comparisons import check_order
-from pytest_klaus.language.expressions.functions import Function, Items, Members, Series, Sized, Table
+from pytest_klaus.language.expressions.functions import Function, FunctionTable, Items, Members, Series, Sized
 from pytest_klaus.language.expressions.kinds import ExpressionError, Missing, kind, member, present
 from pytest_klaus.language.expressions.text_filters import as_string
 
-FILTERS = Table()
-METHODS = Table()
+FILTERS = FunctionTable()
+METHODS = FunctionTable()
 
 _NO_DEFAULT: Any = object()
 

@@ -27,7 +27,7 @@ def _spelling(value: Any) -> str:
     return as_text(value) if isinstance(value, str) or is_number(value) else ""
 
 
-class Trail:
+class SecretTracker:
     def __init__(self, secrets: KnownSecrets) -> None:
         self._secrets = secrets
         self._derived: set[str] = set()
@@ -43,10 +43,10 @@ class Trail:
             return result
         try:
             # What also comes out with the secrets blanked owes them nothing: an id taken from a page with a token.
-            innocent = set(map(_spelling, leaves(make(self._blanked(inputs)))))
+            independent = set(map(_spelling, leaves(make(self._blanked(inputs)))))
         except (ExpressionError, ArithmeticError):
-            innocent = set()
-        self._note(result, secrecy, innocent)
+            independent = set()
+        self._note(result, secrecy, independent)
         return result
 
     def note_call(self, result: Any) -> None:
@@ -71,11 +71,11 @@ class Trail:
             return value
         return _changed(value, lambda leaf: MASK if _spelling(leaf) in self._derived else leaf)
 
-    def _note(self, result: Any, secrecy: Secrecy, innocent: set[str]) -> None:
+    def _note(self, result: Any, secrecy: Secrecy, independent: set[str]) -> None:
         for leaf in leaves(result):
             text = _spelling(leaf)
             is_small = secrecy == "counts" and is_number(leaf) and len(text) < SHORTEST_FOUND_ANYWHERE
-            if text and not is_small and text not in innocent:
+            if text and not is_small and text not in independent:
                 self._derived.add(text)
 
     def _secrets_in(self, value: Any) -> list[str]:

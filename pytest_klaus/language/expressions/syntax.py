@@ -19,7 +19,7 @@ _QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
 _HYPHENATED = re.compile(
     rf"{_QUOTED}|(?:\|\s*|\.|\bis\s+(?:not\s+)?)\w+|\d\w*|([^\W\d]\w*(?:\.\w+)*-\w+(?:[.-]\w+)*)|\w+", re.DOTALL
 )
-_HABITS = {
+_REMEDIES = {
     r"&&": 'write "and" for &&',
     r"\|\|": 'write "or" for ||',
     r"[=!]==": "compare with == or !=",
@@ -57,7 +57,7 @@ def parse(source: str, as_names: Collection[str]) -> Tree:
     try:
         tree = _Parser(source, as_names).tree()
     except TemplateSyntaxError as error:
-        raise NotAnExpression(f"invalid expression: {_worded(error.message or '', source)}") from None
+        raise NotAnExpression(f"invalid expression: {_syntax_message(error.message or '', source)}") from None
     except RecursionError:
         raise too_deep from None
     level: list[nodes.Node] = [tree.root]
@@ -68,9 +68,9 @@ def parse(source: str, as_names: Collection[str]) -> Tree:
     return tree
 
 
-def _worded(message: str, source: str) -> str:
+def _syntax_message(message: str, source: str) -> str:
     bare = re.sub(_QUOTED, "_", source)
-    remedy = next((remedy for habit, remedy in _HABITS.items() if re.search(habit, bare)), "")
+    remedy = next((remedy for mistake, remedy in _REMEDIES.items() if re.search(mistake, bare)), "")
     if "'" in bare or '"' in bare:
         return "a quote is not closed"
     if sum(map(bare.count, "([{")) > sum(map(bare.count, ")]}")):

@@ -10,30 +10,30 @@ from pytest_klaus.errors import StepError
 from pytest_klaus.language import patterns
 from pytest_klaus.language.expressions import limits
 from pytest_klaus.language.expressions.arithmetic import Number
-from pytest_klaus.language.expressions.functions import Table
+from pytest_klaus.language.expressions.functions import FunctionTable
 from pytest_klaus.language.expressions.kinds import ExpressionError, Missing, kind
 from pytest_klaus.values import is_number, plain_text
 
-FILTERS = Table()
-METHODS = Table()
+FILTERS = FunctionTable()
+METHODS = FunctionTable()
 
 _JINJA = Environment()
 _CONVERSION = re.compile(r"%(?:\(\w*\))?[-+ #0]*(\*|\d*)(?:\.(\*|\d*))?")
 # For the filters that take quadratic time on some texts.
-_MAX_PROSE = 100_000
+_MAX_SHORT_TEXT = 100_000
 
 
-def _prose(value: Any) -> str:
+def _short_text(value: Any) -> str:
     if not isinstance(value, str):
         raise ExpressionError(f"text, not {kind(value)}")
-    if len(value) > _MAX_PROSE:
-        raise ExpressionError(f"text within the limit of {_MAX_PROSE:,} characters")
+    if len(value) > _MAX_SHORT_TEXT:
+        raise ExpressionError(f"text within the limit of {_MAX_SHORT_TEXT:,} characters")
     return value
 
 
 def _pattern(value: Any) -> str:
     try:
-        patterns.compile_pattern(_prose(value))
+        patterns.compile_pattern(_short_text(value))
     except ExpressionError:
         raise
     except ValueError as error:
@@ -43,7 +43,7 @@ def _pattern(value: Any) -> str:
     return str(value)
 
 
-Prose = Annotated[str, _prose]
+ShortText = Annotated[str, _short_text]
 
 
 @FILTERS.add("string", "embeds")
@@ -73,7 +73,7 @@ def _capitalize(value: str) -> str:
 
 
 @FILTERS.add("title", "derives")
-def _title(value: Prose) -> str:
+def _title(value: ShortText) -> str:
     return filters.do_title(value)
 
 
@@ -98,7 +98,7 @@ def _center(value: str, width: int = 80) -> str:
 
 
 @FILTERS.add("indent", "derives")
-def _indent(value: Prose, width: int = 4, first: bool = False, blank: bool = False) -> str:
+def _indent(value: ShortText, width: int = 4, first: bool = False, blank: bool = False) -> str:
     limits.allow(characters=len(value) + (len(value.splitlines()) + 1) * width)
     return filters.do_indent(value, max(width, 0), first, blank)
 
@@ -112,7 +112,11 @@ def _truncate(value: str, length: int = 255, killwords: bool = False, end: str =
 
 @FILTERS.add("wordwrap", "derives")
 def _wordwrap(
-    value: Prose, width: int = 79, break_long_words: bool = True, wrapstring: str = "\n", break_on_hyphens: bool = True
+    value: ShortText,
+    width: int = 79,
+    break_long_words: bool = True,
+    wrapstring: str = "\n",
+    break_on_hyphens: bool = True,
 ) -> str:
     if width < 1:
         raise ExpressionError('"wordwrap" needs a width of 1 or more')
@@ -126,7 +130,7 @@ def _wordcount(value: str) -> int:
 
 
 @FILTERS.add("striptags", "derives")
-def _striptags(value: Prose) -> str:
+def _striptags(value: ShortText) -> str:
     return filters.do_striptags(value)
 
 
@@ -141,7 +145,7 @@ def _filesizeformat(value: Number, binary: bool = False) -> str:
 
 
 @FILTERS.add("format", "derives")
-def _format(value: Prose, *values: Any, **named: Any) -> str:
+def _format(value: ShortText, *values: Any, **named: Any) -> str:
     if values and named:
         raise ExpressionError('"format" takes its values by position or by name, not both')
 
