@@ -1,4 +1,4 @@
-"""Numbers that keep their digits: an int, a float that is written just as it was read, or else Digits."""
+"""JSON numbers that keep their digits. One is a plain int or float if that prints the same, and otherwise Digits."""
 
 import math
 import operator
@@ -10,7 +10,7 @@ from typing import Any
 
 import msgspec
 
-# From here on a float's binary value is not the whole number that its digits spell, so Python compares it wrongly.
+# Above this, a float's binary value can differ from its digits: 1e23 != 10**23 in Python.
 _EXACT_BELOW = 2.0**53
 _JSON_NUMBER = r"-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?(?:[eE][-+]?[0-9]+)?"
 _MAX_WRITTEN_OUT = 400
@@ -38,7 +38,7 @@ class Digits(float):
     __slots__ = ("_spelling",)
 
     def __init__(self, text: str) -> None:
-        # Up to 15 digits come back from the float itself, so the count of decimals will do, which saves memory.
+        # A float preserves 15 digits, so a short number needs only its count of decimals. That saves memory.
         point = text.find(".")
         is_short = point > 0 and len(text) <= 16 and "e" not in text and "E" not in text
         self._spelling = len(text) - point - 1 if is_short else text
@@ -75,7 +75,7 @@ class Digits(float):
 
 
 def from_json(text: str) -> float:
-    """A JSON number that is not written as an integer. It is called for each one in a body."""
+    """Parses a JSON number with a fraction or an exponent. It runs for each one in a body, so it must be fast."""
     if text[-1] != "0" or text[-2] == ".":
         number = float(text)
         if _encode(number) == text.encode() and -_EXACT_BELOW < number < _EXACT_BELOW:
@@ -93,7 +93,7 @@ def _digits(text: str) -> Digits:
 
 
 def from_text(text: str) -> float:
-    """Also takes what JSON does not, such as `.5` and `+1.`. Raises ValueError if `text` spells no number."""
+    """Also accepts forms that JSON does not, such as `.5` and `+1.`. Raises ValueError if `text` is not a number."""
     return from_json(text if re.fullmatch(_JSON_NUMBER, text) else str(_decimal(text)))
 
 
@@ -112,7 +112,7 @@ def as_decimal(number: float) -> Decimal:
 
 
 def from_python(number: float) -> float:
-    """A float of a user's own code, which stands for the digits that Python prints."""
+    """Makes a float from the user's code compare as the digits that Python prints for it."""
     is_large = type(number) is float and _EXACT_BELOW <= abs(number) < math.inf
     return Digits(_encode(number).decode()) if is_large else number
 
@@ -129,7 +129,7 @@ def shortest(number: float) -> float:
 
 
 def written_out(text: str) -> str:
-    """The JSON number `text` with neither an exponent nor needless zeros, unless that would fill lines."""
+    """The JSON number `text` without an exponent or trailing zeros. One with a huge exponent is left as it is."""
     exact = Decimal(text)
     if abs(exact.adjusted()) > _MAX_WRITTEN_OUT:
         return text

@@ -1,4 +1,4 @@
-"""The fields of a query or a form as text: for sending them, and for the exports that repeat a step."""
+"""URL-encodes a query or a form. Sending a request and exporting it as curl or HAR share this."""
 
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
@@ -8,13 +8,13 @@ from pytest_klaus.values import as_text
 
 
 def one_by_one(fields: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
-    """A list repeats its name. That holds for recorded headers and parts too."""
+    """Yields (name, value) pairs, with one pair for each item of a list."""
     for name, given in fields.items():
         yield from ((name, value) for value in (given if isinstance(given, list) else [given]))
 
 
 def form_text(fields: Mapping[str, Any], *, safe: str = "", quote: Callable[..., str] = quote_plus) -> str:
-    """None gives the bare name."""
+    """A value of None gives the name without `=`."""
 
     def encoded(value: Any) -> str:
         return quote(as_text(value), safe, errors="replace")

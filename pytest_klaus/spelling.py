@@ -1,4 +1,4 @@
-"""Finds what a user meant to type."""
+"""Suggestions for a misspelt name."""
 
 import os
 import re
@@ -25,7 +25,7 @@ def is_slip_of(typed: str, word: str) -> bool:
 
 
 def nearest(word: str, known: Iterable[str]) -> str:
-    """A remedy that names the closest of `known`, or nothing if none is close. It never names an opposite."""
+    """Returns 'did you mean "x"?' for the closest of `known`, or "" if none is close. Never suggests an opposite."""
     import difflib
 
     typed, by_lower = word.lower(), {name.lower(): name for name in known}
@@ -39,7 +39,7 @@ def nearest(word: str, known: Iterable[str]) -> str:
 
 
 def are_opposites(one: str, other: str) -> bool:
-    """Whether turning the sense of either word round makes them more alike: notEquals and equals, minMs and maxMs."""
+    """True for notEquals and equals, or minMs and maxMs: reversing one word's meaning makes the two more alike."""
     from difflib import SequenceMatcher
 
     def likeness(left: str, right: str) -> float:

@@ -1,4 +1,4 @@
-"""What a text looks like: a value in a format that clients parse, or a key that is data and not a name."""
+"""Recognises formats such as UUID and date in values, and object keys that are ids rather than field names."""
 
 import re
 from functools import lru_cache
@@ -41,14 +41,14 @@ def format_of(text: str) -> str:
         return EMPTY
     if MASK in text:
         return MASKED
-    # Every format has a colon or a hyphen, and most text is spared the search.
+    # Every format has a colon or a hyphen, so most text can skip the regex.
     match = _FORMAT.fullmatch(text) if ":" in text or "-" in text else None
     return FORMATS[(match.lastindex or 0) - 1] if match else TEXT
 
 
 @lru_cache(maxsize=4096)
 def is_id(key: str) -> bool:
-    """`address2` and `sha256` are names. So is a masked key, since nothing else can be told of it."""
+    """`order-17` is an id, while `address2` and `sha256` are field names. A masked key counts as a field name."""
     if MASK in key:
         return False
     # A random token may have no digit, but it has more capitals than camel case does.

@@ -9,14 +9,15 @@ from pytest_klaus.engine.attempt import Attempt
 from pytest_klaus.engine.results import Result
 from pytest_klaus.transport.deadline import Stop
 
-# A script may wait for an acknowledgement before it subscribes, or for the very event that a later step causes.
+# How long the flow waits for a WebSocket script to send everything. The script may be waiting for an acknowledgement
+# before it subscribes, but it may also be waiting for an event that only a later step causes.
 _SCRIPT_SECONDS = 1
 # Windows delivers Ctrl-C only between waits.
 _SLICE_SECONDS = 0.05
 
 
 class Background:
-    """Only the exchange runs on the thread. Captures and checks wait for the flow, and see its variables by then."""
+    """Only the exchange runs on the thread. Captures and checks run later in the flow, and see later variables."""
 
     def __init__(self, attempt: Attempt, flow_stop: Stop) -> None:
         self.attempt = attempt
@@ -30,7 +31,7 @@ class Background:
         self._thread.start()
 
     def wait_until_open(self) -> bool:
-        """False if it ended without having opened."""
+        """False if the stream ended or failed before it opened."""
         with self._stopped_if_interrupted():
             while not self._is_ready.wait(_SLICE_SECONDS):
                 self._flow_stop.check_grace()
@@ -42,7 +43,7 @@ class Background:
         self._stop.request()
 
     def results(self) -> list[Result]:
-        """Waits for its end, and returns or raises what the action did."""
+        """Waits for the stream to end. Returns the action's results, or raises its exception."""
         with self._stopped_if_interrupted():
             while self._thread.is_alive():
                 self._flow_stop.check()

@@ -68,6 +68,6 @@ def _evaluation(placeholder: Placeholder, variables: Variables, tracker: SecretT
 
 
 def _hint(name: str, variables: Variables) -> str:
-    """For a slip in a name such as `Price (EUR)`."""
+    """Suggests a variable such as `Price (EUR)`, whose misspelt name would be read as an expression."""
     hint = nearest(name, (known for known in variables.known_names() if not known.isidentifier()))
     return hint and f"; {hint}"

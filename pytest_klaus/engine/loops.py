@@ -1,4 +1,4 @@
-"""The passes of a step. One without `forEach` or `while` has a single pass."""
+"""The iterations of a step, and its `vars`. A step without `forEach` or `while` has one iteration."""
 
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -13,7 +13,7 @@ from pytest_klaus.values import ABSENT, type_name
 
 class Passes:
     def __init__(self, step: Step) -> None:
-        # Of the pass that `next` has last begun; None outside a loop.
+        # The current iteration, from 1. None if the step is not a loop.
         self.number: int | None = None
         self.has_begun = self.is_over = False
         self._step = step
@@ -42,7 +42,7 @@ class Passes:
         return {name: [] for name in step.collect}
 
     def next(self, scope: Scope) -> Scope | None:
-        """The scope of the next pass, with the step's own variables, or None if there is none. Raises StepError."""
+        """The next iteration's scope, with the step's own variables, or None after the last. Raises StepError."""
         step = self._step
         if not step.is_loop:
             self.is_over = True
@@ -53,7 +53,7 @@ class Passes:
                 return None
             scope.learn(step.item_name, item)
             return define(step.vars, {step.item_name: item}, scope)
-        # Until the loop is over: an error here would only come again.
+        # Set first, so that an error below ends the loop. With continueOnError it would otherwise repeat for ever.
         self.is_over = True
         own = define(step.vars, {}, scope) if reads_own_names(step.loop_condition, step) else None
         if not (own or scope).judge(step.loop_condition).holds:
@@ -76,7 +76,7 @@ def define(written: Mapping[str, Any], variables: dict[str, Any], scope: Scope) 
 
 
 def evaluate(name: str, written: Any, scope: Scope, prefix: str = "") -> Any:
-    """`prefix` goes before the name under which its generated values are recorded."""
+    """The value of one of `vars`. Values that it generates, such as newUuid, are recorded under `prefix + name`."""
     generated = scope.generated
     generated.variable = prefix + name
     try:

@@ -19,7 +19,7 @@ def named_in(block: Assertions) -> set[str]:
 
 
 def on_conditions(block: Assertions, scope: Scope, own: Mapping[str, Callable[[], Any]]) -> Iterator[Result]:
-    """`own` makes the variables that only this step's conditions see. One that they do not name is not made."""
+    """`own` has a factory for each extra variable, such as `response`. It is called only if a condition uses it."""
     named = named_in(block)
     scope = scope.with_variables({name: make() for name, make in own.items() if name.partition(".")[0] in named})
     for condition in block.that:
@@ -31,7 +31,7 @@ def on_conditions(block: Assertions, scope: Scope, own: Mapping[str, Callable[[]
 
 
 def _at(block: Assertions, condition: str) -> Definition:
-    """Stands for the condition's own line in the list."""
+    """A definition positioned at `condition`, so that a failure points at its line rather than at `that`."""
     written = block.node.value["that"]
     node = next((item for item in written.children() if item.typed == condition), written)
     return Definition(node=replace(block.node, value={"": node}))

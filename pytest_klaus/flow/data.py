@@ -97,6 +97,6 @@ def _csv_rows(path: Path, problems: list[Problem]) -> list[Row]:
 
 
 def _delimiter(lines: list[str]) -> str:
-    """The one that the header uses most. csv.Sniffer takes a letter for it in files of one column."""
+    """The delimiter that the header uses most. csv.Sniffer would pick a letter in a file with one column."""
     header = next((line for line in lines if line.strip(_DELIMITERS + " \r\n")), "")
     return max(_DELIMITERS, key=re.sub(r'"[^"]*"', "", header).count)

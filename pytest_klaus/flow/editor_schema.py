@@ -43,7 +43,7 @@ def _subclasses(base: type[Definition]) -> Iterator[type[Definition]]:
 
 
 def _or_template(schema: dict[str, Any]) -> dict[str, Any]:
-    """Where a number is taken and text is not, a template is."""
+    """Lets a key that takes only numbers take a template too."""
     about = {key: schema[key] for key in ("description", "default") if key in schema}
     options = schema.get("anyOf") or [{key: value for key, value in schema.items() if key not in about}]
     if all(option.get("type") in ("integer", "number") for option in options):
@@ -52,7 +52,7 @@ def _or_template(schema: dict[str, Any]) -> dict[str, Any]:
 
 
 def _as_written(schema: dict[str, Any], *, is_yaml: bool, is_item: bool = False) -> dict[str, Any]:
-    """None in a field means that the key is left out, and in YAML a number or a boolean may stand for text."""
+    """Adapts a model's schema to the file: None means an omitted key, and YAML may give text as a number or boolean."""
     schema = dict(schema)
     if schema.get("default") in (None, "", [], {}) or isinstance(schema["default"], dict):
         schema.pop("default", None)

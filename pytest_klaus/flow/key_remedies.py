@@ -1,4 +1,4 @@
-"""What to suggest for a key that is not known where it stands."""
+"""Suggestions for an unknown key: a typo, another tool's name for it, or the wrong indentation."""
 
 import re
 from collections.abc import Collection
@@ -37,7 +37,7 @@ def remedy_for_key(key: str, model: str, known: Collection[str], written: Collec
 
 
 def _negation(key: str) -> str:
-    """For a matcher that other tools have in the negative, such as notEquals."""
+    """How to write a negative matcher of other tools, such as notEquals. Empty if `key` is not one."""
     typed = re.sub(r"[-_ ]", "", key.lower())
     parts = re.fullmatch(_NEGATED, typed)
     rest = _NEGATIVES.get(typed) or (parts and (parts[1] or parts[2])) or ""

@@ -18,7 +18,7 @@ _ANNOTATIONS = frozenset({"title", "description", "examples", "deprecated", "$co
 
 
 class InvalidSchema(ValueError):
-    """`keys` lead from `schema` to the fault."""
+    """`keys` is the path from `schema` to the mistake."""
 
     def __init__(self, words: str, schema: Any, keys: Iterable[str | int] = (), *, where: str = "") -> None:
         super().__init__(f"invalid schema{where and f' at {where}'}: {words}")
@@ -26,7 +26,7 @@ class InvalidSchema(ValueError):
 
 
 class Dialect:
-    """A draft, with our keywords."""
+    """A draft of JSON Schema, with the changes in schema_keywords.py."""
 
     def __init__(self, draft: Any) -> None:
         self._draft = draft
@@ -41,7 +41,7 @@ class Dialect:
         fields = [(field.alias, field.name) for field in attrs.fields(extended) if field.init]
 
         def evolve(validator: Any, **changes: Any) -> Any:
-            """At a `$schema`, jsonschema's own would switch to a class that lacks our keywords."""
+            """At a nested `$schema`, jsonschema's `evolve` would switch to a stock class without our keywords."""
             arguments = {alias: getattr(validator, name) for alias, name in fields} | changes
             return self.within(arguments["schema"]).validator_class(**arguments)
 
@@ -53,7 +53,7 @@ class Dialect:
         return _named_by(schema) or self
 
     def check_shape(self, schema: Any, *, is_lenient: bool = False) -> None:
-        """Raises InvalidSchema for a fault in any part of it. If lenient, only for one that changes a check."""
+        """Raises InvalidSchema if it breaks the meta-schema. `is_lenient` allows mistakes that affect no check."""
         faults = self._draft(self._draft.META_SCHEMA).iter_errors(schema)
         if fault := jsonschema.exceptions.best_match(f for f in faults if not _is_excused(f, schema, is_lenient)):
             raise InvalidSchema(fault.message, schema, fault.absolute_path, where=fault.json_path)
@@ -73,7 +73,7 @@ class Dialect:
 
 def _is_excused(fault: jsonschema.ValidationError, schema: Any, is_lenient: bool) -> bool:
     if fault.context:
-        # Older drafts take a schema or something else for `items` and `additionalProperties`.
+        # In older meta-schemas, `items` and `additionalProperties` are an anyOf. One excused branch is enough.
         options = groupby(fault.context, key=lambda inner: inner.relative_schema_path[0])
         return any(all(_is_excused(inner, schema, is_lenient) for inner in faults) for _, faults in options)
     return _is_flag(fault, schema) or (is_lenient and _is_harmless(fault))

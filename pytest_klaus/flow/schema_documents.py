@@ -28,11 +28,11 @@ class Schema(NamedTuple):
 class SchemaDocument:
     """A schema, or a file of them such as an OpenAPI description. Only the parts that are asked for are checked.
 
-    `read` gives the document that a reference names, the same object each time, or raises ValueError or
-    DefinitionError; so do the methods. The references in a bundle are made absolute in place.
+    `read` returns the document at a URI, and must return the same object each time. It and the methods raise ValueError
+    or DefinitionError. If a document has an `$id` at its root, its references are made absolute in place.
 
-    `is_description` is for an API's whole description, whose references the caller has made plain pointers. Its files
-    are not schemas themselves, and a fault that changes no check is let pass, since the user may not own them.
+    Set `is_description` for an OpenAPI document whose references the caller has rewritten as plain JSON pointers. Its
+    files are not treated as schemas. Mistakes that affect no check are allowed, since the user may not own the files.
     """
 
     def __init__(self, contents: Any, uri: str, read: Callable[[str], Any], *, is_description: bool = False) -> None:
@@ -50,7 +50,7 @@ class SchemaDocument:
         return self.schema_at(f"{self._uri}#{quote(pointer, safe='/~%')}", shown or f"#{pointer}")
 
     def schema_at(self, entry: str, shown: str) -> Schema:
-        """As `schema`, for a URI in any of the files."""
+        """Like `schema`, for a full URI in any of the files. `shown` names it in errors."""
         try:
             target = _look_up(self._start.resolver(), entry, shown)
             self._check(target)
@@ -76,7 +76,7 @@ class SchemaDocument:
         return Resource.opaque(contents) if self._is_description else _resource(_mapping(contents), uri, self._dialect)
 
     def _check(self, target: Any) -> None:
-        """By a loop, since a large API's schemas form chains of references that are too long for recursion."""
+        """Validates `target` and all that it refers to. A large API's chains of `$ref` are too long for recursion."""
         checked = set()
         pending = [(target, self._dialect)]
         while pending:
@@ -90,7 +90,7 @@ class SchemaDocument:
 
 
 def _referred_to(schema: Any, resolver: Any, dialect: Dialect) -> Iterator[tuple[Any, Dialect]]:
-    """What the references in `schema` and its parts lead to. Checks their keywords on the way."""
+    """Yields the target of each `$ref` in `schema` and its subschemas, and checks their keywords on the way."""
     if not isinstance(schema, dict):
         return
     dialect.check_keywords(schema)
@@ -125,7 +125,7 @@ def _mapping(contents: Any) -> dict[str, Any]:
 
 def _resource(contents: dict[str, Any], uri: str, outer: Dialect) -> Resource[Any]:
     dialect = outer.within(contents)
-    # What is no schema is reported, with its place, when it is checked.
+    # A malformed schema is reported later, by check_shape, which can say where the mistake is.
     with suppress(AttributeError, TypeError):
         if dialect.specification.id_of(contents):
             _link_bundle(contents, uri, dialect)
@@ -133,9 +133,9 @@ def _resource(contents: dict[str, Any], uri: str, outer: Dialect) -> Resource[An
 
 
 def _link_bundle(root: dict[str, Any], uri: str, dialect: Dialect) -> None:
-    """Makes references absolute: from the root's `$id` if that leads to a part of the same document.
+    """Makes each `$ref` absolute. It is resolved against `$id` if that leads to a part of the same document.
 
-    The others start from the file, so that a schema with the `$id` of a website still finds its neighbours.
+    Otherwise it is resolved against the file, so that a schema whose `$id` is a web address finds the files beside it.
     """
     addresses: dict[str, str] = {}
     references = []

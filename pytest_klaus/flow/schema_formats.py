@@ -21,7 +21,7 @@ _OVERLOOKED = r"\n|\[[^v\]]*(?::0\d+\.|\.0\d)"
 def _is_iri(rule: str, value: object) -> bool:
     if not isinstance(value, str):
         return True
-    # Which escape stands for a character makes no difference to the syntax.
+    # Only the syntax is checked, so any percent-escape can stand in for the real one.
     uri = re.sub(_INTERNATIONAL, "%00", value)
     uri = re.sub(_QUERY, lambda parts: parts[1] + re.sub(_PRIVATE_USE, "%00", parts[2]), uri)
     return bool(validate_rfc3986(uri, rule)) and not re.search(_OVERLOOKED, uri)

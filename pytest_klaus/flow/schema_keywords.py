@@ -1,4 +1,4 @@
-"""The keywords that must work otherwise than in jsonschema, for a response and for the schemas that APIs publish."""
+"""Changes to jsonschema's keywords: OpenAPI's nullable and writeOnly, decimal multipleOf, and regex timeouts."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from decimal import MIN_EMIN, Context
@@ -16,14 +16,14 @@ Keyword = Callable[[Any, Any, Any, dict[str, Any]], Errors]
 
 EXCLUSIVE_BOUNDS = {"exclusiveMinimum": "minimum", "exclusiveMaximum": "maximum"}
 
-# Room for any quotient of two JSON numbers within reason. A longer one raises an ArithmeticError.
+# A quotient of more than 10,000 digits raises ArithmeticError, which becomes an error of the step.
 _EXACT = Context(prec=10_000, Emin=MIN_EMIN)
 _REFERENCES = ("$ref", "$dynamicRef", "$recursiveRef")
 _CAN_REFUSE_NULL = ("type", "enum", "const", "allOf", "anyOf", "oneOf", "not", "if", *_REFERENCES)
 
 
 def our_keywords(stock: Mapping[str, Keyword]) -> dict[str, Keyword]:
-    """A draft's keywords, with ours in place of some."""
+    """The draft's `stock` keywords, with some replaced or wrapped."""
     replaced = {
         "pattern": _pattern,
         "patternProperties": _pattern_properties,
@@ -65,7 +65,7 @@ def _pattern(validator: Any, pattern: str, value: Any, schema: dict[str, Any]) -
 
 
 def _matched(value: Any, schema: dict[str, Any]) -> list[tuple[str, Any]]:
-    """jsonschema would match patternProperties with no timeout."""
+    """The keys that match patternProperties, each with its schema. jsonschema's own matching has no timeout."""
     by_pattern = schema.get("patternProperties", {}) if isinstance(value, dict) else {}
     return [(key, part) for pattern, part in by_pattern.items() for key in value if patterns.search(pattern, key)]
 
@@ -85,7 +85,7 @@ class _Missing(ValidationError):
 
 
 class _Probe(dict[str, Any]):
-    """An object whose one member is _MARKER. Validating it finds that member's schema, through allOf and $ref."""
+    """{name: _MARKER}. Validating it reaches that property's schema through allOf and $ref, to find a writeOnly."""
 
 
 _MARKER = object()
@@ -106,7 +106,7 @@ def _write_only(validator: Any, is_set: Any, value: Any, schema: dict[str, Any])
 def _excusing_write_only(keyword: Keyword, validator: Any, own: Any, value: Any, schema: dict[str, Any]) -> Errors:
     """A response need not have a write-only member, even if one part of an allOf requires what another describes."""
     if value is _MARKER:
-        # Older drafts call no keyword beside $ref.
+        # Older drafts ignore the keywords next to a $ref, so writeOnly is checked here too.
         yield from _write_only(validator, schema.get("writeOnly"), value, schema)
     for error in keyword(validator, own, value, schema):
         if not (isinstance(error, _Missing) and not error.path and _is_write_only(validator, error.member)):

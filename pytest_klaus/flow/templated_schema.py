@@ -13,10 +13,10 @@ if TYPE_CHECKING:
 
 class TemplatedSchema:
     def __init__(self, written: dict[str, Any], place: Place, loader: "SchemaLoader") -> None:
-        """Raises DefinitionError for what is wrong whatever the variables hold."""
+        """Raises DefinitionError for mistakes that do not depend on the variables."""
         loader.load(without_templates(written), place)
         self._written = written
-        # Retries and data rows often fill it alike.
+        # Retries and data rows often give the same filled schema.
         self._compiled = lru_cache(maxsize=8)(lambda text: loader.load(parse_json(text), place))
 
     def fill(self, variables: SchemaFiller) -> "BodySchema":

@@ -1,4 +1,4 @@
-"""The syntax of a step's `if`."""
+"""Parses an `if` that is written without braces, such as `steps.login.status == passed`."""
 
 import re
 from functools import lru_cache
@@ -19,7 +19,7 @@ class Condition(NamedTuple):
 
 @lru_cache(maxsize=1024)
 def parse_condition(text: str) -> Condition:
-    """Raises ValueError with the fault in words."""
+    """Raises ValueError with a message for the user."""
     operator = re.search("[=!]=", text)
     if operator is None:
         raise ValueError("a condition compares with == or !=")

@@ -1,4 +1,4 @@
-"""Dates and times in text, as far as they can be put in order."""
+"""Parses ISO dates, HTTP dates and times of day, so that matchers can compare them."""
 
 import re
 from contextlib import suppress
@@ -14,10 +14,10 @@ _HTTP_DATE = r"(?a)[A-Z][a-z]{2}, \d\d [A-Z][a-z]{2} \d{4} \d\d:\d\d:\d\d GMT"
 
 
 class Moment(NamedTuple):
-    """Those of one `kind` compare as tuples."""
+    """Two moments can be compared only if they have the same `kind`."""
 
     to_the_second: datetime | time
-    # The digits after the point, without final zeros. Python would drop those beyond the sixth.
+    # The fraction of a second, without trailing zeros. It is text because datetime keeps only six digits.
     fraction: str = ""
 
     @property

@@ -1,4 +1,4 @@
-"""An entry: some matchers, and perhaps a path to the value that they judge."""
+"""An assertion's entry, such as `{path: $.total, type: number, gt: 0}`: matchers and an optional path."""
 
 from collections.abc import Iterator, Mapping
 from itertools import islice
@@ -25,7 +25,7 @@ _REMEDIES_BY_START = {"@": "start it with $, which in each and any is the item",
 
 
 class Entry(NamedTuple):
-    """With its templates filled."""
+    """An entry with its templates filled."""
 
     expectations: list[Expectation]
     path: str | None = None
@@ -43,7 +43,7 @@ class Entry(NamedTuple):
 
     @property
     def shown(self) -> dict[str, Any]:
-        """As plain JSON, for the record."""
+        """The entry as plain JSON, for history."""
         paths = {key: text for key, text in (("path", self.path), ("xpath", self.xpath)) if text}
         return paths | {e.matcher.key: e.shown for e in self.expectations}
 
@@ -53,7 +53,7 @@ class Entry(NamedTuple):
 
 
 class MatcherTable(dict[str, Matcher]):
-    """The matchers by key. `given` is what was written for some of them, in the table's order."""
+    """The matchers by key. In the methods, `given` maps an entry's matcher keys to their arguments as written."""
 
     def add(self, *matchers: Matcher) -> None:
         self.update({matcher.key: matcher for matcher in matchers})
@@ -68,7 +68,7 @@ class MatcherTable(dict[str, Matcher]):
     def entry_faults(
         self, given: Mapping[str, Any], path: str | None, xpath: str | None, *, has_nodes: bool = False
     ) -> Iterator[Fault]:
-        """`has_nodes`: it is applied to each node that an XPath around it selects."""
+        """`has_nodes` is set for an entry inside `each` or `any` whose items come from an XPath."""
         if path:
             for fault in syntax_faults(compile_path, path):
                 yield fault._replace(remedy=_REMEDIES_BY_START.get(path[0], "")).below("path")
@@ -86,7 +86,7 @@ class MatcherTable(dict[str, Matcher]):
     def entry(
         self, given: Mapping[str, Any], variables: TemplateFiller, path: str | None = None, xpath: str | None = None
     ) -> Entry:
-        """Raises StepError."""
+        """Fills the entry's templates. Raises StepError."""
         path = None if path is None else variables.text(path)
         context = EntryContext("length" in given, "not" in given and path is not None and _gives_list(path))
         return Entry(self.expectations(given, variables, context), path, xpath and variables.text(xpath))
@@ -96,7 +96,7 @@ def _gives_list(path: str) -> bool:
     try:
         return not compile_path(path).is_singular
     except ValueError:
-        # Whoever checks the path, or selects with it, reports the fault.
+        # An invalid path is reported by entry_faults or by select.
         return False
 
 
@@ -106,12 +106,12 @@ def xpath_faults(xpath: str) -> Iterator[Fault]:
     except ImportError:
         yield Fault('"xpath" needs the package lxml', "pip install 'pytest-klaus[xml]'")
     else:
-        # With a letter before it, a placeholder's sample can stand for a name as well as for a value.
+        # A placeholder is checked as the digit 1, which is not a valid element name. "a1" is.
         yield from syntax_faults(check_xpath, xpath.replace("{{", "a{{"))
 
 
 class NestingMatcher(Matcher):
-    """A matcher that holds others."""
+    """A matcher whose argument has other matchers in it."""
 
     def __init__(self, table: MatcherTable, key: str, takes: Any, doc: str, *, for_text: tuple[Any, str]) -> None:
         super().__init__(key, takes, doc, for_text=for_text)
@@ -123,7 +123,7 @@ def is_there(found: Any) -> bool:
 
 
 def what_is_there(path: str, document: Any) -> str:
-    """For a path that finds nothing."""
+    """For a path that finds nothing, describes the last value that it did reach: "$.user has id, name"."""
     start, found = deepest_match(path, document)
     names = [key for key in islice(found, NAMES_SHOWN) if len(key) <= 40] if isinstance(found, dict) else []
     if names:

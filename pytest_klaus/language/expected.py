@@ -1,4 +1,4 @@
-"""Expected values with their templates filled, and how a value that was found is compared with one."""
+"""Compares a value from a response with an expected value whose templates are filled."""
 
 from collections.abc import Callable, Hashable
 from typing import Any, NamedTuple
@@ -7,18 +7,19 @@ from pytest_klaus.values import as_number, is_number, json_equal, plain_text
 
 
 class Either(NamedTuple):
-    """An expected value written as one placeholder alone: its text will do, and so will its own JSON value."""
+    """An expected value that is a single placeholder. With an id of 7, "{{id}}" matches both "7" and 7."""
 
     text: str
     value: Any
 
 
 def as_json(wanted: Any) -> Any:
-    """`wanted` with the text of each Either in its place."""
+    """`wanted` with each Either replaced by its text."""
     return _chosen(wanted, "text")
 
 
 def as_own_values(wanted: Any) -> Any:
+    """`wanted` with each Either replaced by its value."""
     return _chosen(wanted, "value")
 
 
@@ -44,7 +45,7 @@ def equals(found: Any, wanted: Any, same: Callable[[Any, Any], bool] | None = No
 
 
 def spells(found: Any, wanted: Any) -> bool:
-    """Equality for what is text by its nature, or a list of such texts: "12.50" spells 12.5."""
+    """Equality for a source that only has text, such as a header or XML nodes: "12.50" equals the number 12.5."""
     value = wanted.value if isinstance(wanted, Either) else wanted
     if isinstance(found, list):
         return isinstance(value, list) and len(found) == len(value) and all(map(spells, found, value))

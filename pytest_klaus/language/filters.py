@@ -10,9 +10,9 @@ from pytest_klaus.values import as_number, plain_text
 
 class Filter(NamedTuple):
     key: str
-    # Takes the value, then any arguments. Raises ValueError with words that can follow the variable's name.
-    apply: Callable[..., Any]
-    # Whether a placeholder that ends with it and stands alone gives a JSON value, where others give text.
+    # Raises ValueError, whose message is shown after the variable's name.
+    apply: Callable[[Any], Any]
+    # Whether "{{name | filter}}" as a whole string gives a JSON value rather than text.
     keeps_type: bool = False
     # Whether it is refused in a placeholder that has other text around it.
     must_stand_alone: bool = False

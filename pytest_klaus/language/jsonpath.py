@@ -1,4 +1,4 @@
-"""JSONPath: RFC 9535, plus the habits `$.a-b`, `$.items.0`, `$.items.length`, `===` and a missing `$`."""
+"""JSONPath: RFC 9535, plus the shorthands `$.a-b`, `$.items.0`, `$.items.length`, `===` and a missing `$`."""
 
 import re
 from functools import lru_cache
@@ -12,12 +12,12 @@ _PLAIN_SEGMENT = re.compile(rf"""\.({NAME})|\[(0|-?[1-9][0-9]{{0,14}})\]|\['([^'
 
 
 class SoleMatch(list[Any]):
-    """The list that a capture took from a search with one match. Its author most likely meant the match itself."""
+    """A captured list of one match of a filter or `..`. The user probably wanted the match itself, not a list."""
 
 
 @lru_cache(maxsize=4096)
 def compile_path(path: str) -> CompiledPath:
-    """Raises ValueError with the fault in words."""
+    """Only a path with more than names and indexes imports the JSONPath library. Raises ValueError."""
     path = with_root(path)
     if (segments := _plain_segments(path)) is None:
         from pytest_klaus.language.jsonpath_queries import compile_query
@@ -47,7 +47,7 @@ def _plain_segments(path: str) -> list[tuple[str | None, ...]] | None:
 
 
 def deepest_match(path: str, document: Any) -> tuple[str, Any]:
-    """For a path that finds nothing: its longest start that does, and what that finds."""
+    """For a path that finds nothing: its longest prefix that finds a value, and that value."""
     path = with_root(path)
     for segment in reversed(list(re.finditer(r"[.\[]", path))):
         start = path[: segment.start()]
@@ -57,7 +57,7 @@ def deepest_match(path: str, document: Any) -> tuple[str, Any]:
 
 
 def select(path: str, document: Any) -> Any:
-    """For a check, to which no matches are an empty list."""
+    """For assertions: an empty list or filter result gives NO_MATCHES, and a missing name ABSENT."""
     try:
         return compile_path(path).select(document)
     except ValueError as error:

@@ -6,17 +6,17 @@ from typing import Any, Final, NamedTuple
 
 from pytest_klaus.values import ABSENT
 
-# What a path gives when it walks an empty list or its filter selects nothing. Told from a real [] by identity.
+# The result of a wildcard on an empty list, or of a filter that selects nothing. `is` tells it from a real [].
 NO_MATCHES: Final[list[Any]] = []
 
 NAME = r"""(?![@$](?![\w@$]))[^\s.\[\]()'"=!<>&|*?,\\{}]+"""
 
 
 class CompiledPath(NamedTuple):
-    # From a document to the value found, a list if the path is not singular, NO_MATCHES or ABSENT.
+    # Takes a document. Returns the value (a list of them unless `is_singular`), NO_MATCHES or ABSENT.
     select: Callable[[Any], Any]
     is_singular: bool = True
-    # Whether it has a filter or `..`, with which people look for one thing.
+    # Whether it has a filter or `..`. Such a path is often meant to find a single value.
     is_search: bool = False
 
 
@@ -37,6 +37,6 @@ def item_at(value: Any, index: int) -> Any:
 
 
 def with_root(path: str) -> str:
-    """`path` with the `$` that people leave out."""
+    """Adds the leading `$` if it is missing."""
     path = path.strip()
     return path if path.startswith("$") else ("$" if path.startswith(("[", ".")) else "$.") + path

@@ -94,7 +94,7 @@ def compile_query(path: str) -> CompiledPath:
 
 
 def locations(path: str, document: Any) -> Iterator[tuple[str | int, ...]]:
-    """The keys and indexes that lead to each match. Raises ValueError with the fault in words."""
+    """The keys and indexes that lead to each match. Raises ValueError with a message for the user."""
     query = _compile(_rewrite(with_root(path), keys_too=True))
     return (node.location for node in query.finditer(document))
 
@@ -105,7 +105,7 @@ def _searches(segment: JSONPathSegment) -> bool:
 
 
 def _runs_out_of_items(query: JSONPathQuery, written: JSONPathQuery, document: Any) -> bool:
-    """Why nothing matched: a list was empty or a filter selected nothing, and not a name that may be misspelt."""
+    """True if nothing matched because of an empty list or a filter. False for a missing name, which may be a typo."""
     nodes = list(_ENVIRONMENT.finditer("$", document))
     for segment, as_written in zip(query.segments, written.segments, strict=True):
         reached, nodes = nodes, list(segment.resolve(nodes))

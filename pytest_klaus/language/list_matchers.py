@@ -1,4 +1,4 @@
-"""Matchers that judge the items of a list. Each takes time in proportion to it."""
+"""The matchers each, any, sorted and unique. Each takes linear time in the length of the list."""
 
 import operator
 from abc import abstractmethod
@@ -34,13 +34,13 @@ class _Argument(NamedTuple):
 class _ListVerdict(NamedTuple):
     ok: bool
     summary: str
-    # The items that decide it: the index of each, and what it holds in words.
+    # The items to name in the message, each as its index and a description.
     named: Sequence[tuple[int, str]] = ()
     misfit: str = ""
 
 
 class _ListMatcher(Matcher):
-    """Its record has the count of items and the indexes of those named. The list itself is in the body already."""
+    """Records only the number of items and the indexes of those it names, since history already has the body."""
 
     def fill(self, written: Any, variables: TemplateFiller, context: EntryContext) -> _Argument:
         return _Argument(written, context.may_be_empty)
@@ -50,7 +50,7 @@ class _ListMatcher(Matcher):
 
     @abstractmethod
     def judge_items(self, wanted: Any, items: list[Any], texts: Texts | None) -> _ListVerdict:
-        """`items` is not empty. `texts` is where they come from, if they are text by their nature."""
+        """`items` is never empty. `texts` is set if they come from a header or an XPath."""
 
     def judge_empty(self, wanted: _Argument) -> _ListVerdict:
         misfit = "" if wanted.may_be_empty else f"that leaves {self.key} nothing to check; {EMPTY_LIST_REMEDY}"
@@ -73,7 +73,7 @@ class _ListMatcher(Matcher):
     def _verdict(self, wanted: _Argument, items: list[Any], texts: Texts | None) -> Verdict:
         ok, summary, named, misfit = self.judge_items(wanted.value, items, texts) if items else self.judge_empty(wanted)
         if texts and texts.nodes is None:
-            # A header is only quoted whole: a short piece of a masked one would not be recognised.
+            # Quote the whole header: masking would not recognise one short item of a secret header.
             details = ", ".join(f"item {index}" for index, _ in named)
             return Verdict(ok, texts.whole, misfit, f"{brief(texts.whole)} ({summary}{details and ': '}{details})")
         actual = {"items": len(items)} | ({"at": [index for index, _ in named]} if named else {})
@@ -92,7 +92,7 @@ class _Mismatch(NamedTuple):
 
 
 class _TakesEntry(_ListMatcher, NestingMatcher):
-    """Takes an entry, whose path starts at the item."""
+    """A list matcher whose argument is an entry. The entry's path starts at each item."""
 
     def faults(self, written: dict[str, Any], context: EntryContext) -> Iterator[Fault]:
         path, xpath = written.get("path"), written.get("xpath")
@@ -120,7 +120,7 @@ class _TakesEntry(_ListMatcher, NestingMatcher):
         return wanted.value.shown
 
     def mismatches(self, entry: Entry, items: list[Any], texts: Texts | None) -> Iterator[_Mismatch | None]:
-        """For each item, a matcher that it fails: one that cannot apply, if there is such a one."""
+        """For each item, None or a matcher that it fails. One that does not apply to its type is preferred."""
         for item in texts.nodes if texts and texts.nodes and entry.xpath is not None else items:
             found, worst = entry.select(item), None
             is_text = texts is not None and isinstance(found, str)
@@ -132,7 +132,7 @@ class _TakesEntry(_ListMatcher, NestingMatcher):
 
 
 class _Failures:
-    """What is worth telling of the items that fail."""
+    """Counts the failing items, and keeps the first few for the message."""
 
     def __init__(self) -> None:
         self.count = 0
@@ -149,7 +149,7 @@ class _Failures:
         self._missing += (mismatch.found.plain if type(mismatch.found) is Texts else mismatch.found) is ABSENT
 
     def misfit(self, entry: Entry, items: list[Any]) -> str:
-        """A path that no item has may be misspelt, which must not make a `not` around it hold."""
+        """A path that no item has may be misspelt. It is reported as a misfit, so that an enclosing `not` fails too."""
         asks_if_there = any(expectation.matcher.key == "exists" for expectation in entry.expectations)
         if entry.selector is None or self._missing < len(items) or asks_if_there:
             return self._misfit
@@ -217,7 +217,7 @@ class Sorted(_ListMatcher):
 
 
 def _sort_keys(items: list[Any], *, is_text: bool) -> list[Any] | None:
-    """Numbers, dates or texts. None for anything else, or a mixture."""
+    """The items as numbers, dates or texts. None if they are of another type, or of mixed types."""
     numbers = [*map(as_number, items)] if is_text else items
     if all(map(is_number, numbers)):
         return numbers

@@ -20,7 +20,7 @@ _BLANKS = " \t\r\n"
 
 
 def check_xpath(xpath: str) -> None:
-    """Raises ValueError with the fault in words."""
+    """Raises ValueError with a message for the user."""
     xpath_syntax.check(xpath)
     namespaces = dict.fromkeys(xpath_syntax.prefixes(xpath), "urn:any")
     try:
@@ -32,7 +32,7 @@ def check_xpath(xpath: str) -> None:
 
 
 def parse(data: bytes, *, is_html: bool, encoding: str | None) -> "Markup":
-    """Nothing is fetched and no entity is expanded. Raises ValueError with the fault in words."""
+    """Nothing is fetched and no entity is expanded. Raises ValueError with a message for the user."""
     parser: Any
     if is_html:
         parser = etree.HTMLParser(encoding=encoding, no_network=True)
@@ -41,13 +41,13 @@ def parse(data: bytes, *, is_html: bool, encoding: str | None) -> "Markup":
     try:
         root = etree.fromstring(data, parser)
     except etree.XMLSyntaxError as error:
-        # Its own words may quote a piece of the text, too little of a secret for masking to find.
+        # lxml's message is not used: it may quote part of a secret, which masking would not recognise.
         cause = parser.error_log.filter_from_errors()[0].type_name.removeprefix("ERR_").replace("_", " ").lower()
         raise ValueError(f"{cause} on line {error.lineno}") from None
     if root is None:
         raise ValueError("it has no element")
     if parser.error_log.filter_from_fatals():
-        # The HTML parser would leave out the rest in silence.
+        # At a limit, the HTML parser drops the rest of the document without raising.
         raise ValueError("it passes the limit of 256 levels, or of 10 MB in one text")
     return Markup(root)
 
@@ -65,19 +65,20 @@ class Markup:
         for _, declaration in etree.iterwalk(root, events=("start-ns",)):
             self._namespaces.setdefault(declaration[0] or "", set()).add(declaration[1])
         if "" in self._namespaces:
+            # XPath 1.0 has no default namespace, so remove it to let names without a prefix match.
             for element in root.iter(etree.Element):
                 if element.prefix is None:
                     element.tag = element.tag.rpartition("}")[2]
         if root.getroottree().docinfo.doctype:
-            # An XPath would read an entity's replacement, so each becomes the text that refers to it.
+            # An XPath would expand entities, so replace each with the literal text "&name;".
             for entity in root.iter(etree.Entity):
                 entity.tail = entity.text + (entity.tail or "")
             etree.strip_elements(root, etree.Entity, with_tail=False)
 
     def select(self, xpath: str) -> Any:
-        """Texts for nodes; else a text, a boolean, a number or ABSENT. Raises StepError.
+        """Returns Texts for nodes, or else a text, a boolean, a number or ABSENT. Raises StepError.
 
-        What is then selected from those nodes shares this one's time limit.
+        XPaths that start from these nodes, in `each` and `any`, share this call's time limit.
         """
         self._seconds_left = TIMEOUT_SECONDS
         return self.select_from(self._root.getroottree(), xpath)
@@ -132,7 +133,7 @@ class Markup:
         return str(node.strip(_BLANKS))
 
     def what_is_there(self, xpath: str) -> str:
-        """For an XPath that finds nothing."""
+        """A hint for an XPath that finds nothing."""
         for name in (name for name in xpath_syntax.element_names(xpath) if name not in self._names):
             prefixed = (f'did you mean "{known}"?' for known in self._names if known.endswith(f":{name}"))
             return f"no element is named {name}; {next(prefixed, '') or nearest(name, self._names)}".strip("; ")
@@ -140,13 +141,13 @@ class Markup:
 
     @cached_property
     def _names(self) -> dict[str, None]:
-        """Of the elements as they are written, in order."""
+        """The elements' names with their prefixes, in document order."""
         names = ((element.prefix, element.tag.rpartition("}")[2]) for element in self._root.iter(etree.Element))
         return dict.fromkeys(f"{prefix}:{name}" if prefix else name for prefix, name in names)
 
 
 class MarkupNode(NamedTuple):
-    """One that an XPath has selected."""
+    """A selected node, from which the XPath in an `each` or `any` starts."""
 
     markup: Markup
     node: Any

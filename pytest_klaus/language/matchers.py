@@ -15,14 +15,14 @@ from pytest_klaus.records import doc
 _NOT_EMPTY = Meta(min_length=1)
 _Text = Annotated[str, _NOT_EMPTY]
 _TypeName = Literal["string", "number", "integer", "boolean", "null", "array", "object"]
-# These are made from the table, and so come after it.
+# Forward references, because these types are built from the table below.
 _Nested, _NestedEntry, _NestedOnText = (
     ForwardRef(name, module=__name__) for name in ("Nested", "NestedEntry", "NestedOnText")
 )
 _NOT = "The value is there, and these matchers do not all hold."
 
 MATCHERS = MatcherTable()
-# In the order of an entry's results.
+# An entry's results are reported in this order.
 MATCHERS.add(
     Exists("exists", bool, "Whether there is a value at all; null counts as one."),
     Equals(
@@ -65,7 +65,7 @@ MATCHERS.add(
 
 LIST_MATCHERS = frozenset({"each", "any", "sorted", "unique"})
 
-# The type of each matcher's key, with its description.
+# For the flow's model: each matcher's type and description, on a JSON value and on text such as a header.
 ON_JSON: dict[str, Any] = {key: Annotated[m.takes, doc(m.doc)] for key, m in MATCHERS.items()}
 ON_TEXT: dict[str, Any] = ON_JSON | {
     key: Annotated[m.for_text[0], doc(m.for_text[1])] for key, m in MATCHERS.items() if m.for_text

@@ -1,4 +1,4 @@
-"""What every matcher is made of. matchers.py lists them."""
+"""The base class of matchers, and the types that they take and return. matchers.py lists the matchers."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
@@ -13,7 +13,7 @@ EMPTY_LIST_REMEDY = "if that may be, add length: {min: 0}"
 
 
 class TemplateFiller(Protocol):
-    """Fills templates."""
+    """The part of the engine's Scope that matchers use."""
 
     def text(self, template: str) -> str: ...
 
@@ -25,9 +25,9 @@ class Fault(NamedTuple):
 
     message: str
     remedy: str = ""
-    # The keys that lead to it from the value that was examined.
+    # The keys that lead from the validated value to the mistake.
     keys: tuple[str, ...] = ()
-    # Whether to point at the value, and not at its key.
+    # Whether the error points at the YAML value rather than at its key.
     is_in_value: bool = False
 
     def below(self, key: str) -> "Fault":
@@ -36,38 +36,38 @@ class Fault(NamedTuple):
 
 class Verdict(NamedTuple):
     ok: bool
-    # For the record.
+    # Stored in history as the assertion's `actual`.
     actual: Any
-    # If the matcher cannot apply to such a value at all: the cause and a remedy.
+    # Set if the matcher does not apply to this type of value: the cause and a remedy. It also fails a `not`.
     misfit: str = ""
-    # What follows "got" in a message, if only the judging could tell.
+    # If set, the text after "got" in the message, instead of what `Matcher.finding` returns.
     words: str = ""
 
 
 class EntryContext(NamedTuple):
-    """What a matcher knows of the entry that it stands in."""
+    """What a matcher needs to know about the rest of its entry."""
 
-    # Whether the entry has `length`, and so says itself how few items will do.
+    # An empty list is allowed only if the entry also has `length`.
     may_be_empty: bool
-    # Whether its path gives a list of matches. Only `not` is told.
+    # Whether the path gives a list of matches. Set only if the entry has `not`.
     gives_list: bool = False
-    # Whether an XPath gives its value. Only `faults` is told.
+    # Whether the value comes from an XPath. Set only at load time, for `faults`.
     has_nodes: bool = False
 
 
 @dataclass(slots=True)
 class Texts:
-    """What is one text to some matchers and a list to others: a header's values, or what an XPath selects."""
+    """A header's values, or the nodes that an XPath selects. `each` sees a list, and `contains` a single text."""
 
     items: list[str]
-    # ABSENT if they cannot be read as one.
+    # The whole header, or the only node's text. ABSENT if there are no nodes, or several.
     whole: Any
-    # Those that the items are the text of. None for a header.
+    # The node of each item. None for a header.
     nodes: list[Any] | None = None
 
     @property
     def plain(self) -> Any:
-        """As JSON, or ABSENT."""
+        """The single text if there is one, else the list, or ABSENT if that is empty."""
         return (self.items or ABSENT) if self.whole is ABSENT else self.whole
 
 
@@ -85,26 +85,26 @@ class Matcher(ABC):
         self.for_text = for_text
 
     def faults(self, written: Any, context: EntryContext) -> Iterable[Fault]:
-        """What is wrong with a value of the right type."""
+        """Load-time mistakes in the matcher's argument, whose type has already been checked."""
         return ()
 
     def fill(self, written: Any, variables: TemplateFiller, context: EntryContext) -> Any:
-        """The `wanted` that the other methods get. Raises StepError if a template gives nothing usable."""
+        """Fills the argument's templates. The other methods get the result as `wanted`. Raises StepError."""
         return written
 
     def shown(self, wanted: Any) -> Any:
-        """As plain JSON, for the record."""
+        """`wanted` as plain JSON, which history stores as `expected`."""
         return wanted
 
     @abstractmethod
     def judge(self, wanted: Any, found: Any, is_text: bool) -> Verdict:
-        """`is_text`: the value is text by its nature, such as a header, so it may spell a number."""
+        """`is_text` is set for a source that only has text, such as a header, where "5" may be read as a number."""
 
     def judge_absent(self, wanted: Any) -> Verdict:
         return Verdict(False, ABSENT)
 
     def judge_item(self, wanted: Any, item: str) -> Verdict:
-        """On a whole event or message, which is text but may hold JSON."""
+        """Judges a whole event or message, which is text but may hold JSON."""
         return self.judge(wanted, item, True)
 
     def judge_texts(self, wanted: Any, found: Texts) -> Verdict:
@@ -119,7 +119,7 @@ class Matcher(ABC):
         """What follows "expected" in a message."""
 
     def denial(self, wanted: Any) -> str:
-        """The same under `not`."""
+        """What follows "expected" when the matcher is inside `not`."""
         return f"not {self.wish(wanted)}"
 
     def finding(self, found: Any, verdict: Verdict) -> str:
@@ -165,7 +165,7 @@ def a_kind(value: Any) -> str:
 
 
 def brief(value: Any) -> str:
-    """A value for a message: whole or described, never cut, since masking could not find half a secret."""
+    """A value for a message. A long one is described and never truncated: masking would miss half a secret."""
     if isinstance(value, Texts):
         value = value.plain
     if value is ABSENT:

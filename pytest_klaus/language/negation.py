@@ -1,4 +1,4 @@
-"""The matcher `not`. It must never hold merely because the matchers inside it had nothing to judge."""
+"""The matcher `not`. It fails on a value that is missing or of the wrong type, so that a typo cannot pass."""
 
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
@@ -64,7 +64,7 @@ def _opposite(verdicts: list[Verdict], actual: Any) -> Verdict:
 
 
 def _meant_for_one_match(given: Mapping[str, Any], *, is_filled: bool) -> Iterator[str]:
-    """The matchers that would never hold of a list of matches, or only by chance of how it is written as text."""
+    """The keys of matchers that make no sense on a list of matches, so that `not` around them would check nothing."""
 
     def may_be_list(value: Any) -> bool:
         return expected.is_list(value) or (not is_filled and isinstance(value, str) and has_placeholder(value))

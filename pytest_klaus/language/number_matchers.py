@@ -1,4 +1,4 @@
-"""Matchers that measure a value: how large, how late, how near, how long."""
+"""The matchers gt, gte, lt, lte, closeTo and length."""
 
 import decimal
 from collections.abc import Callable, Iterator
@@ -16,7 +16,7 @@ from pytest_klaus.values import ABSENT, as_number, is_number
 
 Size = Annotated[int, Meta(ge=0)]
 
-# 1.1 is within 0.1 of 1, which floats deny. Without traps, an absurd exponent gives infinity and no exception.
+# As floats, 1.1 is not within 0.1 of 1. Traps are off so that a huge exponent gives infinity instead of raising.
 _EXACT = decimal.Context(prec=1000, traps=[])
 
 
@@ -38,7 +38,7 @@ class Comparison(Matcher):
     """Takes a number, a date or a time, or a template that gives one."""
 
     def __init__(self, key: str, holds: Callable[[Any, Any], bool], words: tuple[str, str], doc: str) -> None:
-        """`words` go before a number and before a date."""
+        """`words` name the comparison in a message: first for numbers, then for dates."""
         super().__init__(key, int | float | str, doc)
         self._holds = holds
         self._words = words
@@ -78,7 +78,7 @@ class Comparison(Matcher):
 
 
 def _bound(text: str) -> float | str | None:
-    """The number that `text` spells, or itself if it is a date or a time."""
+    """`text` itself if it is a date or a time, else its number, or None if it is neither."""
     return text if as_moment(text) else as_number(text)
 
 

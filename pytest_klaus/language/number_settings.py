@@ -7,7 +7,7 @@ from pytest_klaus.digits import Digits
 
 
 class NumberKind(NamedTuple):
-    """The numbers that a setting takes."""
+    """Which numbers a setting accepts."""
 
     is_whole: bool
     least: float | None
@@ -22,7 +22,7 @@ class NumberKind(NamedTuple):
         return f"{self.least} or more" if self.most is None else f"between {self.least} and {self.most}"
 
     def has(self, number: float) -> bool:
-        """Whatever the bounds."""
+        """Whether `number` is of the right type. `allows` checks the bounds."""
         if isinstance(number, int):
             return True
         if self.is_whole:
@@ -34,7 +34,7 @@ class NumberKind(NamedTuple):
 
 
 class NumberTemplate(NamedTuple):
-    """Stands in a definition in place of a number, until engine/settings.py fills it."""
+    """A template written where a number is expected. engine/settings.py fills it when the step runs."""
 
     key: str
     text: str

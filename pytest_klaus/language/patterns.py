@@ -1,4 +1,4 @@
-"""Regular expressions that read as in JavaScript and cannot run for ever."""
+"""Users' regular expressions. They have JavaScript's meaning where Python's differs, and a timeout."""
 
 import re
 from functools import lru_cache
@@ -21,7 +21,7 @@ _ASCII_RANGES = {r"\d": r"\p{posix_digit}", r"\w": r"A-Za-z_\p{posix_digit}"}
 
 @lru_cache(maxsize=1024)
 def compile_pattern(pattern: str) -> "regex.Pattern[str]":
-    """Raises ValueError with the fault in words."""
+    """Raises ValueError with a message for the user."""
     import regex
 
     if _unrolled_size(pattern) > MAX_UNROLLED:

@@ -1,4 +1,4 @@
-"""The templates in a JSON Schema that is written in a flow. Annotations, such as `description`, have none."""
+"""Fills the templates in an inline JSON Schema. Annotations, such as `description`, are left as they are."""
 
 from collections.abc import Callable, Mapping
 from typing import Any, Protocol
@@ -27,12 +27,12 @@ class SchemaFiller(Protocol):
 
 
 def has_templates(value: Any) -> bool:
-    """JSON's own syntax never has two opening braces in a row."""
+    """Searching the JSON text is safe: outside a string, it never has two opening braces in a row."""
     return has_placeholder(compact(value))
 
 
 def without_templates(schema: dict[str, Any]) -> Any:
-    """What can be validated at load time. A keyword that waits for a variable gets a stand-in that is valid."""
+    """The schema to validate at load time: each keyword that has a template is replaced by a valid dummy."""
 
     def stand_in(keyword: str, written: Any) -> dict[str, Any]:
         if keyword in _TAKE_A_NUMBER:
@@ -67,7 +67,7 @@ def _options(values: list[Any]) -> list[Any]:
 def _rewritten(
     schema: Any, change: Callable[[str, Any], dict[str, Any]], names: Callable[[Any], Mapping[str, Any]]
 ) -> Any:
-    """`change` gives what takes the place of a keyword with templates, and `names` fills the names of members."""
+    """`change` returns the replacement for a keyword that has templates. `names` fills property names."""
     if isinstance(schema, list):
         return [_rewritten(part, change, names) for part in schema]
     if not isinstance(schema, dict):
@@ -79,6 +79,7 @@ def _rewritten(
             result[keyword] = written
         elif keyword in _TAKE_A_VALUE:
             changed = change(keyword, written)
+            # A `const` may become an `enum`, which must not overwrite one that the schema already has.
             if changed.keys() & (schema.keys() - {keyword}):
                 beside.append(changed)
             else:

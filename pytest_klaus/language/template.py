@@ -1,4 +1,4 @@
-"""The syntax of `{{name | filter}}`, and where an expression starts and ends."""
+"""Splits a template into literal text and placeholders: `{{name | filter}}` or `{{ expression }}`."""
 
 import re
 from collections.abc import Callable, Iterator
@@ -28,17 +28,17 @@ _SEARCHED_FOR_END = 5000
 
 
 class Placeholder(NamedTuple):
-    """With both a name and an expression, it is the name if a variable has it, such as a column `Price (EUR)`."""
+    """Text such as `Price (EUR)` sets both `name` and `expression`. The name wins if there is such a variable."""
 
     name: str
     filters: tuple[Filter, ...]
-    # All that is between the braces.
+    # The text between the braces, if it may be an expression.
     expression: str = ""
 
 
 @lru_cache(maxsize=4096)
 def parse(text: str) -> tuple[str | Placeholder, ...]:
-    """The literal pieces and placeholders of `text`. Raises ValueError with the fault in words."""
+    """The literal pieces and placeholders of `text`. Raises ValueError with a message for the user."""
     pieces = _BARE_PLACEHOLDER.split(text)
     if "{" not in "".join(pieces):
         # The usual case: every placeholder is a name alone. The names are at the odd indexes.
@@ -62,7 +62,7 @@ def parse(text: str) -> tuple[str | Placeholder, ...]:
 
 
 def _placeholders(text: str) -> Iterator[tuple[int, int, re.Match[str] | None]]:
-    """The start and end of each, and its match unless it has braces in it."""
+    """The start, end and _TOKEN match of each placeholder. The match is None for an expression with braces in it."""
     start = text.find("{{")
     while start >= 0:
         token = re.compile(_TOKEN).match(text, start)
@@ -77,7 +77,7 @@ def _placeholders(text: str) -> Iterator[tuple[int, int, re.Match[str] | None]]:
 
 
 def _end_past_braces(text: str, start: int) -> int | None:
-    """Other text has braces too, as JSON and GraphQL do. It is an expression only with the syntax of one."""
+    """The end of an expression with braces in it. None if it does not parse, since it may be JSON or GraphQL."""
     if text.startswith("{{{", start):
         return None
     depth = 0
@@ -114,7 +114,7 @@ def _placeholder(inside: str) -> Placeholder:
 
 
 def compiled(source: str, is_variable: Callable[[str], bool] = lambda name: False) -> "Expression":
-    """Raises ValueError with the fault in words."""
+    """Imports Jinja on first use. Raises ValueError with a message for the user."""
     from pytest_klaus.language.expressions import expression
 
     return expression.compiled(source, is_variable)
@@ -134,7 +134,7 @@ def check_condition(text: str) -> None:
 def names(text: str, *, required_only: bool = False) -> list[str]:
     """The variables that a template may read, each with its dotted members. Raises ValueError as `parse` does.
 
-    With `required_only`, none that an expression asks about with `default` or `is defined`.
+    `required_only` leaves out those that an expression guards with `default` or `is defined`.
     """
     as_named, has_expression = [], False
     for part in parse(text):
@@ -146,7 +146,7 @@ def names(text: str, *, required_only: bool = False) -> list[str]:
         return as_named
     found = reads(text, lambda name: False, required_only=required_only)
     if required_only:
-        # With a dot, the text of an expression would pass for a member of the variable that it asks about.
+        # Taken as a name, `a.b is defined` would look like a member of `a`, and so make `a` required.
         found += [name for name in as_named if "." not in name]
     else:
         # `a-b` may also be a subtraction.
@@ -155,7 +155,7 @@ def names(text: str, *, required_only: bool = False) -> list[str]:
 
 
 def reads(text: str, is_variable: Callable[[str], bool], *, required_only: bool = False) -> list[str]:
-    """As `names`, where it is known which variables there are, and so how each placeholder is to be read."""
+    """Like `names`, but exact: `is_variable` settles whether an ambiguous placeholder is a name or an expression."""
     found: list[str] = []
     for part in parse(text):
         if isinstance(part, Placeholder):
@@ -169,7 +169,7 @@ def reads(text: str, is_variable: Callable[[str], bool], *, required_only: bool 
 
 
 def carried_names(text: str) -> list[str]:
-    """As `names`, without those that only choose a value."""
+    """Like `names`, without the variables that only select a value, such as `role` in `tokens[role]`."""
     selecting_names: set[str] = set()
     for part in parse(text):
         if isinstance(part, Placeholder) and part.expression:

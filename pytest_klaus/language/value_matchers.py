@@ -1,4 +1,4 @@
-"""Matchers that ask what a value is or holds."""
+"""The matchers exists, equals, oneOf, includes, contains, regex and type."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -38,7 +38,7 @@ class Exists(Matcher):
 
 
 class _OfValue(Matcher):
-    """Takes any JSON value."""
+    """A matcher whose argument is any JSON value."""
 
     def fill(self, written: Any, variables: TemplateFiller, context: EntryContext) -> Any:
         return variables.value(written, lenient=True)
@@ -114,7 +114,7 @@ class Includes(_OfValue):
 
 
 class _OfText(Matcher):
-    """Takes text to search for."""
+    """A matcher whose argument is text to search for."""
 
     def fill(self, written: str, variables: TemplateFiller, context: EntryContext) -> str:
         if not (wanted := variables.text(written)):

@@ -1,4 +1,4 @@
-"""The tokens of an XPath: for mistakes that libxml2 would notice late or never, and to bound its time."""
+"""Tokenizes an XPath, to find mistakes that libxml2 reports late or never, and to give it a timeout."""
 
 import re
 from collections.abc import Iterator
@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 
 from pytest_klaus.spelling import nearest
 
-# The function that stops an evaluation whose time is up. libxml2 cannot be interrupted in any other way from lxml.
+# An XPath function of ours that raises once time is up. lxml has no other way to interrupt libxml2.
 CHECKPOINT = "klaus-in-time"
 
 _NAME = r"[^\W\d][\w.\u00b7\u0300-\u036f-]*+"
@@ -28,7 +28,7 @@ _FIXED_POSITION = re.compile(r"\s*\[\s*\d+\s*\]")
 class _Token(NamedTuple):
     text: str
     kind: Literal["value", "test", "call", "axis", "operator", "mark"]
-    # Whether an operand may start here, and not an operator.
+    # Whether an operand is expected here. That tells the element `div` from the operator `div`.
     is_at_start: bool
     end: int
 
@@ -48,7 +48,7 @@ def _tokens(xpath: str) -> list[_Token]:
 
 
 def check(xpath: str) -> None:
-    """Raises ValueError with the fault in words."""
+    """Raises ValueError with a message for the user."""
     for token in _tokens(xpath):
         if token.text == "$":
             raise ValueError("an XPath has no variables, and a JSONPath goes in path; write {{name}} for a value")
@@ -70,7 +70,7 @@ def element_names(xpath: str) -> Iterator[str]:
 
 @lru_cache(maxsize=1024)
 def with_checkpoints(xpath: str) -> str:
-    """The same expression, calling CHECKPOINT wherever work can multiply: in predicates, and along a second walk."""
+    """The same XPath, calling CHECKPOINT wherever it can become quadratic: in predicates, and on long axes."""
     tokens, predicate = _tokens(xpath), f"[{CHECKPOINT}()]"
     here = f"self::node(){predicate}"
     pieces, depth, is_on_long_axis = [], 0, False
@@ -80,7 +80,7 @@ def with_checkpoints(xpath: str) -> str:
         if text == "//" and starts_path:
             text = f"/{here}//" if depth else text
         elif text == "//" and _BARE_TEST.match(xpath, token.end):
-            # libxml2 would take this short cut too.
+            # Keep libxml2's own optimisation of `//name`, which a checkpoint in between would prevent.
             text, is_on_long_axis = "/descendant::", True
         elif text == "//":
             text = f"/descendant-or-self::node(){predicate}/"

@@ -1,7 +1,7 @@
-"""One flow's cookies, for every kind of step, as RFC 6265 has them.
+"""One flow's cookie jar (RFC 6265), shared by every kind of step.
 
 http.cookiejar follows older rules: it drops `Domain=localhost`, applies a response's deletions before its other
-cookies, and strips the last byte of some UTF-8 values. Names and values here are the wire's bytes as Latin-1 text.
+cookies, and strips the last byte of some UTF-8 values. Names and values here are raw bytes decoded as Latin-1.
 """
 
 import calendar
@@ -24,7 +24,6 @@ class Cookie(NamedTuple):
     name: str
     value: str
     domain: str
-    # Whether it goes to the subdomains of `domain` too.
     includes_subdomains: bool
     path: str
     is_secure: bool
@@ -34,7 +33,7 @@ class Cookie(NamedTuple):
     def applies_to(self, address: Address, *, is_foreign_hop: bool) -> bool:
         """As in a browser, loopback counts as secure."""
         origin, path = address.origin, address.target.partition("?")[0]
-        # Cookies know no ports, so without this a redirect would carry one to another origin on the same host.
+        # Cookies ignore ports, so without this a redirect would carry one to another origin on the same host.
         if (
             is_foreign_hop
             and origin != self.set_by
@@ -62,10 +61,10 @@ class Jar:
         return accepted
 
     def header(self, address: Address, own: str | None, newer: Sequence[Cookie], *, is_foreign_hop: bool) -> str:
-        """A hop's Cookie header.
+        """The Cookie header for one request.
 
-        The step's `own` header beats the jar name by name, and if it is empty, altogether. It gives way to the `newer`
-        cookies, which the step's redirects have set or deleted.
+        A cookie in the step's `own` header overrides the jar's cookie of that name, and an empty header overrides the
+        whole jar. The `newer` cookies, which this step's redirects have set or deleted, override both.
         """
         if not (self._cookies or newer):
             return own or ""
@@ -95,7 +94,7 @@ def name_and_value(set_cookie: str) -> tuple[str, str]:
 
 
 def _parse(line: str, address: Address) -> Cookie | None:
-    """None for a line that is to be ignored. Of an attribute's valid values, the last counts."""
+    """None for a Set-Cookie line that must be ignored. If an attribute is repeated, its last valid value wins."""
     pair, *attributes = line.split(";")
     name, value = name_and_value(pair)
     if not name or "=" not in pair or re.search(_CONTROL, pair):
@@ -114,7 +113,7 @@ def _parse(line: str, address: Address) -> Cookie | None:
             case "max-age" if re.fullmatch(_SECONDS, text):
                 by_age = time.time() + float(text) if float(text) > 0 else -math.inf
     host = address.origin.host
-    # For want of a list of public suffixes, only a bare top-level domain is known to be nobody's.
+    # Without the public suffix list, Domain=com can be refused but Domain=co.uk cannot.
     if domain not in ("", host) and not (_is_below(host, domain) and ("." in domain or domain == "localhost")):
         return None
     if not path.startswith("/"):

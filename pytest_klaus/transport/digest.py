@@ -1,6 +1,6 @@
-"""HTTP Digest authentication, as RFC 7616 has it.
+"""HTTP Digest authentication (RFC 7616).
 
-requests' own is tied to its sessions, and lacks SHA-512-256, SHA-256-sess, auth-int, userhash and names outside ASCII.
+The one in requests needs its sessions, and lacks SHA-512-256, SHA-256-sess, auth-int, userhash and non-ASCII names.
 """
 
 import hashlib
@@ -20,17 +20,17 @@ Challenge = dict[str, str]
 
 
 class Digest:
-    """The credentials of one step. Like header values, everything here is the wire's bytes as Latin-1 text."""
+    """The credentials of one step. Like header values, its strings are raw bytes decoded as Latin-1."""
 
     def __init__(self, username: str, password: str, on_answer: Callable[[str], None]) -> None:
-        """`on_answer` is given each hash that is sent, from which a weak password could be guessed."""
+        """`on_answer` gets each response hash so that it can be masked: a weak password could be guessed from it."""
         self._username, self._password = (
             text.encode("utf-8", "replace").decode("latin-1") for text in (username, password)
         )
         self._on_answer = on_answer
 
     def answer(self, lines: list[str], method: str, target: str, body: bytes | None, tries: int) -> str | None:
-        """The Authorization header for the WWW-Authenticate `lines` of a 401, after `tries` earlier ones.
+        """The Authorization header for the WWW-Authenticate `lines` of a 401, after `tries` earlier answers.
 
         None if there is no point in asking again: Digest is not offered, or the credentials were refused.
         """
@@ -74,7 +74,7 @@ class Digest:
 
 
 def _challenges(lines: list[str]) -> Iterator[Challenge]:
-    """Those for Digest, the server's favourite first. One line may hold several, also of other schemes."""
+    """The Digest challenges, in the server's order of preference. One line may hold several, of any scheme."""
     schemes: list[tuple[str, Challenge]] = []
     for item in filter(None, map(_ITEM.fullmatch, listed_values("www-authenticate", lines))):
         if item["scheme"]:
@@ -90,7 +90,7 @@ def _algorithm(challenge: Challenge) -> str:
 
 
 def _qop(challenge: Challenge) -> str:
-    """Empty for a server from before RFC 2617, which offers none."""
+    """The quality of protection to use. Empty for a server from before RFC 2617, which offers none."""
     offered = challenge.get("qop", "").lower().replace(",", " ").split()
     return next((name for name in ("auth", "auth-int") if name in offered), "")
 

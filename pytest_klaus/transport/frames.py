@@ -1,4 +1,4 @@
-"""The network's WebSocket: websocket-client's frames, over a connection of ours that has a deadline and a size limit.
+"""A WebSocket over the network. websocket-client does the framing, on our connection with its deadline and size limit.
 
 The library's handshake is not used. It follows redirects, keeps a process-wide cookie jar and cuts a path at `;`.
 """
@@ -27,12 +27,12 @@ _ACCEPT_SUFFIX = b"258EAFA5-E914-47DA-95CA-C5AB0DC85B11"
 
 
 class _Wire:
-    """The socket as the library sees it."""
+    """The socket that the library is given. `recv` raises TooLarge after `allowance` bytes."""
 
     def __init__(self, connection: Connection, response: WireResponse) -> None:
         self.allowance = 0
         self._connection = connection
-        # Its buffer may hold the first frames already.
+        # Read through the handshake's buffer, which may already hold the first frames.
         self._reader = response.fp
 
     def gettimeout(self) -> float:
@@ -46,7 +46,7 @@ class _Wire:
         try:
             return self._connection.deadline.wait_for(attempt)
         except OSError:
-            # The peer has gone. What it sent before, and whether it closed in good order, is still to be read.
+            # The peer has gone. Do not raise yet: its last messages and its close frame can still be read.
             return len(data)
 
     def recv(self, size: int) -> bytes:
@@ -70,7 +70,7 @@ class SocketChannel:
         self._connection = connection
         self._peer = peer
         self._wire = _Wire(connection, response)
-        # Its UTF-8 check is slow, and it joins fragments in quadratic time.
+        # The library's UTF-8 check is slow, and it joins fragments in quadratic time, so `receive` decodes and joins.
         self._library = websocket.WebSocket(skip_utf8_validation=True, fire_cont_frame=True, enable_multithread=False)
         self._library.sock, self._library.connected = self._wire, True  # type: ignore[assignment]
 

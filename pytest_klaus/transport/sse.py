@@ -1,4 +1,4 @@
-"""Streams over a response that our HTTP transport opened: server-sent events by requests-sse's parser, and NDJSON."""
+"""Reads server-sent events or NDJSON from an HTTP response. requests-sse is used only as a parser."""
 
 import codecs
 from collections.abc import Callable, Iterable, Iterator
@@ -16,7 +16,7 @@ from pytest_klaus.transport.messages import Request, Response
 Event = dict[str, str]
 
 MEDIA_TYPE = "text/event-stream"
-# The library strips all leading spaces of a value, where the standard strips one. This shields the others.
+# The library strips all leading spaces from a value, and the standard only one. This prefix protects the rest.
 _SPACE_GUARD = b"|"
 
 
@@ -34,7 +34,8 @@ def listen(
 ) -> None:
     """Gives each event to `take` until that returns False, the stream ends, or `max_duration_ms` is up.
 
-    With `by_lines`, each line of a successful response is an event. What is no stream is left in `response.content`.
+    With `by_lines`, each line of a 2xx response is an event. A response that is not a stream is read into
+    `response.content`.
     """
     deadline = Deadline(min(request.timeout_ms, max_duration_ms), stop)
     with opened(client, request, response, deadline) as chunks:
@@ -64,7 +65,7 @@ def parse_events(chunks: Iterable[bytes]) -> Iterator[Event]:
 
 
 def _line_events(chunks: Iterable[bytes]) -> Iterator[Event]:
-    """The last line needs no line break, if the stream ends there in good order."""
+    """If the stream ends normally, its last line counts even without a line break."""
     lines = _lines(chain(chunks, [b"\n"]))
     return ({"data": line.decode("utf-8", "replace")} for line in lines if line.strip())
 
@@ -79,7 +80,7 @@ def _end_stream() -> None:
 
 
 class _Parser(EventSource):
-    """The stock fields invent `event: message`, carry `id` over and take quadratic time in an event's size."""
+    """The library's version adds `event: message`, repeats the last `id`, and takes quadratic time on a large event."""
 
     def __init__(self, lines: Iterator[bytes]) -> None:
         unused: Any = object()
@@ -90,7 +91,7 @@ class _Parser(EventSource):
         self._data = bytearray()
 
     def close(self) -> None:
-        """The response is not the parser's to close."""
+        """Does nothing, because `listen` closes the response."""
 
     def _process_field(self, field_name: str, field_value: str) -> None:
         value = field_value[len(_SPACE_GUARD) :]
@@ -114,7 +115,7 @@ def _with_space_guard(line: bytes) -> bytes:
 
 
 def _lines(chunks: Iterable[bytes]) -> Iterator[bytes]:
-    """Whole lines, however the chunks cut them: in a CRLF, a BOM or a character."""
+    """Yields whole lines, even if a chunk ends in the middle of a CRLF, a BOM or a character."""
     unfinished = bytearray()
     after_carriage_return = False
     bom = codecs.BOM_UTF8

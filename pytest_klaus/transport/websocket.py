@@ -16,7 +16,7 @@ from pytest_klaus.transport.messages import Request, Response
 
 class Conversation:
     def __init__(self, channel: Channel, deadline: Deadline, max_bytes: int, peer: str) -> None:
-        # How the peer closed, if it has.
+        # The peer's close code and reason, once it has closed.
         self.closed: Close | None = None
         self._channel = channel
         self._deadline = deadline

@@ -1,4 +1,4 @@
-"""A step that reads server-sent events, or lines of NDJSON, until it has heard enough."""
+"""A step that reads server-sent events, or lines of NDJSON, until its `until` matches or a limit is reached."""
 
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -42,7 +42,7 @@ class SseAction(WebAction):
         if header_value(self.request.headers, "accept") is not None:
             return
         if self._is_by_lines:
-            # Recorded, since a reader of history takes a stream without this header to have asked for events.
+            # Recorded, because readers of history assume text/event-stream for a stream without an Accept header.
             self.request.headers["Accept"] = self.recorded.headers["Accept"] = "application/x-ndjson, */*"
         else:
             self.request.headers["Accept"] = sse.MEDIA_TYPE
@@ -80,7 +80,7 @@ class SseAction(WebAction):
         )
 
     def check(self, block: Assertions) -> Iterator[Result]:
-        """A step that accepts a stream or one answer may have checks for both. It needs some for the one that came."""
+        """A step may have checks for both a stream and a plain body. It fails if it has none for the kind that came."""
         yield from self.check_head(block)
         yield from checks.on_duration(block, self.duration_ms)
         if block.reads_body and not self._was_stream:

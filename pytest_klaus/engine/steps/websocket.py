@@ -1,4 +1,4 @@
-"""A WebSocket step: what it sends, and when it has heard enough."""
+"""A WebSocket step: sends its messages, and receives until its script ends or a limit is reached."""
 
 import time
 from collections.abc import Iterator
@@ -67,7 +67,7 @@ class WebSocketAction(WebAction):
         return results
 
     def _connect(self, stack: ExitStack, stop: Stop) -> Conversation:
-        """A handshake that is refused with a Digest challenge is made again."""
+        """Repeats the handshake if the server answers with a Digest challenge."""
         ws, request, response, tries = self._ws, self.request, self.response, 0
         connect = partial(connected, self.context.client(), request, response, stop)
         while True:
@@ -91,7 +91,7 @@ class WebSocketAction(WebAction):
         return script + ([_Wait("until", self.item_judge(ws.until))] if ws.until else [])
 
     def _run_script(self, conversation: Conversation, script: list[Any]) -> list[Result]:
-        """As far as the first wait that is in vain."""
+        """Stops at the first `expect` or `until` that no message matches."""
         results = []
         unsent = sum(not isinstance(action, _Wait) for action in script)
         for action in script:

@@ -1,4 +1,4 @@
-"""Arithmetic on the digits that numbers are written with, so that 0.1 + 0.2 is 0.3."""
+"""Decimal arithmetic, so that 0.1 + 0.2 is 0.3."""
 
 import decimal
 from collections.abc import Callable
@@ -27,7 +27,7 @@ def _as_json(number: Decimal) -> Number:
 
 
 def _nearest(number: Decimal) -> Decimal:
-    """What has no last digit, such as a third, is given as the float that a server would most likely have too."""
+    """Rounds an inexact result, such as 1 / 3, to the nearest float, which is what a server most likely sends."""
     return Decimal(repr(float(number))) if -300 < number.adjusted() < 15 else number
 
 

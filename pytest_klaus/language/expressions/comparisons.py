@@ -1,4 +1,4 @@
-"""Comparisons as JSON means them. One that a mix-up of types would decide is an error, not false."""
+"""Comparisons of JSON values. A likely mix-up of types, such as "1" == 1, is an error rather than false."""
 
 import operator
 from collections.abc import Callable

@@ -21,7 +21,7 @@ FILTERS = FunctionTable()
 _NO_DEFAULT: Any = object()
 _ROUNDINGS = {"common": decimal.ROUND_HALF_UP, "ceil": decimal.ROUND_CEILING, "floor": decimal.ROUND_FLOOR}
 _ISO_TIME = re.compile(r"\d{4}-\d\d-\d\d(?:([Tt ])\d\d:\d\d(?::\d\d(?:\.(\d+))?)?([Zz]|[-+]\d\d(?::?\d\d)?)?)?")
-# Those that mean the same on every system.
+# The strftime directives that mean the same on every system.
 _DIRECTIVES = "aAbBdfGHIjmMpSuUVwWyYzZ%"
 
 
@@ -102,7 +102,7 @@ def _encoded(value: Any) -> bytes:
 
 @FILTERS.add("unbase64", "derives")
 def _unbase64(value: str) -> str | bytes:
-    """Takes both alphabets, padded or not. What is not UTF-8 can still be a key for `hmac`."""
+    """Accepts both alphabets, padded or not. Data that is not UTF-8 stays bytes, for use as an `hmac` key."""
     bare = "".join(value.split()).rstrip("=")
     try:
         data = base64.b64decode(bare + "=" * (-len(bare) % 4), b"-_", validate=True)
@@ -162,7 +162,7 @@ Time = Annotated[str, _time]
 
 @FILTERS.add("shift", "derives")
 def _shift(value: Time, *, days: Number = 0, hours: Number = 0, minutes: Number = 0, seconds: Number = 0) -> str:
-    """The result is written as `value` is, with more only where the shift needs it."""
+    """Keeps the format of `value`. A time or a fraction of a second is added only if the result has one."""
     try:
         moment = _moment(value) + timedelta(days=days, hours=hours, minutes=minutes, seconds=seconds)
     except OverflowError:

@@ -1,8 +1,8 @@
 """Walks Jinja's tree over JSON values.
 
-Jinja's own evaluation is not used. It hands out Python's objects and rules, which even its sandbox only narrows: a
-dict's methods before its members, 1 == true, binary fractions, and unknown names that compare as false. Here an
-expression can do what this file spells out and nothing else.
+Jinja's own evaluator is not used, because even its sandbox follows Python's rules: a dict's methods hide its members,
+1 == true, fractions are binary, and an unknown name compares as false. An expression can do only what this file
+implements.
 """
 
 import time
@@ -28,21 +28,22 @@ _MEMBERS_LISTED = 12
 
 class VariableReader(Protocol):
     def read(self, path: VariablePath) -> tuple[Any, VariablePath]:
-        """The JSON value of a start of `path`, and the rest of it. Missing if there is no such variable."""
+        """The value of the variable that `path` starts with, or Missing, and the remainder of the path."""
 
     def call(self, name: str, arguments: list[Any], named: dict[str, Any], *, has_secret: bool) -> Any: ...
 
 
 class Evaluation:
-    """Of one expression, once. Its methods raise ExpressionError."""
+    """One evaluation of one expression. Its methods raise ExpressionError."""
 
     def __init__(self, expression: Expression, variables: VariableReader, tracker: SecretTracker) -> None:
         self._expression = expression
         self._variables = variables
         self._tracker = tracker
         self._budget = limits.Budget()
-        # The operands and variables that have decided the value so far, by their text.
+        # The text and value of each operand or variable that decided the result, for a failure message.
         self._sides: list[tuple[str, Any]] = []
+        # The lists and dicts read from variables, by id.
         self._plain_values: dict[int, Any] = {}
 
     def result(self) -> Any:
@@ -61,7 +62,7 @@ class Evaluation:
         return value, {text: self._for_message(side) for text, side in self._sides if not isinstance(side, bytes)}
 
     def _for_message(self, side: Any) -> Any:
-        """Of Python's plain types, the only ones that masking looks into. A variable's own value is not copied."""
+        """Copies `side` into plain lists and dicts, since masking skips other types. A variable's value is plain."""
         side = self._tracker.shown(side)
         return side if id(side) in self._plain_values else json_copy(side)
 
@@ -171,7 +172,7 @@ class Evaluation:
 
     def _arithmetic(self, node: nodes.BinExpr) -> Any:
         operator, left, right = node.operator, self._value(node.left), self._value(node.right)
-        # Only text in quotes is repeated or formatted. A variable's text is most likely an unconverted number.
+        # `*` and `%` apply only to literal text. A variable that holds text is probably a number that lacks `| number`.
         is_quoted = isinstance(node.left, nodes.Const) and isinstance(left, str)
         if operator == "+" and isinstance(left, list) and isinstance(right, list):
             limits.allow_copies([left, right])
@@ -215,7 +216,7 @@ class Evaluation:
         return True
 
     def _side(self, node: nodes.Expr) -> Any:
-        """An operand takes the place of the variables in it. One without any needs no showing."""
+        """Evaluates an operand, and notes it for the message in place of its variables. Constants are not noted."""
         before = len(self._sides)
         value = self._value(node)
         if len(self._sides) > before or isinstance(node, nodes.Filter | nodes.Call):
@@ -267,7 +268,7 @@ class Evaluation:
             results = [present(named.get("default", one) if type(one) is Missing else one) for one in found]
         self._budget.spend(results)
         if arguments[1:] or named.keys() - {"attribute"}:
-            # Each result may hold an argument.
+            # Every result may contain the same large argument.
             limits.allow_copies(results)
         return results
 
@@ -295,7 +296,7 @@ class Evaluation:
         has_secret = self._tracker.holds_secret([arguments, list(named.values())])
         started = time.thread_time()
         result = self._variables.call(callee.name, arguments, named, has_secret=has_secret)
-        # The user's own code may take as long as it likes.
+        # Time spent in the user's function does not count towards the limit.
         self._budget.ends_at += time.thread_time() - started
         if has_secret:
             self._tracker.note_call(result)

@@ -1,4 +1,4 @@
-"""An expression that has been checked, and what can be told of it without any variable's value."""
+"""A parsed expression, and the checks on it that need no variable's value."""
 
 from collections.abc import Callable
 from functools import lru_cache
@@ -13,12 +13,12 @@ from pytest_klaus.language.expressions.list_filters import RANGE
 VariablePath = tuple[str | int, ...]
 Call = nodes.Filter | nodes.Test | nodes.Call
 
-# The filters that may give a value that was already there, and so perhaps true or false.
+# Only these filters can return a boolean, so only they can end a condition.
 _MAY_GIVE_BOOLEAN = (*library.DEFAULTS, "typed", "safe", "first", "last", "random", "fromjson")
 
 
 def path_of(node: nodes.Node) -> VariablePath | None:
-    """For a variable and members of it that are written out: `page.items[0]`."""
+    """The path of a variable with constant members, such as `page.items[0]`. None for any other node."""
     if isinstance(node, nodes.Name):
         return (node.name,)
     if isinstance(node, nodes.Getattr):
@@ -36,21 +36,21 @@ class Expression:
     def __init__(self, source: str, as_names: tuple[str, ...]) -> None:
         self.source = source
         self.root, self.texts = syntax.parse(source, as_names)
-        # By the id of each node that names a variable.
+        # Keyed by the id of the node.
         self.paths: dict[int, VariablePath] = {}
         self._called: list[str] = []
         self._optional: list[VariablePath] = []
         self._check(self.root)
 
     def names(self, *, required_only: bool = False) -> list[str]:
-        """With `required_only`, none that `default` or `is defined` asks about, here or elsewhere in it."""
+        """The variables that it reads. `required_only` leaves out any that `default` or `is defined` guards."""
         optional = self._optional if required_only else []
         paths = (path for path in self.paths.values() if not any(path[: len(other)] == other for other in optional))
         names = (dotted(path[:2] if path[0] == "env" else path) for path in paths)
         return list(dict.fromkeys([*names, *self._called]))
 
     def selecting_names(self) -> set[str]:
-        """The variables that only choose a value and are no part of it, as `role` in `tokens[role]`."""
+        """The variables that only select a value and do not appear in it, such as `role` in `tokens[role]`."""
         tree = [self.root, *self.root.find_all(nodes.Expr)]
         deciding = [node.arg for node in tree if isinstance(node, nodes.Getitem)]
         deciding += [node.test for node in tree if isinstance(node, nodes.CondExpr)]
@@ -165,7 +165,10 @@ _compiled = lru_cache(maxsize=4096)(Expression)
 
 
 def compiled(source: str, is_variable: Callable[[str], bool]) -> Expression:
-    """Raises ExpressionError. `a-b` is a subtraction if it is no variable, and each side is one or is a number."""
+    """Raises ExpressionError.
+
+    `a-b` is a subtraction only if no variable has that name, and each side is a variable or a number.
+    """
 
     def is_one_name(text: str) -> bool:
         return is_variable(text) or not all(side[0].isdecimal() or is_variable(side) for side in text.split("-"))

@@ -1,4 +1,4 @@
-"""What filters, tests and methods have in common: their annotations say what they take, and that is checked."""
+"""Wraps a filter, test or method, and checks its arguments against its annotations."""
 
 import inspect
 from collections.abc import Callable, Mapping, Sequence
@@ -12,10 +12,10 @@ from pytest_klaus.spelling import nearest
 from pytest_klaus.values import as_text, is_number, plain_text
 
 # How a result depends on a secret among the arguments:
-#   "picks"    it is made of whole values that were there, or tells only a length, a truth or a token's claims
-#   "embeds"   it is text in which those values stand as they were
-#   "derives"  it is new text, or a number that a text spelled
-#   "counts"   it is a number made from numbers, or a parsed value, of which a small number gives nothing away
+#   "picks"    no new secret: whole input values (sort), a length, a boolean, or a JWT's claims
+#   "embeds"   text that contains the inputs unchanged (join, json)
+#   "derives"  a new secret: transformed text (upper, sha256), or a number parsed from text
+#   "counts"   like "derives", but numbers under four characters are not secret (sum, fromjson)
 Secrecy = Literal["picks", "embeds", "derives", "counts"]
 
 
@@ -26,7 +26,7 @@ def _text(value: Any) -> str:
 
 
 def _data(value: Any) -> bytes:
-    """Of a list or an object, the bytes that a request with it as its body has."""
+    """A list or an object gives the same bytes as when it is sent as a body, so that a signature matches."""
     if value is None:
         raise ExpressionError("text, not null")
     if isinstance(value, list | dict):
@@ -69,7 +69,7 @@ _CHECKS: dict[Any, Callable[[Any], Any]] = {
 
 
 def _checked(annotation: Any, value: Any) -> Any:
-    """Raises ExpressionError with words that can follow "needs"."""
+    """Raises ExpressionError, whose message completes the sentence "the filter needs ..."."""
     if get_origin(annotation) is Annotated:
         return get_args(annotation)[1](value)
     if get_origin(annotation) is Literal:
@@ -94,7 +94,7 @@ class Function:
         return self._call(*bound.args, **bound.kwargs)
 
     def bind(self, arguments: Sequence[Any], named: Mapping[str, Any]) -> inspect.BoundArguments:
-        """An argument that is `...` is not known yet, and is not checked."""
+        """Checks and converts the arguments. At load time, `...` stands for one whose value is not known yet."""
         parameters = self._signature.parameters
         try:
             bound = self._signature.bind(*arguments, **named)

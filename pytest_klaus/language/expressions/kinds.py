@@ -1,4 +1,4 @@
-"""The values that an expression handles, and its ways to go wrong."""
+"""The types of an expression's values, missing values, and its error."""
 
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
@@ -9,13 +9,13 @@ _KINDS = ((bool, "a boolean"), (str, "text"), (list, "a list"), (dict, "an objec
 
 
 class ExpressionError(ValueError):
-    """Its words name kinds of values, never the values: a piece of a secret would not be recognised and masked."""
+    """Its message names types and never values, because masking would not recognise part of a secret."""
 
 
 class Missing(NamedTuple):
     """What an unknown name or member gives. Only `default` and `is defined` can take it."""
 
-    # A function where wording it takes work, which `default` would waste.
+    # A function if the message is costly to build, since `default` never shows it.
     reason: str | Callable[[], str]
 
 
@@ -36,7 +36,7 @@ def number_hint(*values: Any) -> str:
 
 
 def parts(value: Any) -> Iterator[Any]:
-    """The value and all that is in it, keys too."""
+    """The value and everything nested in it, including keys."""
     pending = [value]
     while pending:
         yield (value := pending.pop())

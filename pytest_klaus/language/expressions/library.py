@@ -1,4 +1,4 @@
-"""All that an expression can name: filters, tests and methods."""
+"""The tables of all filters, tests and methods, and the definitions of the tests."""
 
 from collections.abc import Callable, Collection
 from typing import Any
@@ -15,12 +15,12 @@ FILTERS = FunctionTable(text_filters.FILTERS | list_filters.FILTERS | data_filte
 METHODS = FunctionTable(text_filters.METHODS | list_filters.METHODS)
 TESTS = FunctionTable()
 
-# Those that take an unknown name.
+# The filters and tests that accept a missing value.
 DEFAULTS = ("default", "d")
 PRESENCE_TESTS = ("defined", "undefined")
-# With `map`, the filters that apply another filter or a test to each item. Evaluation has them.
+# These apply a test to each item. Like `map`, they are implemented in evaluation.py.
 SELECTIONS = ("select", "reject", "selectattr", "rejectattr")
-# The filters that take a text apart, where of a list or an object they only pick.
+# On text these make new secrets ("derives"). On a list or an object they only return whole items ("picks").
 PICK_FROM_LISTS = ("list", "first", "last", "reverse")
 
 

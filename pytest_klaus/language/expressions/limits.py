@@ -1,4 +1,4 @@
-"""What keeps an expression from running away. Whatever can outgrow its input asks here before it builds."""
+"""Limits on an expression's time and memory. An operation that can outgrow its input checks them before it runs."""
 
 import time
 from typing import Any
@@ -23,7 +23,7 @@ def allow(*, characters: int = 0, items: int = 0) -> None:
 
 
 def allow_copies(value: Any, count: int = 1) -> None:
-    """A list can hold another many times over at no cost, until it is written out or compared."""
+    """Checks the full size of `count` copies. A list that repeats another is small only until it is serialized."""
     characters, items = 0, -count
     for part in parts(value):
         items += count
@@ -40,7 +40,7 @@ def too_many_digits() -> ExpressionError:
 
 
 class Budget:
-    """For one evaluation, whose many small results could add up. It counts CPU time, so a busy machine is no fault."""
+    """The total size and time of one evaluation. It counts CPU time, so that a busy machine does not cause errors."""
 
     def __init__(self) -> None:
         self._built = 0

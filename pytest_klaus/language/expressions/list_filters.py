@@ -1,4 +1,4 @@
-"""Filters and methods on lists and objects. Unlike Jinja's, they mind case unless told otherwise, and give lists."""
+"""Filters and methods on lists and objects. Unlike Jinja's, they are case-sensitive by default and return lists."""
 
 import itertools
 import random

@@ -1,4 +1,7 @@
-"""Follows secrets through one evaluation. Only what leaves it becomes a secret of the run."""
+"""Tracks which values an expression makes from secrets.
+
+Only those in its result become secrets of the run, so intermediate values do not cause needless masking.
+"""
 
 from collections.abc import Callable
 from typing import Any, Protocol
@@ -8,7 +11,7 @@ from pytest_klaus.language.expressions.kinds import ExpressionError, parts
 from pytest_klaus.records import MASK
 from pytest_klaus.values import as_text, is_number, leaves
 
-# A shorter secret is found only where it stands as a word of its own.
+# Masking finds a shorter secret only as a whole word.
 SHORTEST_FOUND_ANYWHERE = 4
 
 
@@ -21,7 +24,7 @@ class KnownSecrets(Protocol):
 
 
 def _spelling(value: Any) -> str:
-    """Empty for what is never a secret itself."""
+    """The value as text. Empty for booleans, null, lists and objects, which are never secrets themselves."""
     if isinstance(value, bytes):
         return value.decode("latin-1")
     return as_text(value) if isinstance(value, str) or is_number(value) else ""
@@ -33,16 +36,17 @@ class SecretTracker:
         self._derived: set[str] = set()
 
     def follow(self, secrecy: Secrecy, make: Callable[[Any], Any], inputs: list[Any]) -> Any:
-        """`make(inputs)`, with a note of what in it is made from a secret."""
+        """Returns `make(inputs)`, and remembers which parts of it are made from a secret."""
         result = make(inputs)
         if secrecy == "picks" or not (found := self._secrets_in(inputs)):
             return result
         if secrecy == "embeds" and all(len(text) >= SHORTEST_FOUND_ANYWHERE and text in result for text in found):
-            # Masking finds them in there, and leaves the rest of the text readable.
+            # The secrets appear unchanged, so masking can hide just them and leave the rest readable.
             self.release(found)
             return result
         try:
-            # What also comes out with the secrets blanked owes them nothing: an id taken from a page with a token.
+            # Run it again with the secrets blanked. What comes out the same is not secret, such as an id
+            # matched in a page that also has a token.
             independent = set(map(_spelling, leaves(make(self._blanked(inputs)))))
         except (ExpressionError, ArithmeticError):
             independent = set()
@@ -56,17 +60,17 @@ class SecretTracker:
         return bool(self._secrets_in(value))
 
     def release(self, value: Any) -> None:
-        """`value` leaves the expression."""
+        """Registers the parts of `value` that were made from secrets as secrets of the run."""
         if self._derived:
             for text in self._derived.intersection(map(_spelling, parts(value))):
                 self._secrets.add_named(text)
 
     def is_short_secret(self, value: Any) -> bool:
-        """If so, masking would miss it inside a longer word."""
+        """Whether `value` is a secret so short that masking would miss it inside a longer word."""
         return 0 < len(_spelling(value)) < SHORTEST_FOUND_ANYWHERE and self.holds_secret(value)
 
     def shown(self, value: Any) -> Any:
-        """For a message. The secrets that the run knows are left for its masking."""
+        """Masks intermediate secrets for a message. The run's own secrets are masked later, with the record."""
         if not self._derived:
             return value
         return _changed(value, lambda leaf: MASK if _spelling(leaf) in self._derived else leaf)

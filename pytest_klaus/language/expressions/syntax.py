@@ -1,4 +1,4 @@
-"""Text to Jinja's tree. The one file that uses Jinja's lexer and parser."""
+"""Parses an expression into Jinja's tree. No other module uses Jinja's lexer or parser."""
 
 import re
 from collections.abc import Collection, Iterator
@@ -15,7 +15,7 @@ from pytest_klaus.language.expressions.limits import MAX_DIGITS, MAX_NESTING, MA
 _JINJA = Environment()
 _ESCAPE = re.compile(r"""\\(u[0-9a-fA-F]{4}|x[0-9a-fA-F]{2}|[\\'"nrt])""")
 _QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
-# What follows `|`, `.` or `is` is no variable, so it is passed over, as quotes and numbers are.
+# Group 1 is a name with a hyphen. The other branches skip strings, numbers, and the word after `|`, `.` or `is`.
 _HYPHENATED = re.compile(
     rf"{_QUOTED}|(?:\|\s*|\.|\bis\s+(?:not\s+)?)\w+|\d\w*|([^\W\d]\w*(?:\.\w+)*-\w+(?:[.-]\w+)*)|\w+", re.DOTALL
 )
@@ -34,7 +34,7 @@ _REMEDIES = {
 
 
 class NotAnExpression(ExpressionError):
-    """Its syntax is not Jinja's."""
+    """The text does not parse, as opposed to naming an unknown filter or having wrong arguments."""
 
 
 class Tree(NamedTuple):
@@ -44,12 +44,12 @@ class Tree(NamedTuple):
 
 
 def hyphenated(source: str) -> list[str]:
-    """Each stretch such as `user-id`, which may be one name or a subtraction."""
+    """Finds text such as `user-id`, which may be one name or a subtraction."""
     return [name for name in _HYPHENATED.findall(source) if name]
 
 
 def parse(source: str, as_names: Collection[str]) -> Tree:
-    """`as_names` are those of `hyphenated` that are one name."""
+    """`as_names` are the results of `hyphenated` to read as one name."""
     if len(source) > MAX_SOURCE:
         raise NotAnExpression(f"the expression is longer than the limit of {MAX_SOURCE:,} characters")
     source = re.sub(r"\r\n?", "\n", source)
@@ -86,7 +86,7 @@ def _unescaped(escape: re.Match[str]) -> str:
 
 
 class _Parser(Parser):
-    """Each token has its offset where Jinja keeps its line, which gives an operand its text."""
+    """Stores each token's offset in Jinja's `lineno`, so that an operand's text can be cut from the source."""
 
     def __init__(self, source: str, as_names: Collection[str]) -> None:
         super().__init__(_JINJA, "")
@@ -107,7 +107,7 @@ class _Parser(Parser):
         return node
 
     def parse_pow(self) -> nodes.Expr:
-        """From the right, as in mathematics. Jinja takes 2 ** 3 ** 2 for 64."""
+        """Right-associative, as in mathematics: 2 ** 3 ** 2 is 512, where Jinja gives 64."""
         base = self.parse_unary()
         return nodes.Pow(base, self.parse_pow()) if self.stream.skip_if("pow") else base
 
