@@ -1,16 +1,11 @@
-"""What a listing picks: the latest steps, without reading further back than they go, and a flow's share of a run."""
+"""Finds the latest steps that match a filter, without reading older files than it needs."""
 
-from collections import Counter
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from datetime import datetime
-from typing import NamedTuple
 
 from pytest_klaus.history.entries import Entry
 from pytest_klaus.history.reader import Reader
-from pytest_klaus.records import Status
-from pytest_klaus.run_records import RunStatus
-from pytest_klaus.runs import NOT_GREEN, FlowTry, Run
 
 
 @dataclass(frozen=True)
@@ -57,18 +52,3 @@ def latest_steps(reader: Reader, wanted: Filter, count: int, *, with_errors: boo
                     oldest_of_use = trim()
         oldest_of_use = trim()
     return kept, sum(oldest_of_use is None or moment >= oldest_of_use for moment in left_out)
-
-
-class Share(NamedTuple):
-    """How some of a run's flows fared."""
-
-    status: RunStatus
-    counts: Counter[Status]
-
-
-def share_of(run: Run, tries: Iterable[FlowTry]) -> Share:
-    counted = [execution for execution in tries if not execution.is_replaced]
-    statuses = {run.status_of(execution) for execution in counted}
-    ranked: tuple[RunStatus, ...] = (*NOT_GREEN, "running", "passed", "skipped")
-    status: RunStatus = next(filter(statuses.__contains__, ranked), "incomplete")
-    return Share(status, sum((execution.counts for execution in counted), Counter()))

@@ -8,7 +8,6 @@ from datetime import datetime
 from itertools import pairwise, takewhile
 from operator import attrgetter
 from statistics import median
-from typing import NamedTuple
 
 from pytest_klaus.history.entries import Entry
 from pytest_klaus.history.listing import Filter
@@ -28,15 +27,6 @@ TREND_LENGTH = 40
 _BY_TIME = attrgetter("started_at", "offset")
 
 
-class Sample(NamedTuple):
-    started_at: datetime
-    status: Status
-    duration_ms: float
-    run_id: str
-    # Its line, which still knows its data row, its pass and where it lies, but not its names.
-    entry: Entry
-
-
 @dataclass(slots=True)
 class StepStats:
     # Without a data row, a parameter or a pass: those are judged apart, but counted together.
@@ -48,7 +38,7 @@ class StepStats:
     flaky: bool
     slower: bool
     # The latest executions, oldest first. Of a step with several rows or passes, each run's worst.
-    trend: list[Sample]
+    trend: list[Entry]
 
 
 class _Series:
@@ -156,7 +146,7 @@ def _combined(step: StepId, rows: list[_Series]) -> StepStats:
         p95_ms=_percentile(durations, 95),
         flaky=any(row.is_flaky() for row in rows),
         slower=any(row.is_slower() for row in rows),
-        trend=[Sample(e.started_at, e.status, e.duration_ms, e.run_id, e) for e in latest],
+        trend=latest,
     )
 
 

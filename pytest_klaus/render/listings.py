@@ -2,23 +2,24 @@
 
 from typing import TYPE_CHECKING
 
-from pytest_klaus.differences import Difference
 from pytest_klaus.records import STATUSES, JsonObject, timestamp
-from pytest_klaus.render.drift_view import drift_json
-from pytest_klaus.runs import Run
 from pytest_klaus.values import ABSENT
 
 if TYPE_CHECKING:
+    from pytest_klaus.differences import Difference
     from pytest_klaus.history.audit import Exposure
     from pytest_klaus.history.comparison import StepComparison
     from pytest_klaus.history.stats import StepStats
+    from pytest_klaus.runs import Run
 
 
 def _given(**fields: object) -> JsonObject:
     return {key: value for key, value in fields.items() if value}
 
 
-def run_summary_json(run: Run) -> JsonObject:
+def run_summary_json(run: "Run") -> JsonObject:
+    from pytest_klaus.render.drift_view import drift_json
+
     fields: JsonObject = {"runId": run.run_id, "startedAt": timestamp(run.started_at), "durationMs": run.duration_ms}
     fields |= {"status": run.status, "flows": run.flow_count} | {status: run.counts[status] for status in STATUSES}
     return fields | _given(env=run.env, git=run.git) | {"problems": run.problems} | _given(drift=drift_json(run.drift))
@@ -44,7 +45,7 @@ def comparison_json(step: "StepComparison") -> JsonObject:
     return fields | {"state": step.state, "differences": differences, "hidden": step.hidden}
 
 
-def _difference_json(difference: Difference) -> JsonObject:
+def _difference_json(difference: "Difference") -> JsonObject:
     before, after = (None if value is ABSENT else value for value in (difference.before, difference.after))
     fields = {"path": difference.path, "kind": difference.kind, "before": before, "after": after}
     return fields | ({"noise": True} if difference.is_noise else {})

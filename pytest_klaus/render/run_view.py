@@ -19,9 +19,9 @@ from pytest_klaus.render.exchange import (
     traceback_lines,
 )
 from pytest_klaus.render.failure import flow_text
-from pytest_klaus.render.summary import counts_text, problem_lines
+from pytest_klaus.render.summary import problem_lines
 from pytest_klaus.render.tables import STYLES, status_text
-from pytest_klaus.render.text import clipped, duration, local_time, printable, short_commit
+from pytest_klaus.render.text import clipped, counts_text, duration, local_time, printable, short_commit
 from pytest_klaus.runs import Run
 from pytest_klaus.values import as_text, counted
 

@@ -1,24 +1,17 @@
 """The closing lines of a run."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
-from typing import Any
+from collections.abc import Iterable
 
 from pytest_klaus.outcomes import Replayed
-from pytest_klaus.records import STATUSES
 from pytest_klaus.render.coverage import openapi_lines
 from pytest_klaus.render.drift_view import drift_summary
-from pytest_klaus.render.text import clipped, printable
+from pytest_klaus.render.text import clipped, counts_text, printable
 from pytest_klaus.run_records import RunProblem
 from pytest_klaus.runs import Run
 from pytest_klaus.values import counted
 
 _PROBLEMS = 20
-
-
-def counts_text(counts: Mapping[Any, int]) -> str:
-    parts = (counted(counts[s], "error") if s == "error" else f"{counts[s]:,} {s}" for s in STATUSES if counts.get(s))
-    return ", ".join(parts)
 
 
 def summary_lines(run: Run, command: str, notes: Iterable[str]) -> list[str]:

@@ -5,18 +5,20 @@ from collections.abc import Iterable
 from datetime import datetime
 from itertools import groupby
 from operator import attrgetter
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from rich.text import Text
 
-from pytest_klaus.history.stats import Sample, StepStats
+from pytest_klaus.history.entries import Entry
 from pytest_klaus.identity import distinct_titles
 from pytest_klaus.records import JsonObject
 from pytest_klaus.render.columns import Cell, Column, Styled, Table
-from pytest_klaus.render.summary import counts_text
-from pytest_klaus.render.text import clipped, duration, local_time, short_commit, short_id
-from pytest_klaus.runs import Run
+from pytest_klaus.render.text import clipped, counts_text, duration, local_time, short_commit, short_id
 from pytest_klaus.values import as_text, counted, is_number
+
+if TYPE_CHECKING:
+    from pytest_klaus.history.stats import StepStats
+    from pytest_klaus.runs import Run
 
 STYLES = {"passed": "green", "failed": "bold red", "error": "bold magenta", "skipped": "yellow"}
 STYLES |= {"incomplete": "bold yellow", "running": "cyan"}
@@ -60,7 +62,7 @@ def _cell(field: str, value: Any) -> Cell:
     return short_id(value) if field == "runId" else clipped(as_text(value), 300)
 
 
-def runs_table(runs: list[Run]) -> Table:
+def runs_table(runs: list["Run"]) -> Table:
     columns = [_whole("run"), _whole("started"), _whole("status"), _whole("flows", is_number=True), _name("steps")]
     columns += [_whole("took", is_number=True)]
     optional = {"env": [clipped(run.env, 40) for run in runs], "commit": [short_commit(run.git) for run in runs]}
@@ -74,7 +76,7 @@ def runs_table(runs: list[Run]) -> Table:
     return table
 
 
-def stats_table(steps: list[StepStats]) -> Table:
+def stats_table(steps: list["StepStats"]) -> Table:
     counts = {"pass": "passed", "fail": "failed", "error": "error", "skip": "skipped", "retry": "retried"}
     numbers = [{str(key): count for key, count in step.counts.items()} | {"retried": step.retried} for step in steps]
     counts = {header: key for header, key in counts.items() if key == "passed" or any(row[key] for row in numbers)}
@@ -95,12 +97,12 @@ def stats_table(steps: list[StepStats]) -> Table:
     return table
 
 
-def _trend(samples: list[Sample], bars: str) -> list[Styled]:
+def _trend(entries: list[Entry], bars: str) -> list[Styled]:
     """Bars from zero up, so that jitter looks like jitter. An execution that did not pass is an x."""
-    longest = max([sample.duration_ms for sample in samples if sample.status == "passed"], default=0) or 1
+    longest = max([entry.duration_ms for entry in entries if entry.status == "passed"], default=0) or 1
     return [
-        ("".join([bars[round(sample.duration_ms / longest * 7)] for sample in alike]), "cyan")
+        ("".join([bars[round(entry.duration_ms / longest * 7)] for entry in alike]), "cyan")
         if status == "passed"
         else ("x" * len(list(alike)), STYLES[status])
-        for status, alike in groupby(samples, attrgetter("status"))
+        for status, alike in groupby(entries, attrgetter("status"))
     ]

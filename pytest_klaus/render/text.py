@@ -1,11 +1,12 @@
 """Text from users and servers, made safe to show, and the small formats that all output shares."""
 
 import re
+from collections.abc import Mapping
 from datetime import datetime
 from typing import Any
 
-from pytest_klaus.records import Git
-from pytest_klaus.values import ABSENT, compact, dump_json, indented
+from pytest_klaus.records import STATUSES, Git
+from pytest_klaus.values import ABSENT, compact, counted, dump_json, indented
 
 # Controls, line and paragraph separators, bidirectional overrides, surrogates, and what XML forbids.
 _UNSHOWABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
@@ -63,3 +64,8 @@ def short_id(run_id: str) -> str:
 
 def short_commit(git: Git | None) -> str:
     return printable(git.commit[:7]) + ("+dirty" if git.dirty else "") if git and git.commit else ""
+
+
+def counts_text(counts: Mapping[Any, int]) -> str:
+    parts = (counted(counts[s], "error") if s == "error" else f"{counts[s]:,} {s}" for s in STATUSES if counts.get(s))
+    return ", ".join(parts)

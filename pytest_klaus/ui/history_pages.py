@@ -9,7 +9,7 @@ from flask import Response, abort, request
 from pytest_klaus.errors import UsageError
 from pytest_klaus.history.comparison import compare_runs
 from pytest_klaus.history.entries import Entry
-from pytest_klaus.history.listing import Filter, Share, share_of
+from pytest_klaus.history.listing import Filter
 from pytest_klaus.history.reader import Reader
 from pytest_klaus.history.runs import SummaryCache, find_run, newest_runs, run_order
 from pytest_klaus.history.stats import StepStats, step_stats
@@ -20,6 +20,7 @@ from pytest_klaus.ui.launcher import Launcher
 from pytest_klaus.ui.page import render
 from pytest_klaus.ui.run_page import RunPage
 from pytest_klaus.ui.step_rows import locator_of
+from pytest_klaus.ui.totals import Totals, totals_of
 
 _RUNS_PER_PAGE = 50
 _TRENDS_PER_PAGE = 60
@@ -41,8 +42,8 @@ class HistoryPages:
             position = _position(before)
             found = dropwhile(lambda run: run_order(run) >= position, found)
         statuses = NOT_GREEN if status == "failed" else (status,)
-        shares = ((run, _share(run, flow)) for run in found if not flow or flow in run.flow_names)
-        rows = list(islice((row for row in shares if not status or row[1].status in statuses), _RUNS_PER_PAGE + 1))
+        with_totals = ((run, _totals(run, flow)) for run in found if not flow or flow in run.flow_names)
+        rows = list(islice((row for row in with_totals if not status or row[1].status in statuses), _RUNS_PER_PAGE + 1))
         last = rows[_RUNS_PER_PAGE - 1][0] if len(rows) > _RUNS_PER_PAGE else None
         # Only all of history has every flow's name. If it is large, the page asks for them once it is on screen.
         knows_all = "all" in request.args or sum(file.version()[0] for file in reader.all_files) < _QUICK_BYTES
@@ -130,14 +131,14 @@ class HistoryPages:
         return RunPage(reader, stored), entry
 
 
-def _share(run: Run, flow: str) -> Share:
+def _totals(run: Run, flow: str) -> Totals:
     if not flow:
-        return Share(run.status, run.counts)
-    return share_of(run, (execution for execution in run.tries if execution.id.name == flow))
+        return Totals(run.status, run.counts)
+    return totals_of(run, (execution for execution in run.tries if execution.id.name == flow))
 
 
 def _need_of_attention(stats: StepStats) -> tuple[bool, ...]:
-    return not stats.flaky, all(sample.status == "passed" for sample in stats.trend[-1:]), not stats.slower
+    return not stats.flaky, all(entry.status == "passed" for entry in stats.trend[-1:]), not stats.slower
 
 
 def _position(cursor: str) -> tuple[datetime, str]:

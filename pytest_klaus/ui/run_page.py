@@ -9,7 +9,6 @@ from typing import NamedTuple
 
 from pytest_klaus.history.baselines import LastPass, RecentPasses, since_last_pass
 from pytest_klaus.history.entries import Entry
-from pytest_klaus.history.listing import Share, share_of
 from pytest_klaus.history.reader import Reader
 from pytest_klaus.history.stored_run import StoredFlow, StoredRun
 from pytest_klaus.identity import FlowId, without_passes
@@ -17,6 +16,7 @@ from pytest_klaus.records import StepRecord, worst
 from pytest_klaus.render.curl import curl_lines, may_set_cookies
 from pytest_klaus.run_records import Drift
 from pytest_klaus.ui.step_rows import Row, locator_of
+from pytest_klaus.ui.totals import Totals, totals_of
 
 # A run in which everything broke would otherwise make a page of thousands of responses.
 _FAILURES_IN_FULL = 20
@@ -40,7 +40,7 @@ class Excerpt(NamedTuple):
     """What a page holds, if that is not the whole run."""
 
     title: str
-    share: Share
+    totals: Totals
 
 
 class RunPage:
@@ -66,11 +66,11 @@ class RunPage:
             return None
         names = {flow.execution.id.name for flow in self.flows}
         if has_whole_flows and len(names) == 1:
-            return Excerpt(f"Flow {names.pop()}", share_of(self.summary, (flow.execution for flow in self.flows)))
+            return Excerpt(f"Flow {names.pop()}", totals_of(self.summary, (flow.execution for flow in self.flows)))
         counts = Counter(step.status for flow in self.flows if not flow.execution.is_replaced for step in flow.steps)
         steps = ", ".join(dict.fromkeys(step.step for flow in self.flows for step in flow.steps))
         title = f"Step {steps}" + (f" of {names.pop()}" if len(names) == 1 else "")
-        return Excerpt(title, Share(worst(set(counts)), counts))
+        return Excerpt(title, Totals(worst(set(counts)), counts))
 
     @cached_property
     def anchors(self) -> dict[StoredFlow, str]:

@@ -12,7 +12,7 @@ from pytest_klaus.render.changes import STILL_LEARNING, from_first_difference, n
 from pytest_klaus.render.drift_view import drift_heading
 from pytest_klaus.render.exchange import conversation, in_written_order, missing_body, shown_body
 from pytest_klaus.render.snapshot_advice import snapshot_advice
-from pytest_klaus.render.summary import counts_text, problem_text
+from pytest_klaus.render.summary import problem_text
 from pytest_klaus.ui.folding import Folding
 from pytest_klaus.ui.step_rows import locator_of, step_rows
 from pytest_klaus.values import ABSENT, as_text, compact, counted
@@ -48,7 +48,7 @@ TEMPLATES.filters |= {
     function.__name__: function
     for function in (
         *(text.clipped, text.duration, text.local_time, text.short_commit, text.short_id, text.shown_value),
-        *(as_text, compact, counted, counts_text, drift_heading, noise_note, problem_text, snapshot_advice),
+        *(as_text, compact, counted, text.counts_text, drift_heading, noise_note, problem_text, snapshot_advice),
         *(conversation, in_written_order, locator_of, missing_body, shown_body, step_id, step_rows),
     )
 }

@@ -220,3 +220,11 @@ def test_any_line_is_read_or_counted_but_breaks_no_query(tmp_path, edits, junk):
     stored = find_run(reader, entries[-1].run_id or run_id(0))
     texts = [*curl_script((found, True) for found in records), *run_page(reader, stored, stored.flows)]
     assert "".join([*texts, *map(str, stored_run_parts(stored.run, stored.flows, in_full=True))]).encode()
+
+
+@pytest.mark.parametrize("command", ["history", "history --text", "history stats", "history stats --text"])
+def test_a_listing_of_steps_does_not_import_what_only_runs_and_diff_need(project, command):
+    store(project, [line(1)])
+    err = project.klaus(*command.split(), env={"PYTHONPROFILEIMPORTTIME": "1"}).expect(0).err
+    imported = {row.rpartition(" pytest_klaus.")[2] for row in err.splitlines()}
+    assert "history.reader" in imported and not imported & {"runs", "run_records", "differences"}
