@@ -1,4 +1,4 @@
-"""The places in a response that failed assertions read. A line tells them only in the assertions' messages."""
+"""The paths in a response that failed assertions read. A line tells them only in the assertions' messages."""
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
@@ -22,34 +22,34 @@ _BODY: _Steps = ("response", "body")
 _SHALLOW_KINDS = ("exists", "type", "length", "bodySchema", "openapi")
 
 
-class _Place(NamedTuple):
+class _Path(NamedTuple):
     steps: _Steps
     is_shallow: bool = False
 
 
-class AssertedPlaces:
+class AssertedPaths:
     def __init__(self, records: Iterable[StepRecord]) -> None:
-        self._places: set[_Place] = set()
-        # Values that conditions took from captures, whose places are not on record.
+        self._paths: set[_Path] = set()
+        # Values that conditions took from captures, whose paths are not on record.
         self._values: set[str] = set()
         for record in records:
             for result in (result for result in record.assertions if not result.ok):
                 is_shallow = result.kind.rpartition(".")[2] in _SHALLOW_KINDS
-                self._places.update(_Place(steps, is_shallow) for steps in _read_by(result, record))
+                self._paths.update(_Path(steps, is_shallow) for steps in _read_by(result, record))
                 if result.kind == "that":
                     names = set(re.findall(r"\w+", as_text(result.expected))) if result.expected else set()
                     captured = [value for name, value in (record.captures or {}).items() if name in names]
                     self._values.update(map(as_text, leaves(captured)))
 
     def __bool__(self) -> bool:
-        return bool(self._places or self._values)
+        return bool(self._paths or self._values)
 
     def include(self, keys: Sequence[str | int], value: Any) -> bool:
-        """A list's order, or a body that is text, counts as read if a place in it was."""
+        """A list's order, or a body that is text, counts as read if a path in it was."""
         is_whole = isinstance(value, list) or tuple(keys) == _BODY
         if self._values and not is_whole and as_text(value) in self._values:
             return True
-        return any(_leads_to(place, 0, keys, 0, is_whole=is_whole) for place in self._places)
+        return any(_leads_to(path, 0, keys, 0, is_whole=is_whole) for path in self._paths)
 
 
 def _read_by(result: RecordedAssertion, record: StepRecord) -> Iterator[_Steps]:
@@ -96,13 +96,13 @@ def _paths(steps: _Steps, text: str, at: int) -> Iterator[_Steps]:
     yield steps
 
 
-def _leads_to(place: _Place, step: int, keys: Sequence[str | int], at: int, *, is_whole: bool) -> bool:
-    if step == len(place.steps):
-        return at == len(keys) or not place.is_shallow
+def _leads_to(path: _Path, step: int, keys: Sequence[str | int], at: int, *, is_whole: bool) -> bool:
+    if step == len(path.steps):
+        return at == len(keys) or not path.is_shallow
     if at == len(keys):
         return is_whole
-    wanted = place.steps[step]
+    wanted = path.steps[step]
     if wanted is _ANY_DEPTH:
-        return any(_leads_to(place, step + 1, keys, later, is_whole=False) for later in range(at, len(keys)))
+        return any(_leads_to(path, step + 1, keys, later, is_whole=False) for later in range(at, len(keys)))
     is_same = wanted is _ANY or wanted.lower() == str(keys[at]).lower()
-    return is_same and _leads_to(place, step + 1, keys, at + 1, is_whole=is_whole)
+    return is_same and _leads_to(path, step + 1, keys, at + 1, is_whole=is_whole)

@@ -12,7 +12,7 @@ from pytest_klaus.records import MASK, JsonObject, StepRecord
 from pytest_klaus.size_limits import Cut
 from pytest_klaus.values import ABSENT, dump_json, member_path, type_name
 
-_LIMITED_PLACE = re.compile(r"response\.(?:body|text)|events\[[^\]]*\]\.data")
+_SIZE_LIMITED_PATH = re.compile(r"response\.(?:body|text)|events\[[^\]]*\]\.data")
 
 
 class Difference(NamedTuple):
@@ -28,7 +28,7 @@ class Difference(NamedTuple):
     # For the id of a list's item: what to say of the item if that makes it another one.
     replacement: tuple["Difference", ...] = ()
     # For a group: how many places it stands for, and whether their values are others than these.
-    places: int = 1
+    items: int = 1
     varies: bool = False
 
 
@@ -173,6 +173,6 @@ def ignoring(paths: Iterable[str], headers: Iterable[str]) -> re.Pattern[str]:
             rooted if re.match(r"(?:response|events)(?:[.\[]|$)|status$", rooted) else f"response.body.{rooted}"
         )
     # A value that was left out goes by other names.
-    full += [path + end for path in full if _LIMITED_PLACE.fullmatch(path) for end in ("Size", "Start", "Sha256")]
+    full += [path + end for path in full if _SIZE_LIMITED_PATH.fullmatch(path) for end in ("Size", "Start", "Sha256")]
     patterns = (re.escape(path).replace(r"\*", r"[^.\[\]]*") + r"(?![^.\[])" for path in full)
     return re.compile("|".join(patterns) or "(?!)")

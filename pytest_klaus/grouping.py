@@ -18,17 +18,17 @@ def grouped(differences: Iterable[Difference]) -> list[Difference]:
     groups: dict[tuple[str, str, object, bool], list[Difference]] = {}
     for found in differences:
         is_header = found.path.startswith("response.headers")
-        place = found.path if is_header else _STEP.sub(lambda step: _general(step[0]), found.path)
-        groups.setdefault((place, found.kind, found.types, found.is_noise), []).append(found)
+        pattern = found.path if is_header else _STEP.sub(lambda step: _general(step[0]), found.path)
+        groups.setdefault((pattern, found.kind, found.types, found.is_noise), []).append(found)
     shown: list[Difference] = []
-    for (place, *_), group in groups.items():
+    for (pattern, *_), group in groups.items():
         first = group[0]
         varies = not all(_has_same_values(first, other) for other in group[1:])
-        tells_values = first.kind == "changed" or place.endswith(("[*]", ".*"))
+        tells_values = first.kind == "changed" or pattern.endswith(("[*]", ".*"))
         if len(group) == 1 or (varies and tells_values and first.kind != "type" and len(group) <= _MAX_LISTED):
             shown += group
         else:
-            shown.append(first._replace(path=_common_path(group), places=len(group), varies=varies))
+            shown.append(first._replace(path=_common_path(group), items=len(group), varies=varies))
     return shown
 
 

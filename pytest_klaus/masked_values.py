@@ -67,7 +67,7 @@ def _line_up(left: str, right: str, *, are_cut: bool = False) -> bool:
         return bool(left and right)
     left_masks, right_masks = ([*(m.start() for m in _MASK.finditer(text)), len(text)] for text in (left, right))
 
-    def next_places(i: int, j: int) -> Iterator[tuple[int, int]]:
+    def next_offsets(i: int, j: int) -> Iterator[tuple[int, int]]:
         left_stop, right_stop = left_masks[bisect_left(left_masks, i)], right_masks[bisect_left(right_masks, j)]
         size = min(left_stop - i, right_stop - j)
         if size:
@@ -84,13 +84,13 @@ def _line_up(left: str, right: str, *, are_cut: bool = False) -> bool:
     pending: list[Iterator[tuple[int, int]]] = [iter([(0, 0)])]
     seen: set[tuple[int, int]] = set()
     while pending and len(seen) < _MAX_GUESSES + 10 * (len(left_masks) + len(right_masks)):
-        if (place := next(pending[-1], None)) is None:
+        if (offsets := next(pending[-1], None)) is None:
             pending.pop()
-        elif place not in seen:
-            seen.add(place)
-            if (any if are_cut else all)((place[0] == len(left), place[1] == len(right))):
+        elif offsets not in seen:
+            seen.add(offsets)
+            if (any if are_cut else all)((offsets[0] == len(left), offsets[1] == len(right))):
                 return True
-            pending.append(next_places(*place))
+            pending.append(next_offsets(*offsets))
     return False
 
 

@@ -7,7 +7,7 @@ from itertools import pairwise
 from typing import Any
 
 from pytest_klaus.alignment import align
-from pytest_klaus.asserted_places import AssertedPlaces
+from pytest_klaus.asserted_places import AssertedPaths
 from pytest_klaus.differences import Difference
 from pytest_klaus.masked_values import is_masked, may_be_equal
 from pytest_klaus.record_view import Item, RecordView, in_new
@@ -47,21 +47,21 @@ def can_be_learnt(difference: Difference) -> bool:
     return _may_be_noise(difference) and not _is_at_noisy_header(difference)
 
 
-def noisy_places(passes: Iterable[StepRecord], found: Iterable[Difference]) -> set[str]:
+def noisy_paths(passes: Iterable[StepRecord], found: Iterable[Difference]) -> set[str]:
     """Of the places in `found`, those whose value or order changed in most consecutive pairs of `passes`."""
-    places = [difference for difference in found if can_be_learnt(difference)]
-    if not places:
+    changes = [difference for difference in found if can_be_learnt(difference)]
+    if not changes:
         return set()
     # An item that is known by its id is judged by the passes that had it.
-    has_id = [any(type(key) is Item and key.id_member for key in place.keys) for place in places]
+    has_id = [any(type(key) is Item and key.id_member for key in change.keys) for change in changes]
     votes: Counter[str] = Counter()
     # Only the values at those places are kept, so one record at a time is in memory.
-    values = ([view.at(place.keys) for place in places] for view in map(RecordView, passes))
+    values = ([view.at(change.keys) for change in changes] for view in map(RecordView, passes))
     for before, after in pairwise(values):
-        for place, is_item, old, new in zip(places, has_id, before, after, strict=True):
+        for change, is_item, old, new in zip(changes, has_id, before, after, strict=True):
             if not (is_item and (old is ABSENT or new is ABSENT)):
-                has_changed = _is_reordered if place.kind == "reordered" else _is_other_value
-                votes[place.path] += 1 if has_changed(old, new) else -1
+                has_changed = _is_reordered if change.kind == "reordered" else _is_other_value
+                votes[change.path] += 1 if has_changed(old, new) else -1
     return set(+votes)
 
 
@@ -78,7 +78,7 @@ def _is_other_value(before: Any, after: Any) -> bool:
     return type(before) is type(after) or type_name(before) == type_name(after)
 
 
-def with_noise_marked(found: Iterable[Difference], noisy: set[str], read: AssertedPlaces) -> list[Difference]:
+def with_noise_marked(found: Iterable[Difference], noisy: set[str], read: AssertedPaths) -> list[Difference]:
     """What a failed assertion has `read` is never noise."""
 
     def is_noise(difference: Difference) -> bool:

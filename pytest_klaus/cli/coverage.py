@@ -43,7 +43,7 @@ def coverage(name: str, files: tuple[str, ...], minimum: float | None, folder: P
         print_text(["\n".join(_lines(found, operations))])
     if minimum and (shortfall := found.shortfall(minimum)):
         say(shortfall)
-        return Exit.FINDINGS
+        return Exit.FAILED
     return Exit.OK
 
 

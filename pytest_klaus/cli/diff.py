@@ -8,7 +8,7 @@ from pytest_klaus.cli import reading as common
 from pytest_klaus.cli.output import Exit, json_or_text, print_json, print_text, say
 from pytest_klaus.cli.reading import reading, store
 from pytest_klaus.errors import UsageError
-from pytest_klaus.history.listing import Filter
+from pytest_klaus.history.listing import StepFilter
 
 
 @click.command()
@@ -46,7 +46,7 @@ def diff(
         else:
             second = find_run(reader, b)
             runs = find_run(reader, a or "previous", other=second.run), second
-        before, after = (list(Filter(flow).select(stored.last_tries)) for stored in runs)
+        before, after = (list(StepFilter(flow).select(stored.last_tries)) for stored in runs)
         for stored in runs:
             common.say_how_it_ended(stored.run)
         if not runs[1].entries:
@@ -63,4 +63,4 @@ def diff(
         from pytest_klaus.render.diff_view import comparison_parts
 
         print_text(comparison_parts(old, new, steps))
-    return Exit.FINDINGS if any(step.state != "same" for step in steps) else Exit.OK
+    return Exit.FAILED if any(step.state != "same" for step in steps) else Exit.OK

@@ -7,14 +7,15 @@ from pathlib import Path
 import click
 
 from pytest_klaus.cli import reading as common
+from pytest_klaus.cli.audit import audit
 from pytest_klaus.cli.export import export
-from pytest_klaus.cli.insights import audit, stats
 from pytest_klaus.cli.merge import merge
 from pytest_klaus.cli.output import json_or_text, print_json_list, print_text, say
 from pytest_klaus.cli.prune import prune
 from pytest_klaus.cli.reading import reading, store
+from pytest_klaus.cli.stats import stats
 from pytest_klaus.errors import UsageError
-from pytest_klaus.history.listing import Filter, latest_steps
+from pytest_klaus.history.listing import StepFilter, latest_steps
 from pytest_klaus.paths import from_os
 from pytest_klaus.records import STATUSES, StepRecord
 from pytest_klaus.render.text import clipped
@@ -72,7 +73,7 @@ def history(
         return
     names = _chosen(fields, StepRecord.__struct_encode_fields__, "field")
     asked = [] if status is None else _chosen(status, STATUSES, "status")
-    wanted = Filter(flow, step, {*asked, *(("failed", "error") if failed else ())}, since)
+    wanted = StepFilter(flow, step, {*asked, *(("failed", "error") if failed else ())}, since)
     with reading(store(folder), expects_history=True) as reader:
         entries, left_out = latest_steps(reader, wanted, last, with_errors=with_errors or "error" in asked)
     rows = ({name: line[name] for name in names if name in line} for line in (entry.stored() for entry in entries))

@@ -12,7 +12,7 @@ from pytest_klaus.errors import DefinitionError, UsageError
 
 _COMMANDS = ("run", "validate", "history", "diff", "coverage", "ui", "init", "import", "generate", "schema")
 # The module and the function of a command, where they are not named as it is.
-_PLACES = {"import": ("importing", "import_"), "generate": ("importing", "generate")}
+_DEFINED_IN = {"import": ("importing", "import_"), "generate": ("importing", "generate")}
 
 
 class _Commands(click.Group):
@@ -20,7 +20,7 @@ class _Commands(click.Group):
         return list(_COMMANDS)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        module, function = _PLACES.get(cmd_name, (cmd_name, cmd_name))
+        module, function = _DEFINED_IN.get(cmd_name, (cmd_name, cmd_name))
         return getattr(import_module(f"pytest_klaus.cli.{module}"), function) if cmd_name in _COMMANDS else None
 
 

@@ -21,7 +21,7 @@ class Exit(IntEnum):
     BAD_ARGUMENTS = 1
     BAD_DEFINITION = 2
     RUNTIME_ERROR = 3
-    FINDINGS = 4
+    FAILED = 4
     INTERRUPTED = 130
     TERMINATED = 143
 

@@ -15,12 +15,12 @@ from pytest_klaus.paths import from_os
 from pytest_klaus.report_formats import REPORT_FORMATS, chosen_reports, files_by_format, listed
 
 if TYPE_CHECKING:
-    from pytest_klaus.cli.watcher import Watcher
+    from pytest_klaus.cli.run_plugin import RunPlugin
 
 _EXIT_CODES = {
     "passed": Exit.OK,
     "skipped": Exit.OK,
-    "failed": Exit.FINDINGS,
+    "failed": Exit.FAILED,
     "error": Exit.RUNTIME_ERROR,
     "incomplete": Exit.RUNTIME_ERROR,
 }
@@ -63,10 +63,10 @@ def run(paths: tuple[str, ...], pytest_arguments: list[str], as_json: bool, **op
     """Run flows. pytest runs them, so the fixtures of your conftest.py apply."""
     import pytest
 
-    from pytest_klaus.cli.for_ui import ForUi
-    from pytest_klaus.cli.watcher import Watcher
+    from pytest_klaus.cli.run_plugin import RunPlugin
+    from pytest_klaus.cli.ui_plugin import UiPlugin
 
-    for_ui = ForUi(options["for_ui"]) if options["for_ui"] else None
+    for_ui = UiPlugin(options["for_ui"]) if options["for_ui"] else None
     files = [Path(path.partition("::")[0]).absolute() for path in paths]
     reports = {} if for_ui and for_ui.only_collects else _reports(files, options["formats"], options["files"])
     arguments = [
@@ -78,16 +78,16 @@ def run(paths: tuple[str, ...], pytest_arguments: list[str], as_json: bool, **op
 
         _replace_reports(reports, [problem_line(problem, Path.cwd()) for problem in problems])
         raise DefinitionError(problems)
-    watcher = Watcher(shows_progress=not as_json)
+    plugin = RunPlugin(shows_progress=not as_json)
     # pytest's own output matters only if it cannot start, or to someone who passes it options.
     pytest_output = sys.stderr if pytest_arguments else io.StringIO()
     with redirect_stdout(pytest_output):
         code = pytest.main(
-            [*arguments, "-q", "--tb=no", "-rN", *pytest_arguments], plugins=[watcher, *filter(None, [for_ui])]
+            [*arguments, "-q", "--tb=no", "-rN", *pytest_arguments], plugins=[plugin, *filter(None, [for_ui])]
         )
     if code == pytest.ExitCode.INTERNAL_ERROR and isinstance(pytest_output, io.StringIO):
         print(pytest_output.getvalue(), file=sys.stderr)
-    return _conclude(watcher, code, reports, as_json)
+    return _conclude(plugin, code, reports, as_json)
 
 
 def _missing(files: list[Path]) -> list[Problem]:
@@ -131,8 +131,8 @@ def _plugin_arguments(
     tags, excluded = (listed([from_os(text) for text in options[name]]) for name in ("tags", "exclude_tags"))
     command = RunCommand(tags, excluded, keeps_records, {name: str(path) for name, path in reports.items()})
     command.is_from_ui = bool(options["for_ui"])
-    places = command.arguments_for(list(paths))
-    arguments = ["-p", "klaus", command.as_argument(), *places]
+    targets = command.arguments_for(list(paths))
+    arguments = ["-p", "klaus", command.as_argument(), *targets]
     arguments += [
         f"--klaus-{name.replace('_', '-')}={options[name]}" for name in _PASSED_ON if options[name] is not None
     ]
@@ -141,13 +141,13 @@ def _plugin_arguments(
     return arguments + [f"--klaus-var={variable}" for variable in options["variables"]]
 
 
-def _conclude(watcher: "Watcher", code: int, reports: dict[str, Path], as_json: bool) -> int:
+def _conclude(plugin: "RunPlugin", code: int, reports: dict[str, Path], as_json: bool) -> int:
     from pytest_klaus.render.drift_view import unchecked_notes
     from pytest_klaus.render.reports import run_json
     from pytest_klaus.render.run_view import failure_parts
 
-    reporter = watcher.reporter
-    for text in watcher.collection_errors:
+    reporter = plugin.reporter
+    for text in plugin.collection_errors:
         print(text, file=sys.stderr)
     for annotation in reporter.annotations if reporter else ():
         # GitHub reads them from either stream.
@@ -155,26 +155,26 @@ def _conclude(watcher: "Watcher", code: int, reports: dict[str, Path], as_json: 
     if not (reporter and reporter.outcome) and code:
         _replace_reports(reports, [f"pytest ended with the exit code {int(code)} before any flow ran"])
     if not (reporter and reporter.outcome and reporter.is_a_run):
-        return _without_a_run(watcher, code)
+        return _without_a_run(plugin, code)
     outcome = reporter.outcome
-    watcher.print_steps()
+    plugin.print_steps()
     if as_json:
         print_json(run_json(outcome))
         for note in [*reporter.notes, *unchecked_notes(outcome.run)]:
             say(note)
-    elif outcome.flows or not watcher.collection_errors:
-        print_text([*watcher.unshown_lines(), *failure_parts(outcome), "", *reporter.summary_lines()])
-    if watcher.collection_errors and not outcome.flows:
+    elif outcome.flows or not plugin.collection_errors:
+        print_text([*plugin.unshown_lines(), *failure_parts(outcome), "", *reporter.summary_lines()])
+    if plugin.collection_errors and not outcome.flows:
         say(f"nothing was run; status {outcome.run.status}")
     if reporter.was_interrupted:
         return Exit.TERMINATED if code == Exit.TERMINATED else Exit.INTERRUPTED
-    return Exit.BAD_DEFINITION if watcher.collection_errors else _EXIT_CODES[outcome.run.status]
+    return Exit.BAD_DEFINITION if plugin.collection_errors else _EXIT_CODES[outcome.run.status]
 
 
-def _without_a_run(watcher: "Watcher", code: int) -> int:
+def _without_a_run(plugin: "RunPlugin", code: int) -> int:
     from pytest import ExitCode
 
-    if watcher.collection_errors:
+    if plugin.collection_errors:
         say("nothing was run")
         return Exit.BAD_DEFINITION
     if code == ExitCode.NO_TESTS_COLLECTED:

@@ -23,13 +23,13 @@ def ui(port: int | None, host: str | None, no_open: bool, folder: Path | None) -
     from threading import Thread
 
     from pytest_klaus.flow.outside_pytest import catalog_for
-    from pytest_klaus.ui.launcher import Launcher, own_store
-    from pytest_klaus.ui.server import Server
+    from pytest_klaus.ui.processes import RunProcesses, own_store
+    from pytest_klaus.ui.server import UiServer
 
     settings = catalog_for().config(Path.cwd()).ui
     own = own_store(Path.cwd())
     store = common.store(folder) if folder else own
-    server = Server(host or settings.host, settings.port if port is None else port, store, Launcher(store, own))
+    server = UiServer(host or settings.host, settings.port if port is None else port, store, RunProcesses(store, own))
     if not server.is_loopback:
         say("warning: other machines can reach this address, and the token and all history travel unencrypted")
     print_bytes([f"{server.url}\n".encode()])

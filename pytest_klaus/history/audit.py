@@ -15,7 +15,7 @@ from pytest_klaus.records import CREDENTIAL_HEADERS, UNMASKED_FIELDS, JsonObject
 from pytest_klaus.run_records import FlowRecord
 from pytest_klaus.values import as_text, is_number, member_path, parse_json, parse_line
 
-# A place, from the value that was searched; the kind of credential, and the header or else the variable to mask.
+# A path, from the value that was searched; the kind of credential, and the header or else the variable to mask.
 _Find = tuple[str, str, str, str]
 
 _PLAIN_NAME = re.compile(r"[\w.-]{1,40}")
@@ -32,11 +32,11 @@ _MAX_HARMLESS_KEYS = 10_000
 
 
 class Exposure(NamedTuple):
-    """A place where history holds a credential in the clear."""
+    """A path where history holds a credential in the clear."""
 
     flow: str
     step: str
-    place: str
+    path: str
     kind: str
     # The header or the variable that a setting must name to mask it.
     header: str = ""
@@ -79,9 +79,9 @@ def _in_run_log(reader: Reader, file: DayFile) -> Iterator[Exposure]:
                 yield Exposure("(run)", "(run)", *found)
 
 
-def _below(place: str, finds: Sequence[_Find]) -> list[_Find]:
-    """A place is spelt out only once something is found there: most values hold nothing."""
-    return [(place + where, kind, header, variable) for where, kind, header, variable in finds]
+def _below(path: str, finds: Sequence[_Find]) -> list[_Find]:
+    """A path is spelt out only once something is found there: most values hold nothing."""
+    return [(path + where, kind, header, variable) for where, kind, header, variable in finds]
 
 
 def _in(line: JsonObject) -> list[_Find]:
@@ -111,8 +111,8 @@ def _in_header(side: str, name: str, value: str) -> Sequence[_Find]:
         finds = _in_text(value, "")
     if not finds:
         return ()
-    place = member_path(f"{side}.headers", _shown(name))
-    return [(place + where, kind, _shown(lower), "") for where, kind, *_ in finds]
+    path = member_path(f"{side}.headers", _shown(name))
+    return [(path + where, kind, _shown(lower), "") for where, kind, *_ in finds]
 
 
 def _in_value(value: Any, name: str = "") -> Sequence[_Find]:

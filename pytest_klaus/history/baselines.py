@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
-from pytest_klaus.asserted_places import AssertedPlaces
+from pytest_klaus.asserted_places import AssertedPaths
 from pytest_klaus.differences import Difference, differences
 from pytest_klaus.garbage import collector_paused
 from pytest_klaus.grouping import grouped
@@ -17,7 +17,7 @@ from pytest_klaus.history.moves import Moves
 from pytest_klaus.history.reach import MAX_BYTES, MAX_DAYS, MAX_PARSED_BYTES, MIN_PARSED, PASSES
 from pytest_klaus.history.reader import Reader
 from pytest_klaus.identity import StepId, step_fields, step_id
-from pytest_klaus.noise import noisy_places, with_noise_marked
+from pytest_klaus.noise import noisy_paths, with_noise_marked
 from pytest_klaus.records import StepRecord
 from pytest_klaus.values import ABSENT
 
@@ -37,7 +37,7 @@ class LastPass(NamedTuple):
         return len(self.noise)
 
 
-class _Series(NamedTuple):
+class _Passes(NamedTuple):
     until: datetime | None
     passes: list[Entry]
 
@@ -55,7 +55,7 @@ class RecentPasses:
         self._until = until
         self._unread = (files[:MAX_DAYS] if bounded else files)[::-1]
         self._bytes_left = MAX_BYTES if bounded else 2**63
-        self._series: dict[object, _Series] = {}
+        self._series: dict[object, _Passes] = {}
         self._by_file: dict[StepId, dict[str | None, list[Entry]]] = {}
         self._lock = threading.Lock()
 
@@ -90,9 +90,9 @@ class RecentPasses:
                     if len(passes) > 2 * PASSES:
                         _trimmed(passes)
 
-    def _new_series(self, entry: Entry) -> _Series:
+    def _new_series(self, entry: Entry) -> _Passes:
         anywhere = step_id(entry).in_flow(file=None)
-        series = self._series[step_fields(entry)] = _Series(self._until(anywhere), [])
+        series = self._series[step_fields(entry)] = _Passes(self._until(anywhere), [])
         self._by_file.setdefault(anywhere, {})[entry.file] = series.passes
         return series
 
@@ -122,9 +122,9 @@ def since_last_pass(
     last = fit_to_show(_with_body(stored, ABSENT) if masks_late else stored)
     compared = _with_body(last, stored.response.body) if masks_late and stored.response else last
     changes = [found for found in differences(compared, record) if found.path != "status"]
-    noisy = noisy_places(chain(map(parse, entries[:-1]), [stored]), changes)
+    noisy = noisy_paths(chain(map(parse, entries[:-1]), [stored]), changes)
     # A snapshot reads everything. Its failure lists the differences itself, and offers to ignore the noise.
-    read = AssertedPlaces([replace(record, assertions=[a for a in record.assertions if a.kind != "snapshot"])])
+    read = AssertedPaths([replace(record, assertions=[a for a in record.assertions if a.kind != "snapshot"])])
     changes = with_noise_marked(changes, noisy, read)
     changes = [
         *grouped(found for found in changes if not found.is_noise),

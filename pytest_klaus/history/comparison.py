@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
-from pytest_klaus.asserted_places import AssertedPlaces
+from pytest_klaus.asserted_places import AssertedPaths
 from pytest_klaus.differences import Difference, differences
 from pytest_klaus.garbage import collector_paused
 from pytest_klaus.grouping import grouped
@@ -13,7 +13,7 @@ from pytest_klaus.history.entries import Entry
 from pytest_klaus.history.moves import Moves
 from pytest_klaus.history.reader import Reader
 from pytest_klaus.identity import StepId, step_fields, step_id
-from pytest_klaus.noise import can_be_learnt, noisy_places, with_noise_marked
+from pytest_klaus.noise import can_be_learnt, noisy_paths, with_noise_marked
 from pytest_klaus.values import as_text
 
 _Pair = tuple[Entry | None, Entry | None]
@@ -75,8 +75,8 @@ def _compared(
     noisy, is_learning = set[str](), False
     if any(map(can_be_learnt, found)):
         history = passes.of(step_id(min(old, new, key=Entry.order)))
-        noisy, is_learning = noisy_places(map(Entry.record, history), found), len(history) < 2
-    marked = with_noise_marked(found, noisy, AssertedPlaces(records))
+        noisy, is_learning = noisy_paths(map(Entry.record, history), found), len(history) < 2
+    marked = with_noise_marked(found, noisy, AssertedPaths(records))
     shown = [difference for difference in marked if show_noise or not difference.is_noise]
     state: Literal["different", "same"] = "different" if shown else "same"
     error = as_text(records[1].error or "")

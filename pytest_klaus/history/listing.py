@@ -9,7 +9,7 @@ from pytest_klaus.history.reader import Reader
 
 
 @dataclass(frozen=True)
-class Filter:
+class StepFilter:
     flow: str | None = None
     step: str | None = None
     statuses: Collection[str] = ()
@@ -27,7 +27,7 @@ class Filter:
         return entries
 
 
-def latest_steps(reader: Reader, wanted: Filter, count: int, *, with_errors: bool) -> tuple[list[Entry], int]:
+def latest_steps(reader: Reader, wanted: StepFilter, count: int, *, with_errors: bool) -> tuple[list[Entry], int]:
     """Up to `count` entries, newest first, and how many lines of the error log were left out among them."""
     kept: list[Entry] = []
     left_out: list[datetime] = []

@@ -10,7 +10,7 @@ from operator import attrgetter
 from statistics import median
 
 from pytest_klaus.history.entries import Entry
-from pytest_klaus.history.listing import Filter
+from pytest_klaus.history.listing import StepFilter
 from pytest_klaus.history.moves import Moves
 from pytest_klaus.history.reader import Reader
 from pytest_klaus.identity import FlowId, StepId, step_fields, step_id
@@ -82,7 +82,7 @@ class _Series:
         return now >= before * _SLOWER_FACTOR and now >= before + _SLOWER_MS
 
 
-def step_stats(reader: Reader, wanted: Filter) -> list[StepStats]:
+def step_stats(reader: Reader, wanted: StepFilter) -> list[StepStats]:
     by_key: dict[object, _Series] = {}
     for file in reader.files:
         if wanted.since and file.latest < wanted.since:
@@ -112,7 +112,7 @@ def step_stats(reader: Reader, wanted: Filter) -> list[StepStats]:
     return sorted(found, key=lambda stats: (stats.id.flow.name, stats.id.flow.file or "", stats.id.flow.env or ""))
 
 
-def _following_moves(reader: Reader, every: list[_Series], wanted: Filter) -> dict[StepId, _Series]:
+def _following_moves(reader: Reader, every: list[_Series], wanted: StepFilter) -> dict[StepId, _Series]:
     """History is read a second time only if some name belongs to several files."""
     files = Counter(name for name, _ in {(series.id.flow.name, series.id.flow.file) for series in every})
     if not (namesakes := {name for name, count in files.items() if count > 1}):

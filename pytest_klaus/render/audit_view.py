@@ -18,7 +18,7 @@ def audit_parts(exposures: Counter[Exposure], files: list[str]) -> Iterator[Text
     for exposure in sorted(exposures):
         if heading != (heading := exposure[:2]):
             yield Text(f"{clipped(exposure.flow, 80)} > {clipped(exposure.step, 80)}", "bold")
-        yield Text(f"  {clipped(exposure.place, 160)}: {exposure.kind}, in {counted(exposures[exposure], 'line')}")
+        yield Text(f"  {clipped(exposure.path, 160)}: {exposure.kind}, in {counted(exposures[exposure], 'line')}")
         yield Text(f"    {clipped(exposure.setting, 160)}", "dim")
     yield Text(f"\n{counted(len(exposures), 'place')} in the clear. To mask them from now on, in klaus.config.yaml:\n")
     headers, secrets = (sorted({getattr(e, kind) for e in exposures} - {""}) for kind in ("header", "variable"))

@@ -23,7 +23,7 @@ _RANKS = {"type": 0, "removed": 0, "changed": 1, "reordered": 1, "added": 2}
 
 def change_text(difference: Difference) -> str:
     path, kind, before, after = difference[:4]
-    if difference.places > 1:
+    if difference.items > 1:
         return f"{clipped(path, 120)}: {_group_words(difference)}"
     if kind == "reordered":
         return f"{clipped(path, 120)}: reordered{_orders(before, after)}"
@@ -43,7 +43,7 @@ def change_text(difference: Difference) -> str:
 
 
 def _group_words(group: Difference) -> str:
-    items = f"({counted(group.places, 'item')})"
+    items = f"({counted(group.items, 'item')})"
     if group.types:
         return f"{' to '.join(group.types)} {items}"
     if group.kind != "changed":
@@ -70,7 +70,7 @@ def _change_text_for_logs(difference: Difference) -> str:
         return change_text(difference)
     if difference.kind == "reordered":
         return f"{clipped(difference.path, 120)}: reordered"
-    items = f" ({counted(difference.places, 'item')})" if difference.places > 1 else ""
+    items = f" ({counted(difference.items, 'item')})" if difference.items > 1 else ""
     return f"{clipped(difference.path, 120)}: changed to {shown_value(after, _VALUE_WIDTH)}{_types(difference)}{items}"
 
 

@@ -24,7 +24,7 @@ class Column(NamedTuple):
     holds: Literal["name", "whole", "number"]
 
 
-class Table:
+class TextTable:
     def __init__(self, *columns: Column) -> None:
         self._columns = columns
         self._rows: list[tuple[Cell, ...]] = [tuple([(column.header, "dim")] for column in columns)]

@@ -57,5 +57,5 @@ def _step_parts(step: StepComparison, title: str) -> Iterator[Text]:
         yield Text(f"  {change_text(change)}{' (noise)' if change.is_noise else ''}", style)
     if step.error and changes:
         yield Text(f"  {clipped(step.error, 400)}", "magenta")
-    if more := sum(change.places for change in changes[_DIFFERENCES_PER_STEP:]):
+    if more := sum(change.items for change in changes[_DIFFERENCES_PER_STEP:]):
         yield Text(f"  ... {more:,} more; --json lists them all", "dim")

@@ -21,7 +21,7 @@ _BEFORE_LAST_FRAME = 24
 _FROM_LAST_FRAME = 12
 
 
-class Room(NamedTuple):
+class DisplayLimits(NamedTuple):
     """How many headers, body lines and stream items to show, and how wide a line may be."""
 
     headers: int
@@ -74,20 +74,20 @@ def conversation(record: StepRecord) -> list[tuple[str, int, Any]] | None:
     sent, received = (side.body if side else None for side in (record.request, record.response))
     if not (isinstance(sent, list) and isinstance(received, list) and len(record.sent_after or ()) == len(sent) > 0):
         return None
-    places = [*(record.sent_after or ()), *range(len(received))]
+    positions = [*(record.sent_after or ()), *range(len(received))]
     messages = [(way, *pair) for way, side in (("sent", sent), ("received", received)) for pair in enumerate(side)]
-    return [message for _, message in sorted(zip(places, messages, strict=True), key=lambda pair: pair[0])]
+    return [message for _, message in sorted(zip(positions, messages, strict=True), key=lambda pair: pair[0])]
 
 
-def request_lines(record: StepRecord, room: Room) -> list[str]:
+def request_lines(record: StepRecord, limits: DisplayLimits) -> list[str]:
     if (request := record.request) is None:
         return []
-    lines = [clipped(f"{request.method} {request.url}", 4 * room.width), *_header_lines(request.headers, room)]
+    lines = [clipped(f"{request.method} {request.url}", 4 * limits.width), *_header_lines(request.headers, limits)]
     lines += [clipped(f"({request.body_kind} body)", 40)] if request.body_kind else []
-    return lines + _body_lines(request, room, "sent" if record.kind == "ws" else None)
+    return lines + _body_lines(request, limits, "sent" if record.kind == "ws" else None)
 
 
-def response_lines(record: StepRecord, room: Room, header_names: Iterable[str] | None = None) -> list[str]:
+def response_lines(record: StepRecord, limits: DisplayLimits, header_names: Iterable[str] | None = None) -> list[str]:
     """With the headers of `header_names` only, if those are given."""
     if (response := record.response) is None:
         return []
@@ -97,11 +97,11 @@ def response_lines(record: StepRecord, room: Room, header_names: Iterable[str] |
     summary += [] if record.close_code is None else [f"closed with {record.close_code}"]
     names = response.headers if header_names is None else header_names
     headers = {name: response.headers[name] for name in names if name in response.headers}
-    lines = [clipped(", ".join(summary), 2 * room.width), *_header_lines(headers, room)]
-    lines += _body_lines(response, room, "message" if record.kind == "ws" else None)
+    lines = [clipped(", ".join(summary), 2 * limits.width), *_header_lines(headers, limits)]
+    lines += _body_lines(response, limits, "message" if record.kind == "ws" else None)
     if record.events is not None and response.text is None and response.text_size is None:
         events = [(f"[{event.event}] " if event.event else "") + _data_text(event) for event in record.events]
-        lines += _item_lines(events, "event", room)
+        lines += _item_lines(events, "event", limits)
     return lines
 
 
@@ -109,38 +109,40 @@ def _data_text(event: RecordedEvent) -> str:
     return f"({_cut_note(cut)}) {cut.start}" if (cut := cut_of(event, "data")) else as_text(event.data)
 
 
-def capture_lines(record: StepRecord, room: Room) -> list[str]:
+def capture_lines(record: StepRecord, limits: DisplayLimits) -> list[str]:
     if record.captures_size is not None:
-        return [f"({counted(record.captures_size, 'byte')}) {clipped(record.captures_start or '', room.width)}"]
-    return [clipped(f"{name} = {compact(value)}", room.width) for name, value in (record.captures or {}).items()]
+        return [f"({counted(record.captures_size, 'byte')}) {clipped(record.captures_start or '', limits.width)}"]
+    return [clipped(f"{name} = {compact(value)}", limits.width) for name, value in (record.captures or {}).items()]
 
 
-def _header_lines(headers: dict[str, Any], room: Room) -> list[str]:
-    lines = [clipped(f"{name}: {as_text(value)}", room.width) for name, value in list(headers.items())[: room.headers]]
+def _header_lines(headers: dict[str, Any], limits: DisplayLimits) -> list[str]:
+    lines = [
+        clipped(f"{name}: {as_text(value)}", limits.width) for name, value in list(headers.items())[: limits.headers]
+    ]
     return lines + (
-        [f"... {counted(len(headers) - room.headers, 'more header')}"] if len(headers) > room.headers else []
+        [f"... {counted(len(headers) - limits.headers, 'more header')}"] if len(headers) > limits.headers else []
     )
 
 
-def _body_lines(message: RecordedMessage, room: Room, item_noun: str | None) -> list[str]:
+def _body_lines(message: RecordedMessage, limits: DisplayLimits, item_noun: str | None) -> list[str]:
     body = shown_body(message)
     note = [clipped(f"({words})", 200)] if (words := missing_body(message)) else []
     if item_noun and isinstance(body, list):
-        return _item_lines([as_text(item) for item in body], item_noun, room)
+        return _item_lines([as_text(item) for item in body], item_noun, limits)
     if body is ABSENT or body == "":
         return note
     if isinstance(body, str):
         # The bar keeps a server's line from passing for one of ours, or for a command to the CI system.
-        return [*note, f"| {clipped(body, room.body_lines * room.width // 2)}"]
-    return json_lines(body, max_lines=room.body_lines, width=room.width)
+        return [*note, f"| {clipped(body, limits.body_lines * limits.width // 2)}"]
+    return json_lines(body, max_lines=limits.body_lines, width=limits.width)
 
 
-def _item_lines(items: list[str], noun: str, room: Room) -> list[str]:
+def _item_lines(items: list[str], noun: str, limits: DisplayLimits) -> list[str]:
     """The first items and the last: a stream's trouble is usually at one of its ends."""
     numbered = list(enumerate(items))
-    first, last = numbered[: (room.items + 1) // 2], numbered[(room.items + 1) // 2 :][-(room.items // 2) :]
-    head, tail = ([f"{noun} {index}: {clipped(item, room.width)}" for index, item in part] for part in (first, last))
-    gap = [f"... {len(items) - room.items:,} more, which history has"] if len(items) > room.items else []
+    first, last = numbered[: (limits.items + 1) // 2], numbered[(limits.items + 1) // 2 :][-(limits.items // 2) :]
+    head, tail = ([f"{noun} {index}: {clipped(item, limits.width)}" for index, item in part] for part in (first, last))
+    gap = [f"... {len(items) - limits.items:,} more, which history has"] if len(items) > limits.items else []
     return head + gap + tail or [f"(no {noun}s)"]
 
 

@@ -11,7 +11,7 @@ from pytest_klaus.outcomes import FlowOutcome
 from pytest_klaus.records import RecordedAssertion, StepRecord
 from pytest_klaus.render.changes import from_first_difference, last_pass_lines
 from pytest_klaus.render.curl import curl_lines
-from pytest_klaus.render.exchange import Room, labelled, request_lines, response_lines, traceback_lines
+from pytest_klaus.render.exchange import DisplayLimits, labelled, request_lines, response_lines, traceback_lines
 from pytest_klaus.render.problems import location, source_lines
 from pytest_klaus.render.text import clipped, printable, printable_lines, shown_value
 from pytest_klaus.size_limits import uncut
@@ -20,7 +20,7 @@ from pytest_klaus.values import as_text, compact, counted, indented
 if TYPE_CHECKING:
     from pytest_klaus.history.baselines import LastPass
 
-_ROOM = Room(headers=5, body_lines=8, items=6, width=110)
+_LIMITS = DisplayLimits(headers=5, body_lines=8, items=6, width=110)
 _ASSERTIONS = 6
 _DIFF_LINES = 10
 _MAX_DIFFED_CHARACTERS = 50_000
@@ -100,12 +100,12 @@ def _contrast(expected: Any, actual: Any) -> list[str]:
     old, new = ([line.removesuffix(",") for line in side] for side in sides)
     diff = [line if line[0] != "@" else " ..." for line in list(difflib.unified_diff(old, new, n=1))[3:]]
     more = [f"... {counted(len(diff) - _DIFF_LINES, 'more line')}"] if len(diff) > _DIFF_LINES else []
-    return ["- expected, + actual", *(clipped(line, _ROOM.width) for line in diff[:_DIFF_LINES]), *more]
+    return ["- expected, + actual", *(clipped(line, _LIMITS.width) for line in diff[:_DIFF_LINES]), *more]
 
 
 def _exchange_lines(record: StepRecord) -> list[str]:
-    lines = labelled("request", request_lines(record, _ROOM._replace(body_lines=4)))
-    lines += labelled("response", response_lines(record, _ROOM, _TELLING_HEADERS))
+    lines = labelled("request", request_lines(record, _LIMITS._replace(body_lines=4)))
+    lines += labelled("response", response_lines(record, _LIMITS, _TELLING_HEADERS))
     command = curl_lines(record)[-1]
     if len(command) > _CURL_CHARACTERS and record.replayed:
         return lines

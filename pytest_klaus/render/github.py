@@ -25,7 +25,7 @@ _IN_A_MESSAGE, _IN_A_PROPERTY = "%\n", "%:,"
 _PLACE = re.compile(r"(.+?):(\d+): ")
 
 
-class _Finding(NamedTuple):
+class _Annotation(NamedTuple):
     level: str
     title: str
     file: str | None
@@ -34,31 +34,31 @@ class _Finding(NamedTuple):
     text: str
 
 
-def _findings(outcome: RunOutcome) -> Iterator[_Finding]:
+def _annotations(outcome: RunOutcome) -> Iterator[_Annotation]:
     for problem in outcome.run.problems:
         place = _PLACE.match(problem.message) if problem.file and not problem.flow else None
         file, line = (place[1], int(place[2])) if place else (problem.file, 0)
         text = problem_text(problem)
-        yield _Finding("error", problem.flow or "klaus", file, line, text.partition("\n")[0], text)
+        yield _Annotation("error", problem.flow or "klaus", file, line, text.partition("\n")[0], text)
     titles = distinct_titles(flow_id(flow.record) for flow in outcome.flows)
     for flow in (flow for flow in outcome.flows if not flow.record.expected_to_fail):
         for step in (step for step in flow.steps if step.went_wrong):
             file, line = step.place or (flow.record.file, step.line)
             title = f"{titles[flow_id(flow.record)]} > {step.name}"
-            yield _Finding("error", title, file, line, step.headline, f"{step.headline}\n\n{step.text}")
+            yield _Annotation("error", title, file, line, step.headline, f"{step.headline}\n\n{step.text}")
     for flow in outcome.flows:
         lines = {without_passes(step.name): step.line for step in flow.steps} if flow.record.drift else {}
         for drift in (drift for drift in flow.record.drift if not drift.failed):
             title, text = f"{titles[flow_id(flow.record)]} > {drift.step}", f"changed shape: {drift_text(drift)}"
             step_name = without_passes(drift.step)
             line = lines.get(step_name) or lines.get(StepId(flow_id(flow.record), step_name, drift.loop or 1).title, 0)
-            yield _Finding("warning", title, flow.record.file, line, text, text)
+            yield _Annotation("warning", title, flow.record.file, line, text, text)
 
 
 def annotations(outcome: RunOutcome, folder: Path, workspace: Path) -> list[str]:
     """Files are named from `workspace`, the top of the checkout, though the run started in `folder`."""
     lines, counts = [], Counter[str]()
-    for found in _findings(outcome):
+    for found in _annotations(outcome):
         counts[found.level] += 1
         if counts[found.level] <= _MAX_ANNOTATIONS:
             file = found.file and shown_path(Path(os.path.realpath(folder / found.file)), workspace.resolve())
@@ -85,7 +85,7 @@ def job_summary(outcome: RunOutcome, room: int) -> bytes:
     summary = f"\n### klaus: {outcome.run.status}\n\n{_text(totals)}\n".encode()
     rows = [
         f"| {found.level} | {_text(found.title)} | {_text(_where(found))} | {_text(found.headline)} |\n".encode()
-        for found in _findings(outcome)
+        for found in _annotations(outcome)
     ]
     if not rows:
         return summary if len(summary) <= room else b""
@@ -97,7 +97,7 @@ def job_summary(outcome: RunOutcome, room: int) -> bytes:
     return b"" if fitting < 0 else summary + b"".join(rows[:fitting]) + more.encode()
 
 
-def _where(found: _Finding) -> str:
+def _where(found: _Annotation) -> str:
     return (found.file or "") + (f":{found.line}" if found.line else "")
 
 

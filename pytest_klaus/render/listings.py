@@ -33,7 +33,8 @@ def stats_json(stats: "StepStats") -> JsonObject:
 
 
 def exposure_json(exposure: "Exposure", lines: int) -> JsonObject:
-    return {name: getattr(exposure, name) for name in ("flow", "step", "place", "kind", "setting")} | {"lines": lines}
+    fields = {"flow": exposure.flow, "step": exposure.step, "place": exposure.path, "kind": exposure.kind}
+    return fields | {"setting": exposure.setting, "lines": lines}
 
 
 def comparison_json(step: "StepComparison") -> JsonObject:

@@ -10,7 +10,7 @@ from pytest_klaus.outcomes import FlowOutcome, RunOutcome
 from pytest_klaus.records import StepRecord, worst
 from pytest_klaus.render.drift_view import drift_heading, drift_lines, drift_text
 from pytest_klaus.render.exchange import (
-    Room,
+    DisplayLimits,
     capture_lines,
     in_written_order,
     labelled,
@@ -25,8 +25,8 @@ from pytest_klaus.render.text import clipped, counts_text, duration, local_time,
 from pytest_klaus.runs import Run
 from pytest_klaus.values import as_text, counted
 
-_BRIEF = Room(headers=0, body_lines=6, items=4, width=100)
-_FULL = Room(headers=200, body_lines=2000, items=1000, width=20_000)
+_BRIEF = DisplayLimits(headers=0, body_lines=6, items=4, width=100)
+_FULL = DisplayLimits(headers=200, body_lines=2000, items=1000, width=20_000)
 _NAME_WIDTH = 28
 _BRIEF_ASSERTIONS = 10
 

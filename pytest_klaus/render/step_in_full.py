@@ -2,15 +2,15 @@
 
 from pytest_klaus.identity import step_id
 from pytest_klaus.records import StepRecord
-from pytest_klaus.render.exchange import Room, capture_lines, labelled, request_lines, response_lines
+from pytest_klaus.render.exchange import DisplayLimits, capture_lines, labelled, request_lines, response_lines
 from pytest_klaus.render.text import clipped
 
-_ROOM = Room(headers=50, body_lines=200, items=100, width=400)
+_LIMITS = DisplayLimits(headers=50, body_lines=200, items=100, width=400)
 
 
 def step_in_full(record: StepRecord) -> str:
     reason = f" ({clipped(record.skip_reason, 200)})" if record.skip_reason else ""
     lines = [f'step "{clipped(step_id(record).title, 200)}": {record.status}{reason}']
-    lines += labelled("request", request_lines(record, _ROOM))
-    lines += labelled("response", response_lines(record, _ROOM))
-    return "\n".join(lines + labelled("captures", capture_lines(record, _ROOM)))
+    lines += labelled("request", request_lines(record, _LIMITS))
+    lines += labelled("response", response_lines(record, _LIMITS))
+    return "\n".join(lines + labelled("captures", capture_lines(record, _LIMITS)))

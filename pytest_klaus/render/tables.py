@@ -12,7 +12,7 @@ from rich.text import Text
 from pytest_klaus.history.entries import Entry
 from pytest_klaus.identity import distinct_titles
 from pytest_klaus.records import JsonObject
-from pytest_klaus.render.columns import Cell, Column, Styled, Table
+from pytest_klaus.render.columns import Cell, Column, Styled, TextTable
 from pytest_klaus.render.text import clipped, counts_text, duration, local_time, short_commit, short_id
 from pytest_klaus.values import as_text, counted, is_number
 
@@ -43,8 +43,8 @@ def _whole(header: str, *, is_number: bool = False) -> Column:
     return Column(header, "number" if is_number else "whole")
 
 
-def steps_table(fields: list[str], rows: Iterable[JsonObject]) -> Table:
-    table = Table(
+def steps_table(fields: list[str], rows: Iterable[JsonObject]) -> TextTable:
+    table = TextTable(
         *(_whole(name, is_number=name == "durationMs") if name in _UNBROKEN else _name(name) for name in fields)
     )
     for row in rows:
@@ -62,13 +62,13 @@ def _cell(field: str, value: Any) -> Cell:
     return short_id(value) if field == "runId" else clipped(as_text(value), 300)
 
 
-def runs_table(runs: list["Run"]) -> Table:
+def runs_table(runs: list["Run"]) -> TextTable:
     columns = [_whole("run"), _whole("started"), _whole("status"), _whole("flows", is_number=True), _name("steps")]
     columns += [_whole("took", is_number=True)]
     optional = {"env": [clipped(run.env, 40) for run in runs], "commit": [short_commit(run.git) for run in runs]}
     optional["drift"] = [counted(run.drifted_steps, "step") if run.drift else "" for run in runs]
     optional = {header: cells for header, cells in optional.items() if any(cells)}
-    table = Table(*columns, *map(_name, optional))
+    table = TextTable(*columns, *map(_name, optional))
     for index, run in enumerate(runs):
         cells = [str(run.flow_count), counts_text(run.counts), duration(run.duration_ms)]
         cells += [column[index] for column in optional.values()]
@@ -76,12 +76,12 @@ def runs_table(runs: list["Run"]) -> Table:
     return table
 
 
-def stats_table(steps: list["StepStats"]) -> Table:
+def stats_table(steps: list["StepStats"]) -> TextTable:
     counts = {"pass": "passed", "fail": "failed", "error": "error", "skip": "skipped", "retry": "retried"}
     numbers = [{str(key): count for key, count in step.counts.items()} | {"retried": step.retried} for step in steps]
     counts = {header: key for header, key in counts.items() if key == "passed" or any(row[key] for row in numbers)}
     right = (_whole(header, is_number=True) for header in (*counts, "p50", "p95"))
-    table = Table(_name("step"), *right, _whole("trend"), _whole(""))
+    table = TextTable(_name("step"), *right, _whole("trend"), _whole(""))
     titles = distinct_titles(flow._replace(env=None) for flow in {step.id.flow for step in steps})
     bars = "▁▂▃▄▅▆▇█" if (sys.stdout.encoding or "").lower().startswith("utf") else "_.-~=+*#"
     heading = None

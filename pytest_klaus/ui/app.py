@@ -9,20 +9,20 @@ from werkzeug.exceptions import HTTPException
 from pytest_klaus.errors import UsageError
 from pytest_klaus.history.run_log import lock_files
 from pytest_klaus.history.store import day_files
+from pytest_klaus.ui.access import AccessControl
+from pytest_klaus.ui.flow_list import FlowFinder
 from pytest_klaus.ui.flow_pages import FlowPages
-from pytest_klaus.ui.guard import Guard
 from pytest_klaus.ui.history_pages import HistoryPages
-from pytest_klaus.ui.launcher import Launcher
 from pytest_klaus.ui.page import render
-from pytest_klaus.ui.survey import Surveyor
+from pytest_klaus.ui.processes import RunProcesses
 
 
-def create_app(store: Path, launcher: Launcher, guard: Guard) -> Flask:
+def create_app(store: Path, processes: RunProcesses, access: AccessControl) -> Flask:
     app = Flask(__name__)
-    app.before_request(guard.check)
-    app.after_request(guard.secure)
-    surveyor = Surveyor(launcher)
-    history, flows = HistoryPages(store, launcher), FlowPages(launcher, surveyor)
+    app.before_request(access.check)
+    app.after_request(access.secure)
+    finder = FlowFinder(processes)
+    history, flows = HistoryPages(store, processes), FlowPages(processes, finder)
     app.get("/")(history.runs)
     app.get("/runs/<name>")(history.run)
     app.get("/runs/<name>/steps/<locator>")(history.step)
@@ -38,10 +38,10 @@ def create_app(store: Path, launcher: Launcher, guard: Guard) -> Flask:
         """A text that differs whenever a live page would. Taken first, so that a page misses no change."""
         state: object
         if request.endpoint in ("flows", "start") or request.args.get("of") == "flows":
-            state = surveyor.versions()
+            state = finder.versions()
         else:
             state = [(file.path, file.version()) for file in day_files(store)], lock_files(store)
-        g.state = hashlib.sha256(ascii((state, launcher.states())).encode()).hexdigest()
+        g.state = hashlib.sha256(ascii((state, processes.states())).encode()).hexdigest()
         g.store = store
 
     @app.get("/changes")

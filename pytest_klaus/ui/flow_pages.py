@@ -3,49 +3,49 @@
 from flask import abort, redirect, request
 from werkzeug import Response
 
-from pytest_klaus.ui.launcher import Launcher
+from pytest_klaus.ui.flow_list import FlowFinder, FlowList
 from pytest_klaus.ui.page import render
-from pytest_klaus.ui.survey import Survey, Surveyor
+from pytest_klaus.ui.processes import RunProcesses
 
 
 class FlowPages:
-    def __init__(self, launcher: Launcher, surveyor: Surveyor) -> None:
-        self._launcher = launcher
-        self._surveyor = surveyor
+    def __init__(self, processes: RunProcesses, finder: FlowFinder) -> None:
+        self._processes = processes
+        self._finder = finder
         self._last_env: str | None = None
 
     def flows(self) -> str:
         if "env" in request.args:
             self._last_env = request.args["env"] or None
         env = self._last_env
-        return self._page(self._surveyor.survey(env), env)
+        return self._page(self._finder.find(env), env)
 
     def start(self) -> Response | tuple[str, int]:
         """The checks here only spare a run that would be refused. The process that runs the flows has the last word."""
         env, file = request.form.get("env") or None, request.form.get("file")
-        if not self._launcher.can_start:
+        if not self._processes.can_start:
             abort(403, "This history is not the project's own, so flows cannot be run from here.")
         if env and not env.isprintable():
             abort(400, "This is not the name of an environment.")
-        survey = self._surveyor.survey(env)
-        chosen = [f for f in survey.flows if f.file == file or (file is None and (f.is_selected or f.problems))]
+        found = self._finder.find(env)
+        chosen = [f for f in found.flows if f.file == file or (file is None and (f.is_selected or f.problems))]
         if not chosen:
             why, code = f"{file} is no longer there" if file else "pytest selects no flow", 404
         elif any(flow.can_run for flow in chosen):
-            if launch := self._launcher.start(chosen[0].path if file else None, env):
-                return redirect(f"/runs/{launch.run_id}", 303)
+            if process := self._processes.start(chosen[0].path if file else None, env):
+                return redirect(f"/runs/{process.run_id}", 303)
             why, code = "another run is under way", 409
         elif any(flow.is_protected for flow in chosen):
             why, code = "the environment is protected", 403
         else:
             why, code = f"{chosen[0].file} is invalid", 400
-        return self._page(survey, env, refusal=why), code
+        return self._page(found, env, refusal=why), code
 
     def stop(self, name: str) -> Response:
-        if (launch := self._launcher.launches.get(name)) is None:
+        if (process := self._processes.by_run_id.get(name)) is None:
             abort(404, "This run was not started from here. Stop it where it was started.")
-        launch.stop()
-        return redirect(f"/runs/{launch.run_id}", 303)
+        process.stop()
+        return redirect(f"/runs/{process.run_id}", 303)
 
-    def _page(self, survey: Survey, env: str | None, refusal: str = "") -> str:
-        return render("flows.html", **survey._asdict(), env=env, launcher=self._launcher, refusal=refusal)
+    def _page(self, found: FlowList, env: str | None, refusal: str = "") -> str:
+        return render("flows.html", **found._asdict(), env=env, processes=self._processes, refusal=refusal)

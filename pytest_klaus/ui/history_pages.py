@@ -9,15 +9,15 @@ from flask import Response, abort, request
 from pytest_klaus.errors import UsageError
 from pytest_klaus.history.comparison import compare_runs
 from pytest_klaus.history.entries import Entry
-from pytest_klaus.history.listing import Filter
+from pytest_klaus.history.listing import StepFilter
 from pytest_klaus.history.reader import Reader
 from pytest_klaus.history.runs import SummaryCache, find_run, newest_runs, run_order
 from pytest_klaus.history.stats import StepStats, step_stats
 from pytest_klaus.identity import distinct_titles
 from pytest_klaus.render.text import inert_json
 from pytest_klaus.runs import NOT_GREEN, Run
-from pytest_klaus.ui.launcher import Launcher
 from pytest_klaus.ui.page import render
+from pytest_klaus.ui.processes import RunProcesses
 from pytest_klaus.ui.run_page import RunPage
 from pytest_klaus.ui.step_rows import locator_of
 from pytest_klaus.ui.totals import Totals, totals_of
@@ -28,9 +28,9 @@ _QUICK_BYTES = 2**23
 
 
 class HistoryPages:
-    def __init__(self, store: Path, launcher: Launcher) -> None:
+    def __init__(self, store: Path, processes: RunProcesses) -> None:
         self._store = store
-        self._launcher = launcher
+        self._processes = processes
         self._summaries = SummaryCache()
 
     def runs(self) -> str:
@@ -60,17 +60,17 @@ class HistoryPages:
         )
 
     def run(self, name: str) -> str:
-        reader, launch = Reader(self._store), self._launcher.launches.get(name)
+        reader, process = Reader(self._store), self._processes.by_run_id.get(name)
         # Read before the lines are: a run that is said to have ended must be shown whole.
-        exit_code = launch.exit_code if launch else None
+        exit_code = process.exit_code if process else None
         try:
             model = RunPage(reader, find_run(reader, name, self._summaries))
         except UsageError:
-            if launch is None:
+            if process is None:
                 raise
-            return render("starting.html", launch=launch, exit_code=exit_code)
+            return render("starting.html", process=process, exit_code=exit_code)
         previous = self._run_before(reader, model.summary)
-        return render("run.html", run=model, previous=previous, launch=launch, exit_code=exit_code, reader=reader)
+        return render("run.html", run=model, previous=previous, process=process, exit_code=exit_code, reader=reader)
 
     def step(self, name: str, locator: str) -> str:
         model, entry = self._located(name, locator)
@@ -103,7 +103,7 @@ class HistoryPages:
     def trends(self) -> str:
         reader = Reader(self._store)
         flow, page = request.args.get("flow", ""), max(request.args.get("page", 1, type=int), 1)
-        every = step_stats(reader, Filter())
+        every = step_stats(reader, StepFilter())
         steps = sorted((s for s in every if flow in ("", s.id.flow.name)), key=_need_of_attention)
         return render(
             "trends.html",

@@ -8,15 +8,15 @@ from pathlib import Path
 from waitress.server import create_server
 
 from pytest_klaus.errors import UsageError
+from pytest_klaus.ui.access import AccessControl
 from pytest_klaus.ui.app import create_app
-from pytest_klaus.ui.guard import Guard
-from pytest_klaus.ui.launcher import Launcher
+from pytest_klaus.ui.processes import RunProcesses
 
 _THREADS = 8
 
 
-class Server:
-    def __init__(self, host: str, port: int, store: Path, launcher: Launcher) -> None:
+class UiServer:
+    def __init__(self, host: str, port: int, store: Path, processes: RunProcesses) -> None:
         try:
             self._socket = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
         except (OSError, UnicodeError) as error:
@@ -25,10 +25,10 @@ class Server:
         bound, port = self._socket.getsockname()[:2]
         address = ipaddress.ip_address(bound)
         self.is_loopback = address.is_loopback
-        guard = Guard(host, port, is_loopback=self.is_loopback)
+        access = AccessControl(host, port, is_loopback=self.is_loopback)
         shown = "localhost" if address.is_unspecified else f"[{host}]" if ":" in host else host
-        self.url = f"http://{shown}:{port}/?token={guard.token}"
-        self._app = create_app(store, launcher, guard)
+        self.url = f"http://{shown}:{port}/?token={access.token}"
+        self._app = create_app(store, processes, access)
 
     def serve(self) -> None:
         """Until Ctrl-C."""

@@ -11,11 +11,11 @@ from pytest_klaus.identity import step_id, without_passes
 from pytest_klaus.records import Status, worst
 
 _SEPARATOR = " / "
-_OUTER_PASS = re.compile(r" \(pass (\d{1,9})\)(?= / )")
+_OUTER_ITERATION = re.compile(r" \(pass (\d{1,9})\)(?= / )")
 # A browser lays out only what is unfolded, and would take seconds for thousands of rows.
 _ROWS_PER_RANGE = 100
 
-# A step's name without passes, and the passes of all loops around it.
+# A step's name without iterations, and the passes of all loops around it.
 _Key = tuple[str, tuple[int, ...]]
 
 
@@ -65,7 +65,7 @@ def _key(entry: Entry) -> _Key:
     own = () if entry.loop is None else (entry.loop,)
     if _SEPARATOR not in entry.step:
         return entry.step, own
-    return without_passes(entry.step), (*map(int, _OUTER_PASS.findall(entry.step)), *own)
+    return without_passes(entry.step), (*map(int, _OUTER_ITERATION.findall(entry.step)), *own)
 
 
 def _prefixes(name: str) -> list[str]:
@@ -85,8 +85,8 @@ def _callers(entries: list[Entry]) -> set[_Key]:
 
 
 def _caller_of(entry: Entry, callers: set[_Key]) -> _Key | None:
-    name, passes = _key(entry)
-    possible = ((prefix, outer) for prefix in _prefixes(name) for outer in (passes, passes[:-1]))
+    name, iterations = _key(entry)
+    possible = ((prefix, outer) for prefix in _prefixes(name) for outer in (iterations, iterations[:-1]))
     return next((key for key in possible if key in callers), None)
 
 
@@ -95,17 +95,17 @@ def _rows(caller: _Key | None, inner: dict[_Key | None, list[Entry]]) -> list[Ro
     rows: list[Row] = []
     loops: dict[str, Row] = {}
     for entry in inner.pop(caller, []):
-        name, passes = key = _key(entry)
+        name, iterations = key = _key(entry)
         row = Row("step", name.removeprefix(prefix), [entry])
         if key in inner:
             row = Row("flow", row.title, [entry], [*_rows(key, inner), Row("step", "its result", [entry])])
-        if len(passes) == len(outer):
+        if len(iterations) == len(outer):
             rows.append(row)
             continue
         if name not in loops:
             loops[name] = Row("loop", row.title, [])
             rows.append(loops[name])
-        row.title = f"pass {passes[-1]}" if len(passes) == len(outer) + 1 else step_id(entry).title
+        row.title = f"pass {iterations[-1]}" if len(iterations) == len(outer) + 1 else step_id(entry).title
         loops[name].entries.append(entry)
         loops[name].children.append(row)
     for loop in loops.values():

@@ -13,8 +13,8 @@ from pytest_klaus.render.drift_view import drift_heading
 from pytest_klaus.render.exchange import conversation, in_written_order, missing_body, shown_body
 from pytest_klaus.render.snapshot_advice import snapshot_advice
 from pytest_klaus.render.summary import problem_text
-from pytest_klaus.ui.folding import Folding
 from pytest_klaus.ui.step_rows import locator_of, step_rows
+from pytest_klaus.ui.value_html import ValueHtml
 from pytest_klaus.values import ABSENT, as_text, compact, counted
 
 
@@ -39,11 +39,11 @@ TEMPLATES = Environment(
 TEMPLATES.globals |= {
     "link": _link,
     "ABSENT": ABSENT,
-    "Folding": Folding,
+    "ValueHtml": ValueHtml,
     "STILL_LEARNING": STILL_LEARNING,
     "from_first_difference": from_first_difference,
 }
-TEMPLATES.globals |= dict.fromkeys(("inlined", "reader", "launch", "previous", "exit_code", "store"))
+TEMPLATES.globals |= dict.fromkeys(("inlined", "reader", "process", "previous", "exit_code", "store"))
 TEMPLATES.filters |= {
     function.__name__: function
     for function in (

@@ -6,10 +6,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pytest_klaus.alignment import align
-from pytest_klaus.asserted_places import AssertedPlaces
+from pytest_klaus.asserted_places import AssertedPaths
 from pytest_klaus.differences import differences
 from pytest_klaus.grouping import grouped
-from pytest_klaus.noise import noisy_places, with_noise_marked
+from pytest_klaus.noise import noisy_paths, with_noise_marked
 from pytest_klaus.records import StepRecord
 from pytest_klaus.render.changes import change_text
 from pytest_klaus.values import json_equal
@@ -24,7 +24,7 @@ def said(*bodies):
     """What differs between the last two, with the noise that all but the last teach."""
     *passes, last = map(record, bodies)
     found = differences(passes[-1], last)
-    marked = with_noise_marked(found, noisy_places(passes, found), AssertedPlaces([]))
+    marked = with_noise_marked(found, noisy_paths(passes, found), AssertedPaths([]))
     return [change_text(change).removeprefix("response.body.") for change in grouped(marked) if not change.is_noise]
 
 

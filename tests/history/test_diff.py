@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta
 import msgspec
 import pytest
 
-from pytest_klaus.asserted_places import AssertedPlaces
+from pytest_klaus.asserted_places import AssertedPaths
 from pytest_klaus.differences import differences
 from pytest_klaus.noise import with_noise_marked
 from pytest_klaus.records import StepRecord
@@ -211,7 +211,7 @@ def test_the_places_that_each_sort_of_assertion_reads(flows, check, read):
     flows.run(), flows.run()
     before, after = (msgspec.convert(found, StepRecord) for found in flows.lines())
     found = differences(before, after)
-    marked = with_noise_marked(found, {change.path for change in found}, AssertedPlaces([after]))
+    marked = with_noise_marked(found, {change.path for change in found}, AssertedPaths([after]))
     assert [d.path.removeprefix("response.body").removeprefix(".") for d in marked if not d.is_noise] == read
 
 

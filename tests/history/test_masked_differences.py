@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from pytest_klaus.differences import differences
 from pytest_klaus.engine.masking import mask_record
 from pytest_klaus.engine.secrets import Secrets
-from pytest_klaus.noise import noisy_places
+from pytest_klaus.noise import noisy_paths
 from pytest_klaus.records import StepRecord
 from tests.support.project import get
 from tests.support.stored import line, store
@@ -96,7 +96,7 @@ def test_a_response_equals_itself_however_each_side_is_masked(body, left, right)
 def test_noise_is_learnt_through_masking():
     passes = [record(body={key: {"id": n}}) for key, n in (("latest", 7), ("la***", "55***9"), ("latest", 8))]
     found = differences(passes[-1], record(body={"la***": {"id": "***0"}}))
-    assert noisy_places(passes, found) == {'response.body["la***"].id'}
+    assert noisy_paths(passes, found) == {'response.body["la***"].id'}
 
 
 def test_only_a_real_change_of_type_shows_in_a_failure_in_diff_and_in_the_ui(project):

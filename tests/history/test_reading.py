@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from pytest_klaus.history.audit import audit
 from pytest_klaus.history.comparison import compare_runs
-from pytest_klaus.history.listing import Filter
+from pytest_klaus.history.listing import StepFilter
 from pytest_klaus.history.reader import Reader
 from pytest_klaus.history.runs import find_run, newest_runs
 from pytest_klaus.history.stats import step_stats
@@ -215,7 +215,7 @@ def test_any_line_is_read_or_counted_but_breaks_no_query(tmp_path, edits, junk):
     entries = list(reader.entries(reader.files[0]))
     assert len(entries) == 2 or reader.damage() or record["v"] != 1 or record["v"] is True
     records = [entry.record() for entry in entries]
-    assert list(newest_runs(reader)) and step_stats(reader, Filter()) and audit(reader)
+    assert list(newest_runs(reader)) and step_stats(reader, StepFilter()) and audit(reader)
     assert compare_runs(reader, entries[:1], entries[-1:]) and har(records, "1")
     stored = find_run(reader, entries[-1].run_id or run_id(0))
     texts = [*curl_script((found, True) for found in records), *run_page(reader, stored, stored.flows)]

@@ -2,11 +2,11 @@ import io
 
 from rich.console import Console
 
-from pytest_klaus.render.columns import Column, Table
+from pytest_klaus.render.columns import Column, TextTable
 
 
 def printed(width, **options):
-    table = Table(Column("step", "name"), Column("n", "number"), Column("status", "whole"))
+    table = TextTable(Column("step", "name"), Column("n", "number"), Column("status", "whole"))
     table.add_row([("[bold]a heading", "bold")])
     table.add_row("日本 and a long name", "1,000", [("passed", "green")])
     console = Console(file=io.StringIO(), width=width, legacy_windows=False, no_color=False, **options)

@@ -5,7 +5,7 @@ from contextlib import ExitStack
 import pytest
 from playwright.sync_api import expect
 
-from pytest_klaus.ui.launcher import Launch
+from pytest_klaus.ui.processes import RunProcess
 from tests.support.project import failing, finish, get, posix_only, wait_until
 from tests.support.ui import ended, running_ui
 
@@ -113,10 +113,10 @@ def test_stop_runs_the_cleanup_however_often_it_is_pressed(project, page, ui):
 
 def test_a_run_that_is_stopped_as_it_starts_sends_nothing(project):
     project.flow("a", get("/echo"))
-    launch = Launch("1", None, None)
-    launch.stop()
-    launch.carry_out(project.folder)
-    assert (bool(launch.exit_code), launch.answer.status, project.lines()) == (True, None, [])
+    process = RunProcess("1", None, None)
+    process.stop()
+    process.run(project.folder)
+    assert (bool(process.exit_code), process.reply.status, project.lines()) == (True, None, [])
 
 
 @pytest.mark.parametrize("options", [["--klaus-jobs=2"], ["-p", "xdist", "-n", "2"]], ids=" ".join)

@@ -18,7 +18,7 @@ _OPEN_NODES = 60
 _FOLD_CHARACTERS = 100_000
 
 
-class Folding:
+class ValueHtml:
     """For one step. A rest that is too large becomes a link to `whole_address`; without that, none is too large."""
 
     def __init__(self, whole_address: str | None, *, has_anchors: bool = False) -> None:

@@ -12,8 +12,8 @@ from pytest_klaus.flow.environment import environment_names
 from pytest_klaus.flow.outside_pytest import PYTEST_FILES, catalog_for
 from pytest_klaus.paths import shown_path, to_os, upward
 from pytest_klaus.render.problems import problems_text
-from pytest_klaus.ui.launcher import Launch, Launcher
-from pytest_klaus.ui.orders import Selection
+from pytest_klaus.ui.processes import RunProcess, RunProcesses
+from pytest_klaus.ui.run_request import Selection
 
 Versions = list[tuple[Path, int, int]]
 
@@ -35,7 +35,7 @@ class ListedFlow(NamedTuple):
         return bool(self.cases) and not self.is_protected
 
 
-class Survey(NamedTuple):
+class FlowList(NamedTuple):
     flows: list[ListedFlow]
     environments: list[str]
     near_misses: dict[str, str]
@@ -43,14 +43,14 @@ class Survey(NamedTuple):
     failure: str
 
 
-class Surveyor:
+class FlowFinder:
     """Starting pytest is slow, so what it said is kept until a file changes that it may depend on."""
 
-    def __init__(self, launcher: Launcher) -> None:
-        self._launcher = launcher
-        self._folder = launcher.folder
+    def __init__(self, processes: RunProcesses) -> None:
+        self._processes = processes
+        self._folder = processes.folder
         self._versions: Versions = []
-        self._collected: dict[str | None, Launch] = {}
+        self._collected: dict[str | None, RunProcess] = {}
         self._lock = threading.Lock()
 
     def versions(self) -> Versions:
@@ -61,9 +61,9 @@ class Surveyor:
         files += (folder / name for folder in above for name in PYTEST_FILES)
         return [version for file in files if (version := _version(file))]
 
-    def survey(self, env: str | None) -> Survey:
+    def find(self, env: str | None) -> FlowList:
         collected = self._collect(env)
-        selection = collected.answer.selection
+        selection = collected.reply.selection
         catalog = self._catalog(selection, env)
         project = catalog.project(self._folder.resolve())
         selected = [Path(to_os(file)) for file in selection.files] if selection else []
@@ -81,15 +81,15 @@ class Surveyor:
         flows = (self._listed(catalog, path, is_selected=path in chosen) for path in paths)
         listed = sorted((flow for flow in flows if flow.cases or flow.problems), key=lambda flow: not flow.problems)
         near_misses = {shown_path(p, self._folder): why for p, why in found.near_misses.items() if p in inside}
-        return Survey(listed, environments, near_misses, "" if selection else collected.output)
+        return FlowList(listed, environments, near_misses, "" if selection else collected.output)
 
-    def _collect(self, env: str | None) -> Launch:
+    def _collect(self, env: str | None) -> RunProcess:
         with self._lock:
             if (versions := self.versions()) != self._versions:
                 self._versions, self._collected = versions, {}
             # The cause of a failure may lie in any module that a conftest imports.
-            if env not in self._collected or self._collected[env].answer.selection is None:
-                self._collected[env] = self._launcher.collect(env)
+            if env not in self._collected or self._collected[env].reply.selection is None:
+                self._collected[env] = self._processes.collect(env)
             return self._collected[env]
 
     def _catalog(self, selection: Selection | None, env: str | None) -> Catalog:

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from rich.text import Text
 
 
-class Watcher:
+class RunPlugin:
     def __init__(self, *, shows_progress: bool) -> None:
         self.collection_errors: list[str] = []
         self._shown = 0

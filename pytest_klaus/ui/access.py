@@ -18,7 +18,7 @@ _HEADERS = {
 }
 
 
-class Guard:
+class AccessControl:
     def __init__(self, host: str, port: int, *, is_loopback: bool) -> None:
         self.token = secrets.token_urlsafe(24)
         self._session = secrets.token_urlsafe(24)

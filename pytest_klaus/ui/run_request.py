@@ -5,8 +5,8 @@ from msgspec import Struct
 from pytest_klaus.run_records import RunStatus
 
 
-class Order(Struct):
-    answer_file: str
+class RunRequest(Struct):
+    reply_file: str
     # Without one nothing is run: pytest only collects.
     run_id: str | None = None
 
@@ -22,7 +22,7 @@ class Selection(Struct):
     files: list[str]
 
 
-class Answer(Struct):
+class RunReply(Struct):
     selection: Selection | None = None
     # The run's, even if it wrote no history.
     status: RunStatus | None = None

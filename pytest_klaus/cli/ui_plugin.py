@@ -8,23 +8,23 @@ import pytest
 from pytest_klaus.paths import from_os
 from pytest_klaus.plugin.flow_test import flow_tests
 from pytest_klaus.plugin.reporter import REPORTER
-from pytest_klaus.ui.orders import Answer, Order, Selection
+from pytest_klaus.ui.run_request import RunReply, RunRequest, Selection
 from pytest_klaus.values import dump_json, parse_json
 
 
-class ForUi:
-    def __init__(self, order: str) -> None:
-        self._order = msgspec.convert(parse_json(order), Order)
-        self._answer = Answer()
+class UiPlugin:
+    def __init__(self, request: str) -> None:
+        self._request = msgspec.convert(parse_json(request), RunRequest)
+        self._reply = RunReply()
 
     @property
     def only_collects(self) -> bool:
-        return self._order.run_id is None
+        return self._request.run_id is None
 
     @property
     def arguments(self) -> list[str]:
         """They follow `addopts`, and so beat it."""
-        purpose = "--collect-only" if self.only_collects else f"--klaus-run-id={self._order.run_id}"
+        purpose = "--collect-only" if self.only_collects else f"--klaus-run-id={self._request.run_id}"
         return [purpose, "--continue-on-collection-errors"]
 
     @pytest.hookimpl(tryfirst=True)
@@ -35,7 +35,7 @@ class ForUi:
 
     def pytest_collection_finish(self, session: pytest.Session) -> None:
         options = session.config.option
-        self._answer.selection = Selection(
+        self._reply.selection = Selection(
             root=str(session.config.rootpath),
             env=options.klaus_env and from_os(options.klaus_env),
             env_file=options.klaus_env_file and str(options.klaus_env_file),
@@ -45,5 +45,5 @@ class ForUi:
 
     def pytest_unconfigure(self, config: pytest.Config) -> None:
         if (reporter := config.stash.get(REPORTER, None)) and reporter.outcome:
-            self._answer.status = reporter.outcome.run.status
-        Path(self._order.answer_file).write_bytes(dump_json(self._answer))
+            self._reply.status = reporter.outcome.run.status
+        Path(self._request.reply_file).write_bytes(dump_json(self._reply))

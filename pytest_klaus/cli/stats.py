@@ -1,16 +1,14 @@
-"""klaus history stats and klaus history audit."""
+"""klaus history stats."""
 
 from datetime import datetime
-from itertools import starmap
 from pathlib import Path
 
 import click
 
 from pytest_klaus.cli import reading as common
-from pytest_klaus.cli.output import Exit, json_or_text, print_json_list, print_text, say
+from pytest_klaus.cli.output import json_or_text, print_json_list, print_text, say
 from pytest_klaus.cli.reading import reading, store
-from pytest_klaus.history.listing import Filter
-from pytest_klaus.paths import shown_path
+from pytest_klaus.history.listing import StepFilter
 
 
 @click.command()
@@ -28,7 +26,7 @@ def stats(
     from pytest_klaus.render.listings import stats_json
 
     with reading(store(folder), expects_history=True) as reader:
-        found = step_stats(reader, Filter(flow, since=since))
+        found = step_stats(reader, StepFilter(flow, since=since))
     if flaky or slower:
         found = [step for step in found if (flaky and step.flaky) or (slower and step.slower)]
     if as_json:
@@ -39,22 +37,3 @@ def stats(
         print_text([stats_table(found)])
     elif reader.all_files:
         say("no step matches")
-
-
-@click.command()
-@common.dir_option
-@json_or_text
-def audit(folder: Path | None, as_json: bool) -> int:
-    """List the places where history holds credentials that were not masked."""
-    from pytest_klaus.history import audit as auditing
-    from pytest_klaus.render.listings import exposure_json
-
-    with reading(store(folder), expects_history=True) as reader:
-        exposures, files = auditing.audit(reader)
-    if as_json:
-        print_json_list(starmap(exposure_json, exposures.items()))
-    else:
-        from pytest_klaus.render.audit_view import audit_parts
-
-        print_text(audit_parts(exposures, [shown_path(file.absolute(), Path.cwd()) for file in files]))
-    return Exit.FINDINGS if exposures else Exit.OK

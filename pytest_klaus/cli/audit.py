@@ -1,0 +1,30 @@
+"""klaus history audit."""
+
+from itertools import starmap
+from pathlib import Path
+
+import click
+
+from pytest_klaus.cli import reading as common
+from pytest_klaus.cli.output import Exit, json_or_text, print_json_list, print_text
+from pytest_klaus.cli.reading import reading, store
+from pytest_klaus.paths import shown_path
+
+
+@click.command()
+@common.dir_option
+@json_or_text
+def audit(folder: Path | None, as_json: bool) -> int:
+    """List the places where history holds credentials that were not masked."""
+    from pytest_klaus.history import audit as auditing
+    from pytest_klaus.render.listings import exposure_json
+
+    with reading(store(folder), expects_history=True) as reader:
+        exposures, files = auditing.audit(reader)
+    if as_json:
+        print_json_list(starmap(exposure_json, exposures.items()))
+    else:
+        from pytest_klaus.render.audit_view import audit_parts
+
+        print_text(audit_parts(exposures, [shown_path(file.absolute(), Path.cwd()) for file in files]))
+    return Exit.FAILED if exposures else Exit.OK
