@@ -1,4 +1,4 @@
-"""Which item of one list is which item of another, in time that grows with their length."""
+"""Matches the items of two versions of a list, in linear time."""
 
 import re
 from collections import Counter
@@ -16,7 +16,7 @@ Pair = tuple[int | None, int | None]
 _ID_MEMBERS = ("id", "_id", "ID", "Id", "uuid", "key", "sku", "slug", "code", "name")
 _OTHER_ID_MEMBER = re.compile(r".*(?:_id|[a-z]Id|[a-z]ID)")
 _MASK = MASK.encode()
-# Leftover items are paired by likeness if that takes at most so many comparisons, and so many more for each item.
+# The budget for pairing unmatched items by similarity: a fixed number of comparisons, plus some per item.
 _COMPARISONS = 2000
 _COMPARISONS_PER_ITEM = 4
 
@@ -28,13 +28,13 @@ class Alignment(NamedTuple):
 
 
 def align(before: list[Any], after: list[Any]) -> Alignment:
-    """By an id member, or else by content. Items that are left over at the same place are taken to have changed."""
+    """Matches by an id member, or else by content. Unmatched items at the same position are paired as changed."""
     if not (before and after) or len(before) == len(after) == 1:
         return _by_position(before, after)
     for member in _id_members(before[0]):
         if (old := _ids(before, member)) and (new := _ids(after, member)):
             same = {index: old[key] for key, index in new.items() if key in old and key != MASK}
-            # With few in common, they are made anew in each run.
+            # If few ids are shared, they are probably generated in each run and identify nothing.
             if 2 * len(same) >= min(len(old), len(new)):
                 return _around(same, before, after, member)
     return _by_content(before, after)
@@ -51,7 +51,7 @@ def _id_members(item: Any) -> list[str]:
 
 
 def _ids(items: list[Any], member: str) -> dict[str, int] | None:
-    """Each item's index by its id, if each has one of its own. An id that became text is the same id."""
+    """Maps ids to indexes, or None unless every item has a unique id. 1 and "1" are the same id."""
     ids = [item.get(member) if type(item) is dict else None for item in items]
     if not set(map(type, ids)) <= {int, str}:
         return None
@@ -84,7 +84,7 @@ def _by_content(before: list[Any], after: list[Any]) -> Alignment:
 
 
 def _around(same: dict[int, int], before: list[Any], after: list[Any], member: str | None) -> Alignment:
-    """`same` gives the old index for a new one. A stretch of other items faces the one that followed the same item."""
+    """`same` maps new indexes to old. Pairs up the unmatched items that follow the same matched item in each list."""
     old_stretches = _stretches(len(before), {index: index for index in same.values()})
     new_stretches = _stretches(len(after), same)
     pairs: list[Pair] = []
@@ -98,7 +98,7 @@ def _around(same: dict[int, int], before: list[Any], after: list[Any], member: s
 
 
 def _stretches(length: int, known: dict[int, int]) -> dict[int, list[int]]:
-    """The indexes that are not known, by the old index of the known item before them, or -1."""
+    """Groups the unmatched indexes by the old index of the matched item before them, or -1 at the start."""
     stretches: dict[int, list[int]] = {}
     last = -1
     for index in range(length):

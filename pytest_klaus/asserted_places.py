@@ -1,4 +1,4 @@
-"""The paths in a response that failed assertions read. A line tells them only in the assertions' messages."""
+"""The response paths that failed assertions read. They are parsed from the messages, since history has no field."""
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
@@ -18,7 +18,7 @@ _STEP = re.compile(
 _ROOT = re.compile(r"(?:^|(?<= ))\$")
 _IN_A_CONDITION = re.compile(r"\bresponse\.(body|text|events|messages|headers|status)\b")
 _BODY: _Steps = ("response", "body")
-# These look at a value, and not at what is in it.
+# These assertions read a value but not the members inside it.
 _SHALLOW_KINDS = ("exists", "type", "length", "bodySchema", "openapi")
 
 
@@ -30,7 +30,7 @@ class _Path(NamedTuple):
 class AssertedPaths:
     def __init__(self, records: Iterable[StepRecord]) -> None:
         self._paths: set[_Path] = set()
-        # Values that conditions took from captures, whose paths are not on record.
+        # Captured values that a failed `that` used. History lacks a capture's path, so they are matched by value.
         self._values: set[str] = set()
         for record in records:
             for result in (result for result in record.assertions if not result.ok):
@@ -45,7 +45,7 @@ class AssertedPaths:
         return bool(self._paths or self._values)
 
     def include(self, keys: Sequence[str | int], value: Any) -> bool:
-        """A list's order, or a body that is text, counts as read if a path in it was."""
+        """Whether a failed assertion read this value. A whole list or body counts if anything inside it was read."""
         is_whole = isinstance(value, list) or tuple(keys) == _BODY
         if self._values and not is_whole and as_text(value) in self._values:
             return True
@@ -78,7 +78,7 @@ def _read_by(result: RecordedAssertion, record: StepRecord) -> Iterator[_Steps]:
 
 
 def _paths(steps: _Steps, text: str, at: int) -> Iterator[_Steps]:
-    """The path that `text` has from `at` on, and the members that its filters read."""
+    """Parses the JSONPath at `text[at:]`. Yields the paths that its filters read, and then the path itself."""
     while step := _STEP.match(text, at):
         at = step.end()
         key: Any = step["name"] or (step["selector"] or "").strip()

@@ -21,19 +21,19 @@ class Difference(NamedTuple):
     before: Any
     after: Any
     is_noise: bool = False
-    # The steps of `path`.
+    # `path`, split into member names and indexes.
     keys: Keys = ()
-    # For another type, the two: a masked number is stored as text.
+    # For kind "type": the old and new type. The values do not show them, since a masked number is stored as text.
     types: tuple[str, str] | None = None
-    # For the id of a list's item: what to say of the item if that makes it another one.
+    # If a list item's id changed: the removal and addition to report instead, unless that id is noise.
     replacement: tuple["Difference", ...] = ()
-    # For a group: how many places it stands for, and whether their values are others than these.
+    # After grouping: how many items changed this way, and whether their values differ from `before` and `after`.
     items: int = 1
     varies: bool = False
 
 
 def _plain(value: Any) -> Any:
-    """For showing a whole event, whose data may have been left out."""
+    """Replaces the Cut in an event, or in a list of events, by its stored fields, so that it can be printed."""
     if isinstance(value, list) and value and isinstance(value[0], dict) and "data" in value[0]:
         return [_plain(item) for item in value]
     if isinstance(value, dict) and isinstance(cut := value.get("data"), Cut):
@@ -42,7 +42,7 @@ def _plain(value: Any) -> Any:
 
 
 def differences(before: StepRecord, after: StepRecord) -> list[Difference]:
-    """Of the outcome, and of the responses and events if both got that far. What masking can explain is none."""
+    """Compares the status, and the response and events if both have a response. Ignores what masking explains."""
     comparison = _Comparison(RecordView(before), RecordView(after))
     for name in ("status", "response", "events") if before.response and after.response else ("status",):
         comparison.add(name, (name,), comparison.old.fields[name], comparison.new.fields[name])
@@ -54,7 +54,7 @@ class _Comparison:
         self.old = old
         self.new = new
         self.found: list[Difference] = []
-        # Where two values are stored alike and yet had other types, and the way there.
+        # Paths whose masked values may look equal though their types differ, and every prefix of those paths.
         self._retyped = {
             path[:end]
             for path in set(old.typed_paths).intersection(new.typed_paths)
@@ -100,7 +100,7 @@ class _Comparison:
         for key, old in before.items():
             new = after.get(other := renamed.get(key, key) if renamed else key, ABSENT)
             if not (skips_equals and (old is new or _is_same(old, new))):
-                # Of two spellings, the masked one is the one to show.
+                # If the key is masked on one side only, show the masked spelling.
                 name = other if other is not key and other.count(MASK) >= key.count(MASK) else key
                 self.add(member_path(path, name), (*keys, name), old, new)
         paired = set(renamed.values()) if added else ()
@@ -136,7 +136,7 @@ class _Comparison:
                 self.found[index] = found._replace(replacement=(gone, come))
 
     def _add_cut(self, keys: Keys, before: Any, after: Any) -> None:
-        """A whole value is compared by what would stand in for it, so passing the limit is no change in itself."""
+        """Compares by size, start and hash if either value was too large to store. Being cut is not a change."""
         parent, name = keys[:-1], str(keys[-1])
         sides = (self.old, before, in_old(keys)), (self.new, after, in_new(keys))
         cuts = [None if value is ABSENT else view.cut(value, own_keys) for view, value, own_keys in sides]
@@ -157,7 +157,7 @@ def _likeliest(types: frozenset[str]) -> str:
 
 
 def _is_same(before: Any, after: Any) -> bool:
-    """Quick, and never wrongly true. Python takes True for 1, so equal containers must also be written alike."""
+    """A fast check with no false positives. In Python True == 1, so containers are also compared as JSON."""
     kind = type(before)
     if kind is not type(after) or before != after:
         return False
@@ -172,7 +172,7 @@ def ignoring(paths: Iterable[str], headers: Iterable[str]) -> re.Pattern[str]:
         full.append(
             rooted if re.match(r"(?:response|events)(?:[.\[]|$)|status$", rooted) else f"response.body.{rooted}"
         )
-    # A value that was left out goes by other names.
+    # A value that was too large to store is compared as its Size, Start and Sha256 fields.
     full += [path + end for path in full if _SIZE_LIMITED_PATH.fullmatch(path) for end in ("Size", "Start", "Sha256")]
     patterns = (re.escape(path).replace(r"\*", r"[^.\[\]]*") + r"(?![^.\[])" for path in full)
     return re.compile("|".join(patterns) or "(?!)")

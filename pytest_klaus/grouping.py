@@ -1,4 +1,4 @@
-"""Makes one difference of the same change in many items, for showing it."""
+"""Collapses the same change in many items into one difference, for display."""
 
 import re
 from collections.abc import Iterable
@@ -9,12 +9,12 @@ from pytest_klaus.text_formats import is_id
 from pytest_klaus.values import json_equal
 
 _STEP = re.compile(r'\[\d+\]|\["(?:[^"\\]|\\.)*+"\]|\.[^.\[]++')
-# Where the values are the news, a few are worth a line each.
+# Up to this many changes with different values are listed one by one, since the values are what matters.
 _MAX_LISTED = 3
 
 
 def grouped(differences: Iterable[Difference]) -> list[Difference]:
-    """A group has `*` in its path for what its places differ in, their number as `places`, and the first's values."""
+    """A group has `*` where its paths differ, its size in `items`, and the values of its first difference."""
     groups: dict[tuple[str, str, object, bool], list[Difference]] = {}
     for found in differences:
         is_header = found.path.startswith("response.headers")
@@ -44,7 +44,7 @@ def _has_same_values(one: Difference, other: Difference) -> bool:
 
 
 def _common_path(group: list[Difference]) -> str:
-    """An index that all have, such as that of the order whose lines changed, stays."""
+    """Puts `*` only where the paths differ, as in `orders[2].lines[*].price`."""
     path = group[0].path
     columns = zip(*(_STEP.findall(found.path) for found in group), strict=True)
     steps = (column[0] if len(set(column)) == 1 else _general(column[0]) for column in columns)

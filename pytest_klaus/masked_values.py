@@ -1,4 +1,4 @@
-"""What can still be said about values once parts of them are masked."""
+"""Compares values, and infers their types, when parts of them are masked."""
 
 import re
 from bisect import bisect_left
@@ -16,7 +16,7 @@ _MASKED_NUMBER = re.compile(r"[-+.0-9eE*]*")
 _STRING_OR_MASKED_WORD = re.compile(r'"(?:[^"\\]++|\\.)*+"?|(?<![\w.+*-])[\w.+-]*+\*[\w.+*-]*+')
 _BARE = "\0"
 _RENAMED_KEY = re.compile(r" \(\d+\)\Z")
-# How much a mask within a text is taken to hide at most, and how many wrong guesses at that are tried.
+# The most characters that one mask is assumed to hide, and how many alignments are tried before giving up.
 _MAX_HIDDEN = 8192
 _MAX_GUESSES = 2000
 _KEYS_TRIED = 20
@@ -32,7 +32,7 @@ def may_be_number(text: str) -> bool:
 
 
 def types_in_doubt(real: Any, masked: Any, path: str = "$") -> Iterator[tuple[str, str]]:
-    """The path and the real type of each value that masking has turned into what may be a number or a text."""
+    """The path and real type of each masked value, such as "55***9", that could have been a number or a string."""
     if type(masked) is str:
         if masked != real and may_be_number(masked):
             yield path, type_name(real)
@@ -57,12 +57,12 @@ def may_be_equal(left: Any, right: Any) -> bool:
 
 
 def may_start_alike(left: str, right: str) -> bool:
-    """For the starts of two texts, which may have been cut at different places, even within a mask."""
+    """For the starts of two texts, which may have been cut at different offsets, even within a mask."""
     return _line_up(left.rstrip("*"), right.rstrip("*"), are_cut=True)
 
 
 def _line_up(left: str, right: str, *, are_cut: bool = False) -> bool:
-    """Each mask must face a mask or some clear text, and all else must be equal."""
+    """Whether the texts match if each mask stands for a mask or for some text on the other side."""
     if MASK in (left, right):
         return bool(left and right)
     left_masks, right_masks = ([*(m.start() for m in _MASK.finditer(text)), len(text)] for text in (left, right))
@@ -71,7 +71,7 @@ def _line_up(left: str, right: str, *, are_cut: bool = False) -> bool:
         left_stop, right_stop = left_masks[bisect_left(left_masks, i)], right_masks[bisect_left(right_masks, j)]
         size = min(left_stop - i, right_stop - j)
         if size:
-            # A glance first: most guesses are wrong, and the stretch may be megabytes.
+            # Compare 32 characters first: most guesses are wrong, and the whole stretch may be megabytes.
             if all(left.startswith(right[j : j + length], i) for length in (min(size, 32), size)):
                 yield i + size, j + size
         elif i == left_stop < len(left) and j == right_stop < len(right):
@@ -95,7 +95,7 @@ def _line_up(left: str, right: str, *, are_cut: bool = False) -> bool:
 
 
 def _ends(clear: str, start: int, stop: int, masked: str, after_mask: int) -> Iterator[int]:
-    """Where the stretch of `clear` may end that a mask in the other text hides."""
+    """The offsets in `clear` at which the text hidden by a mask in `masked` could end."""
     following = masked[after_mask : after_mask + 1]
     if following == "*" and start < stop:
         yield start + 1
@@ -107,7 +107,7 @@ def _ends(clear: str, start: int, stop: int, masked: str, after_mask: int) -> It
 
 
 def paired_keys(left: list[str], right: list[str]) -> dict[str, str]:
-    """Of the keys that only one of two objects has: those that may be one key, masked differently."""
+    """Maps keys in `left` to the keys in `right` that may be the same key, masked differently."""
     pairs: dict[str, str] = {}
     masked_right = [key for key in right if MASK in key]
     for own, others, is_left in ((left, masked_right, True), (left, right, True), (right, left, False)):
@@ -125,12 +125,12 @@ def paired_keys(left: list[str], right: list[str]) -> dict[str, str]:
 
 
 def may_be_one_key(left: str, right: str) -> bool:
-    """Masking numbers the keys that it would make equal."""
+    """Ignores the " (2)" that masking appends when two keys would become equal."""
     return may_be_equal(*(_RENAMED_KEY.sub("", key) if MASK in key else key for key in (left, right)))
 
 
 def parse_masked_json(text: str) -> tuple[Any, dict[tuple[str | int, ...], frozenset[str]]]:
-    """JSON text in which masking may have broken a number or a word: its value, and the types at masked places."""
+    """Parses JSON text with unquoted masks, as in {"id": 5***}. Also returns the possible types of masked values."""
 
     def quoted(match: re.Match[str]) -> str:
         return match[0] if match[0][0] == '"' or MASK not in match[0] else compact(_BARE + match[0])

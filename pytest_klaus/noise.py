@@ -1,4 +1,4 @@
-"""Which differences are noise: those at places that change from run to run anyway."""
+"""Which differences are noise: those at paths that change from run to run anyway."""
 
 import re
 from collections import Counter
@@ -33,7 +33,7 @@ def _is_at_noisy_header(difference: Difference) -> bool:
 
 
 def _may_be_noise(difference: Difference) -> bool:
-    """Another type, a member that came or went, and a text that left its format or became empty are always news."""
+    """False for a type change, an added or removed member, and a text that lost its format or became empty."""
     if difference.kind != "changed" or difference.path == "status":
         return difference.kind == "reordered"
     if type(difference.before) is not str or type(difference.after) is not str:
@@ -48,14 +48,14 @@ def can_be_learnt(difference: Difference) -> bool:
 
 
 def noisy_paths(passes: Iterable[StepRecord], found: Iterable[Difference]) -> set[str]:
-    """Of the places in `found`, those whose value or order changed in most consecutive pairs of `passes`."""
+    """The paths in `found` whose value or order changed in most consecutive pairs of `passes`."""
     changes = [difference for difference in found if can_be_learnt(difference)]
     if not changes:
         return set()
-    # An item that is known by its id is judged by the passes that had it.
+    # For a list item that was matched by id, only the passes that contain the item count.
     has_id = [any(type(key) is Item and key.id_member for key in change.keys) for change in changes]
     votes: Counter[str] = Counter()
-    # Only the values at those places are kept, so one record at a time is in memory.
+    # Only the values at those paths are kept, so one record at a time is in memory.
     values = ([view.at(change.keys) for change in changes] for view in map(RecordView, passes))
     for before, after in pairwise(values):
         for change, is_item, old, new in zip(changes, has_id, before, after, strict=True):
@@ -70,7 +70,7 @@ def _is_reordered(before: Any, after: Any) -> bool:
 
 
 def _is_other_value(before: Any, after: Any) -> bool:
-    """Another value of what may be the same type."""
+    """Whether a scalar changed its value but not its type, as far as masking lets us tell."""
     if before is ABSENT or after is ABSENT or isinstance(before, (dict, list, Cut)) or before == after:
         return False
     if is_masked(before) or is_masked(after):
@@ -79,7 +79,7 @@ def _is_other_value(before: Any, after: Any) -> bool:
 
 
 def with_noise_marked(found: Iterable[Difference], noisy: set[str], read: AssertedPaths) -> list[Difference]:
-    """What a failed assertion has `read` is never noise."""
+    """Sets `is_noise`, except at the paths that a failed assertion has `read`."""
 
     def is_noise(difference: Difference) -> bool:
         if not ((difference.path in noisy or _is_at_noisy_header(difference)) and _may_be_noise(difference)):
@@ -91,7 +91,7 @@ def with_noise_marked(found: Iterable[Difference], noisy: set[str], read: Assert
 
 
 def _with_replacements(found: list[Difference], noisy: set[str]) -> list[Difference]:
-    """An item with another id is another item, unless the id at its place is new in every run."""
+    """Reports a list item whose id changed as removed and added, unless that id changes in every run."""
     replaced = {d.keys[:-1]: d.replacement for d in found if d.replacement and d.path not in noisy}
     depths = sorted(set(map(len, replaced)))
     kept: list[Difference] = []

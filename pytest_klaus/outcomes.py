@@ -1,4 +1,4 @@
-"""What is kept of a run while it goes: its records, and the words for summaries and reports. All of it is masked."""
+"""The results that a run keeps in memory for its summary and reports. All of them are masked."""
 
 from datetime import UTC, datetime
 from typing import NamedTuple
@@ -38,20 +38,19 @@ class StepOutcome(Struct):
 class FlowOutcome(Struct):
     record: FlowRecord
     steps: list[StepOutcome] = []
-    # Its test's place in pytest's order.
+    # The index of its test in pytest's collection order.
     position: int = 0
     # The values of its data row, if it went wrong.
     row: JsonObject | None = None
 
     @property
     def remark(self) -> str:
-        """What there is to say beside the steps."""
+        """What went wrong outside the steps, or why the flow was skipped."""
         return self.record.problem or self.record.reason or ""
 
 
 class Replayed(Struct, rename="camel"):
-    """`source` is in words: the run, or the folder."""
-
+    # The replayed run or folder, as it is shown to the user.
     source: str
     not_checked: int = 0
 

@@ -11,29 +11,29 @@ from pytest_klaus.values import ABSENT, member_path, parse_json, type_name
 
 
 class Item(NamedTuple):
-    """A step into two lists that have been aligned."""
+    """A list index in a path, as the item's position in both the old list and the new."""
 
     old: int
     new: int
-    # If both have the same id: its member, and its value as text.
+    # If the items were matched by id: the id's member name, and its value as text.
     id_member: str | None = None
     id: str = ""
 
 
 Keys = tuple[str | int | Item, ...]
 
-# A larger object is a table, and searching it for each key that it lacks would take quadratic time.
+# Larger objects are not searched for a masked spelling of a missing key, which would take quadratic time.
 _MAX_MEMBERS_SEARCHED = 200
 
 
 class RecordView:
-    """JSON in messages is parsed, and a value that was left out is its Cut."""
+    """JSON in events and messages is parsed, and a value that was too large to store is a Cut."""
 
     def __init__(self, record: StepRecord) -> None:
         self.fields: JsonObject = {"status": record.status}
         # The types that masked values may have had, by path, where that is known.
         self._types: dict[str, frozenset[str]] = {}
-        # Messages as they were recorded, which is what a Cut is made of.
+        # Values before parsing. A Cut's size and hash must be computed from these to match the stored ones.
         self._unparsed: dict[Keys, Any] = {}
         self._items_by_id: dict[tuple[int, str], dict[str, Any]] = {}
         if (response := record.response) is None:
@@ -62,7 +62,7 @@ class RecordView:
         return cut_of(holder, name) or value
 
     def _structured(self, item: Any, keys: Keys) -> Any:
-        """Looking inside a JSON message keeps one timestamp from making all of it noise."""
+        """Parses a JSON message, so that one changing timestamp does not make the whole message noise."""
         if not isinstance(item, str):
             return item
         if MASK not in item:
@@ -80,7 +80,7 @@ class RecordView:
         return self._types
 
     def types(self, value: Any, path: str) -> frozenset[str]:
-        """Those that `value` may have had before it was masked."""
+        """The JSON types that `value` may have had before it was masked."""
         if not is_masked(value):
             return frozenset({type_name(value)})
         unknown = {"string", "number"} if masked_values.may_be_number(value) else {"string"}
@@ -90,7 +90,7 @@ class RecordView:
         return value if isinstance(value, Cut) else as_cut(self._unparsed.get(keys, value))
 
     def at(self, keys: Keys) -> Any:
-        """ABSENT if there is no such place."""
+        """The value at the path `keys`, or ABSENT."""
         value: Any = self.fields
         for key in keys:
             if isinstance(key, Item):
@@ -121,7 +121,7 @@ def _member_by_another_name(holder: Any, key: str | int) -> Any:
 
 
 def cut_fields(name: str, cut: Cut) -> JsonObject:
-    """As a line has them."""
+    """The fields that history stores instead of the value, such as `bodySize` and `bodyStart`."""
     fields = {f"{name}Size": cut.size, f"{name}Start": cut.start}
     return fields | {f"{name}Sha256": cut.sha256} if cut.sha256 else fields
 

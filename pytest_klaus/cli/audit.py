@@ -15,7 +15,7 @@ from pytest_klaus.paths import shown_path
 @common.dir_option
 @json_or_text
 def audit(folder: Path | None, as_json: bool) -> int:
-    """List the places where history holds credentials that were not masked."""
+    """List where history holds credentials that were not masked."""
     from pytest_klaus.history import audit as auditing
     from pytest_klaus.render.listings import exposure_json
 

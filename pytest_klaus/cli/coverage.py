@@ -66,7 +66,7 @@ def _coverage(stored: "StoredRun", files: tuple[str, ...], run_folder: Path) -> 
 
 
 def _configured(stored: "StoredRun", run_folder: Path) -> list[Path]:
-    """The files of `run.openapi` for the run's flows. None if one is a URL or a template, which only a run can use."""
+    """The `run.openapi` files of the run's flows. Empty if any is a URL or a template: only a run can resolve those."""
     from pytest_klaus.flow.outside_pytest import catalog_for
     from pytest_klaus.language.template import has_placeholder
     from pytest_klaus.openapi.files import is_url

@@ -15,7 +15,7 @@ from pytest_klaus.history.listing import StepFilter
 @click.argument("a", required=False)
 @click.argument("b", default="latest")
 @common.flow_option
-@click.option("--ignore-path", "paths", metavar="PATH", multiple=True, help="Leave out a place, such as $.items[*].id.")
+@click.option("--ignore-path", "paths", metavar="PATH", multiple=True, help="Leave out a path, such as $.items[*].id.")
 @click.option("--ignore-header", "headers", metavar="NAME", multiple=True, help="Leave out a response header.")
 @click.option("--all", "show_noise", is_flag=True, help="Show noise too.")
 @common.dir_option

@@ -31,7 +31,7 @@ mask:
   headers: [Authorization, Proxy-Authorization, Cookie, Set-Cookie, X-Api-Key]
 """,
 }
-# Each with other lines that do as well.
+# Each .gitignore pattern, with the spellings that make it unnecessary.
 _IGNORED = {".klaus/": (".klaus", ".klaus*", ".klaus/*", ".klaus/**"), ".env": (".env*", "*.env"), ".env.*": (".env*",)}
 
 
@@ -62,7 +62,7 @@ def _ignore(path: Path) -> str:
     missing = [pattern for pattern, spellings in _IGNORED.items() if not set(present) & {pattern, *spellings}]
     if not missing:
         return "kept"
-    # Git lets the last line win, so this keeps a file such as !.env.example in.
+    # In git the last matching line wins, so exceptions such as !.env.example are repeated after the new pattern.
     missing += [line for line in lines if line.startswith("!.env")] if ".env.*" in missing else []
     ending = "\r\n" if b"\r\n" in content else "\n"
     start = ending if content and not content.endswith(b"\n") else ""

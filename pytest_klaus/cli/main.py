@@ -11,7 +11,7 @@ from pytest_klaus.cli.output import Exit, say
 from pytest_klaus.errors import DefinitionError, UsageError
 
 _COMMANDS = ("run", "validate", "history", "diff", "coverage", "ui", "init", "import", "generate", "schema")
-# The module and the function of a command, where they are not named as it is.
+# The module and function of each command that is not cli/NAME.py's function NAME.
 _DEFINED_IN = {"import": ("importing", "import_"), "generate": ("importing", "generate")}
 
 

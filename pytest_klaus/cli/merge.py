@@ -17,7 +17,7 @@ from pytest_klaus.values import counted
 @click.argument("sources", nargs=-1, required=True, type=click.Path(path_type=Path), metavar="DIR...")
 @common.dir_option
 def merge(sources: tuple[Path, ...], folder: Path | None) -> None:
-    """Take in the lines of other .klaus folders. Doing it twice adds nothing."""
+    """Copy in the history of other .klaus folders. Doing it twice adds nothing."""
     from pytest_klaus.history import merging
 
     roots = [named_store(source) for source in sources]

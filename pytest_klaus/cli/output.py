@@ -46,7 +46,7 @@ def json_or_text(command: Callable[..., Any]) -> Callable[..., Any]:
 
 @contextmanager
 def _until_pipe_closes() -> Iterator[None]:
-    """A reader that has seen enough, such as `head`, is no error and changes no exit code."""
+    """A pipe that closes early, as with `| head`, is not an error and does not change the exit code."""
     try:
         yield
         sys.stdout.flush()
@@ -69,7 +69,7 @@ def print_json(value: Any) -> None:
 
 
 def print_json_list(items: Iterable[Any]) -> None:
-    """One item to a line, and one in memory at a time."""
+    """Streams the list, one item per line, so that it is never all in memory."""
 
     def pieces() -> Iterator[bytes]:
         opening = b"[\n"
@@ -88,7 +88,7 @@ def print_text(parts: Iterable["RenderableType"]) -> None:
         def on_broken_pipe(self) -> None:
             raise BrokenPipeError
 
-    # Off a terminal there is no width to fit, and a cut name would be lost to grep.
+    # Piped output is not wrapped, so that grep finds whole names.
     console = Output(markup=False, highlight=False, emoji=False, width=None if sys.stdout.isatty() else 10_000)
     with _until_pipe_closes():
         for part in parts:

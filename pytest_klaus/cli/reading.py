@@ -1,4 +1,4 @@
-"""What the commands that read history have in common: where it is, progress, and the note on damage."""
+"""Shared by the commands that read history: their options, a progress line, and the warning about damaged lines."""
 
 import re
 import sys
@@ -52,14 +52,14 @@ last_option = click.option(
 
 
 def store(folder: Path | None) -> Path:
-    """--dir may also stand before a subcommand."""
+    """The `.klaus` folder to read. --dir may be given before or after a subcommand."""
     parent = click.get_current_context().parent
     folder = folder or (parent.params.get("folder") if parent else None)
     return named_store(folder) if folder else nearest_store(Path.cwd())
 
 
 def say_how_it_ended(run: "Run") -> None:
-    """Beside output that holds only steps."""
+    """Prints the run's problems to stderr, for commands whose output has only steps."""
     from pytest_klaus.render.summary import problem_lines
 
     if run.problems or run.status == "running":

@@ -79,7 +79,7 @@ def run(paths: tuple[str, ...], pytest_arguments: list[str], as_json: bool, **op
         _replace_reports(reports, [problem_line(problem, Path.cwd()) for problem in problems])
         raise DefinitionError(problems)
     plugin = RunPlugin(shows_progress=not as_json)
-    # pytest's own output matters only if it cannot start, or to someone who passes it options.
+    # pytest's own output is shown only if the user passed it options, or after an internal error.
     pytest_output = sys.stderr if pytest_arguments else io.StringIO()
     with redirect_stdout(pytest_output):
         code = pytest.main(
@@ -112,7 +112,7 @@ def _reports(paths: list[Path], formats: tuple[str, ...], files: tuple[str, ...]
 
     first = paths[0].resolve() if paths else Path.cwd()
     settings = catalog_for(paths).run_settings(first if first.is_dir() else first.parent)
-    # An unknown format in the configuration is reported with its place, when the flows are loaded.
+    # An unknown format in the configuration is reported with its line number, when the flows are loaded.
     configured = [name for name in listed(settings.report) if name in REPORT_FORMATS]
     names, written = listed(formats) or configured, settings.report_file
     usual = files_by_format(configured or names, [written] if isinstance(written, str) else written)
@@ -150,7 +150,7 @@ def _conclude(plugin: "RunPlugin", code: int, reports: dict[str, Path], as_json:
     for text in plugin.collection_errors:
         print(text, file=sys.stderr)
     for annotation in reporter.annotations if reporter else ():
-        # GitHub reads them from either stream.
+        # GitHub reads annotations from stderr too, which keeps stdout valid JSON.
         print(annotation, file=sys.stderr if as_json else sys.stdout)
     if not (reporter and reporter.outcome) and code:
         _replace_reports(reports, [f"pytest ended with the exit code {int(code)} before any flow ran"])

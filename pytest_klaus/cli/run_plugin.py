@@ -1,4 +1,4 @@
-"""Looks on while `klaus run` has pytest run the flows."""
+"""The pytest plugin behind `klaus run`: prints each flow as it ends, and keeps collection errors."""
 
 import sys
 from collections.abc import Iterator
@@ -30,7 +30,7 @@ class RunPlugin:
         return self._stash.get(REPORTER, None)
 
     def unshown_lines(self) -> Iterator["Text"]:
-        """A line for each new outcome. A needed flow's own test adds none, unless it ended otherwise."""
+        """A line per flow that ended since the last call. One that ran for `needs` and is also a test gets one."""
         from pytest_klaus.render.run_view import flow_line
 
         for flow in self.reporter.flows_so_far[self._shown :] if self.reporter else ():
@@ -49,7 +49,7 @@ class RunPlugin:
             self.collection_errors.append(report.longreprtext)
 
     def print_steps(self) -> None:
-        """Beside JSON, they go to stderr."""
+        """Prints the steps for --show: to stderr if stdout is JSON."""
         if self.reporter:
             self.reporter.print_steps(partial(print, file=self._stdout if self._shows_progress else sys.stderr))
 

@@ -38,7 +38,7 @@ def _found(record: StepRecord, path: str) -> Any:
 
 
 def _document(record: StepRecord) -> Any:
-    """For a stream, the list of what was received, as a capture sees it."""
+    """What the path is applied to: the body or, as for a capture, a stream's list of events or messages."""
     if record.response is None:
         raise UsageError(f'the step "{record.step}" has no response; its status is {record.status}')
     if record.events is not None:

@@ -15,7 +15,7 @@ from pytest_klaus.history.listing import StepFilter
 @common.flow_option
 @common.since_option
 @click.option("--flaky", is_flag=True, help="Only steps that keep switching between passing and not.")
-@click.option("--slower", is_flag=True, help="Only steps whose last passes were slower than those before.")
+@click.option("--slower", is_flag=True, help="Only steps that have become slower.")
 @common.dir_option
 @json_or_text
 def stats(

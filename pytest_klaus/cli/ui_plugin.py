@@ -1,4 +1,4 @@
-"""`klaus run` as the UI starts it: a plugin that answers the UI's order."""
+"""The pytest plugin for a `klaus run` that the UI started. It writes the reply that the UI reads."""
 
 from pathlib import Path
 
@@ -23,7 +23,7 @@ class UiPlugin:
 
     @property
     def arguments(self) -> list[str]:
-        """They follow `addopts`, and so beat it."""
+        """pytest reads these after `addopts`, so they override it."""
         purpose = "--collect-only" if self.only_collects else f"--klaus-run-id={self._request.run_id}"
         return [purpose, "--continue-on-collection-errors"]
 

@@ -1,1 +1,1 @@
-"""Writes, reads and questions the JSONL history."""
+"""Writes, reads and queries the JSONL history."""

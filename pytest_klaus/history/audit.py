@@ -15,7 +15,7 @@ from pytest_klaus.records import CREDENTIAL_HEADERS, UNMASKED_FIELDS, JsonObject
 from pytest_klaus.run_records import FlowRecord
 from pytest_klaus.values import as_text, is_number, member_path, parse_json, parse_line
 
-# A path, from the value that was searched; the kind of credential, and the header or else the variable to mask.
+# (path below the searched value, kind of credential, header to mask, variable to mask)
 _Find = tuple[str, str, str, str]
 
 _PLAIN_NAME = re.compile(r"[\w.-]{1,40}")
@@ -26,13 +26,13 @@ _NOT_SEARCHED = {"request", "response"} | {
     if name in UNMASKED_FIELDS
 }
 _NOT_SEARCHED_IN_A_SIDE = {"method", "status", "headers", "maskedTypes"}
-# Keys that are no credential and name none, remembered because lines repeat them.
+# Cache of the keys that neither are a credential nor are named like one. Most lines repeat the same keys.
 _harmless_keys: set[str] = set()
 _MAX_HARMLESS_KEYS = 10_000
 
 
 class Exposure(NamedTuple):
-    """A path where history holds a credential in the clear."""
+    """Where history holds a credential in the clear."""
 
     flow: str
     step: str
@@ -80,7 +80,7 @@ def _in_run_log(reader: Reader, file: DayFile) -> Iterator[Exposure]:
 
 
 def _below(path: str, finds: Sequence[_Find]) -> list[_Find]:
-    """A path is spelt out only once something is found there: most values hold nothing."""
+    """Prefixes the finds with `path`. Paths are built on the way back up, since most values have no finds."""
     return [(path + where, kind, header, variable) for where, kind, header, variable in finds]
 
 
@@ -123,7 +123,7 @@ def _in_value(value: Any, name: str = "") -> Sequence[_Find]:
     finds: list[_Find] = []
     if kind is dict:
         for key, member in value.items():
-            # Most members are cleared here, without a call.
+            # Fast path: skips most members without a function call.
             if key in _harmless_keys:
                 if (member_kind := type(member)) is str:
                     if not ("=" in member or "@" in member or "eyJ" in member or '"' in member):
@@ -173,5 +173,5 @@ def _in_pairs(pairs: list[tuple[str, str]], sign: str) -> list[_Find]:
 
 @lru_cache(maxsize=4096)
 def _shown(name: str) -> str:
-    """A key may itself be the credential."""
+    """The name, or "*" if it could itself be a credential."""
     return name if _PLAIN_NAME.fullmatch(name) and not JWT.search(name) else "*"

@@ -1,4 +1,4 @@
-"""A step's recent passes: what noise is learnt from, and what a failure is compared with."""
+"""A step's recent passing executions. A failure is compared with the last, and noise is learnt from all."""
 
 import threading
 from collections.abc import Callable
@@ -27,9 +27,8 @@ class LastPass(NamedTuple):
 
     record: StepRecord
     started_at: datetime
-    # Grouped.
+    # Without noise, and with the same change in many items as one.
     differences: list[Difference]
-    # The differences that are hidden.
     noise: list[Difference]
 
     @property
@@ -48,7 +47,7 @@ class RecentPasses:
     def __init__(
         self, reader: Reader, newest: datetime, until: Callable[[StepId], datetime | None], *, bounded: bool
     ) -> None:
-        """`until` gives, for a step without its file, its latest pass of interest if any; `newest` bounds them all."""
+        """`until` maps a step id without its file to the latest time wanted, at most `newest`, or to None."""
         files = [file for file in reader.files if not file.is_error_log and file.earliest <= newest]
         self.moves = Moves(reader.root)
         self._reader = reader
@@ -64,7 +63,7 @@ class RecentPasses:
         return cls(reader, moment, lambda step: moment, bounded=True)
 
     def of(self, step: StepId) -> list[Entry]:
-        """Oldest first, with those from before its file moved."""
+        """The step's latest passes, oldest first, including those from before its flow's file was moved."""
         name = step.flow.name
         with self._lock:
             while True:
@@ -107,7 +106,7 @@ def _trimmed(passes: list[Entry]) -> list[Entry]:
 def since_last_pass(
     passes: RecentPasses, record: StepRecord, fit_to_show: Callable[[StepRecord], StepRecord] = lambda record: record
 ) -> LastPass | None:
-    """None if the step has not passed within reach."""
+    """None if the step has no pass in the part of history that is searched."""
     passes.moves.see(record.flow, record.file, datetime.fromisoformat(record.started_at).astimezone(), record.run_id)
     entries = passes.of(step_id(record))
     if not entries:
@@ -117,13 +116,13 @@ def since_last_pass(
         del entries[0]
         parse = Entry.rough_record
     stored = replace(entries[-1].record(), assertions=[])
-    # Masking takes longer than comparing, so of a JSON body only what is to be shown is masked.
+    # Masking is slower than comparing, so a JSON body is compared first and only the differences are masked.
     masks_late = all(side.response and isinstance(side.response.body, dict | list) for side in (stored, record))
     last = fit_to_show(_with_body(stored, ABSENT) if masks_late else stored)
     compared = _with_body(last, stored.response.body) if masks_late and stored.response else last
     changes = [found for found in differences(compared, record) if found.path != "status"]
     noisy = noisy_paths(chain(map(parse, entries[:-1]), [stored]), changes)
-    # A snapshot reads everything. Its failure lists the differences itself, and offers to ignore the noise.
+    # Snapshots are left out: they read every path, so nothing would count as noise. They list their own differences.
     read = AssertedPaths([replace(record, assertions=[a for a in record.assertions if a.kind != "snapshot"])])
     changes = with_noise_marked(changes, noisy, read)
     changes = [

@@ -24,10 +24,10 @@ class StepComparison(NamedTuple):
     state: Literal["same", "different", "added", "removed"]
     differences: list[Difference]
     hidden: int = 0
-    # Whether values changed before the step had passed often enough for noise to be told from news.
+    # Values changed, but the step has passed too few times to tell which of them are noise.
     is_learning: bool = False
     error: str = ""
-    # The run of its old side, if that is not the old run.
+    # The id of the run that it was compared with, if the older run lacks the step.
     compared_with: str | None = None
     # For a removed step: whether nothing of its flow ran in the new run.
     was_not_run: bool = False
@@ -84,7 +84,7 @@ def _compared(
 
 
 def _latest_before(reader: Reader, steps: list[Entry], run: list[Entry]) -> dict[int, Entry]:
-    """By the `id` of each of `steps`, which are of `run`: its latest line in another run, if it has an earlier one."""
+    """Maps the `id()` of each of `steps` to its latest earlier execution outside `run`, if it has one."""
     moves = Moves(reader.root)
     for entry in run:
         moves.see(entry.flow, entry.file, entry.started_at, entry.run_id)
@@ -107,7 +107,7 @@ def _latest_before(reader: Reader, steps: list[Entry], run: list[Entry]) -> dict
 
 
 def _pairs(reader: Reader, a: list[Entry], b: list[Entry]) -> Iterator[_Pair]:
-    """Runs in two environments can be compared: the environment only tells a step's executions in one run apart."""
+    """Pairs steps across environments, unless a run has the same step in several: then they pair by environment."""
     moves = Moves(reader.root)
     for entry in (*a, *b):
         moves.see(entry.flow, entry.file, entry.started_at, entry.run_id)

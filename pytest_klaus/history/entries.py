@@ -1,4 +1,4 @@
-"""One stored line: its head, which is quick to decode, and the rest on demand."""
+"""One line of history. Only the small fields are decoded at first; the full record is read on demand."""
 
 from datetime import UTC, datetime
 from typing import Annotated, Any, Literal
@@ -29,7 +29,7 @@ class Entry(msgspec.Struct, rename="camel", gc=False):
     attempts: int | None = None
     shape_hash: str | None = None
     request_hash: str | None = None
-    # Where the line lies. The reader sets these.
+    # The line's file and position, set by the reader. The leading space keeps the names apart from stored fields.
     source: Any = msgspec.field(default=None, name=" source")
     offset: int = msgspec.field(default=0, name=" offset")
     size: int = msgspec.field(default=0, name=" size")
@@ -40,24 +40,24 @@ class Entry(msgspec.Struct, rename="camel", gc=False):
         return file.is_error_log
 
     def order(self) -> tuple[datetime, bool, int]:
-        """Within one millisecond an error comes last: the runner lets the clock move on after one."""
+        """A sort key. In one millisecond an error is last, since the runner waits for the next one after an error."""
         return self.started_at, self.status == "error" and self.in_error_log, self.offset
 
     def stored(self) -> JsonObject:
         """The line as it is, with its status derived if it had none. Raises OSError if its file has been changed."""
         line = _parsed(self._read())
         if line is None or line.get("runId") != self.run_id:
-            # Only the head could be decoded, or the file has been edited since.
+            # The full line does not parse, or the file was edited since it was listed: use the fields that we have.
             head = msgspec.to_builtins(msgspec.structs.replace(self, source=None))
             return {key: value for key, value in head.items() if value is not None and key[0] != " "}
         return line | {"status": self.status}
 
     def record(self) -> StepRecord:
-        """The line without the fields that are not of the shape we know, which other tools may have written."""
+        """The full record. Fields of an unexpected type, which another tool may have written, are dropped."""
         return _as_record(self.stored())
 
     def rough_record(self) -> StepRecord:
-        """Three times as quick for a large line, since a number with a fraction keeps only a float's digits."""
+        """Like `record`, but three times as fast for a large line, because decimals are rounded to floats."""
         try:
             return msgspec.json.decode(self._read(), type=StepRecord)
         except (ValueError, RecursionError):
@@ -97,7 +97,7 @@ def _conforms(line: JsonObject) -> bool:
 
 
 def decode_with_care(line: bytes) -> Entry | Literal["damaged", "unknown version"]:
-    """For a line that the quick decoder refused."""
+    """The slow path for a line that does not decode as an Entry, such as one without `status`."""
     stored = _parsed(line)
     if stored is None or stored.get("v") is None:
         return "damaged"

@@ -1,4 +1,4 @@
-"""Takes in the lines of another `.klaus` folder. It only appends, so it cannot lose a line of a running test."""
+"""Copies in the lines of another `.klaus` folder. It only appends, so it cannot lose a line of a running test."""
 
 import codecs
 import hashlib

@@ -23,7 +23,7 @@ class _Span:
 
 
 class Moves:
-    """A file has moved if it is gone, and exactly one file of that flow's name began to run after it had ceased to."""
+    """A flow has moved if its file is gone, and exactly one other file with its name first ran after its last run."""
 
     def __init__(self, store: Path) -> None:
         self._folder = store.parent
@@ -43,7 +43,7 @@ class Moves:
             span.first, span.first_run = moment, run_id
 
     def present_file(self, flow: str, file: str | None) -> str | None:
-        """Where the flow is now. A line that names no file gets that of the only flow with its name."""
+        """The flow's current file. If `file` is None and only one flow has this name, that flow's file."""
         if flow not in self._present:
             self._present[flow] = self._follow(self._spans.get(flow, {}))
         return self._present[flow].get(file, file)
@@ -56,7 +56,7 @@ class Moves:
         for file in sorted(spans, key=lambda file: spans[file].last, reverse=True):
             heirs = {heir for later, heir in present.items() if spans[file].is_before(spans[later])}
             present[file] = heirs.pop() if len(heirs) == 1 and not os.path.exists(self._folder / file) else file
-        # Two flows that ran side by side cannot both have become the third.
+        # Two files that were in use at the same time are different flows, so they cannot have moved to the same file.
         moved = [file for file in present if present[file] != file]
         for newer, older in combinations(moved, 2):
             if present[newer] == present[older] and not spans[older].is_before(spans[newer]):

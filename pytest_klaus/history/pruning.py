@@ -8,7 +8,7 @@ from pathlib import Path
 from pytest_klaus.history.run_log import lock_files
 from pytest_klaus.history.store import day_files
 
-# A part makes its lock file a moment before it locks it.
+# A process creates its lock file just before locking it, so a new unlocked file may not be stale.
 _NEW_LOCK_SECONDS = 60
 
 

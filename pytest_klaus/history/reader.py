@@ -16,7 +16,7 @@ _NO_END = 2**63
 
 
 class Reader:
-    """Serves one query: it lists the files once, and remembers the damage it met."""
+    """Use one per query: it lists the files only once, and counts the damaged lines that it skips."""
 
     def __init__(self, root: Path, on_progress: Callable[[int], None] = lambda size: None) -> None:
         self.root = root
@@ -31,11 +31,11 @@ class Reader:
 
     @cached_property
     def files(self) -> list[DayFile]:
-        """Those that hold steps."""
+        """The history and error files, without the run log."""
         return [file for file in self.all_files if not file.is_run_log]
 
     def lines(self, file: DayFile, start: int = 0, stop: int = _NO_END) -> Iterator[tuple[bytes, Entry | None]]:
-        """Each sound line that begins between the offsets `start` and `stop`. An unknown version has no entry."""
+        """Each valid line that begins between the offsets. The entry is None for a line of an unknown version."""
         decode = msgspec.json.Decoder(Entry).decode
         self._damage[file.path] = 0
         for offset, block in self._blocks(file, start, stop):
@@ -61,7 +61,7 @@ class Reader:
         return (line for _, block in self._blocks(file, 0) for line in block)
 
     def note_damage(self, file: DayFile, line: bytes) -> None:
-        """A blank line is no damage."""
+        """Counts the line as damaged, unless it is blank."""
         if line.removeprefix(codecs.BOM_UTF8).strip():
             self._damage[file.path] += 1
         if line.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
@@ -71,7 +71,7 @@ class Reader:
         return (entry for _, entry in self.lines(file, start, stop) if entry is not None)
 
     def mentions(self, file: DayFile, needle: bytes) -> bool:
-        """Far quicker than decoding, for telling which files are worth it."""
+        """Searches the raw bytes, so that files without a match need not be decoded."""
         buffer = bytearray(_BLOCK_BYTES + len(needle))
         try:
             with file.path.open("rb", buffering=0) as stream:
@@ -81,7 +81,7 @@ class Reader:
                     buffer[: len(needle)] = buffer[size : size + len(needle)]
                     self._on_progress(size)
         except OSError:
-            # Whoever reads the file is told why it cannot be read.
+            # The caller then reads the file, and reports the error.
             return True
         return False
 
@@ -89,7 +89,7 @@ class Reader:
         return f"there is no history in {self.root}: run some flows first, or name a folder with --dir"
 
     def damage(self) -> str:
-        """What was stepped over, in words. Empty if nothing was."""
+        """A message about the damaged lines that were skipped. Empty if there were none."""
         names = [f"{path.parent.name}/{path.name}" for path, count in self._damage.items() if count]
         if not names:
             return ""
@@ -108,7 +108,7 @@ class Reader:
                 stream.seek(start - 1)
                 stream.readline()
             offset = stream.tell()
-            # It reads lines until they are longer than it is told, and all of them if told 0.
+            # readlines(n) stops once it has more than n bytes, but readlines(0) reads everything.
             while offset < stop and (block := stream.readlines(max(min(_BLOCK_BYTES, stop - offset - 1), 1))):
                 yield offset, block
                 self._on_progress(stream.tell() - offset)

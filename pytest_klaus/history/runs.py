@@ -29,7 +29,7 @@ _GIT = "git:"
 
 
 def summarize(entries: Iterable[Entry]) -> Runs:
-    """The runs, as far as these steps tell."""
+    """Builds runs from step lines alone, without the run log."""
     runs: Runs = {}
     counts: dict[tuple[Any, ...], int] = {}
     for entry in entries:
@@ -60,7 +60,7 @@ class SummaryCache:
     def __call__(self, reader: Reader, file: DayFile) -> Runs:
         version = file.version()
         known_version, runs = self._known.get(file.path, (None, {}))
-        # A process that is killed changes no file.
+        # Running runs are never cached: one that is killed becomes incomplete without any file changing.
         if known_version != version or any(part.is_running for run in runs.values() for part in run.parts):
             runs = _summarize_file(reader, file)
             self._known[file.path] = version, runs
@@ -101,7 +101,7 @@ def find_run(
         from pytest_klaus.run_ids import run_id_for
 
         found = _runs_starting_with(reader, run_id_for(name))
-    # A run that was given such a text as its id comes first.
+    # A run whose KLAUS_RUN_ID was "passed" or "git:..." takes precedence.
     if not found and is_described(name):
         name = _described_run(reader, name, summarize_file, other).run_id
         found = _runs_starting_with(reader, name)
@@ -116,7 +116,7 @@ def find_run(
 
 
 def is_described(name: str) -> bool:
-    """Whether the run that it means may depend on the run that it is compared with."""
+    """True for `passed` and `git:REF`, whose meaning depends on the other run of a comparison."""
     return name == "passed" or name.startswith(_GIT)
 
 
@@ -137,9 +137,9 @@ def _described_run(reader: Reader, name: str, summarize_file: Summarize, other: 
 
 
 def _runs_starting_with(reader: Reader, prefix: str) -> dict[str, tuple[list[Run], list[Entry]]]:
-    """The run logs are read first: a run that is said to have ended must come with all its steps."""
+    """Reads the run log before the steps, so that a run that is logged as ended has all its steps."""
     found: dict[str, tuple[list[Run], list[Entry]]] = {}
-    # An id of another tool's making may be stored with escapes, and no search of the bytes would find it.
+    # An unusual id may be stored with JSON escapes, which a byte search would miss. Then every file is read.
     needle = b'"' + (prefix.encode() if prefix.isascii() and prefix.replace("-", "").isalnum() else b"")
     for file in (file for file in reader.all_files if file.is_run_log and reader.mentions(file, needle)):
         for run_id, run in logged_runs(reader, file).items():

@@ -1,4 +1,4 @@
-"""Each step's record over time. Beyond one number per execution, only the latest executions are held."""
+"""Statistics for each step. To bound memory, only the duration is kept of all but the latest executions."""
 
 import math
 from array import array
@@ -29,7 +29,7 @@ _BY_TIME = attrgetter("started_at", "offset")
 
 @dataclass(slots=True)
 class StepStats:
-    # Without a data row, a parameter or a pass: those are judged apart, but counted together.
+    # Has no data row, parameter or loop number. Counts are summed over those; flaky and slower are judged for each.
     id: StepId
     counts: dict[Status, int]
     retried: int
@@ -37,12 +37,12 @@ class StepStats:
     p95_ms: float | None
     flaky: bool
     slower: bool
-    # The latest executions, oldest first. Of a step with several rows or passes, each run's worst.
+    # The latest executions, oldest first. With several data rows or iterations, the worst of each run.
     trend: list[Entry]
 
 
 class _Series:
-    """One step with one data row: rows differ from each other without the step being flaky."""
+    """One step with one data row. Rows are kept apart, since one row that always fails is not flakiness."""
 
     __slots__ = ("counts", "durations", "id", "latest", "of_use_from", "retried")
 
@@ -151,7 +151,7 @@ def _combined(step: StepId, rows: list[_Series]) -> StepStats:
 
 
 def _worst_of_each_run(rows: list[_Series]) -> list[Entry]:
-    """Or its slowest. Otherwise the rows that passed would crowd out the one that did not."""
+    """Each run's failed execution, or else its slowest, so that passing rows cannot push a failure off the trend."""
     entries = (entry for row in rows for entry in row.latest)
     ascending = sorted(entries, key=lambda entry: (entry.status != "passed", entry.duration_ms))
     return list({entry.run_id: entry for entry in ascending}.values())

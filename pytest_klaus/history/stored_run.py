@@ -18,9 +18,9 @@ class StoredFlow:
     execution: FlowTry
     status: RunStatus
     steps: list[Entry] = field(default_factory=list)
-    # Tells it from the other flows of its run.
+    # Unique among the run's flows: it includes the file if two have the same name.
     title: str = ""
-    # Which try it is and how many there were, if it was tried again.
+    # Such as "try 1 of 2", if the flow was rerun.
     try_note: str = ""
 
     @property
@@ -38,7 +38,7 @@ class StoredFlow:
         return "" if f"({file})" in self.title else file
 
     def drift_of(self, entry: Entry) -> list[Drift]:
-        """What a step that passed is warned of. That of a whole loop goes with the last of its passes."""
+        """The drift warnings of a passed step. Those about a whole loop belong to its last iteration."""
         return self._drift_by_line.get(id(entry), [])
 
     @cached_property
@@ -53,7 +53,7 @@ class StoredFlow:
 
     @property
     def remark(self) -> str:
-        """What there is to say beside its steps and the run's problems."""
+        """Why the flow was skipped, or another note that neither its steps nor the run's problems give."""
         if (record := self.execution.record) is None:
             return ""
         if record.expected_to_fail:
@@ -107,7 +107,7 @@ class StoredRun:
         return entries
 
     def narrowed(self, entries: list[Entry], flow: str | None = None, step: str | None = None) -> list[StoredFlow]:
-        """The flows with only these of their steps. One that has none is kept unless a name rules it out."""
+        """The flows, with only the steps in `entries`. One left empty is kept unless `flow` or `step` excludes it."""
         wanted = set(map(id, entries))
         flows = (replace(found, steps=[e for e in found.steps if id(e) in wanted]) for found in self.flows)
         return [f for f in flows if f.steps or (step is None and flow in (None, f.execution.id.name))]
@@ -133,7 +133,7 @@ class StoredRun:
 
 
 def _take_owner(owners: list[StoredFlow], entry: Entry) -> StoredFlow:
-    """xdist workers start together, so each may begin the same login in the same millisecond."""
+    """Picks by duration when xdist workers began the same step, such as a login, in the same millisecond."""
     if owners[0] is not owners[-1]:
         for index, flow in enumerate(owners):
             if flow.execution.record and entry.duration_ms in flow.execution.record.durations:

@@ -53,7 +53,7 @@ def _group_words(group: Difference) -> str:
 
 
 def _orders(before: Any, after: Any) -> str:
-    """Short lists of ids or plain values are worth showing."""
+    """Both orders if they are short, or else the number of items."""
     orders = [shown_value(order, 2 * _VALUE_WIDTH) for order in (before[:_ORDER_SHOWN], after[:_ORDER_SHOWN])]
     is_short = max(len(before), len(after)) < _ORDER_SHOWN and max(map(len, orders)) <= _VALUE_WIDTH
     return f", {orders[0]} -> {orders[1]}" if is_short else f" ({counted(len(after), 'item')})"
@@ -64,7 +64,7 @@ def _types(difference: Difference) -> str:
 
 
 def _change_text_for_logs(difference: Difference) -> str:
-    """What is masked now may have been stored in the clear, before it was declared a secret."""
+    """Hides the old value if the new one is masked: it may have been stored before it was declared a secret."""
     before, after = difference.before, difference.after
     if before is ABSENT or after is ABSENT or as_text(after).count(MASK) <= as_text(before).count(MASK):
         return change_text(difference)
@@ -75,7 +75,7 @@ def _change_text_for_logs(difference: Difference) -> str:
 
 
 def from_first_difference(before: object, after: object) -> tuple[object, object]:
-    """Long texts that start alike are shown from shortly before where they part."""
+    """Drops most of a long common prefix, so that the difference is still visible after clipping."""
     if isinstance(before, str) and isinstance(after, str):
         shared = len(os.path.commonprefix([before, after]))
         if shared > _VALUE_WIDTH // 2 and max(len(before), len(after)) > _VALUE_WIDTH:
@@ -90,7 +90,7 @@ def noise_note(hidden: int) -> str:
 def last_pass_lines(last: "LastPass", *, has_response: bool) -> list[str]:
     commit = short_commit(last.record.git)
     when = f"{local_time(last.started_at)}{f', commit {commit}' if commit else ''}, run {short_id(last.record.run_id)}"
-    # The status first, then what vanished or took another type: an assertion rarely trips over an addition.
+    # Likeliest causes first: the status, then removals and type changes. An addition rarely fails an assertion.
     ranked = sorted(
         last.differences, key=lambda d: (d.path != "response.status", ".headers" in d.path[:16], _RANKS[d.kind])
     )

@@ -20,7 +20,7 @@ _MIN_FOLDED_WIDTH = 8
 
 class Column(NamedTuple):
     header: str
-    # Only a name is folded to fit a terminal. A number stands to the right.
+    # A "name" may wrap to fit the terminal, a "whole" never does, and a "number" is also right-aligned.
     holds: Literal["name", "whole", "number"]
 
 
@@ -48,7 +48,7 @@ class TextTable:
                 yield from _line(part, spare, is_right)
 
     def _fitted(self, widths: list[int], room: int) -> list[int]:
-        """The widest names give way first."""
+        """Narrows the widest "name" columns until the table fits."""
         names = [index for index, column in enumerate(self._columns) if column.holds == "name"]
         for _ in range(sum(widths) + _GAP * (len(widths) - 1) - room if names else 0):
             if widths[widest := max(names, key=widths.__getitem__)] > _MIN_FOLDED_WIDTH:
@@ -72,7 +72,7 @@ def _folded(cell: Cell, width: int, console: Console) -> list[list[Styled]]:
 
 
 def _line(cells: Sequence[Cell], spare: list[int], is_right: list[bool]) -> Iterator[Segment]:
-    """Text without a style goes into as few segments as possible."""
+    """Joins unstyled text into as few segments as possible, since rich is slow per segment."""
     pending = ""
     for cell, room, right in zip(cells, spare, is_right, strict=True):
         if right:

@@ -9,7 +9,7 @@ _SHOWN = 10
 
 
 def undocumented(coverage: Coverage) -> list[str]:
-    """The statuses, then the requests."""
+    """The undocumented statuses of known operations, then the requests that match no operation."""
     titles = coverage.titles()
     statuses = [f"{titles[operation]} {status}" for operation in titles for status in operation.undocumented]
     return [*statuses, *sorted(coverage.undocumented)]
@@ -24,7 +24,7 @@ def undocumented_lines(names: list[str], limit: int | None = _SHOWN) -> list[str
 def openapi_lines(run: Run) -> list[str]:
     if run.coverage is None:
         return []
-    # The summary leaves a file's problems to pytest, which knows nothing of these.
+    # pytest prints the problems of flow files, but not those of OpenAPI documents, so they are listed here.
     of_files = [problem for part in run.parts if part.end for problem in part.end.problems if problem.file]
     lines = [clipped(problem.message, 500) for problem in (*of_files, *run.shortfalls)]
     if run.coverage.total and not run.shortfalls:

@@ -15,14 +15,14 @@ from pytest_klaus.values import ABSENT, as_text, compact
 
 _TOKEN = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
 _ORIGIN = re.compile(r"(?s)^([^/]*//[^/?#]*).*")
-# After a type, curl takes `headers=@FILE` and the like as orders.
+# In -F, curl would read parameters such as `headers=@FILE` after a media type as its own options.
 _MEDIA_TYPE = re.compile(r"[\w.+-]+/[\w.+-]+(?:; ?(?!headers=|filename=|encoder=|type=)[\w-]+=[\w.-]+)*", re.A | re.I)
 # A longer body would pass the system's limit on one argument.
 _MAX_ARGUMENT_BYTES = 30_000
 
 
 def curl_script(run: Iterable[tuple[StepRecord, bool]]) -> Iterator[str]:
-    """`run` has each record and whether it is wanted; the others still tell which flows were given cookies."""
+    """`run` pairs each record with whether to export it. The others are read only to see which flows got cookies."""
     yield "#!/bin/sh\n"
     given_cookies = set()
     for record, is_wanted in run:
@@ -41,7 +41,7 @@ def may_set_cookies(record: StepRecord) -> bool:
 
 
 def curl_lines(record: StepRecord, *, may_lack_cookies: bool = False) -> list[str]:
-    """Comments on what history cannot give back, then the command if there can be one."""
+    """Shell comments on what history lacks, then the command, unless curl cannot repeat the step."""
     request = record.request
     assert request is not None
     method, url = request.method, request.url
@@ -68,14 +68,14 @@ def curl_lines(record: StepRecord, *, may_lack_cookies: bool = False) -> list[st
 
 
 def _method_words(method: str, *, has_body: bool) -> list[str]:
-    """curl's own choice is left unsaid, so that it changes method on a redirect as the flow did."""
+    """Omits -X where curl picks the method itself: with -X, it would not switch to GET on a redirect."""
     if method == "HEAD" and not has_body:
         return ["--head", "-o", "/dev/null"]
     return [] if method == ("POST" if has_body else "GET") else ["-X", shlex.quote(method)]
 
 
 def _redirect_words(record: StepRecord, request: RecordedRequest, notes: list[str], *, names_method: bool) -> list[str]:
-    """curl follows redirects only where it would send nothing that the flow held back."""
+    """Adds -L only if curl would then send nothing that the flow did not. Otherwise adds a note on why not."""
     if not record.redirects:
         return []
     # Two masked origins may differ though they look alike.
@@ -119,7 +119,7 @@ def _header_words(request: RecordedRequest, kind: str, notes: list[str]) -> Iter
     if header_value(headers, "accept-encoding") is not None:
         yield "--compressed"
     if request.body is not ABSENT and request.body_kind is None and header_value(headers, "content-type") is None:
-        # An empty value keeps curl from calling plain text a form.
+        # An empty value stops curl from adding its default Content-Type, which is that of a form.
         yield f"-H 'Content-Type: {content_type(request) or ''}'".replace(": '", ":'")
 
 

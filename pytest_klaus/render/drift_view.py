@@ -23,7 +23,7 @@ def drift_heading(run: Run) -> str:
 
 
 def drift_lines(run: Run) -> list[str]:
-    """One change in several data rows is one line."""
+    """The same change in several data rows is shown once, with the number of rows."""
     titles = distinct_titles(flow for flow, _ in run.drift)
     titles_of_all_rows = distinct_titles(flow._replace(iteration=None) for flow, _ in run.drift)
     flows: dict[tuple[FlowId, str, str], dict[FlowId, None]] = {}

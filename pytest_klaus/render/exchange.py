@@ -31,7 +31,7 @@ class DisplayLimits(NamedTuple):
 
 
 def content_type(request: RecordedRequest) -> str | None:
-    """The one that the flow set, or else the one that its body implied."""
+    """The Content-Type that the flow set, or else the one that its body implies."""
     if (written := header_value(request.headers, "content-type")) is not None:
         return as_text(written)
     if request.body_kind:
@@ -40,7 +40,7 @@ def content_type(request: RecordedRequest) -> str | None:
 
 
 def missing_body(message: RecordedMessage) -> str:
-    """What stands in history in place of the body. Empty if nothing does."""
+    """Describes a body that was binary or too large to store. Empty for any other."""
     if message.binary:
         return f"binary, {counted(message.binary.size, 'byte')}, sha256 {message.binary.sha256}"
     cut = _cut(message)
@@ -56,7 +56,7 @@ def _cut_note(cut: Cut) -> str:
 
 
 def shown_body(message: RecordedMessage) -> Any:
-    """The body, or the text that history has in its place. ABSENT if there is neither."""
+    """The body, or else its stored start or the response's `text`. ABSENT if there is none of these."""
     if message.body is not ABSENT:
         return message.body
     if cut := _cut(message):
@@ -65,12 +65,12 @@ def shown_body(message: RecordedMessage) -> Any:
 
 
 def in_written_order(results: list[RecordedAssertion]) -> list[RecordedAssertion]:
-    """A line has a stream's `expect` and `until` last, though they come before `assert` in the flow and in time."""
+    """Moves a stream's `expect` and `until` first: history stores them last, but they run before `assert`."""
     return sorted(results, key=lambda result: result.kind not in ("expect", "until"))
 
 
 def conversation(record: StepRecord) -> list[tuple[str, int, Any]] | None:
-    """A WebSocket's messages as they passed: sent or received, which of those, and the message. None if unknown."""
+    """A WebSocket's messages in order, as ("sent" or "received", index, message). None if the order is unknown."""
     sent, received = (side.body if side else None for side in (record.request, record.response))
     if not (isinstance(sent, list) and isinstance(received, list) and len(record.sent_after or ()) == len(sent) > 0):
         return None
@@ -88,7 +88,7 @@ def request_lines(record: StepRecord, limits: DisplayLimits) -> list[str]:
 
 
 def response_lines(record: StepRecord, limits: DisplayLimits, header_names: Iterable[str] | None = None) -> list[str]:
-    """With the headers of `header_names` only, if those are given."""
+    """Shows only the headers in `header_names`, or all if that is None."""
     if (response := record.response) is None:
         return []
     summary = [f"{response.status or ''} in {duration(record.duration_ms)}"]
@@ -132,13 +132,13 @@ def _body_lines(message: RecordedMessage, limits: DisplayLimits, item_noun: str 
     if body is ABSENT or body == "":
         return note
     if isinstance(body, str):
-        # The bar keeps a server's line from passing for one of ours, or for a command to the CI system.
+        # The "|" marks the text as the server's, so that it cannot be mistaken for our output.
         return [*note, f"| {clipped(body, limits.body_lines * limits.width // 2)}"]
     return json_lines(body, max_lines=limits.body_lines, width=limits.width)
 
 
 def _item_lines(items: list[str], noun: str, limits: DisplayLimits) -> list[str]:
-    """The first items and the last: a stream's trouble is usually at one of its ends."""
+    """Shows the first and last items, since that is where a stream usually goes wrong."""
     numbered = list(enumerate(items))
     first, last = numbered[: (limits.items + 1) // 2], numbered[(limits.items + 1) // 2 :][-(limits.items // 2) :]
     head, tail = ([f"{noun} {index}: {clipped(item, limits.width)}" for index, item in part] for part in (first, last))
@@ -147,7 +147,7 @@ def _item_lines(items: list[str], noun: str, limits: DisplayLimits) -> list[str]
 
 
 def traceback_lines(traceback: str | None, *, in_full: bool = False) -> list[str]:
-    """If it is long, the part around its last frame, which the exception follows."""
+    """A long traceback is cut to the lines around its last frame, which include the exception."""
     lines = traceback.split("\n") if traceback else []
     if not in_full and len(lines) > _BEFORE_LAST_FRAME + _FROM_LAST_FRAME:
         last_frame = max((index for index, line in enumerate(lines) if line.startswith('  File "')), default=0)
@@ -155,7 +155,7 @@ def traceback_lines(traceback: str | None, *, in_full: bool = False) -> list[str
         before = [f"... {counted(start, 'earlier line')}"] if start else []
         after = [f"... {counted(len(lines) - end, 'more line')}"] if len(lines) > end else []
         lines = [*before, *lines[start:end], *after]
-    # The bar is there for the same reason as a body's: an exception may quote a request.
+    # Marked with "|" like a body, since an exception may quote a request.
     return [f"| {clipped(line, 20_000 if in_full else 400)}".rstrip() for line in lines]
 
 

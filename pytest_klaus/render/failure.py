@@ -42,12 +42,12 @@ def headline(record: StepRecord) -> str:
 
 
 def _words(result: RecordedAssertion) -> str:
-    """pytest's explanation of an assert runs over many lines, which the traceback has."""
+    """The message. For a `call`, only its first line: the traceback has the rest of pytest's explanation."""
     return (result.message or "").partition("\n")[0] if result.kind == "call" else result.message or ""
 
 
 def _is_consequence(result: RecordedAssertion) -> bool:
-    """When a wait was in vain or polling was given up, the other assertions fail because of that."""
+    """A sort key: a failed `expect`, `until` or `abortIf` comes first, since it causes the other failures."""
     return result.kind not in ("expect", "until", "abortIf")
 
 
@@ -74,7 +74,7 @@ def step_text(
 
 
 def repeated_error_text(record: StepRecord, step_place: Place, base: Path, first: FlowId) -> str:
-    """When a server is down, every flow ends in the same error. It is explained for the first."""
+    """One line that points to `first`. When a server is down, every flow has the same error."""
     step = f'step "{clipped(step_id(record).title, 200)}" at {location(step_place, base)}'
     return f'{step}: {headline(record)}, as explained for "{clipped(first.title, 100)}"'
 
@@ -88,7 +88,7 @@ def _assertion_lines(results: list[RecordedAssertion], place: Place, base: Path)
 
 
 def _contrast(expected: Any, actual: Any) -> list[str]:
-    """What the message leaves unsaid: where two structures or two long texts differ."""
+    """A diff of two structures or two long texts, which the one-line message cannot show."""
     if isinstance(expected, str) and isinstance(actual, str) and max(len(expected), len(actual)) > 100:
         wanted, found = from_first_difference(expected, actual)
         return [f"- expected {shown_value(wanted, 90)}", f"+ actual   {shown_value(found, 90)}"]

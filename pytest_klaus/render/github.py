@@ -18,7 +18,7 @@ from pytest_klaus.values import counted
 
 # GitHub drops the whole summary of a step if it is larger.
 MAX_SUMMARY_BYTES = 2**20
-# It shows only the first few annotations of a step anyway.
+# For each level. GitHub shows only the first few annotations of a job step anyway.
 _MAX_ANNOTATIONS = 50
 _MAX_MESSAGE = 4000
 _IN_A_MESSAGE, _IN_A_PROPERTY = "%\n", "%:,"
@@ -56,7 +56,7 @@ def _annotations(outcome: RunOutcome) -> Iterator[_Annotation]:
 
 
 def annotations(outcome: RunOutcome, folder: Path, workspace: Path) -> list[str]:
-    """Files are named from `workspace`, the top of the checkout, though the run started in `folder`."""
+    """GitHub wants paths relative to `workspace`, the top of the checkout; the run's are relative to `folder`."""
     lines, counts = [], Counter[str]()
     for found in _annotations(outcome):
         counts[found.level] += 1
@@ -67,7 +67,7 @@ def annotations(outcome: RunOutcome, folder: Path, workspace: Path) -> list[str]
 
 
 def command(level: str, message: str, **properties: object) -> str:
-    """One line, in which no text can end a property or begin another command."""
+    """A workflow command, escaped so that no text can end a property or start another command."""
     written = ",".join(
         f"{key}={_escaped(printable(str(value)), _IN_A_PROPERTY)}" for key, value in properties.items() if value
     )
@@ -102,6 +102,6 @@ def _where(found: _Annotation) -> str:
 
 
 def _text(text: str) -> str:
-    """As code, where GitHub makes no links or mentions, and with every sign of Markdown or HTML as an entity."""
+    """Escapes Markdown and HTML, and wraps the text in <code>, where GitHub makes no links or mentions."""
     inert = re.sub(r"[^\w .,;/()=\"'-]|_", lambda sign: f"&#{ord(sign[0])};", clipped(text, 400))
     return f"<code>{inert}</code>" if inert else ""

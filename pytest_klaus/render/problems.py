@@ -19,7 +19,7 @@ def location(place: Place, base: Path) -> str:
 
 
 def source_lines(place: Place, *, with_caret: bool) -> list[str]:
-    """A long line is shown around its column."""
+    """A long line is cut to the part around the problem's column."""
     if not place.source.strip():
         return []
     column = max(place.column - 1, 0)
@@ -45,7 +45,7 @@ def problems_text(problems: Iterable[Problem], base: Path) -> str:
 
 
 def problem_line(problem: Problem, base: Path) -> str:
-    """Without the source line, which is not masked."""
+    """For reports. Omits the source line, since that is not masked."""
     remedy = f"; {clipped(problem.remedy, 400)}" if problem.remedy else ""
     return f"{location(problem.place, base)}: {clipped(problem.message, 400)}{remedy}"
 

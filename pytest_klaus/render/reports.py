@@ -46,7 +46,7 @@ def _whole(name: str, status: Any, text: str) -> StepOutcome:
 
 
 def _cases(flow: FlowOutcome) -> list[StepOutcome]:
-    """The steps, and a case for the flow itself if they alone would not tell how it ended."""
+    """A case per step, plus a "(flow)" case if the steps do not show the flow's outcome, as when a fixture raised."""
     record, steps = flow.record, flow.steps
     if not steps or record.problem or (record.went_wrong and not any(step.went_wrong for step in steps)):
         steps = [*steps, _whole("(flow)", record.status, flow.remark)]

@@ -73,7 +73,7 @@ def stored_run_parts(run: Run, flows: Iterable[StoredFlow], *, in_full: bool) ->
 
 
 def _flow_heading(flow: StoredFlow) -> Text:
-    """With the flow's status where its steps do not tell it."""
+    """Includes the flow's status only if it differs from that of its worst step."""
     counts, facts = flow.execution.counts, ", ".join(filter(None, [flow.file_note, flow.try_note]))
     heading = Text.assemble("\n", (printable(flow.title), "bold"), (f"  {printable(facts)}".rstrip(), "dim"))
     if not counts or flow.status != worst(set(counts)):

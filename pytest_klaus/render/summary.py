@@ -15,7 +15,7 @@ _PROBLEMS = 20
 
 
 def summary_lines(run: Run, command: str, notes: Iterable[str]) -> list[str]:
-    """`command` shows the run in history, if it is there."""
+    """`command` is the one that shows the run, or empty if no history was written."""
     tallies = (("flow", Counter(flow.status for flow in run.flows)), ("step", run.counts))
     totals = ", ".join(f"{counted(c.total(), noun)}{f' ({counts_text(c)})' if c else ''}" for noun, c in tallies)
     unloaded = len({problem.file for problem in run.problems_outside_flows} - {None})
@@ -31,7 +31,7 @@ def replay_line(replay: Replayed) -> str:
 
 
 def problem_text(problem: RunProblem) -> str:
-    """A load problem starts with its own place, which may be in another file than the flow's."""
+    """Prefixes the flow and its file, unless the message already starts with that file."""
     is_said = problem.file is None or problem.message.startswith(f"{problem.file}:")
     where = f"{problem.flow} ({problem.file})" if problem.flow else problem.file
     return problem.message if is_said else f"{where}: {problem.message}"

@@ -98,7 +98,7 @@ def stats_table(steps: list["StepStats"]) -> TextTable:
 
 
 def _trend(entries: list[Entry], bars: str) -> list[Styled]:
-    """Bars from zero up, so that jitter looks like jitter. An execution that did not pass is an x."""
+    """Bars are scaled from zero, so that small variations look small. An execution that did not pass is an x."""
     longest = max([entry.duration_ms for entry in entries if entry.status == "passed"], default=0) or 1
     return [
         ("".join([bars[round(entry.duration_ms / longest * 7)] for entry in alike]), "cyan")

@@ -13,12 +13,12 @@ _UNSHOWABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\u
 
 
 def printable(text: str) -> str:
-    """One line, in which nothing can steer a terminal or break an XML file."""
+    """Escapes line breaks, and whatever could control a terminal or break an XML file."""
     return _UNSHOWABLE.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
 
 
 def inert_json(value: Any) -> bytes:
-    """JSON may hold DEL, the C1 controls and bidirectional overrides as they are, and a terminal would obey them."""
+    """JSON that is safe to print. Plain JSON leaves DEL, C1 controls and bidirectional overrides unescaped."""
     data = dump_json(value)
     if data.isascii() and b"\x7f" not in data:
         return data
@@ -30,7 +30,7 @@ def printable_lines(text: str) -> str:
 
 
 def clipped(text: str, limit: int) -> str:
-    """`printable`, and no longer than about `limit`. Only ever for text that is already masked."""
+    """`printable`, cut to about `limit`. Mask the text first: masking does not recognise half a secret."""
     return printable(text) if len(text) <= limit else f"{printable(text[:limit])}... ({len(text):,} characters)"
 
 

@@ -22,13 +22,13 @@ class AccessControl:
     def __init__(self, host: str, port: int, *, is_loopback: bool) -> None:
         self.token = secrets.token_urlsafe(24)
         self._session = secrets.token_urlsafe(24)
-        # Cookies know no ports, and two projects' UIs may be open at once.
+        # Browsers share cookies between ports, and two projects' UIs may be open at once.
         self._cookie = f"klaus-{port}"
         self._is_loopback = is_loopback
         self._names = {"localhost", host.lower(), *(() if is_loopback else (socket.gethostname().lower(),))}
 
     def check(self) -> Response | None:
-        """The answer that a request gets in place of its page, if any."""
+        """Returns a refusal, or the redirect that swaps the token for a cookie. None lets the request through."""
         host = request.headers.get("Host", "")
         if not self._is_ours(host):
             return _refusal(403, "This Host is not one that klaus ui answers to.")
@@ -47,7 +47,7 @@ class AccessControl:
         return response
 
     def _is_ours(self, host: str) -> bool:
-        """Another name that resolves to this machine is how a hostile page would get at it."""
+        """Stops DNS rebinding, in which a hostile site points its own name at this machine."""
         name = (host[1:].partition("]")[0] if host.startswith("[") else host.partition(":")[0]).lower()
         try:
             return ipaddress.ip_address(name).is_loopback or not self._is_loopback

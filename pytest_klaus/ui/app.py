@@ -35,7 +35,7 @@ def create_app(store: Path, processes: RunProcesses, access: AccessControl) -> F
 
     @app.before_request
     def note_state() -> None:
-        """A text that differs whenever a live page would. Taken first, so that a page misses no change."""
+        """Hashes what live pages depend on, for /changes. Done before rendering, so that no change is missed."""
         state: object
         if request.endpoint in ("flows", "start") or request.args.get("of") == "flows":
             state = finder.versions()

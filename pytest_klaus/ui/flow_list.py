@@ -44,7 +44,7 @@ class FlowList(NamedTuple):
 
 
 class FlowFinder:
-    """Starting pytest is slow, so what it said is kept until a file changes that it may depend on."""
+    """Asks pytest which flows it selects. That is slow, so it is cached until a flow, conftest or setting changes."""
 
     def __init__(self, processes: RunProcesses) -> None:
         self._processes = processes
@@ -87,7 +87,7 @@ class FlowFinder:
         with self._lock:
             if (versions := self.versions()) != self._versions:
                 self._versions, self._collected = versions, {}
-            # The cause of a failure may lie in any module that a conftest imports.
+            # A failure is not cached: the fix may be in a module that a conftest imports, which is not watched.
             if env not in self._collected or self._collected[env].reply.selection is None:
                 self._collected[env] = self._processes.collect(env)
             return self._collected[env]

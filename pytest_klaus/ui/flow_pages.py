@@ -21,7 +21,7 @@ class FlowPages:
         return self._page(self._finder.find(env), env)
 
     def start(self) -> Response | tuple[str, int]:
-        """The checks here only spare a run that would be refused. The process that runs the flows has the last word."""
+        """These checks only give a quicker, clearer refusal. The `klaus run` process enforces them itself."""
         env, file = request.form.get("env") or None, request.form.get("file")
         if not self._processes.can_start:
             abort(403, "This history is not the project's own, so flows cannot be run from here.")

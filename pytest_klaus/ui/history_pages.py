@@ -38,14 +38,14 @@ class HistoryPages:
         flow, status, before = (request.args.get(name, "") for name in ("flow", "status", "before"))
         found = newest_runs(reader, self._summaries)
         if before:
-            # A position among runs, not a page number: runs that arrive meanwhile shift nothing.
+            # A cursor rather than a page number, so that new runs do not shift the pages.
             position = _position(before)
             found = dropwhile(lambda run: run_order(run) >= position, found)
         statuses = NOT_GREEN if status == "failed" else (status,)
         with_totals = ((run, _totals(run, flow)) for run in found if not flow or flow in run.flow_names)
         rows = list(islice((row for row in with_totals if not status or row[1].status in statuses), _RUNS_PER_PAGE + 1))
         last = rows[_RUNS_PER_PAGE - 1][0] if len(rows) > _RUNS_PER_PAGE else None
-        # Only all of history has every flow's name. If it is large, the page asks for them once it is on screen.
+        # The flow filter needs all of history. If that is large, the page loads first and fetches the names later.
         knows_all = "all" in request.args or sum(file.version()[0] for file in reader.all_files) < _QUICK_BYTES
         named = newest_runs(reader, self._summaries) if knows_all else (run for run, _ in rows)
         return render(
@@ -61,7 +61,7 @@ class HistoryPages:
 
     def run(self, name: str) -> str:
         reader, process = Reader(self._store), self._processes.by_run_id.get(name)
-        # Read before the lines are: a run that is said to have ended must be shown whole.
+        # Read before history, so that a run shown as ended has all its steps.
         exit_code = process.exit_code if process else None
         try:
             model = RunPage(reader, find_run(reader, name, self._summaries))

@@ -33,7 +33,7 @@ def own_store(working_folder: Path) -> Path:
 
 
 class RunProcess:
-    """One process. Without a `run_id` it only collects; without a `flow` it takes what pytest takes by itself."""
+    """One `klaus run`. Without a `run_id` it only collects; without a `flow` it selects what plain pytest would."""
 
     def __init__(self, run_id: str | None, flow: Path | None, env: str | None) -> None:
         self.run_id = run_id
@@ -42,13 +42,13 @@ class RunProcess:
         self.was_stopped = False
         self.output = ""
         self.reply = RunReply()
-        # Set last, once the output and the answer are there.
+        # Set last: other threads take it to mean that `output` and `reply` are complete.
         self.exit_code: int | None = None
         self._popen: subprocess.Popen[bytes] | None = None
         self._lock = threading.Lock()
 
     def stop(self) -> None:
-        """Only once, since a second signal would give up the cleanup."""
+        """Signals only once, since a second signal would skip the flows' cleanup steps."""
         with self._lock:
             if self.exit_code is None and not self.was_stopped:
                 self.was_stopped = True
@@ -63,7 +63,7 @@ class RunProcess:
                 code = self._wait(self._start(folder, reply_file, output.fileno()), timeout)
                 output.seek(max(output.seek(0, os.SEEK_END) - _OUTPUT_BYTES, 0))
                 self.output += output.read().decode("utf-8", "replace").replace("\r\n", "\n")
-                # There is none if pytest could not start.
+                # There is no reply if pytest could not start.
                 with suppress(FileNotFoundError, ValueError):
                     self.reply = msgspec.convert(parse_line(reply_file.read_bytes()), RunReply)
         except OSError as error:
@@ -99,7 +99,7 @@ class RunProcess:
 
 class RunProcesses:
     def __init__(self, store: Path, own: Path) -> None:
-        # A run writes history where it starts, so one started for any other store would never show up.
+        # Runs write to the project's own history, so they would never appear in one opened with --dir.
         self.can_start = store.resolve() == own.resolve()
         self.folder = own.parent
         self.by_run_id: dict[str, RunProcess] = {}
@@ -112,13 +112,13 @@ class RunProcesses:
         return next((process for process in list(self.by_run_id.values()) if process.exit_code is None), None)
 
     def collect(self, env: str | None) -> RunProcess:
-        """Returns once it has ended."""
+        """Blocks until pytest has collected the flows."""
         process = RunProcess(None, None, env)
         process.run(self.folder, _COLLECTING_SECONDS)
         return process
 
     def start(self, flow: Path | None, env: str | None) -> RunProcess | None:
-        """None if another run is under way. Asking again for the same one, as a double click does, gives that."""
+        """None if a different run is under way. A repeated request, as from a double click, gets the running one."""
         with self._lock:
             if running := self.running():
                 return running if (running.flow, running.env) == (flow, env) else None

@@ -24,20 +24,20 @@ _STEPS_UNFOLDED = 30
 
 
 class Curl(NamedTuple):
-    # What history cannot give back, or why there is no command.
+    # What the command lacks, such as masked values, or why there is none.
     notes: list[str]
     command: str
 
 
 class Drifted(NamedTuple):
     flow: StoredFlow
-    # The first line that it concerns.
+    # The first execution of the step that drifted.
     entry: Entry | None
     drift: Drift
 
 
 class Excerpt(NamedTuple):
-    """What a page holds, if that is not the whole run."""
+    """The heading of an export that --flow or --step limited to part of the run."""
 
     title: str
     totals: Totals
@@ -143,7 +143,7 @@ def _drift_in(flow: StoredFlow) -> list[Drift]:
 
 
 def _concerns(drift: Drift, entry: Entry) -> bool:
-    """Without a pass, it is of the loop as a whole."""
+    """Drift without a `loop` number applies to every iteration of the step."""
     if drift.loop:
         return (drift.step, drift.loop) == (entry.step, entry.loop)
     return drift.step in (entry.step, without_passes(entry.step))

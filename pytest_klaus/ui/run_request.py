@@ -1,4 +1,4 @@
-"""What the UI asks of a `klaus run` process, and what that process answers."""
+"""What the UI passes to a `klaus run` process in --for-ui, and the reply that the process writes to a file."""
 
 from msgspec import Struct
 
@@ -7,12 +7,12 @@ from pytest_klaus.run_records import RunStatus
 
 class RunRequest(Struct):
     reply_file: str
-    # Without one nothing is run: pytest only collects.
+    # With None, pytest only collects.
     run_id: str | None = None
 
 
 class Selection(Struct):
-    """What pytest has made of its options, those of `addopts` and of conftests included."""
+    """pytest's effective options, after `addopts` and conftests have had their say."""
 
     root: str
     env: str | None
@@ -24,5 +24,5 @@ class Selection(Struct):
 
 class RunReply(Struct):
     selection: Selection | None = None
-    # The run's, even if it wrote no history.
+    # Lets the UI show the status of a run that wrote no history.
     status: RunStatus | None = None

@@ -1,4 +1,4 @@
-"""A flow's lines as a tree: a loop's passes under one row, and an inner flow's steps under their caller."""
+"""A flow's steps as a tree: a loop's iterations under one row, and an inner flow's steps under their caller."""
 
 import re
 from collections import Counter
@@ -15,12 +15,12 @@ _OUTER_ITERATION = re.compile(r" \(pass (\d{1,9})\)(?= / )")
 # A browser lays out only what is unfolded, and would take seconds for thousands of rows.
 _ROWS_PER_RANGE = 100
 
-# A step's name without iterations, and the passes of all loops around it.
+# A step's name without "(pass N)", and its iteration number in each enclosing loop.
 _Key = tuple[str, tuple[int, ...]]
 
 
 def locator_of(entry: Entry) -> str:
-    """Names a line by where it lies, which stays the same while its run grows."""
+    """A step's id in URLs: its file and byte offset, which do not change while its run grows."""
     return f"{'e' if entry.in_error_log else 'h'}{entry.source.path.name.removesuffix('.jsonl')}-{entry.offset}"
 
 
@@ -28,7 +28,7 @@ def locator_of(entry: Entry) -> str:
 class Row:
     kind: Literal["step", "loop", "flow", "range"]
     title: str
-    # The lines that it stands for, oldest first, without the inner steps of any of them.
+    # The executions that the row sums up, oldest first, without the steps of inner flows.
     entries: list[Entry]
     children: list["Row"] = field(default_factory=list)
 
@@ -45,7 +45,7 @@ class Row:
         return sum(entry.duration_ms for entry in self.entries)
 
     def lines(self) -> Iterator[Entry]:
-        """Its own, and all below it."""
+        """Every execution in this row and the rows nested in it."""
         if self.kind == "step":
             yield self.entries[0]
         for child in self.children:
@@ -53,7 +53,7 @@ class Row:
 
 
 def step_rows(entries: list[Entry]) -> list[Row]:
-    """A caller's line is written last. Until then its inner steps stand by themselves, under their whole names."""
+    """A `flow` step is recorded after its inner steps, so while it runs they are top-level rows with full names."""
     callers = _callers(entries)
     inner: dict[_Key | None, list[Entry]] = {}
     for entry in entries:
@@ -114,7 +114,7 @@ def _rows(caller: _Key | None, inner: dict[_Key | None, list[Entry]]) -> list[Ro
 
 
 def _in_ranges(rows: list[Row], noun: str) -> list[Row]:
-    """The first rows stay as they are, so that a page that grows does not rearrange what is being read."""
+    """Groups rows by the hundred, except the first hundred: a live page must not fold away what is being read."""
     ranges = []
     for start in range(_ROWS_PER_RANGE, len(rows), _ROWS_PER_RANGE):
         part = rows[start : start + _ROWS_PER_RANGE]

@@ -1,4 +1,4 @@
-"""The templates, for the UI and for the HTML export. Whatever they are given is shown as text."""
+"""The templates, for the UI and for the HTML export. Every value is escaped."""
 
 from typing import Any
 from urllib.parse import quote, urlencode

@@ -1,4 +1,4 @@
-"""Values as markup. Of a large one the start is shown, and the rest is folded away, where it costs the tab nothing."""
+"""Recorded values as HTML. The rest of a large value goes in a closed <details>, which a browser does not lay out."""
 
 from collections.abc import Iterable, Iterator
 from itertools import islice
@@ -14,12 +14,12 @@ _MAX_CHILDREN = 200
 _MAX_STRING = 1000
 _MAX_DEPTH = 40
 _OPEN_NODES = 60
-# How much text one fold holds, and how much a step's folds may hold together unless all of it was asked for.
+# The most text in one <details>. Also the most in all of a step's together, unless the page shows values whole.
 _FOLD_CHARACTERS = 100_000
 
 
 class ValueHtml:
-    """For one step. A rest that is too large becomes a link to `whole_address`; without that, none is too large."""
+    """Renders one step's values. Text over the limit becomes a link to `whole_address`; with None, all is kept."""
 
     def __init__(self, whole_address: str | None, *, has_anchors: bool = False) -> None:
         self.whole_address = whole_address
@@ -42,7 +42,7 @@ class ValueHtml:
         return Markup(f'<div class="json">{"".join(self._node("", value, 0))}</div>')
 
     def rest(self, lines: Iterable[str], count: int, noun: str) -> Markup:
-        """`lines` has one for each of `count` things that are not shown."""
+        """A closed "`count` more `noun`s" that holds `lines`, one for each."""
         return self._folded(_joined(map(printable, lines)), counted(count, f"more {noun}")) if count > 0 else Markup()
 
     def _rest_of_text(self, rest: str) -> Markup:
@@ -76,7 +76,7 @@ class ValueHtml:
         yield f'<details{" open" if is_open else ""}><summary>{label}<span class="muted">{size}</span></summary>'
         children = iter(value.items() if isinstance(value, dict) else enumerate(value))
         for index in range(len(value)):
-            # The top level always gets its share, however large the members before.
+            # Top-level members ignore _MAX_NODES, so that one large member does not hide those after it.
             if index >= _MAX_CHILDREN or depth >= _MAX_DEPTH or (self._nodes >= _MAX_NODES and depth):
                 yield str(self.rest((f"{key}: {compact(child)}" for key, child in children), len(value) - index, noun))
                 break
@@ -86,7 +86,7 @@ class ValueHtml:
 
 
 def _joined(lines: Iterable[str]) -> Iterator[str]:
-    """As many lines at a time as fill a fold."""
+    """Joins the lines into pieces of about _FOLD_CHARACTERS."""
     piece: list[str] = []
     size = 0
     for line in lines:

@@ -46,7 +46,7 @@ function moveInChart(event) {
   next.focus();
 }
 
-// Only the reader folds anything, and what the reader has folded the server does not unfold again.
+// The <details> that the user has clicked. A live update never closes one, and never reopens these.
 const toggled = new WeakSet();
 
 function patchAttributes(node, wanted) {
@@ -92,7 +92,7 @@ function patch(node, wanted) {
   placeBefore(node, texts, null);
 }
 
-// Text gives way to elements, since an element that is moved loses its scroll position and an open list of options.
+// Moves text nodes rather than elements: a moved element loses its scroll position, and an open <select> closes.
 function placeBefore(parent, texts, following) {
   for (const text of texts.reverse()) {
     if (text.parentNode !== parent || text.nextSibling !== following) parent.insertBefore(text, following);
@@ -104,7 +104,7 @@ async function redraw(main) {
   const response = await fetch(main.dataset.address ?? location.href);
   const wanted = new DOMParser().parseFromString(await response.text(), "text/html").querySelector("main");
   if (!wanted) return;
-  // A flow that fails moves to the top, and a node that moves loses these.
+  // A flow that fails moves to the top, and moving a node loses its focus and selection.
   const focused = document.activeElement;
   const { anchorNode, anchorOffset, focusNode, focusOffset, isCollapsed } = getSelection();
   patch(main, wanted);
@@ -166,7 +166,7 @@ document.addEventListener("keydown", (event) => {
   if (event.target.matches(".chart a")) moveInChart(event);
 });
 
-// After Back, a browser brings the page back with the choices that led away from it.
+// After Back, the browser's cached page would show the filters of the page that was just left.
 addEventListener("pageshow", ({ persisted }) => {
   if (persisted) location.reload();
 });
