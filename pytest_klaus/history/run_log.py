@@ -11,7 +11,7 @@ import msgspec
 from pytest_klaus.history.locks import is_held, lock, unlock
 from pytest_klaus.history.reader import Reader
 from pytest_klaus.history.store import RUNS, DayFile
-from pytest_klaus.history.writer import append_line, open_private
+from pytest_klaus.history.writer import LineFile, open_private
 from pytest_klaus.records import VERSION, timestamp
 from pytest_klaus.run_records import AnyRunLogLine, FlowRecord
 from pytest_klaus.runs import Part, Run
@@ -24,7 +24,7 @@ class PartWriter:
     """All lines of a part go to the file of the day on which it started. Its methods raise OSError."""
 
     def __init__(self, root: Path, part: str, started_at: datetime) -> None:
-        self._path = root / RUNS / f"{started_at.astimezone().date()}.jsonl"
+        self._file = LineFile(root / RUNS / f"{started_at.astimezone().date()}.jsonl")
         self._lock_path = root / RUNS / f"{part}{_LOCK_SUFFIX}"
         self._lock: int | None = open_private(self._lock_path)
         lock(self._lock)
@@ -33,9 +33,10 @@ class PartWriter:
             os.register_at_fork(after_in_child=self._let_go)
 
     def write(self, line: AnyRunLogLine) -> None:
-        append_line(self._path, dump_json(line.as_json() | {"startedAt": timestamp(line.started_at)}))
+        self._file.append(dump_json(line.as_json() | {"startedAt": timestamp(line.started_at)}))
 
     def close(self) -> None:
+        self._file.close()
         if self._lock is not None:
             unlock(self._lock)
             self._let_go()

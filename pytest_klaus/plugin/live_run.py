@@ -7,7 +7,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from pytest_klaus.history.run_log import PartWriter
-from pytest_klaus.history.writer import write_step
+from pytest_klaus.history.writer import StepWriter
 from pytest_klaus.identity import StepId, flow_id, step_id
 from pytest_klaus.openapi_records import OpenApiUse
 from pytest_klaus.outcomes import FlowOutcome, Replayed, RunOutcome
@@ -39,6 +39,7 @@ class LiveRun:
         self._document_problems: list[RunProblem] = []
         self._part = Part(os.urandom(8).hex(), started_at.replace(microsecond=started_at.microsecond // 1000 * 1000))
         self._writer: PartWriter | None = None
+        self._steps = StepWriter(root) if root else None
         self.is_on_record = False
 
     @property
@@ -69,9 +70,9 @@ class LiveRun:
     def step_ended(self, step: events.StepEnded) -> None:
         if step.record.not_checked:
             self._not_checked[step_id(step.record)] = len(step.record.not_checked)
-        if self._root and step.keeps_history:
+        if self._steps and step.keeps_history:
             try:
-                write_step(self._root, step.record)
+                self._steps.write(step.record)
                 self.statuses_written.add(step.record.status)
                 self.is_on_record = True
             except OSError as error:
@@ -119,6 +120,8 @@ class LiveRun:
         if self._writer:
             self._writer.close()
             self._writer = None
+        if self._steps:
+            self._steps.close()
 
     def _add(self, line: AnyRunLogLine) -> None:
         self._part.add(line)

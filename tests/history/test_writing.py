@@ -1,13 +1,17 @@
 import json
 import os
 import re
+import shutil
 import stat
 import subprocess
+from contextlib import closing
 from datetime import datetime, timedelta
 
 import jsonschema
 import pytest
 
+from pytest_klaus.history.writer import LineFile, StepWriter
+from pytest_klaus.records import StepRecord, timestamp
 from tests.support.project import failing, finish, get, posix_only, wait_until
 
 APPENDER = """
@@ -124,3 +128,46 @@ def test_a_torn_line_costs_that_line_only(project):
     result = project.klaus("history", "--fields", "runId,step").expect(0)
     assert [line["runId"] + line["step"] for line in json.loads(result.out)] == ["b0", "a1", "a0"]
     assert "skipped 1 damaged line" in result.err
+
+
+def test_an_open_file_notices_a_line_that_another_process_tore(tmp_path):
+    path = tmp_path / "day.jsonl"
+    with closing(LineFile(path)) as file:
+        file.append(b"one")
+        with path.open("ab") as other:
+            other.write(b"to")
+        file.append(b"three")
+        file.append(b"four")
+        assert path.read_bytes() == b"one\nto\nthree\nfour\n"
+
+
+@posix_only
+def test_history_that_is_deleted_during_a_run_is_made_again(tmp_path):
+    path = tmp_path / ".klaus/history/day.jsonl"
+    with closing(LineFile(path)) as file:
+        file.append(b"one")
+        shutil.rmtree(tmp_path / ".klaus")
+        file.append(b"two")
+    assert path.read_bytes() == b"two\n"
+
+
+def test_a_run_that_passes_midnight_goes_on_in_the_next_file(tmp_path):
+    midnight = datetime(2026, 3, 2).astimezone()
+    with closing(StepWriter(tmp_path)) as writer:
+        for step, milliseconds, status in (
+            ("a", -1, "passed"),
+            ("b", 0, "passed"),
+            ("c", 1, "error"),
+            ("d", -2, "failed"),
+        ):
+            started_at = timestamp(midnight + timedelta(milliseconds=milliseconds))
+            writer.write(StepRecord(v=1, run_id="r", flow="f", step=step, started_at=started_at, status=status))
+    steps = {
+        path.relative_to(tmp_path).as_posix(): [json.loads(line)["step"] for line in path.read_bytes().splitlines()]
+        for path in tmp_path.glob("*/*")
+    }
+    assert steps == {
+        "history/2026-03-01.jsonl": ["a", "d"],
+        "history/2026-03-02.jsonl": ["b"],
+        "errors/2026-03-02.jsonl": ["c"],
+    }
