@@ -7,6 +7,9 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import pytest
 
+# Here and not on a job's thread: while it loads, it hides a warning by a global filter, which pytest resets per test.
+import requests  # noqa: F401
+
 from pytest_klaus.engine.engine import Engine, Fixtures
 from pytest_klaus.engine.execution import Executions
 from pytest_klaus.engine.interrupts import Stops

@@ -24,7 +24,7 @@ class Transports:
         self._lock = threading.Lock()
 
     def network(self, settings: ConnectionSettings) -> Transport:
-        return self._networks.setdefault(settings, Network(settings))
+        return self._networks.get(settings) or self._networks.setdefault(settings, Network(settings))
 
     def loop(self) -> "Loop":
         """Started at first use, so that other runs do not import asyncio."""

@@ -9,8 +9,6 @@ import ssl
 from collections.abc import Callable, Iterator
 from functools import cached_property
 
-# Not imported lazily: it hides a warning by a global filter, which pytest may reset meanwhile under --klaus-jobs.
-import requests
 from urllib3.connection import ProxyConfig
 from urllib3.util import create_urllib3_context
 
@@ -142,16 +140,20 @@ class Network:
     def _proxy(self, origin: Origin) -> Address | None:
         url = self._settings.proxy
         if url is None and not origin.is_loopback:
-            url = requests.utils.select_proxy(origin.http_url, requests.utils.get_environ_proxies(origin.http_url))
+            from requests.utils import get_environ_proxies, select_proxy
+
+            url = select_proxy(origin.http_url, get_environ_proxies(origin.http_url))
         return split_proxy_url(url) if url else None
 
     @cached_property
     def _tls(self) -> ssl.SSLContext:
         """One for all connections: loading the authorities takes 20 ms."""
+        from requests.utils import DEFAULT_CA_BUNDLE_PATH
+
         settings = self._settings
         context = create_urllib3_context(cert_reqs=ssl.CERT_NONE if settings.insecure else ssl.CERT_REQUIRED)
         from_environment = os.environ.get("REQUESTS_CA_BUNDLE") or os.environ.get("CURL_CA_BUNDLE")
-        loading = ca = settings.ca or from_environment or requests.utils.DEFAULT_CA_BUNDLE_PATH
+        loading = ca = settings.ca or from_environment or DEFAULT_CA_BUNDLE_PATH
         try:
             if not settings.insecure:
                 context.load_verify_locations(*((None, ca) if os.path.isdir(ca) else (ca,)))
