@@ -86,7 +86,7 @@ class FlowFile(pytest.Module):
 
     def repr_failure(self, excinfo: pytest.ExceptionInfo[BaseException]) -> Any:  # type: ignore[override]
         if isinstance(excinfo.value, DefinitionError):
-            return representation(excinfo, *self.flow_session.explain(excinfo.value))
+            return representation(excinfo, *self.flow_session.loading.explain(excinfo.value))
         return super().repr_failure(excinfo)
 
 
@@ -124,7 +124,7 @@ class FlowItem(pytest.Function):
 
     def setup(self) -> None:
         __tracebackhide__ = True
-        self._flow_session.begin(self._test)
+        self._flow_session.current.begin(self._test)
         super().setup()
         if self._flow_session.is_replay:
             self.funcargs["klaus_app"] = {}

@@ -137,7 +137,7 @@ def pytest_exception_interact(node: pytest.Item | pytest.Collector, call: pytest
 
             error = call.excinfo.value.__cause__ or call.excinfo.value
             why = f"pytest cannot collect this folder: {type(error).__name__}: {error}"
-            FlowSession.of(node.session, run_id(node.config)).could_not_load(node.path, why)
+            FlowSession.of(node.session, run_id(node.config)).loading.could_not_load(node.path, why)
 
 
 def run_id(config: pytest.Config) -> str:

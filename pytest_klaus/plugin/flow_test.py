@@ -8,8 +8,11 @@ from typing import TYPE_CHECKING, Any
 
 import pytest
 
+from pytest_klaus.engine.masking import mask_text
+
 if TYPE_CHECKING:
     from pytest_klaus.engine.engine import Fixtures
+    from pytest_klaus.engine.secrets import Secrets
     from pytest_klaus.flow.cases import Case
     from pytest_klaus.outcomes import FlowOutcome
 
@@ -37,6 +40,14 @@ class FlowTest:
     @property
     def line(self) -> int:
         return self.case.flow.written.line("name")
+
+    def masked_param(self, secrets: "Secrets") -> str | None:
+        """Parameters that are secrets all mask to the same text, so they get the test's number too."""
+        if self.param is None:
+            return None
+        text, number = self.param
+        masked = mask_text(text, secrets)
+        return text if masked == text else f"{masked} ({number})"
 
     def variables(self, fixture_values: Mapping[str, Any]) -> "Fixtures":
         if not isinstance(given := fixture_values["klaus_vars"], Mapping):

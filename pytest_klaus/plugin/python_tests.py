@@ -56,7 +56,7 @@ class PythonTests:
             if file is None:
                 looked = " and ".join(dict.fromkeys(str(candidate.parent) for candidate in candidates))
                 raise DefinitionError.at(Place(candidates[-1]), "there is no such flow", f"looked in {looked}")
-            cases = self._flows.catalog.called(file)
+            cases = self._flows.loading.catalog.called(file)
         except DefinitionError as error:
             return self._not_loaded(request, file or candidates[-1], error)
         app = {} if self._flows.is_replay else self.shared_fixture(request, "klaus_app", {})
@@ -153,6 +153,6 @@ class PythonTests:
     def _report(self, *, is_expected: bool) -> None:
         for needed, outcome in self._held:
             record = replace(outcome.record, expected_to_fail=is_expected and outcome.record.went_wrong)
-            self._flows.report(needed, replace(outcome, record=record))
+            self._flows.current.report(needed, replace(outcome, record=record))
         self._held, self._has_failed = [], False
         self._calls.clear()

@@ -1,31 +1,31 @@
 """The side of a run that collects and executes flows: the only process, or an xdist worker."""
 
 import os
-from collections.abc import Callable, Generator, Mapping
-from datetime import UTC, datetime
+from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any
 
 import pytest
 from msgspec.structs import replace
 
 from pytest_klaus.engine.engine import Engine, Fixtures
-from pytest_klaus.engine.execution import Execution, Executions
+from pytest_klaus.engine.execution import Executions
 from pytest_klaus.engine.interrupts import Stops
 from pytest_klaus.engine.masking import mask_record, mask_text
-from pytest_klaus.errors import DefinitionError, Problem
-from pytest_klaus.flow.cases import Case, Catalog, Choices
-from pytest_klaus.garbage import collector_paused, keep_what_exists
+from pytest_klaus.flow.cases import Case
+from pytest_klaus.garbage import keep_what_exists
 from pytest_klaus.history.past_shapes import PastShapes
 from pytest_klaus.history.store import FOLDER
 from pytest_klaus.identity import flow_id
 from pytest_klaus.outcomes import FlowOutcome
 from pytest_klaus.paths import from_os, shown_path
-from pytest_klaus.plugin import events, fixture_failures, report_masking, subtests, verdicts
+from pytest_klaus.plugin import events, report_masking, subtests
 from pytest_klaus.plugin.apps import AppFixtures
+from pytest_klaus.plugin.current_test import CurrentTest
 from pytest_klaus.plugin.flow_test import FLOW_TEST, FlowTest, flow_tests, whole_files
 from pytest_klaus.plugin.keys import Keys
+from pytest_klaus.plugin.loading import Loading
 from pytest_klaus.plugin.markers import tag_marker
 from pytest_klaus.plugin.near_misses import NEAR_MISSES, near_miss_lines
 from pytest_klaus.plugin.options import is_only_looking
@@ -36,9 +36,7 @@ from pytest_klaus.plugin.step_reports import StepReports
 from pytest_klaus.plugin.wording import Wording
 from pytest_klaus.plugin.workers import listener_for
 from pytest_klaus.records import StepRecord
-from pytest_klaus.render.problems import SAID_ABOVE, location, problem_line, problems_text
 from pytest_klaus.render.summary import ran_alone_line
-from pytest_klaus.render.text import clipped
 from pytest_klaus.run_records import RunProblem, SelectedFlow
 from pytest_klaus.values import counted
 
@@ -57,10 +55,8 @@ class FlowSession:
         self._config = config
         self._run_id = run_id
         self.folder = Path(os.path.realpath(config.invocation_params.dir))
-        env_file, data_file = (name and Path(name) for name in (options.klaus_env_file, options.klaus_data))
         self.is_replay: bool = options.klaus_replay is not None
-        choices = Choices(options.klaus_env and from_os(options.klaus_env), env_file, data_file, not self.is_replay)
-        self.catalog = Catalog(self.folder, config.rootpath, choices)
+        self.loading = Loading(config, self.folder)
         self._engine = Engine(
             run_id,
             self.folder,
@@ -74,17 +70,14 @@ class FlowSession:
         command = RunCommand.of(config)
         self._engine.is_for_ui = command.is_from_ui
         self._secrets = self._engine.secrets
-        self._tell = listener_for(config, run_id, lambda text: mask_text(text, self._secrets))
+        self._send = listener_for(config, run_id, lambda text: mask_text(text, self._secrets))
         self._wording = Wording(run_id, self.folder, self._secrets, keeps_records=command.keeps_records)
         self.marker: Callable[[str], pytest.MarkDecorator] = tag_marker(config)
         self.app_fixtures = AppFixtures.of(config)
         self.app_fixtures.make_hosting = self._hosting
         self._jobs: Jobs | None = None
-        self._not_loaded: dict[Path, str] = {}
-        self._explained: set[Problem] = set()
         self._outcomes = SharedOutcomes(self._engine, self._wording, self.warn)
-        # The test whose turn it is, and its outcome with pytest's verdicts so far.
-        self._current: tuple[FlowTest, FlowOutcome] | None = None
+        self.current = CurrentTest(self._engine, self._wording, self.folder, self._send)
         self._folders_checked: set[Path] = set()
         self._has_started = False
         self._listeners: dict[Case, Callable[[StepRecord], None]] = {}
@@ -96,8 +89,9 @@ class FlowSession:
     @classmethod
     def of(cls, session: pytest.Session, run_id: str) -> "FlowSession":
         if _FLOW_SESSION not in session.stash:
-            session.stash[_FLOW_SESSION] = cls(session, run_id)
-            session.config.pluginmanager.register(session.stash[_FLOW_SESSION], "klaus-session")
+            flows = session.stash[_FLOW_SESSION] = cls(session, run_id)
+            for name, plugin in (("session", flows), ("loading", flows.loading), ("current-test", flows.current)):
+                session.config.pluginmanager.register(plugin, f"klaus-{name}")
             StepReports.install(session.config)
         return session.stash[_FLOW_SESSION]
 
@@ -108,7 +102,7 @@ class FlowSession:
     def _hosting(self) -> "Hosting":
         from pytest_klaus.plugin.app_hosting import Hosting
 
-        return Hosting(self._config, self.folder, self._engine, self._tell)
+        return Hosting(self._config, self.folder, self._engine, self._send)
 
     @cached_property
     def _shown_steps(self) -> "ShownSteps":
@@ -117,12 +111,7 @@ class FlowSession:
         return ShownSteps(self._secrets)
 
     def cases(self, path: Path) -> list[Case]:
-        try:
-            with collector_paused():
-                cases = self.catalog.cases(path)
-        except DefinitionError as error:
-            self.could_not_load(path, "\n".join(problem_line(problem, self.folder) for problem in error.problems))
-            raise
+        cases = self.loading.cases(path)
         for case in cases:
             self._engine.admit(case)
         return cases
@@ -134,31 +123,20 @@ class FlowSession:
         flows = (flow for member in case.with_needs() for flow in member.flow.with_inner)
         return list(dict.fromkeys(name for flow in flows for name in flow.written.fixtures))
 
-    def could_not_load(self, path: Path, why: str) -> None:
-        self._not_loaded.setdefault(Path(os.path.realpath(path)), why)
-
-    def explain(self, error: DefinitionError) -> tuple[str, str]:
-        """The text and the headline. A problem that many flows share, in an environment say, is shown once."""
-        new = [problem for problem in error.problems if problem not in self._explained]
-        self._explained.update(new)
-        first = (new or error.problems)[0]
-        headline = f"{location(first.place, self.folder)}: {clipped(first.message, 200)}"
-        return (problems_text(new, self.folder) if new else f"{SAID_ABOVE} {headline}"), headline
-
     def warn(self, text: str) -> None:
-        self._tell(events.Remark(mask_text(text, self._secrets), is_warning=True))
+        self._send(events.Remark(mask_text(text, self._secrets), is_warning=True))
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_collection_finish(self, session: pytest.Session) -> None:
-        tests = flow_tests(session.items)
-        if is_only_looking(self._config) or not (tests or self._not_loaded):
+        tests, problems = flow_tests(session.items), self.loading.problems()
+        if is_only_looking(self._config) or not (tests or problems):
             return
         options = self._config.option
         if options.klaus_until is not None and tests:
             from pytest_klaus.plugin.looking_inside import cases_until
 
             self._engine.until = cases_until(from_os(options.klaus_until), [test.case for _, test in tests])
-            self._tell(events.Remark(f'the steps after "{from_os(options.klaus_until)}" were skipped, except cleanup'))
+            self._send(events.Remark(f'the steps after "{from_os(options.klaus_until)}" were skipped, except cleanup'))
         self._engine.learn_secrets()
         for position, item in enumerate(session.items):
             if test := item.stash.get(FLOW_TEST, None):
@@ -166,16 +144,13 @@ class FlowSession:
         cases = [test.case for _, test in tests]
         self._outcomes.selected = set(cases)
         selected = [SelectedFlow(t.key, t.case.flow.name, t.case.file, t.case.iteration) for _, t in tests]
-        problems = [RunProblem(shown_path(path, self.folder), None, why) for path, why in self._not_loaded.items()]
-        settings = [case.config.run for case in cases]
-        settings += (self.catalog.run_settings(path if path.is_dir() else path.parent) for path in self._not_loaded)
         masked = [mask_record(problem, self._secrets) for problem in problems]
-        self._start(selected, masked, keeps_history=any(run.history for run in settings))
+        self._start(selected, masked, keeps_history=any(run.history for run in self.loading.run_settings(cases)))
         self._use_openapi(cases)
         if options.klaus_update_snapshots and not options.klaus_data:
-            self._tell(events.WholeFiles(whole_files([test for _, test in tests])))
+            self._send(events.WholeFiles(whole_files([test for _, test in tests])))
         for line in near_miss_lines(self._config.stash.get(NEAR_MISSES, {})):
-            self._tell(events.Remark(line))
+            self._send(events.Remark(line))
         # Beside Python tests, pytest must still find what they leave unclosed.
         if len(tests) == len(session.items):
             keep_what_exists()
@@ -189,7 +164,7 @@ class FlowSession:
     def _start(self, selected: list[SelectedFlow], problems: list[RunProblem], *, keeps_history: bool) -> None:
         if not self._has_started:
             self._has_started = True
-            self._tell(events.Collected(selected, problems, self._engine.git, keeps_history))
+            self._send(events.Collected(selected, problems, self._engine.git, keeps_history))
             if selected or not problems:
                 Signals.of(self._config).take_sigterm()
 
@@ -199,14 +174,7 @@ class FlowSession:
         if cases and (is_asked or any(case.config.run.openapi for case in cases)):
             from pytest_klaus.plugin.openapi import use_openapi
 
-            use_openapi(self._config, self._engine, self.folder, cases, self._tell)
-
-    def _announce(self, test: FlowTest) -> FlowOutcome:
-        """Tells the outcome that stands if the flow never gets another."""
-        unfinished = self._wording.outcome(Execution(test.case, self._param(test), datetime.now(UTC), "error"), test)
-        unfinished.record = replace(unfinished.record, unfinished=True, problem="the flow did not finish")
-        self._tell(events.FlowBegan(unfinished))
-        return unfinished
+            use_openapi(self._config, self._engine, self.folder, cases, self._send)
 
     def execute_called(
         self,
@@ -222,11 +190,11 @@ class FlowSession:
         self._engine.learn_fixtures(test.case, fixtures)
         self._start([], [], keeps_history=test.case.config.run.history)
         self._use_openapi([test.case])
-        self._announce(test)
+        self.current.announce(test)
         self._listeners[test.case] = listener
         try:
-            caller = os.environ.get("PYTEST_CURRENT_TEST", "python")
-            result = self._engine.execute(test.case, fixtures, Stops(), self._param(test), variables, apps, caller)
+            caller, param = os.environ.get("PYTEST_CURRENT_TEST", "python"), test.masked_param(self._secrets)
+            result = self._engine.execute(test.case, fixtures, Stops(), param, variables, apps, caller)
         finally:
             del self._listeners[test.case]
         outcome = self._outcomes.take(result, test)
@@ -236,21 +204,12 @@ class FlowSession:
 
     def not_loaded_outcome(self, path: Path, key: str, why: str) -> FlowOutcome:
         """For a flow that `klaus.run` could not load."""
-        self._start([], [], keeps_history=self.catalog.run_settings(path.parent).history)
+        self._start([], [], keeps_history=self.loading.catalog.run_settings(path.parent).history)
         return self._wording.not_loaded(shown_path(path, self.folder), key, why)
 
     def mask_report(self, report: pytest.TestReport, call: pytest.CallInfo[None]) -> None:
         report_masking.mask_output(report, self._secrets)
         report_masking.mask_failure(report, call, self._secrets)
-
-    def begin(self, test: FlowTest) -> FlowOutcome:
-        """The test's outcome so far. A mark can end a test before its setup begins."""
-        if self._current is None or self._current[0] is not test:
-            self._end_turn()
-            self._engine.learn_secrets()
-            test.outcome, test.needed, test.causes = None, [], []
-            self._current = test, self._announce(test)
-        return self._current[1]
 
     def execute(self, item: pytest.Function, test: FlowTest) -> tuple[FlowOutcome, BaseException | None]:
         self._check_run_id(item)
@@ -263,12 +222,12 @@ class FlowSession:
             if test.param:
                 self._engine.learn_fixtures(test.case, fixtures)
             apps = self.app_fixtures.apps(item.funcargs["klaus_app"])
-            result = self._engine.execute(test.case, fixtures, Stops(), self._param(test), apps=apps)
+            result = self._engine.execute(test.case, fixtures, Stops(), test.masked_param(self._secrets), apps=apps)
         if hosting := self.app_fixtures.hosting:
             test.app_traceback = hosting.traceback_of(result)
-        test.outcome = self._outcomes.take(result, test)
-        self._current = test, test.outcome
-        return test.outcome, self._interruption(result)
+        outcome = self._outcomes.take(result, test)
+        self.current.has_run(test, outcome)
+        return outcome, self._interruption(result)
 
     def _interruption(self, result: Executions) -> BaseException | None:
         hosting = self.app_fixtures.hosting
@@ -285,32 +244,11 @@ class FlowSession:
         return subtests.misread_by_a_tool(self._config)
 
     def _step_ended(self, case: Case, record: StepRecord) -> None:
-        self._tell(events.StepEnded(record, case.config.run.history))
+        self._send(events.StepEnded(record, case.config.run.history))
         if self._config.option.klaus_show:
-            self._tell(events.StepShown(flow_id(record), self._shown_steps.text(case, record)))
+            self._send(events.StepShown(flow_id(record), self._shown_steps.text(case, record)))
         if listener := self._listeners.get(case):
             listener(record)
-
-    def _param(self, test: FlowTest) -> str | None:
-        """Parameters that are secrets are told apart by their order."""
-        if test.param is None:
-            return None
-        text, number = test.param
-        masked = mask_text(text, self._secrets)
-        return text if masked == text else f"{masked} ({number})"
-
-    def _end_turn(self) -> None:
-        if self._current:
-            (test, outcome), self._current = self._current, None
-            self.report(test.needed, outcome)
-
-    def report(self, prerequisites: list[FlowOutcome], outcome: FlowOutcome) -> None:
-        for needed in prerequisites:
-            is_excused = outcome.record.expected_to_fail and needed.record.went_wrong
-            status = "incomplete" if outcome.record.status == "incomplete" else needed.record.status
-            record = replace(needed.record, status=status, expected_to_fail=is_excused)
-            self._tell(events.FlowEnded(replace(needed, record=mask_record(record, self._secrets))))
-        self._tell(events.FlowEnded(replace(outcome, record=mask_record(outcome.record, self._secrets))))
 
     def _check_run_id(self, item: pytest.Function) -> None:
         if item.path.parent not in self._folders_checked:
@@ -325,36 +263,6 @@ class FlowSession:
                     "overriding the fixture klaus_run_id does not set the run's id; use --klaus-run-id or KLAUS_RUN_ID"
                 )
 
-    @pytest.hookimpl(wrapper=True)
-    def pytest_fixture_setup(self, fixturedef: pytest.FixtureDef[Any]) -> Generator[None, object, object]:
-        """Notes the values that flows may call secret, in case a later fixture prints one and raises."""
-        __tracebackhide__ = True
-        value = yield
-        if self._current and fixturedef.argname in ("klaus_vars", *self._current[0].requested):
-            test = self._current[0]
-            is_variables = fixturedef.argname == "klaus_vars" and isinstance(value, Mapping)
-            for case in test.case.with_needs():
-                self._engine.learn_fixtures(case, [cast(Any, value) if is_variables else {fixturedef.argname: value}])
-        return value
-
-    @pytest.hookimpl(wrapper=True, tryfirst=True)
-    def pytest_runtest_makereport(
-        self, item: pytest.Item, call: pytest.CallInfo[None]
-    ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
-        report = yield
-        if subtests.CURRENT_STEP in item.stash:
-            subtests.describe(report, item)
-        elif (test := item.stash.get(FLOW_TEST, None)) and test.key and not isinstance(report, pytest.SubtestReport):
-            outcome = self.begin(test)
-            if not report.passed:
-                fixture_failures.reword(report, call, item, test, self._engine, self.folder)
-                record = verdicts.amended(outcome.record, report, has_run=test.outcome is not None)
-                self._current = test, replace(outcome, record=record)
-            report_masking.mask_output(report, self._secrets)
-            if call.when == "teardown":
-                self._end_turn()
-        return report
-
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_teardown(self, nextitem: pytest.Item | None) -> None:
         """pytest is about to stop the session's fixtures, and the cleanup of flows that ran ahead needs them."""
@@ -363,16 +271,16 @@ class FlowSession:
 
     def pytest_keyboard_interrupt(self, excinfo: pytest.ExceptionInfo[BaseException]) -> None:
         if self._has_started and (cause := cause_of(excinfo, self._config)):
-            self._tell(events.Interrupted(cause))
+            self._send(events.Interrupted(cause))
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_sessionfinish(self) -> None:
-        self._end_turn()
+        self.current.end()
         self._stop_jobs()
         if self._jobs:
             self._jobs.close()
             if self._jobs.ran_alone:
-                self._tell(events.Remark(ran_alone_line(self._jobs.ran_alone)))
+                self._send(events.Remark(ran_alone_line(self._jobs.ran_alone)))
 
     @pytest.hookimpl(specname="pytest_sessionfinish", trylast=True)
     def pytest_sessionfinish_after_fixtures(self) -> None:
@@ -390,6 +298,6 @@ class FlowSession:
             record = replace(outcome.record, status="incomplete", problem=None, reason=reason)
             # An execution that an earlier test shared keeps its outcome.
             if self._outcomes.is_first(result.own, outcome):
-                self.report(test.needed, replace(outcome, record=record))
+                self.current.report(test.needed, replace(outcome, record=record))
         if begun:
-            self._tell(events.Remark(f"stopped with {counted(len(begun), 'more flow')} begun; history has their steps"))
+            self._send(events.Remark(f"stopped with {counted(len(begun), 'more flow')} begun; history has their steps"))

@@ -24,3 +24,13 @@ def test_python_tests_beside_flows_keep_their_cycle_collector(project):
     project.flow("a", get("/get"))
     project.write("test_b.py", TEST)
     assert "2 passed in" in project.pytest().expect(0).out
+
+
+def test_the_cycle_collector_runs_again_once_flows_are_loaded(project):
+    project.flow("a", get("/echo"))
+    project.write("flows/test_b.py", "import gc\nassert gc.isenabled()\ndef test_b(): pass")
+    project.write("flows/z.yaml", "name: z\nsteps: [{request: {}}]")
+    project.write("conftest.py", "import gc\ndef pytest_sessionfinish(): print('collector on:', gc.isenabled())")
+    for options in ([], ["--collect-only"]):
+        out = project.pytest(*options).expect(2).out
+        assert "collector on: True" in out and "1 error" in out
