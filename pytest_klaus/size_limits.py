@@ -68,6 +68,8 @@ def uncut(result: RecordedAssertion) -> RecordedAssertion:
 
 def limited(masked: StepRecord, max_bytes: int | None, like: StepRecord | None = None) -> StepRecord:
     """`like` is the same step as stored, with less masked. Its sizes and hashes are kept, to compare with history."""
+    if max_bytes is None and not masked.captures and all(_is_small(result.actual) for result in masked.assertions):
+        return masked
     changes: dict[str, Any] = {"assertions": [_limited_result(result, max_bytes) for result in masked.assertions]}
     if max_bytes is None:
         if masked.captures:
@@ -79,6 +81,11 @@ def limited(masked: StepRecord, max_bytes: int | None, like: StepRecord | None =
         others = like.events if like and like.events else [None] * len(masked.events)
         changes["events"] = [_limited(e, max_bytes, other) for e, other in zip(masked.events, others, strict=True)]
     return replace(_limited(masked, max_bytes), **changes)
+
+
+def _is_small(value: Any) -> bool:
+    """Whether it is within MAX_ACTUAL_BYTES at a glance. A character takes up to four bytes."""
+    return len(value) <= MAX_ACTUAL_BYTES // 4 if type(value) is str else type(value) in (int, bool, float)
 
 
 def _limited_result(result: RecordedAssertion, max_bytes: int | None) -> RecordedAssertion:

@@ -20,6 +20,8 @@ from pytest_klaus.records import Status
 from pytest_klaus.transport.deadline import Stop
 from pytest_klaus.values import ABSENT
 
+_is_ok = operator.attrgetter("entry.ok")
+
 
 class Attempt:
     """Filled in as it goes, so that whatever ends it leaves what it had by then."""
@@ -50,7 +52,7 @@ class Attempt:
             return "error"
         if self.skip_reason is not None:
             return "skipped"
-        return "passed" if all(result.ok for result in self.results) else "failed"
+        return "passed" if all(map(_is_ok, self.results)) else "failed"
 
     def skip(self, reason: str, *, is_by_choice: bool = True) -> None:
         self.skip_reason, self.is_by_choice, self.is_final = reason, is_by_choice, True

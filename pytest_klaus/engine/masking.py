@@ -2,12 +2,13 @@
 
 import re
 from bisect import bisect_right
-from collections.abc import Callable, Collection
-from itertools import accumulate
+from collections.abc import Callable, Collection, Iterable
+from functools import cache
+from itertools import accumulate, compress
 from operator import is_
 from typing import Any, TypeVar
 
-from msgspec.structs import replace
+from msgspec.structs import astuple, replace
 
 from pytest_klaus.digits import Digits
 from pytest_klaus.engine.secret_numbers import behind_exponents
@@ -18,7 +19,6 @@ from pytest_klaus.values import plain_text
 
 R = TypeVar("R", bound=Recorded)
 
-_MASKED_FIELDS: dict[type, list[str]] = {}
 # Texts are searched together, but only so many and so long, or a large body would be in memory several times.
 _BATCH_TEXTS = 20_000
 _LONG_TEXT = 2**16
@@ -98,33 +98,36 @@ def for_logs(record: StepRecord, secrets: Secrets, headers: Collection[str]) -> 
     return mask_record(without_headers(record, hidden), credentials, secrets)
 
 
-def _masked_fields(record: Recorded) -> list[str]:
-    if (kind := type(record)) not in _MASKED_FIELDS:
-        _MASKED_FIELDS[kind] = [name for name in kind.__struct_fields__ if name not in UNMASKED_FIELDS]
-    return _MASKED_FIELDS[kind]
+@cache
+def _are_masked(fields: tuple[str, ...]) -> list[bool]:
+    return [name not in UNMASKED_FIELDS for name in fields]
 
 
-def _collect(values: Any, texts: list[str], search: Callable[[list[str]], None]) -> None:
+def _collect(values: Iterable[Any], texts: list[str], search: Callable[[list[str]], None]) -> None:
+    """Adds every key, text and number below `values` to `texts`, which `search` empties whenever it is full."""
     for value in values:
-        if len(texts) > _BATCH_TEXTS:
-            search(texts)
+        if value is None:
+            continue
         kind = type(value)
         if kind is str:
             if len(value) > _LONG_TEXT:
                 search([value])
             else:
                 texts.append(value)
+        elif kind is int or kind is float:
+            texts.append(_number_text(value))
         elif kind is dict:
             texts += value
             _collect(value.values(), texts, search)
         elif kind is list or kind is SoleMatch:
-            _collect(value, texts, search)
-        elif kind is int or kind is float:
-            texts.append(_number_text(value))
+            for start in range(0, len(value), _BATCH_TEXTS):
+                _collect(value[start : start + _BATCH_TEXTS], texts, search)
         elif kind is Digits:
             texts += value.text, _number_text(value)
-        elif value is not None and isinstance(value, Recorded):
-            _collect([getattr(value, name) for name in _masked_fields(value)], texts, search)
+        elif isinstance(value, Recorded):
+            _collect(compress(astuple(value), _are_masked(value.__struct_fields__)), texts, search)
+    if len(texts) > _BATCH_TEXTS:
+        search(texts)
 
 
 def _number_text(number: float) -> str:
@@ -141,12 +144,11 @@ def _replacements(texts: list[str], secrets: tuple[Secrets, ...]) -> dict[str, s
     def find_secrets(text: str) -> list[Span]:
         return [span for known in secrets if known for span in known.spans(text)]
 
-    spans = merged(find_secrets(joined) + behind_exponents(joined, find_secrets))
-    if not spans:
+    if not (spans := find_secrets(joined) + behind_exponents(joined, find_secrets)):
         return {}
     starts = [0, *accumulate(len(text) + 1 for text in texts)]
     by_text: dict[int, list[Span]] = {}
-    for start, end in spans:
+    for start, end in merged(spans):
         for index in range(bisect_right(starts, start) - 1, bisect_right(starts, end - 1)):
             local = max(start - starts[index], 0), min(end - starts[index], len(texts[index]))
             if local[0] < local[1]:
@@ -173,7 +175,9 @@ def _replaced(value: Any, replacement: Callable[[str, Any], Any]) -> Any:
     if kind is Digits:
         return replacement(_number_text(value), None) or replacement(value.text, value)
     if isinstance(value, Recorded):
-        return replace(value, **{name: _replaced(getattr(value, name), replacement) for name in _masked_fields(value)})
+        names = value.__struct_fields__
+        fields = compress(zip(names, astuple(value), strict=True), _are_masked(names))
+        return replace(value, **{name: _replaced(field, replacement) for name, field in fields if field is not None})
     if kind is not dict:
         return value
     members: dict[str, Any] = {}

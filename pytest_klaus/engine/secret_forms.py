@@ -37,6 +37,8 @@ def _unescape(escape: str) -> str:
 def layers(text: str) -> list[str]:
     """`text`, then the same with one more layer of percent, backslash and HTML escapes undone each time."""
     found = [text]
+    if "%" not in text and "\\" not in text and "&" not in text:
+        return found
     while len(found) <= MAX_LAYERS and (peeled := _ESCAPE.sub(lambda match: _unescape(match[0]), text)) != text:
         found.append(text := peeled)
     return found

@@ -165,12 +165,6 @@ def _resolve(text: str) -> Any:
         return math.inf
 
 
-def _is_new_plain_key(event: Any, members: dict[str, Node]) -> bool:
-    if type(event) is not yaml.ScalarEvent or event.anchor is not None or event.tag is not None:
-        return False
-    return event.value not in members and event.value != "<<"
-
-
 class _Composer:
     """Builds nodes from the parser's events, so that depth and alias bombs are refused before they cost anything."""
 
@@ -249,12 +243,14 @@ class _Composer:
         members: dict[str, Node] = {}
         merged: dict[str, Node] = {}
         while type(event := next(self._events)) is not yaml.MappingEndEvent:
-            if _is_new_plain_key(event, members):
-                # Nearly every key is one, and it needs no node of its own.
-                members[event.value] = value = self._node(next(self._events), depth)
-                value.key_line, value.key_column = event.start_mark.line, event.start_mark.column
+            is_plain = type(event) is yaml.ScalarEvent and event.anchor is None and event.tag is None
+            if is_plain and (name := event.value) not in members and name != "<<":
+                # Nearly every key is such a one, and it needs no node of its own.
+                members[name] = value = self._node(next(self._events), depth)
+                mark = event.start_mark
+                value.key_line, value.key_column = mark.line, mark.column
                 self._nodes += 1
-                self._characters += len(event.value)
+                self._characters += len(name)
                 continue
             key = self._node(event, depth)
             value = self._node(next(self._events), depth)
