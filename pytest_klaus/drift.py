@@ -1,4 +1,4 @@
-"""How the shape of an answer differs from that of the step's earlier passes. In doubt, it does not."""
+"""How the shape of a response differs from its shape in earlier passing runs. A doubtful change is not reported."""
 
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
@@ -11,8 +11,8 @@ from pytest_klaus.shapes import ALL_ITEMS, IN_DOUBT, AnswerShape, Shape
 from pytest_klaus.text_formats import EMPTY, FORMATS, MASKED, TEXT
 from pytest_klaus.values import member_path
 
-# A place that has changed this often is one that varies.
-_CHANGES_OF_A_HABIT = 2
+# A path whose type has changed this often in the past is expected to vary, and is not reported.
+_CHANGES_THAT_MEAN_IT_VARIES = 2
 _WITHOUT_BODY = (204, 205, 304)
 
 
@@ -23,11 +23,11 @@ class ShapeChange(NamedTuple):
     after: str | int | None
 
 
-def shape_changes(now: AnswerShape, passes: Sequence[AnswerShape]) -> list[ShapeChange]:
-    """`passes` are newest first. Each place is compared with the latest of them in which it had a value."""
-    found = list(_of_status(now, passes))
-    # An error's body is not a changed version of a success's.
-    alike = [answer for answer in passes if _sorts_of_status(answer) & _sorts_of_status(now)]
+def shape_changes(now: AnswerShape, past_runs: Sequence[AnswerShape]) -> list[ShapeChange]:
+    """`past_runs` is newest first. Each path is compared with the latest run in which it had a value."""
+    found = list(_of_status(now, past_runs))
+    # A 4xx body is not compared with a 2xx body: the change of status is reported instead.
+    alike = [answer for answer in past_runs if _sorts_of_status(answer) & _sorts_of_status(now)]
     if now.body:
         found += _at("response.body", now.body, [answer.body for answer in alike if answer.body])
     found += _of_stream("events[*].data", now.events or {}, [answer.events or {} for answer in alike])
@@ -42,15 +42,18 @@ def _sorts_of_status(answer: AnswerShape) -> set[int]:
     return {status if status in _WITHOUT_BODY else status // 100 for status in answer.statuses} or {0}
 
 
-def _of_status(now: AnswerShape, passes: Sequence[AnswerShape]) -> Iterator[ShapeChange]:
-    past = [set(answer.statuses) for answer in passes if answer.statuses]
+def _of_status(now: AnswerShape, past_runs: Sequence[AnswerShape]) -> Iterator[ShapeChange]:
+    past = [set(answer.statuses) for answer in past_runs if answer.statuses]
     if now.statuses and past and _has_changed(set(now.statuses), past, may_grow=False):
         yield ShapeChange("response.status", "status", min(past[0]), min(set(now.statuses) - past[0]))
 
 
 def _has_changed(now: set[str] | set[int], past: Sequence[set[str] | set[int]], *, may_grow: bool) -> bool:
-    """For the types or the statuses at a place. A few items may differ from the rest only where none ever did."""
-    if sum(older != newer for newer, older in pairwise(past)) >= _CHANGES_OF_A_HABIT:
+    """Whether the types or statuses at a path have changed.
+
+    One more beside the old counts only if the past never varied.
+    """
+    if sum(older != newer for newer, older in pairwise(past)) >= _CHANGES_THAT_MEAN_IT_VARIES:
         return False
     if now.isdisjoint(past[0]):
         return True
@@ -63,11 +66,11 @@ def _of_stream(path: str, now: dict[str, Shape], past: list[dict[str, Shape]]) -
 
 
 def _at(path: str, now: Shape, past: list[Shape], *, is_mixed: bool = False) -> Iterator[ShapeChange]:
-    """`is_mixed` says that the place lies in items of several sorts, of which a new one may have come."""
+    """`is_mixed`: the path lies in a list of several sorts of item, so a new type may only mean a new sort."""
     if now.labels:
         past = [shape for shape in past if not shape.labels or not set(shape.labels).isdisjoint(now.labels)]
         is_mixed = is_mixed or any(not set(shape.labels).issuperset(now.labels) for shape in past[:1])
-    # Among the cells of a row, one that was null may be of any type.
+    # In a row such as [1, null, "a"], the null may be filled with any type later.
     is_cell = path.endswith("[*][*]") and any("null" in shape.types for shape in past)
     past = [shape for shape in past if _types(shape)]
     if not (past and _types(now)) or now == past[0]:
@@ -79,7 +82,7 @@ def _at(path: str, now: Shape, past: list[Shape], *, is_mixed: bool = False) -> 
         yield from _of_text(path, now, past)
     if "object" in now.types and "object" in past[0].types:
         yield from _of_members(path, now, [shape for shape in past if "object" in shape.types], is_mixed=is_mixed)
-    # Values of one type in a list are its items, but those of several types are the cells of a row.
+    # A short list of mixed types is a row, so it is compared index by index.
     if now.cells and len(now.cells) == len(past[0].cells) and past[0].items and len(_types(past[0].items)) > 1:
         rows = [shape.cells for shape in past if len(shape.cells) == len(now.cells)]
         for index, cell in enumerate(now.cells):
@@ -109,7 +112,7 @@ def _is_retyped(now: Shape, past: list[Shape], *, may_grow: bool) -> bool:
 
 
 def _of_text(path: str, now: Shape, past: list[Shape]) -> Iterator[ShapeChange]:
-    """Only if no text there is as any has been: free text may look like a date once, and a note may be left empty."""
+    """Reports a format only if the path never had it: free text may look like a date once, and a note may be empty."""
     seen = {name for shape in past for name in shape.formats}
     if MASKED in now.formats or IN_DOUBT in now.types or not seen.isdisjoint(now.formats):
         return
@@ -122,7 +125,7 @@ def _of_text(path: str, now: Shape, past: list[Shape]) -> Iterator[ShapeChange]:
 
 def _of_members(path: str, now: Shape, past: list[Shape], *, is_mixed: bool) -> Iterator[ShapeChange]:
     members, earlier = now.members or {}, [shape.members or {} for shape in past]
-    # One that any object has been seen without is optional.
+    # A member that was ever missing is optional, so its absence is no change.
     gone = [n for n in earlier[0] if n not in members and all(n in old and not old[n].optional for old in earlier)]
     if gone and not _is_a_map([members, *earlier]):
         for name in gone:
@@ -141,23 +144,23 @@ def _is_masked_away(name: str, members: dict[str, Shape]) -> bool:
 
 
 def _is_like_those_by_id(member: Shape, now: Shape, before: Shape) -> bool:
-    """Among many random keys, one is bound to look like a name. But one odd key, such as `p95`, makes no map."""
+    """Whether a missing member was an entry of a map keyed by ids, whose key happened to look like a name."""
     if now.members and len(before.members or ()) > 1 and not member.members:
         return False
     others = filter(None, (now.by_id, before.by_id))
     return any(_types(member) <= _types(o) and set(member.members or ()) <= set(o.members or ()) for o in others)
 
 
-def _is_a_map(passes: list[dict[str, Shape]]) -> bool:
-    """Whether keys that look like names, such as users', are data all the same. The present pass comes first."""
-    stems = {name.rstrip("0123456789") for members in passes for name in members}
-    if len(stems) == 1 and not any(stems & members.keys() for members in passes):
+def _is_a_map(runs: list[dict[str, Shape]]) -> bool:
+    """Whether the object is a map whose keys are data, such as user names. `runs` has its members, newest first."""
+    stems = {name.rstrip("0123456789") for members in runs for name in members}
+    if len(stems) == 1 and not any(stems & members.keys() for members in runs):
         return True
-    values = [shape for members in passes for shape in members.values() if _types(shape)]
+    values = [shape for members in runs for shape in members.values() if _types(shape)]
     if len({frozenset(_types(shape)) for shape in values}) != 1:
         return False
-    if values[0].members and max(map(len, passes)) > 1:
+    if values[0].members and max(map(len, runs)) > 1:
         names = [set(shape.members or ()) for shape in values]
         if 2 * len(set.intersection(*names)) > len(set.union(*names)):
             return True
-    return sum(not older.keys() <= newer.keys() for newer, older in pairwise(passes[1:])) >= _CHANGES_OF_A_HABIT
+    return sum(not older.keys() <= newer.keys() for newer, older in pairwise(runs[1:])) >= _CHANGES_THAT_MEAN_IT_VARIES

@@ -1,4 +1,4 @@
-"""The ways to go wrong. A failed assertion is not one of them: it is data in a record."""
+"""The exceptions. A failed assertion is not one of them: it is data in a record."""
 
 from collections.abc import Iterable
 from pathlib import Path
@@ -21,7 +21,7 @@ class Problem(NamedTuple):
 
 
 def _in_one_line(problem: Problem) -> str:
-    """With its place: VS Code shows an exception's own text, and nothing that pytest adds."""
+    """The problem with its file and line: VS Code shows only an exception's own text."""
     place, message, remedy = problem
     return f"{place.file}{f':{place.line}' if place.line else ''}: {message}{f'; {remedy}' if remedy else ''}"
 
@@ -43,7 +43,7 @@ class StepError(Exception):
 
     def __init__(self, words: str, *, traceback: str | None = None) -> None:
         super().__init__(words)
-        # Of the user's code that is the cause.
+        # The traceback of the user's code, if that is the cause.
         self.traceback = traceback
 
 

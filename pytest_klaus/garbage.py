@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 @contextmanager
 def collector_paused() -> Iterator[None]:
-    """While JSON or flows are loaded, it would take a third of the time or more."""
+    """Pauses the cycle collector. While JSON or flows are loaded, it would take a third of the time or more."""
     was_enabled = gc.isenabled()
     gc.disable()
     try:
@@ -18,7 +18,7 @@ def collector_paused() -> Iterator[None]:
 
 
 def keep_what_exists() -> None:
-    """No later collection looks at the objects that exist now.
+    """Keeps later collections from looking at the objects that exist now.
 
     Those that pytest makes as it ends would otherwise go through every flow several times.
     """

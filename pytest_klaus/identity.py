@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from operator import attrgetter
 from typing import Any, NamedTuple
 
-# In place of a pass's number: the passes of a loop taken together.
+# In place of an iteration's number: all iterations of a loop taken together.
 ALL_PASSES = 0
 
 _OUTER_PASS = re.compile(r" \(pass \d+\)(?= / )")
@@ -53,7 +53,7 @@ def step_id(record: Any) -> StepId:
 
 
 def without_passes(step: str) -> str:
-    """An inner step's name, without the passes of the loops around it."""
+    """An inner step's name, without the " (pass N)" of the loops around it."""
     return _OUTER_PASS.sub("", step)
 
 

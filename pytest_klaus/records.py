@@ -19,10 +19,10 @@ CREDENTIAL_HEADERS: Final = frozenset({"authorization", "proxy-authorization", "
 UNMASKED_FIELDS: Final = frozenset(
     {"v", "run_id", "flow", "step", "file", "env", "git", "started_at", "duration_ms", "status", "iteration", "loop"}
     | {"kind", "body_kind", "method", "ok", "attempts", "close_code", "sent_after", "binary"}
-    # Of values that were left out, and taken after masking.
+    # The sizes and hashes of values that were left out. They are taken after masking.
     | {"body_size", "captures_size", "text_size", "data_size", "expected_size", "actual_size", "message_size"}
     | {"body_sha256", "text_sha256", "data_sha256", "shape_hash", "request_hash"}
-    # Masked once, as the flow starts: a secret that is learnt later must not change who the flow is.
+    # Masked once, as the flow starts: a secret that is learnt later must not change the flow's identity.
     | {"param"}
     # The run log's own ids and counts.
     | {"part", "key", "worker", "execution", "needs", "steps", "outcomes", "reached"}

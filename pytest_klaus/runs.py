@@ -51,7 +51,7 @@ class Part:
 
     @property
     def ended_at(self) -> datetime:
-        """As far as is known."""
+        """For a part that has not ended, the last time that it is known to have run."""
         lines: list[FlowRecord | PartEnd] = [self.end] if self.end else [*self.flows[-1:]]
         return next((_end_of(line) for line in lines), self.started_at)
 
@@ -100,7 +100,7 @@ class Run:
 
     @cached_property
     def status(self) -> RunStatus:
-        """The one place that decides it."""
+        """The run's status. The exit code, the reports, the commands and the UI all take it from here."""
         if any(part.is_running for part in self.parts):
             return "running"
         statuses: set[RunStatus] = {flow.status for flow in self.flows}
@@ -156,7 +156,7 @@ class Run:
 
     @cached_property
     def drift(self) -> list[tuple[FlowId, Drift]]:
-        """Of the executions that count."""
+        """The drift of each test's last try."""
         return [(flow.id, drift) for flow in self.flows if flow.record for drift in flow.record.drift]
 
     @property
@@ -264,7 +264,7 @@ class Run:
 
     @cached_property
     def _load_problems(self) -> list[RunProblem]:
-        """Without those of files that a later part could load."""
+        """The files that could not be loaded, without those that a later part did load."""
         problems: list[RunProblem] = []
         for start in (part.start for part in self.parts if part.start):
             files = (PurePosixPath(flow.file) for flow in start.flows if problems and flow.file)

@@ -23,7 +23,7 @@ from pytest_klaus.values import ABSENT, dump_json, member_path
 
 # The type of a masked value that may have been a number or a string.
 IN_DOUBT = "masked"
-# Of a stream's shapes, that of all its items together.
+# The key, among a stream's shapes, of the shape of all its items together.
 ALL_ITEMS = ""
 
 # A larger object is a table, whatever its keys look like.
@@ -45,18 +45,18 @@ _TYPES |= {int: "number", float: "number", Digits: "number", type(None): "null"}
 
 
 class Shape(Struct, omit_defaults=True, rename="camel", frozen=True, gc=False):
-    """Of all the values at one place, such as the member `id` of a list's items. Without types, nothing is known."""
+    """The shape of all values at one path, such as `items[*].id`. Without types, nothing is known."""
 
     types: tuple[str, ...] = ()
-    # Those of its strings.
+    # The formats of its strings, such as uuid or date.
     formats: tuple[str, ...] = ()
     # For a member: whether some of the objects lack it.
     optional: bool = False
     members: "dict[str, Shape] | None" = None
-    # Of the members whose keys are ids.
+    # The shape of the members whose keys are ids.
     by_id: "Shape | None" = None
     items: "Shape | None" = None
-    # For items that say what they are, as with "type": "refund": what they say.
+    # For items with a member such as "type": "refund", the values of that member.
     labels: tuple[str, ...] = ()
     # For items that are lists of plain values, all of one length: the shape at each index.
     cells: "tuple[Shape, ...]" = ()
@@ -96,7 +96,7 @@ def answer_shape(record: StepRecord) -> AnswerShape | None:
 
 
 def _with_known_types(view: RecordView) -> Any:
-    """Its fields, in which a masked value whose type is on record has been replaced by one of that type."""
+    """The record's fields, with each masked value whose type is known replaced by a value of that type."""
     typed = set(view.typed_paths)
     on_the_way = {path[: step.start()] for path in typed for step in re.finditer(r"[.\[]", path)}
 
@@ -114,7 +114,7 @@ def _with_known_types(view: RecordView) -> Any:
 
 
 def _by_sort(items: Iterable[tuple[str, Any]]) -> dict[str, Shape]:
-    """An item's sort is its event's name with what it says that it is, or failing that, with its first member."""
+    """Groups a stream's items by event name and by a member such as `type`, or else by their first key."""
     sorts: defaultdict[str, list[Any]] = defaultdict(list)
     labels = set()
     for event, data in items:
@@ -137,7 +137,7 @@ def _first_sorted(labels: Iterable[str]) -> tuple[str, ...]:
 
 
 def _shape(values: Sequence[Any], depth: int, *, are_items: bool = False) -> Shape:
-    """Place by place rather than item by item, which leaves the loops over a long list to C."""
+    """The shape of `values` taken together. It goes path by path, not item by item, which leaves long loops to C."""
     if len(values) == 1:
         if type(value := values[0]) is dict and not are_items and depth < _MAX_DEPTH:
             known = _of_object(value, depth)

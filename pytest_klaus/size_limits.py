@@ -50,7 +50,7 @@ class _Shortened(RecordedAssertion, dict=True):
 
 
 def cut_of(holder: Recorded, name: str) -> Cut | None:
-    """None if the field was not left out."""
+    """What stands in for the field `name`, or None if that was not left out."""
     if (size := getattr(holder, f"{name}_size")) is None:
         return None
     return Cut(size, getattr(holder, f"{name}_start") or "", getattr(holder, f"{name}_sha256", None))
@@ -62,12 +62,12 @@ def as_cut(value: Any) -> Cut:
 
 
 def uncut(result: RecordedAssertion) -> RecordedAssertion:
-    """For the failure text of a step that has just run, which shortens values in its own way."""
+    """The result with its whole values, for the failure text of a step that has just run."""
     return getattr(result, "whole", result)
 
 
 def limited(masked: StepRecord, max_bytes: int | None, like: StepRecord | None = None) -> StepRecord:
-    """`like` is the same step as stored, with less masked. Its sizes and hashes are kept, to compare with history."""
+    """The record without its large values. `like` is the same step as stored, whose sizes and hashes are then kept."""
     if max_bytes is None and not masked.captures and all(_is_small(result.actual) for result in masked.assertions):
         return masked
     changes: dict[str, Any] = {"assertions": [_limited_result(result, max_bytes) for result in masked.assertions]}

@@ -38,7 +38,7 @@ def parse_json(text: str, max_depth: int = MAX_JSON_DEPTH) -> Any:
 
 
 def parse_line(line: bytes) -> Any:
-    """A line of ours, whose own fields lie around values of the greatest depth. ABSENT if it is not JSON."""
+    """Parses a history line, which nests a little deeper than the bodies in it. ABSENT if it is not JSON."""
     fields = parse_json(line.decode("utf-8-sig", "replace"), MAX_JSON_DEPTH + 10)
     if isinstance(fields, dict) and type(fields.get("durationMs")) is Digits:
         # Another tool may write 12.50, and msgspec converts no subclass to a float field.

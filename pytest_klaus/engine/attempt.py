@@ -24,7 +24,7 @@ _is_ok = operator.attrgetter("entry.ok")
 
 
 class Attempt:
-    """Filled in as it goes, so that whatever ends it leaves what it had by then."""
+    """Filled in step by step, so that an error or an interruption still leaves a record of what happened."""
 
     def __init__(self, step: Step, context: Context, loop: int | None = None, number: int = 1) -> None:
         self.step = step
@@ -35,7 +35,7 @@ class Attempt:
         self.generated = context.scope.generated
         self.results: list[Result] = []
         self.captures: dict[str, Any] = {}
-        # What this pass adds to each list of `collect`.
+        # What this iteration adds to each list of `collect`.
         self.collected: dict[str, list[Any]] = {}
         self.snapshot: SnapshotUse | None = None
         self.error: str | None = None
@@ -79,7 +79,7 @@ class Attempt:
                 self._take(self.step.capture, "capture"), self._take(self.step.collect, "collect")
 
     def _take(self, sources: Mapping[str, str | Capture], verb: str) -> tuple[dict[str, Any], list[str]]:
-        """The values found, and the reason for each that was not. Those that are secrets are known as such from now."""
+        """The captured values, and a message for each that was not found. Secret ones are masked from now on."""
         values, misses = {}, []
         for name, source in sources.items():
             try:
@@ -120,7 +120,10 @@ class Attempt:
             yield from on_conditions(block, scope, own)
 
     def _reads_a_miss(self, block: Assertions) -> bool:
-        """If so, its conditions would see the value that an earlier step or pass left. The miss is reported instead."""
+        """Whether `that` reads a variable whose capture just failed.
+
+        It would see a stale value, so it is not checked.
+        """
         missed = {*self.step.capture, *self.step.collect} - {*self.captures, *self.collected}
         return not missed.isdisjoint(named_in(block))
 

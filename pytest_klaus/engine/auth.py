@@ -38,7 +38,7 @@ class _Grant(NamedTuple):
     scope: str
     audience: str
     client_auth: ClientAuth | None
-    # Further fields, encoded.
+    # The further fields of the token request, form-encoded.
     params: str
 
 
@@ -57,8 +57,8 @@ class _Reply(NamedTuple):
         return ", ".join([f"status {self.status}", *reasons])
 
 
-class Asking(NamedTuple):
-    """How a step asks for a token. `tracebacks` is added to, if an app in this process raises."""
+class TokenClient(NamedTuple):
+    """What a token request takes from its step. An in-process app that raises adds to `tracebacks`."""
 
     client: Client
     timeout_ms: int
@@ -74,7 +74,7 @@ class Authorizer:
         self._tokens: dict[tuple[Transport, _Grant], tuple[str, float]] = {}
         self._locks: defaultdict[_Grant, threading.Lock] = defaultdict(threading.Lock)
 
-    def header(self, auth: Auth, scope: Scope, asking: Asking) -> str:
+    def header(self, auth: Auth, scope: Scope, token_client: TokenClient) -> str:
         if auth.basic:
             return self._basic(scope.text(auth.basic.username), self._secret(scope.text(auth.basic.password)))
         if auth.bearer:
@@ -82,11 +82,11 @@ class Authorizer:
         assert auth.oauth2 is not None
         grant = self._grant(auth.oauth2, scope)
         with _asking(grant):
-            key = asking.client.transport(split_url(grant.url)), grant
+            key = token_client.client.transport(split_url(grant.url)), grant
         with self._locks[grant]:
             token, renew_at = self._tokens.get(key, ("", 0))
             if time.monotonic() >= renew_at:
-                token, _ = self._tokens[key] = self._fetch(grant, asking)
+                token, _ = self._tokens[key] = self._fetch(grant, token_client)
         return f"Bearer {token}"
 
     def digest(self, written: BasicAuth, scope: Scope, on_answer: Callable[[], None]) -> Authenticator:
@@ -113,13 +113,15 @@ class Authorizer:
         url, params = scope.url(written.token_url), form_text(render_parameters(written.params, scope))
         return _Grant(url, scope.text(written.client_id), secret, *extras, written.client_auth, params)
 
-    def _fetch(self, grant: _Grant, asking: Asking) -> tuple[str, float]:
+    def _fetch(self, grant: _Grant, token_client: TokenClient) -> tuple[str, float]:
         asked_at = time.monotonic()
         replies = []
         for way in [grant.client_auth] if grant.client_auth else _DEFAULT_WAYS:
-            response = Response(tracebacks=asking.tracebacks)
+            response = Response(tracebacks=token_client.tracebacks)
             with _asking(grant):
-                fetch(asking.client, self._request(grant, way, asking.timeout_ms), response, asking.stop)
+                fetch(
+                    token_client.client, self._request(grant, way, token_client.timeout_ms), response, token_client.stop
+                )
                 fields = parse_json(response.text)
             replies.append(reply := _Reply(way, response.status, fields if isinstance(fields, dict) else {}))
             if reply.status not in (400, 401):
@@ -149,7 +151,7 @@ class Authorizer:
 
 
 def _refusal(grant: _Grant, replies: list[_Reply]) -> str:
-    """A server that knew the client in one of the tries said there what is wrong. The other try only confuses."""
+    """The error for refused token requests. It prefers the try in which the server recognised the client."""
     telling = [reply for reply in replies if reply.is_about_the_grant]
     shown = telling or replies
     if len({reply.words for reply in shown}) == 1:

@@ -1,4 +1,4 @@
-"""RequestBlock bodies: the bytes to send and the form in which history keeps them."""
+"""Request bodies: the bytes to send, and the form in which history keeps them."""
 
 import mimetypes
 from collections.abc import Mapping
@@ -79,7 +79,7 @@ def _multipart(request: RequestBlock, scope: Scope, project: Project) -> Body:
 
 
 def _part(name: str, part: str | Part, scope: Scope, project: Project) -> tuple[Any, Any]:
-    """As urllib3 takes it, and as history keeps it."""
+    """One part of a multipart body: as urllib3's encoder takes it, and as history keeps it."""
     if isinstance(part, str):
         return (text := scope.text(part)).encode("utf-8", "replace"), text
     filename = None if part.filename is None else scope.text(part.filename)

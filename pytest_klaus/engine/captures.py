@@ -56,7 +56,7 @@ def _at_xpath(xpath: str, body: Document, as_list: bool) -> Any:
 
 
 def _at_path(path: str, document: Any, as_list: bool) -> Any:
-    """A last page with no items has no matches to collect, which is no miss."""
+    """For `collect`, a path that matches nothing is no error: the last page of a list may be empty."""
     if (found := (select if as_list else find)(path, document)) is ABSENT:
         return ABSENT
     if as_list:

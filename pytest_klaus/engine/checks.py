@@ -31,14 +31,14 @@ def _says(subject: str, ok: bool, wanted: str, got: str) -> str:
 
 
 def _why_at(path: str, document: Any, expectation: Expectation, found: Any, verdict: Verdict) -> str:
-    """What the path has to do with a failure, if anything."""
+    """A hint for a failed assertion whose path may be at fault, or ""."""
     if is_there(found):
         return _as_list(path, expectation, found, verdict)
     return "; ".join(filter(None, [what_is_there(path, document), verdict.misfit if _nests(expectation) else ""]))
 
 
 def _as_list(path: str, expectation: Expectation, found: Any, verdict: Verdict) -> str:
-    """For a matcher that was meant for the match itself, and got the list of matches."""
+    """A hint for a matcher that expects one value, but got the list of a path's matches. Else ""."""
     if compile_path(path).is_singular or not isinstance(found, list) or _nests(expectation):
         return ""
     return _GIVES_A_LIST if verdict.misfit or (len(found) == 1 and expectation.judge(found[0]).ok) else ""
@@ -53,7 +53,7 @@ def on_head(block: Assertions, response: Response, scope: Scope) -> Iterator[Res
         yield _status(block, response.status, scope)
     for header in block.headers:
         if has_placeholder(header.name):
-            # Masking goes by the entry's name.
+            # Masking looks at the entry's header name to hide the result, so it must be the filled name.
             header = replace(header, name=token(header.name, "the header name", scope))
         name = header.name.lower()
         found = response.headers.get(name, ABSENT)
@@ -104,7 +104,7 @@ def on_duration(block: Assertions, duration_ms: float) -> Iterator[Result]:
 def on_items(
     count: CountCheck | None, entries: list[ItemCheck], noun: str, items: list[str], scope: Scope
 ) -> Iterator[Result]:
-    """On the events or the messages of a stream."""
+    """Checks the events or the messages of a stream."""
     if count:
         yield from _count(count, noun, len(items))
     for entry in entries:

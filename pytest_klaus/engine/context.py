@@ -80,7 +80,7 @@ class Context:
         return self._jar if _chosen(keeps_cookies, self._keeps_cookies) else None
 
     def with_scope(self, scope: Scope) -> "Context":
-        """For a step that has variables of its own."""
+        """A copy for a step that has variables of its own."""
         context = copy.copy(self)
         context.scope = scope
         return context
@@ -93,7 +93,7 @@ class Context:
         return context
 
     def refuse(self, what: str) -> NoReturn:
-        """For what a read-only environment does not allow."""
+        """Raises the error for a request that a read-only environment does not allow."""
         name = self.case.environment.name
         raise StepError(f'the environment "{name}" is protected as readonly: {what} needs --allow-protected')
 
@@ -105,7 +105,7 @@ class Context:
         return text
 
     def note_piece(self, piece: str, captured: str) -> None:
-        """What a regex takes from a `captured_text` came in the same encoding."""
+        """Remembers that `piece`, which a regex cut from a captured header, came in the same encoding as the header."""
         as_utf8 = self._shared.utf8_captures.get(self.case, set())
         if captured in as_utf8 and not piece.isascii():
             as_utf8.add(piece)
@@ -129,7 +129,7 @@ class Context:
         return self._client
 
     def _inspect(self, address: Address) -> None:
-        """For every hop: the step's own, a redirect or a token request."""
+        """Runs before every request: the step's own, a redirect or a token request."""
         learn_credentials(address, self.secrets)
         if self.read_only and (override := unsafe_override(query_fields(address.url))):
             self.refuse(override)
@@ -157,7 +157,7 @@ class Shared:
         self.secrets = secrets
         self.authorizer = Authorizer(secrets)
         self.transports = Transports()
-        # A flow's captures are lent to the flows that need it, which must send them back in the same bytes.
+        # Captures from headers that came as UTF-8. They are sent back as UTF-8, also by flows that need this one.
         self.utf8_captures: dict[Case, set[str]] = {}
 
     def close(self) -> None:

@@ -1,4 +1,4 @@
-"""Compares the shape of each passing step's answer with that of its earlier passes."""
+"""Compares the shape of each passing step's response with its shape in earlier passing runs."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
@@ -18,9 +18,9 @@ from pytest_klaus.run_records import Drift
 from pytest_klaus.shapes import AnswerShape, answer_shape, merged
 from pytest_klaus.values import compact, dump_json, json_copy
 
-# Takes a step and the hashes of its request and its shape. Gives the shapes of its last passes, newest first, or None
-# if the last has that very hash.
-PastShapes = Callable[[StepId, str, str | None], list[AnswerShape] | None]
+# Takes a step and the hashes of its request and its shape. Gives its past shapes, newest first, or None
+# if the latest has the same hash.
+ShapeLookup = Callable[[StepId, str, str | None], list[AnswerShape] | None]
 
 _MAX_STORED_SHAPE_BYTES = 2**14
 _MAX_ASSERTIONS = 20
@@ -30,16 +30,16 @@ _TO_ACCEPT = "if that is right, one run with --klaus-drift=warn accepts it"
 class DriftChecks:
     """For one execution of a flow. `caller` names the Python test that runs it, if one does."""
 
-    def __init__(self, past: PastShapes, caller: str | None, context: Context, *, fails: bool) -> None:
+    def __init__(self, past: ShapeLookup, caller: str | None, context: Context, *, fails: bool) -> None:
         self._past = past
         self._context = context
         self._fails = fails
         self._flow: FlowId | None = None
-        # Tests may call one flow for different answers, and with fresh ids each time, so their variables are no guide.
+        # Calls from Python are told apart by their test, since their variables often hold fresh ids.
         self._inputs = compact(context.case.row) if caller is None else caller
-        # By the names of a step's callers and its own: its request's hash, and whether it waits for a loop's end.
+        # By step, with its callers: the hash of its request, and whether it is compared only when its loop ends.
         self._steps: dict[tuple[str, ...], tuple[str, bool]] = {}
-        # A loop's passes share their few shapes.
+        # One object for each distinct shape, so that a long loop does not keep thousands of copies.
         self._shapes: dict[str, AnswerShape] = {}
 
     def check(self, record: StepRecord, attempt: Attempt, callers: Sequence[str]) -> Shaped | None:
@@ -48,7 +48,7 @@ class DriftChecks:
             return None
         if (known := self._steps.get(names := (*callers, attempt.step.name))) is None:
             way = self._way(callers, attempt.step)
-            is_in_loop = (bool(callers) or attempt.step.is_loop) and any(_has_unnamed_passes(step) for _, step in way)
+            is_in_loop = (bool(callers) or attempt.step.is_loop) and any(_has_varying_items(step) for _, step in way)
             known = self._steps[names] = request_hash(way, self._inputs, self._context.secrets), is_in_loop
         shaped = Shaped(self._shapes.setdefault(shape_hash := shape.hash(), shape), shape_hash, known[0])
         if not known[1]:
@@ -59,23 +59,23 @@ class DriftChecks:
         return shaped
 
     def check_loop(self, step: Step, callers: Sequence[str], results: Iterable[StepResult]) -> Iterator[Attempt]:
-        """After a loop, with the results of its passes. Gives an attempt for each step in it that fails by drift.
+        """Compares a finished loop's iterations. Gives a failed attempt for each step in it that fails by drift.
 
-        Which item a pass gets may differ from run to run, so the passes are compared together, like a list's items.
+        An iteration may get another item in each run, so all are compared together, like a list's items.
         """
         way = [step for _, step in self._way(callers, step)]
-        if not _has_unnamed_passes(step) or any(map(_has_unnamed_passes, way[:-1])):
+        if not _has_varying_items(step) or any(map(_has_varying_items, way[:-1])):
             return
         by_name: dict[str, list[StepResult]] = {}
         for found in results:
             by_name.setdefault(without_passes(found.id.step), []).append(found)
-        for name, passes in by_name.items():
-            shaped = [found.shaped for found in passes if found.shaped]
-            if shaped and not any(found.status == "failed" for found in passes):
+        for name, iterations in by_name.items():
+            shaped = [found.shaped for found in iterations if found.shaped]
+            if shaped and not any(found.status == "failed" for found in iterations):
                 together = merged(list({one.shape_hash: one.shape for one in shaped}.values()))
-                past = self._past(StepId(passes[0].id.flow, name, ALL_PASSES), shaped[-1].request_hash, None)
+                past = self._past(StepId(iterations[0].id.flow, name, ALL_PASSES), shaped[-1].request_hash, None)
                 attempt = Attempt(replace(way[0], name=name, retry=None), self._context)
-                self._judge(shaped[-1], together, StepId(passes[0].id.flow, name), past, attempt)
+                self._judge(shaped[-1], together, StepId(iterations[0].id.flow, name), past, attempt)
                 if attempt.results:
                     yield attempt
 
@@ -108,6 +108,6 @@ class DriftChecks:
             record.shape = json_copy(shaped.shape)
 
 
-def _has_unnamed_passes(step: Step) -> bool:
-    """A list that is written in the flow names its passes: each has the same item until the list is edited."""
+def _has_varying_items(step: Step) -> bool:
+    """Whether iteration N may get another item in each run. With a list written in the flow, it gets the same."""
     return step.is_loop and not isinstance(step.for_each, list)

@@ -31,7 +31,7 @@ from pytest_klaus.transport.deadline import Stop
 from pytest_klaus.values import compact
 
 if TYPE_CHECKING:
-    from pytest_klaus.engine.drift_checks import DriftChecks, PastShapes
+    from pytest_klaus.engine.drift_checks import DriftChecks, ShapeLookup
     from pytest_klaus.engine.openapi_checks import OpenApiChecks
     from pytest_klaus.engine.playback import Replay
     from pytest_klaus.engine.snapshot_checks import SnapshotChecks
@@ -59,7 +59,7 @@ class Engine:
         # If set, it answers every step, and nothing is sent or called.
         self.replay: Replay | None = None
         # Without it there is no drift.
-        self.past_shapes: PastShapes | None = None
+        self.past_shapes: ShapeLookup | None = None
         # If set, it beats each flow's configuration.
         self.drift_mode: str | None = None
         self._run_id = run_id
@@ -84,7 +84,7 @@ class Engine:
         return SnapshotChecks(self._folder, updates=self.updates_snapshots)
 
     def admit(self, case: Case) -> None:
-        """Called for each collected case before any runs. What a flow calls secret is so in the flows it needs."""
+        """Registers a collected case before any runs. A flow's `secrets` also apply to the flows that it needs."""
         family = case.with_needs()
         names = {name for member in family for name in member.flow.secret_names}
         for member in family:
@@ -95,13 +95,13 @@ class Engine:
             self._prerequisites.add(needed)
 
     def learn_secrets(self) -> None:
-        """From all admitted cases. Called on the main thread, before the first request."""
+        """Learns the secrets of all admitted cases. Called on the main thread, before the first request."""
         unread, self._unread = self._unread, []
         for case in unread:
             self._scope(case, ()).learn_secrets(case.environment.variables | _template_names(case))
 
     def learn_fixtures(self, case: Case, fixtures: Fixtures) -> None:
-        """The secrets among fixture values, for a flow that may never get to run."""
+        """Learns the secrets among fixture values, even if the flow never gets to run."""
         self._scope(case, fixtures).learn_secrets()
 
     def is_needed(self, case: Case) -> bool:
@@ -130,16 +130,16 @@ class Engine:
             return Executions([], self._refused(case, param))
         interruptions: list[BaseException] = []
         done: dict[Case, Execution] = {}
-        lent: dict[Case, dict[str, Any]] = {}
+        captures: dict[Case, dict[str, Any]] = {}
         playbacks = self.replay.playbacks(case, param) if self.replay else {}
         for member in case.with_needs():
             urls: dict[str, str] = {}
             scope = self._scope(member, [*fixtures, urls] if apps else fixtures, variables)
-            borrowed = _merged(lent[needed] for needed in member.needs)
-            scope.captures.update(borrowed)
+            inherited = _merged(captures[needed] for needed in member.needs)
+            scope.captures.update(inherited)
             if apps:
                 urls.update(default_urls(apps, member, scope))
-            for_inner = {flow: _merged(map(lent.__getitem__, needs)) for flow, needs in member.inner_needs.items()}
+            for_inner = {flow: _merged(map(captures.__getitem__, needs)) for flow, needs in member.inner_needs.items()}
             broken = next((done[needed] for needed in member.all_needs if done[needed].went_wrong), None)
             own_param = param if member is case or member.fixture_names else None
             called = _called_fixtures(member, fixtures)
@@ -161,12 +161,12 @@ class Engine:
                 done[member] = self._prerequisites.shared(member, inputs, partial(execute, self.stops))
             if member not in done or (member is case and done[member].param != param):
                 done[member] = execute(stops, until)
-            lent[member] = borrowed | done[member].captures
+            captures[member] = inherited | done[member].captures
         own = done.pop(case)
         return Executions(list(done.values()), own, interruptions[-1] if interruptions else None)
 
     def loop(self) -> "Loop":
-        """For ASGI apps and `call` steps alike."""
+        """The event loop that ASGI apps and `call` steps share."""
         return self._shared.transports.loop()
 
     def close(self) -> None:
@@ -180,7 +180,7 @@ class Engine:
         return make(case, {**self._variables, **(variables or {})}, fixtures, self.secrets, self._secret_names[case])
 
     def _inputs(self, case: Case, scope: Scope) -> Hashable:
-        """The values that the flow would read."""
+        """The values of the variables that the flow reads. A needed flow runs again only if these differ."""
         return tuple(map(scope.fingerprint, sorted(self._names(case))))
 
     def _protection(self, case: Case) -> bool | str:
@@ -252,7 +252,7 @@ class Engine:
         return DriftChecks(self.past_shapes, caller, context, fails=mode == "fail")
 
     def _set_variables(self, runner: Runner, case: Case) -> str | None:
-        """Returns what went wrong."""
+        """Returns the masked error, if the flow's `vars` cannot be set."""
         try:
             runner.set_variables()
         except StepError as error:

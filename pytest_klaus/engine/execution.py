@@ -74,7 +74,7 @@ class Execution:
 
     @property
     def drift(self) -> list[Drift]:
-        """The same change in several passes of a loop is one."""
+        """A change that several iterations of a loop show is listed once."""
         found: dict[tuple[object, ...], Drift] = {}
         for drift in (drift for step in self.steps if step.shaped for drift in step.shaped.drift):
             name = without_passes(drift.step)

@@ -14,9 +14,9 @@ from pytest_klaus.engine.python_values import result_as_json
 from pytest_klaus.errors import StepError
 from pytest_klaus.values import ABSENT, for_python, with_floats
 
-# Their attributes have no underscore, yet lead to the interpreter's own state.
+# Templates may not read these: their public attributes, such as `gi_frame`, lead into the interpreter.
 _INTERNALS = (GeneratorType, AsyncGeneratorType, CoroutineType, FrameType, TracebackType, CodeType)
-# One more than a result may have.
+# One more than the most items that a result may have, so that passing the limit is noticed.
 _MAX_YIELDED = 1_000_001
 
 
@@ -56,7 +56,7 @@ def call(name: str, function: Any, arguments: list[Any], named: dict[str, Any], 
     """The result as JSON. An exception may quote any piece of an argument, so with a secret its text is left out."""
     try:
         result = function(*for_python(arguments), **for_python(named))
-        # A generator's code runs only now.
+        # A generator runs as it is read, so it is read here, where its exceptions are caught.
         result = list(islice(result, _MAX_YIELDED)) if inspect.isgenerator(result) else result
     except Exception as error:
         said = f": {error}" if str(error) else ""

@@ -14,7 +14,7 @@ GENERATORS: dict[str, Callable[[], Any]] = {
     "newDate": lambda: timestamp(datetime.now(UTC)),
     "newTimestamp": lambda: time.time_ns() // 1_000_000,
 }
-# Before the name of a variable under a flow's `vars`.
+# The prefix under which a value generated in a flow's `vars` is recorded.
 OF_A_FLOW = "vars."
 
 
@@ -31,7 +31,7 @@ class Generated:
         return value
 
     def hide(self, variable: str) -> None:
-        """For a variable that is secret."""
+        """Keeps the values generated for a secret variable out of history."""
         self.values = [(key, MASK if key == variable else value) for key, value in self.values]
 
     def describe(self, record: StepRecord, secrets: Secrets) -> None:
@@ -43,6 +43,6 @@ class Generated:
 
 
 def without_pieces(generated: dict[str, list[Any]], secrets: Secrets) -> dict[str, list[Any]]:
-    """Masking knows a password such as `pw-{{newUuid}}` only whole."""
+    """Hides the values that are part of a secret: masking finds `pw-{{newUuid}}`, but not its UUID alone."""
     known = "\0".join(secrets.known())
     return {key: [MASK if str(value) in known else value for value in values] for key, values in generated.items()}

@@ -10,7 +10,10 @@ _TIMEOUT_SECONDS = 5
 
 
 def git_state(folder: Path) -> Git | None:
-    """None outside a repository, before its first commit, or without git. Committed history makes nothing dirty."""
+    """None outside a repository, before its first commit, or without git.
+
+    Changes under `.klaus` do not count as dirty.
+    """
     if repository_root(folder) is None:
         return None
     command = ["git", "--no-optional-locks", "status", "--porcelain=v2", "--branch", "--no-ahead-behind", "-uno"]

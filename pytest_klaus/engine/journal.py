@@ -1,4 +1,4 @@
-"""Where the steps of one execution end up, those of its inner flows included."""
+"""Records and emits the steps of one execution, those of its inner flows included."""
 
 import time
 from collections.abc import Callable, Iterator
@@ -70,7 +70,7 @@ class Journal:
         return len(self.results if self._held is None else self._held)
 
     def end_loop(self, step: Step, callers: tuple[Caller, ...], start: int) -> bool:
-        """Whether the loop, which began at the position `start`, fails by drift. If so, that gets a line."""
+        """Checks the loop that began at position `start` for drift. If that fails, it adds a line and returns True."""
         if self.drift is None or self.interruption:
             return False
         results = self.results[start:] if self._held is None else [result for _, result in self._held[start:]]
@@ -84,11 +84,11 @@ class Journal:
         return bool(failures)
 
     def for_a_repository(self, attempt: Attempt, callers: tuple[Caller, ...]) -> StepRecord:
-        return self._recorder.for_a_repository(attempt, *_name_and_pass(attempt, callers))
+        return self._recorder.for_a_repository(attempt, *_name_and_loop(attempt, callers))
 
     @contextmanager
     def holding(self, held: Held) -> Iterator[None]:
-        """Of a `flow` step that is retried, only the last attempt's inner steps are recorded."""
+        """Holds steps back from history: of a retried `flow` step, only the last attempt's inner steps are recorded."""
         outer, self._held = self._held, held
         try:
             yield
@@ -111,7 +111,7 @@ class Journal:
             if self.drift:
                 shaped = self.drift.check(whole, attempt, [caller.name for caller in callers])
 
-        record, evidence = self._recorder.record(attempt, *_name_and_pass(attempt, callers), check_drift)
+        record, evidence = self._recorder.record(attempt, *_name_and_loop(attempt, callers), check_drift)
         if self.drift and shaped:
             self.drift.stamp(record, shaped)
         if evidence:
@@ -133,12 +133,12 @@ class Journal:
         )
 
 
-def _name_and_pass(attempt: Attempt, callers: tuple[Caller, ...]) -> tuple[str, int | None]:
-    return name_and_pass(attempt.step.name, attempt.loop, callers)
+def _name_and_loop(attempt: Attempt, callers: tuple[Caller, ...]) -> tuple[str, int | None]:
+    return name_and_loop(attempt.step.name, attempt.loop, callers)
 
 
-def name_and_pass(step: str, own_loop: int | None, callers: tuple[Caller, ...]) -> tuple[str, int | None]:
-    """A line has one pass, the innermost. Those of the loops around it go into its name."""
+def name_and_loop(step: str, own_loop: int | None, callers: tuple[Caller, ...]) -> tuple[str, int | None]:
+    """A line has one `loop` number, the innermost. Those of the loops around it go into its step name."""
     if not callers:
         return step, own_loop
     levels = [*((caller.name, caller.loop) for caller in callers), (step, own_loop)]
@@ -150,6 +150,6 @@ def name_and_pass(step: str, own_loop: int | None, callers: tuple[Caller, ...]) 
 
 
 def _let_clock_pass(moment: datetime) -> None:
-    """An error goes to another file than the steps after it, so only its time can keep it in order among them."""
+    """Waits for the next millisecond. Errors go to a file of their own, so only `startedAt` orders them among steps."""
     while timestamp(datetime.now(UTC)) == timestamp(moment):
         time.sleep(0.0005)

@@ -11,8 +11,9 @@ from typing import Any, TypeVar
 from msgspec.structs import astuple, replace
 
 from pytest_klaus.digits import Digits
+from pytest_klaus.engine.needles import Span
 from pytest_klaus.engine.secret_numbers import behind_exponents
-from pytest_klaus.engine.secrets import Secrets, Span, merged
+from pytest_klaus.engine.secrets import Secrets, merged
 from pytest_klaus.language.jsonpath import SoleMatch
 from pytest_klaus.records import CREDENTIAL_HEADERS, MASK, UNMASKED_FIELDS, Recorded, RecordedMessage, StepRecord
 from pytest_klaus.values import plain_text
@@ -50,14 +51,14 @@ def mask_text(text: str, *secrets: Secrets) -> str:
 
 
 def mask_pieces(text: str, *secrets: Secrets) -> str:
-    """For what Python code reports: pytest shortens long values, and leaves pieces that `mask_text` does not know."""
+    """Masks text from pytest, which shortens long values with "..." and so leaves pieces of a secret."""
     text = mask_text(text, *secrets)
     if "..." not in text and "Skipping" not in text:
         return text
     known = [secret for group in secrets for secret in group.known()]
     pieces = {secret[at : at + _MIN_PIECE] for secret in known for at in range(len(secret) - _MIN_PIECE + 1)}
     spans = [(at, at + _MIN_PIECE) for at in range(len(text)) if text[at : at + _MIN_PIECE] in pieces]
-    # Right at the cut, even a few characters are known for what they are.
+    # Next to a "...", even three characters of a secret's start or end are masked.
     for size in range(_MIN_END, _MIN_PIECE):
         starts, ends = {secret[:size] for secret in known}, {secret[-size:] for secret in known}
         for before, after in (cut.span() for cut in re.finditer(r"\.\.\.", text)):
@@ -84,7 +85,7 @@ def learn_headers(record: StepRecord, names: Collection[str], secrets: Secrets) 
 
 
 def learn_header(value: str, secrets: Secrets) -> None:
-    """The whole value, and in it a token after its scheme and each cookie's value."""
+    """Makes secrets of a header's whole value, of the token after its scheme, and of each cookie's value."""
     secrets.add(value)
     for token, cookie in _HEADER_PIECE.findall(value):
         if len(token or cookie) >= _MIN_HEADER_PIECE:
@@ -163,7 +164,7 @@ def _blanked(text: str, spans: list[Span]) -> str:
 
 
 def _replaced(value: Any, replacement: Callable[[str, Any], Any]) -> Any:
-    """A list or a dict that holds no secret is not copied."""
+    """`value` with its texts replaced. A list or a dict that holds no secret is not copied."""
     kind = type(value)
     if kind is str:
         return replacement(value, value)

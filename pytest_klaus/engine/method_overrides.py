@@ -29,7 +29,7 @@ def query_fields(url: str) -> Iterator[tuple[str, str]]:
 
 
 def body_fields(body: Any) -> Iterable[tuple[str, Any]]:
-    """Of a body as history records it: the members of a form or a JSON object, also one written as text."""
+    """The members of a recorded form or JSON object, also of one that was written as text."""
     if isinstance(body, str):
         parsed = parse_json(body)
         return parsed.items() if isinstance(parsed, dict) else _form_fields(body)

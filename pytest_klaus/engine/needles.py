@@ -22,14 +22,14 @@ class Needles:
         self._stride = stride
         self._all: set[str] = set()
         # For a piece: how far into a needle it lies, and that needle's length. Needles that end alike share these.
-        self._places: dict[str, tuple[tuple[int, int], ...]] = {}
+        self._pieces: dict[str, tuple[tuple[int, int], ...]] = {}
 
     def add(self, needle: str) -> None:
         size = len(needle)
         for offset in range(size - self.min_length, size - self._gram + 1):
             piece = needle[offset : offset + self._gram]
-            if (offset, size) not in (places := self._places.get(piece, ())):
-                self._places[piece] = (*places, (offset, size))
+            if (offset, size) not in (known := self._pieces.get(piece, ())):
+                self._pieces[piece] = (*known, (offset, size))
         self._all.add(needle)
 
     def find(self, text: str) -> Iterator[tuple[str, int, int]]:
@@ -48,11 +48,11 @@ class Needles:
                 start = text.find(needle, last + size)
 
     def _look_up(self, text: str) -> Iterator[tuple[str, int, int]]:
-        gram, places, needles = self._gram, self._places, self._all
+        gram, pieces, needles = self._gram, self._pieces, self._all
         latest: dict[str, Span] = {}
         for at in range(0, len(text), self._stride):
-            if (piece := text[at : at + gram]) in places:
-                for offset, size in places[piece]:
+            if (piece := text[at : at + gram]) in pieces:
+                for offset, size in pieces[piece]:
                     start = at - offset
                     if start >= 0 and (needle := text[start : start + size]) in needles:
                         end = start + len(needle)

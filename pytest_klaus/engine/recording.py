@@ -106,7 +106,7 @@ class Recorder:
         return shown
 
     def _is_credential(self, source: Capture, values: list[Any]) -> bool:
-        """A regex can also cut a piece out of a secret, which masking would not know."""
+        """Whether a capture is from a cookie or a credential header, or is a piece that a regex cut out of a secret."""
         header = (source.header or "").lower()
         if source.cookie or header in CREDENTIAL_HEADERS or header in self._hidden_headers:
             return True
@@ -144,7 +144,7 @@ class Recorder:
 
 
 def _without_header_results(raw: StepRecord, attempt: Attempt, headers: Set[str]) -> StepRecord:
-    """A value too short to be searched for would still show in the result of an assertion on its header."""
+    """Hides `actual` in assertions on masked headers. A short value would not be found by the search for secrets."""
     entries = []
     for entry, owner, matcher in attempt.results:
         if getattr(owner, "name", "").lower() in headers and isinstance(entry.actual, str) and matcher != "type":
@@ -154,7 +154,7 @@ def _without_header_results(raw: StepRecord, attempt: Attempt, headers: Set[str]
 
 
 def _without_pieces(raw: StepRecord, secrets: tuple[Secrets, ...]) -> StepRecord:
-    """In each text that Python code has worded."""
+    """Masks the pieces of secrets in tracebacks and messages that Python code wrote."""
     traceback, error = (text and masking.mask_pieces(text, *secrets) for text in (raw.traceback, raw.error))
     results = [
         replace(entry, message=masking.mask_pieces(entry.message or "", *secrets)) if entry.kind == "call" else entry

@@ -19,7 +19,7 @@ class FilledHeaders(NamedTuple):
 
 
 def filled_headers(written: Headers, context: Context) -> FilledHeaders:
-    """A step's own replace those of the flow and of the configuration."""
+    """A step's own headers replace those of the flow and of the configuration."""
     scope = context.scope
     own = _by_name(written, scope)
     by_name = {key: header for layer in context.header_layers for key, header in _by_name(layer, scope).items()} | own

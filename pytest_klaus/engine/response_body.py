@@ -32,7 +32,7 @@ class ResponseBody:
 
     @property
     def _format(self) -> Format | None:
-        """None also for JSON by its content type, which the response reads itself."""
+        """None for plain text, and for a JSON content type, which `Response` parses itself."""
         media_type = self._response.media_type
         return self._parse_as or ("xml" if media_type.endswith("+xml") else _FORMATS.get(media_type))
 

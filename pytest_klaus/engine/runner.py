@@ -11,7 +11,7 @@ from pytest_klaus.engine.background import Background
 from pytest_klaus.engine.context import Context
 from pytest_klaus.engine.generated import OF_A_FLOW, Generated
 from pytest_klaus.engine.interrupts import Stops
-from pytest_klaus.engine.journal import Caller, Held, Journal, name_and_pass
+from pytest_klaus.engine.journal import Caller, Held, Journal, name_and_loop
 from pytest_klaus.engine.loops import Passes, evaluate, reads_own_names
 from pytest_klaus.engine.settings import with_numbers
 from pytest_klaus.engine.steps import action_for
@@ -33,7 +33,7 @@ class Provided(NamedTuple):
     """What a flow's steps take from outside its variables."""
 
     # For each inner flow, the captures of the flows that it needs.
-    lent: Mapping[Flow, dict[str, Any]]
+    needed_captures: Mapping[Flow, dict[str, Any]]
     fixtures: Mapping[str, Any]
     # Runs a coroutine.
     wait: Callable[[Awaitable[Any], Stop], Any]
@@ -53,7 +53,7 @@ class Runner:
         stops: Stops,
         provided: Provided,
     ) -> None:
-        # Those of its own steps, without what needed flows lent it.
+        # What its own steps captured, without the captures of the flows that it needs.
         self.captures: dict[str, Any] = {}
         self._flow = flow
         self._context = context
@@ -75,7 +75,7 @@ class Runner:
         self._was_stopped = False
 
     def set_variables(self) -> None:
-        """The flow's `vars`. Raises StepError."""
+        """Evaluates the flow's `vars`. Raises StepError."""
         for name, written in self._flow.written.vars.items():
             if not self._scope.is_given(name):
                 self._scope.defaults[name] = evaluate(name, written, self._scope, OF_A_FLOW)
@@ -99,7 +99,7 @@ class Runner:
         passes, statuses = Passes(step), set[Status]()
         self._was_stopped = False
         start = self._journal.position
-        while not passes.is_over and (attempt := self._next_pass(step, passes)):
+        while not passes.is_over and (attempt := self._next_iteration(step, passes)):
             statuses.add(status := self._end(attempt))
             may_go_on = step.continue_on_error or step.always or status in ("passed", "skipped")
             if not may_go_on or self._was_stopped or self._journal.abandoned or self._is_interrupted(step):
@@ -114,7 +114,7 @@ class Runner:
                 self._provided.openapi.check(attempt, self._stop_of(attempt.step))
             except BaseException as error:
                 self._note(error, attempt)
-        # A step that a replay could not check is recorded as skipped, but the flow goes on as after a pass.
+        # A step that a replay could not check is recorded as skipped, but the flow goes on as if it had passed.
         before_settling = attempt.status if self._playback else None
         if self._playback:
             self._playback.settle(attempt)
@@ -133,12 +133,15 @@ class Runner:
         self._scope.captures.update(captures)
         self.captures.update(captures)
 
-    def _next_pass(self, step: Step, passes: Passes) -> Attempt | None:
-        """Its last attempt. None if there is no further pass, or if the step is now listening in the background."""
+    def _next_iteration(self, step: Step, passes: Passes) -> Attempt | None:
+        """Runs one iteration, and returns its last attempt.
+
+        None if the loop is over or the step is in the background.
+        """
         self._scope.generated = self._generated_for(step, passes)
         attempts = [Attempt(step, self._context)]
         try:
-            if (context := self._enter_pass(attempts[0], passes)) is None:
+            if (context := self._enter_iteration(attempts[0], passes)) is None:
                 return attempts[0] if attempts[0].skip_reason else None
             if step.background:
                 return self._open(attempts[0], context)
@@ -149,20 +152,20 @@ class Runner:
 
     def _generated_for(self, step: Step, passes: Passes) -> Generated:
         if self._playback:
-            generated = self._playback.begin_pass(step, *name_and_pass(step.name, passes.next_number, self._callers))
+            generated = self._playback.begin_pass(step, *name_and_loop(step.name, passes.next_number, self._callers))
         else:
             generated = Generated()
         if self._unrecorded:
             generated.values, self._unrecorded = self._unrecorded, []
         return generated
 
-    def _enter_pass(self, attempt: Attempt, passes: Passes) -> Context | None:
-        """None if there is nothing to do. If that deserves a line, `attempt` is given the reason."""
+    def _enter_iteration(self, attempt: Attempt, passes: Passes) -> Context | None:
+        """The iteration's context, or None if nothing is to run. A skip that history must show is set on `attempt`."""
         step = attempt.step
-        is_per_pass = step.has_expression_as_condition and reads_own_names(step.condition or "", step)
+        is_per_iteration = step.has_expression_as_condition and reads_own_names(step.condition or "", step)
         if not passes.has_begun:
             passes.has_begun = passes.is_over = True
-            self._skip_if_due(attempt, by_condition=not is_per_pass)
+            self._skip_if_due(attempt, by_condition=not is_per_iteration)
             if attempt.skip_reason:
                 return None
             self._bind(passes.begin(self._scope))
@@ -176,7 +179,7 @@ class Runner:
             if passes.number == 1:
                 attempt.skip(passes.why_none)
             return None
-        if is_per_pass and (reason := skipping.false_condition(step, scope, self._statuses)):
+        if is_per_iteration and (reason := skipping.false_condition(step, scope, self._statuses)):
             attempt.skip(reason)
             return None
         if self._is_interrupted(step):
@@ -198,7 +201,10 @@ class Runner:
             attempt.skip(reason)
 
     def _try(self, attempts: list[Attempt], context: Context) -> None:
-        """The attempt in `attempts` is replaced by each further one."""
+        """Runs the step with its retries.
+
+        `attempts` holds the latest attempt, so the caller has it even after a raise.
+        """
         step = attempts[0].step
         stop, held = self._stop_of(step), Held()
         generated, before_attempts = attempts[0].generated, len(attempts[0].generated.values)
@@ -246,7 +252,7 @@ class Runner:
         step = attempt.step
         flow = self._flow.inner[step.name]
         scope = context.scope.for_inner_flow(given, flow.captured)
-        scope.captures.update(self._provided.lent[flow])
+        scope.captures.update(self._provided.needed_captures[flow])
         inner = Runner(
             flow, context.for_inner_flow(flow.written.http, scope), self._journal, self._stops, self._provided
         )
@@ -261,8 +267,8 @@ class Runner:
         return InnerOutcome(status, first, inner.captures)
 
     def _open(self, attempt: Attempt, context: Context) -> Attempt | None:
-        """A stream that ends before it is open ends its step at once."""
-        # With a scope of its own, what it generates while later steps run still goes on its line.
+        """Opens a background stream. Returns the attempt if the stream ended before it was open, and else None."""
+        # It gets its own scope, so that values that it generates during later steps are recorded on its own line.
         attempt.prepare(self._action(attempt.step, context.with_scope(context.scope.with_variables({}))))
         background = Background(attempt, self._stop_of(attempt.step))
         if background.wait_until_open():

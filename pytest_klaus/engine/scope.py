@@ -48,7 +48,7 @@ class Scope(Variables):
         return found.value if isinstance(found, Either) else found
 
     def judge(self, condition: str) -> Judgement:
-        """Of a condition that `template.check_condition` has passed. The sides must not be changed."""
+        """Evaluates a condition that `template.check_condition` has accepted. The caller must not change the sides."""
         (alone,) = parse(condition.strip())
         if isinstance(alone, Placeholder) and self._is_expression(alone):
             from pytest_klaus.engine import expressions
@@ -60,7 +60,7 @@ class Scope(Variables):
         return Judgement(value, {condition.strip()[2:-2].strip(): value})
 
     def compares(self, written: str, found: str, condition: Condition) -> bool:
-        """For an `if` that compares a step's status or a capture with a literal."""
+        """Evaluates an `if` that compares a step's status or a capture with a literal."""
         return (found == condition.literal) != condition.negated
 
     def text(self, template: str) -> str:
@@ -105,7 +105,7 @@ class Scope(Variables):
             return self._evaluated(alone)[0]
         found = self._filtered(alone)
         if isinstance(found, (dict, list)):
-            # A collected list goes on growing.
+            # Copied, since `collect` may add to the list later.
             found = json_copy(found)
         if isinstance(found, str) or (alone.filters and alone.filters[-1].keeps_type):
             return found
@@ -124,7 +124,7 @@ class Scope(Variables):
         return {key: written[typed] for key, typed in typed_as.items()}
 
     def _stays_as_typed(self, template: str, what: str) -> bool:
-        """If so, there is a warning."""
+        """Whether a template is sent as typed because it names no variable. If so, a warning is added."""
         try:
             names = reads(template, self.is_variable)
             required = reads(template, self.is_variable, required_only=True)

@@ -1,4 +1,4 @@
-"""The disguises that a secret can wear in a text, and how to see through them."""
+"""The encodings in which a secret can appear in a text: percent, backslash and HTML escapes, and base64."""
 
 import base64
 import html
@@ -57,7 +57,7 @@ def offsets_before_peeling(text: str, offsets: list[int]) -> Iterator[int]:
 
 
 def comparable(text: str) -> str:
-    """Forms write a space as `+`. Offsets stay as they are."""
+    """`text` with `+` as a space, which is how forms write one. Offsets stay as they are."""
     return text.replace("+", " ")
 
 

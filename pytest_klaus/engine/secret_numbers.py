@@ -8,7 +8,7 @@ from itertools import accumulate
 from typing import Any
 
 from pytest_klaus.digits import Digits, written_out
-from pytest_klaus.engine.secrets import Span
+from pytest_klaus.engine.needles import Span
 from pytest_klaus.values import as_number, compact, plain_text
 
 _NOT_AN_INTEGER = re.compile(r"[-+]?[0-9]*(?:\.[0-9]+(?:[eE][-+]?[0-9]{1,3})?|[0-9][eE][-+]?[0-9]{1,3})")
@@ -29,13 +29,13 @@ def other_spellings(secret: Any) -> set[str]:
 
 def behind_exponents(text: str, find_secrets: Callable[[str], list[Span]]) -> list[Span]:
     """The numbers in `text` that show a secret once they are written without their exponent."""
-    places: list[Span] = []
+    spans: list[Span] = []
     for exponent in _EXPONENT.finditer(text):
         if mantissa := _MANTISSA.search(text, max(exponent.start() - _MAX_MANTISSA, 0), exponent.start()):
-            places.append((mantissa.start(), exponent.end()))
-    if not places:
+            spans.append((mantissa.start(), exponent.end()))
+    if not spans:
         return []
-    # With its sign, which a secret may have too.
-    numbers = [("-" if text[start - 1 : start] == "-" else "") + written_out(text[start:end]) for start, end in places]
+    # The sign is included, since a secret may be a negative number.
+    numbers = [("-" if text[start - 1 : start] == "-" else "") + written_out(text[start:end]) for start, end in spans]
     starts = [0, *accumulate(len(number) + 1 for number in numbers)]
-    return [places[bisect_right(starts, start) - 1] for start, _ in find_secrets("\0".join(numbers))]
+    return [spans[bisect_right(starts, start) - 1] for start, _ in find_secrets("\0".join(numbers))]

@@ -6,11 +6,9 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from pytest_klaus.engine import secret_forms
-from pytest_klaus.engine.needles import Needles, Words
+from pytest_klaus.engine.needles import Needles, Span, Words
 from pytest_klaus.engine.secret_forms import MIN_LENGTH
 from pytest_klaus.values import is_number, leaves, plain_text
-
-Span = tuple[int, int]
 
 _BASE64_TAIL = re.compile(r"[A-Za-z0-9+/_-]{0,3}={1,2}|[A-Za-z0-9+/_-]?")
 

@@ -22,7 +22,7 @@ class Variables(Protocol):
 
 def with_numbers(definition: D, scope: Variables) -> D:
     """`definition` with a number for each such template, at any depth. Raises StepError."""
-    # A step with `use` has been given parts of another file since it was read.
+    # The flag was set when the step was read, before `use` merged in the parts of another file.
     if definition.has_number_templates or getattr(definition, "use", None):
         filled: D = _filled(definition, scope)
         return filled
@@ -36,7 +36,7 @@ def number(setting: N, scope: Variables) -> N:
 
 
 def token(typed: str, what: str, scope: Variables) -> str:
-    """A method or a header's name. Raises StepError."""
+    """Fills a method or a header's name, and checks that it is an HTTP token. Raises StepError."""
     name = scope.text(typed)
     if name != typed and not HTTP_TOKEN.fullmatch(name):
         raise StepError(f'{what} "{typed}" came out as "{name}", which is not a valid one')

@@ -1,4 +1,4 @@
-"""A masked record, made fit for a repository: without all that `klaus history audit` would report."""
+"""Makes a masked record safe to commit, by hiding all that `klaus history audit` would report."""
 
 import re
 from typing import Any
@@ -11,7 +11,7 @@ from pytest_klaus.engine.secrets import Secrets
 from pytest_klaus.records import CREDENTIAL_HEADERS, MASK, UNMASKED_FIELDS, StepRecord
 from pytest_klaus.values import compact, is_number, parse_json
 
-# A shorter value is hidden where its name gives it away, but would match by chance anywhere else.
+# A shorter value is hidden only under its own name. Searched for elsewhere, it would match by chance.
 _MIN_ECHO = 8
 _WHOLE = {
     stored

@@ -1,4 +1,4 @@
-"""Sending a URL takes it apart. What that makes of a secret in it is a secret too."""
+"""A secret in a URL is cut up or re-encoded when the URL is sent. The pieces must be masked too."""
 
 from urllib.parse import unquote
 
@@ -9,7 +9,7 @@ from pytest_klaus.urls import URL, as_sent, quote_target, sent_spans
 
 
 def learn_credentials(address: Address, secrets: Secrets) -> None:
-    """A `user:password@` that is secret, or part of one, goes on as a header and into the URLs of redirects."""
+    """Makes secrets of the forms that a secret `user:password@` takes: the Basic header, and its decoded parts."""
     if address.authorization is None:
         return
     start = address.url.index(address.userinfo + "@", address.url.index("://") + len("://"))

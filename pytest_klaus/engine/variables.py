@@ -36,7 +36,7 @@ def _declare(value: Any, secrets: Secrets) -> None:
 
 
 class _Headers(dict[str, Any]):
-    """Those of `response`, whose names are in lower case and are found in any."""
+    """`response.headers`, in which a name is found whatever its case."""
 
     def __getitem__(self, name: str) -> Any:
         return super().__getitem__(name if super().__contains__(name) else name.lower())
@@ -54,7 +54,7 @@ class Variables(ABC):
         secret_names: Collection[str],
     ) -> None:  # fmt: skip
         self.captures: dict[str, Any] = {}
-        # The runner replaces it for each pass of a step.
+        # The runner replaces it for each iteration of a step.
         self.generated = Generated()
         self._case = case
         self._captured = case.flow.captured
@@ -76,13 +76,13 @@ class Variables(ABC):
     def text(self, template: str) -> str: ...
 
     def with_variables(self, variables: Mapping[str, Any]) -> Self:
-        """For one step or one pass of it. `variables` beat everything, and may still be added to."""
+        """A scope for one step or iteration. `variables` beat everything, and may still be added to."""
         scope = copy.copy(self)
         scope._layers = [variables, *self._layers]
         return scope
 
     def for_inner_flow(self, given: Mapping[str, Any], captured: frozenset[str]) -> Self:
-        """It sees these variables, but has captures and `vars` of its own. `given` beats everything."""
+        """A scope that sees these variables, but has captures and `vars` of its own. `given` beats everything."""
         scope = copy.copy(self)
         scope.captures, scope.defaults, scope._captured = {}, {}, self._captured | captured
         scope._layers = [given, scope.captures, *self._layers[:-1], scope.defaults, self._environment]
@@ -99,7 +99,7 @@ class Variables(ABC):
         return any(name in layer for layer in self._layers)
 
     def is_variable(self, name: str) -> bool:
-        """A capture is one even while it has no value, so that using it is then an error."""
+        """A capture counts even before it has a value, so that using it too early is an error and not plain text."""
         if name.startswith(OS_PREFIX):
             return self._os_text(name) is not None
         if name in GENERATORS or name in self._captured or name.partition(".")[0] in self._captured:
@@ -176,7 +176,7 @@ class Variables(ABC):
         return self.fingerprint(holder) if holder else None
 
     def learn_secrets(self, named: Iterable[str] = ()) -> None:
-        """Every source's value of each variable that is declared secret, and the OS variables among `named`."""
+        """Makes secrets of each declared variable's value in every layer, and of the OS variables among `named`."""
         for name in named:
             if name.startswith(OS_PREFIX):
                 with suppress(StepError):
@@ -226,7 +226,10 @@ class Variables(ABC):
         return value
 
     def _for_environment(self) -> Self:
-        """What an environment's templates see. No capture is among it, so no server can change where they point."""
+        """The scope of an environment's templates.
+
+        It has no captures, so that no server can change where they point.
+        """
         scope = copy.copy(self)
         scope._layers = [*self._given, self._environment]
         return scope
@@ -242,7 +245,8 @@ class Variables(ABC):
         value, holds_objects = layer[name], self._holds_objects(layer)
         if name == "response" and rest[:1] == ("headers",) and isinstance(headers := reach(value, ["headers"]), dict):
             value, name, rest = headers, "response.headers", rest[1:]
-            # Recording learns these too, but only after an expression has made something of them.
+            # These are masked when the step is recorded, but by then an expression may have changed them beyond
+            # recognition.
             for hidden in map(_Headers(headers).get, self._case.config.mask.headers):
                 if isinstance(hidden, str):
                     learn_header(hidden, self._secrets)
@@ -260,7 +264,8 @@ class Variables(ABC):
                     raise
                 return ABSENT, rest[1:]
         if layer is not self.captures:
-            # A capture was learned when it was taken. Going through a growing list at each pass would be quadratic.
+            # Captures were learnt when they were taken. Going through a growing list in each iteration would be
+            # quadratic.
             self.learn(name, value)
         return _Headers(value) if name == "response.headers" and isinstance(value, dict) else value, rest
 

@@ -49,7 +49,7 @@ def matcher_problems(entry: Matchers) -> Iterator[Problem]:
 
 
 def _list_faults(given: Mapping[str, Any]) -> Iterator[Fault]:
-    """Of the matchers on a body's text."""
+    """A fault for each list matcher under `bodyText`, which is one text."""
     for key in given.keys() & LIST_MATCHERS:
         yield Fault(f'"{key}" needs a list, and "bodyText" is one text', 'use it in "body"', (key,))
     if "not" in given:

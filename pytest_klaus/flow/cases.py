@@ -25,7 +25,7 @@ class Choices:
     env: str | None = None
     env_file: Path | None = None
     data_file: Path | None = None
-    # A replay does not, so it needs no certificate or key.
+    # False for a replay, which sends nothing and so needs no certificate or key.
     connects: bool = True
 
 
@@ -44,7 +44,7 @@ class Case:
 
     @property
     def fixture_names(self) -> list[str]:
-        """Those that it and the flows it needs ask for."""
+        """The fixtures that the flow, and the flows that it needs, ask for."""
         flows = (flow for member in self.with_needs() for flow in member.flow.with_inner)
         return list(dict.fromkeys(name for flow in flows for name in (*flow.written.fixtures, *flow.called)))
 
@@ -89,7 +89,7 @@ class Catalog:
         return self._load_config(find_config(self.project(folder), folder))
 
     def run_settings(self, folder: Path) -> RunSettings:
-        """As far as they can be read: a run with a bad configuration still writes its reports where it is told."""
+        """The `run` settings, even of a bad configuration, so that its reports are still written where it says."""
         try:
             return self.config(folder).run
         except DefinitionError:
@@ -121,7 +121,7 @@ class Catalog:
         return self._with_rows(flow, self._choices.data_file)
 
     def called(self, path: Path) -> list[Case]:
-        """For a flow that Python runs: a fragment will do, and the rows of the command line do not apply."""
+        """The cases for `klaus.run`, which may name a fragment, and to which --klaus-data does not apply."""
         return self._with_rows(self.flow(path), None)
 
     def _with_rows(self, flow: Flow, data_file: Path | None) -> list[Case]:

@@ -34,13 +34,13 @@ _EMPTY_STEPS = re.compile(
 )
 
 
-class Verdict(NamedTuple):
+class Discovery(NamedTuple):
     is_flow: bool
     # Why a file that seems meant as a flow is not taken for one.
     near_miss: str = ""
 
 
-_FLOW, _OTHER = Verdict(True), Verdict(False)
+_FLOW, _OTHER = Discovery(True), Discovery(False)
 
 
 class Found(NamedTuple):
@@ -61,10 +61,10 @@ def is_named_as_flow(name: str) -> bool:
 
 def search(folder: Path) -> Found:
     """What lies below `folder`, leaving out the folders that pytest leaves out by default."""
-    verdicts = {path: judge_file(path) for path in yaml_files(folder)}
+    files = {path: judge_file(path) for path in yaml_files(folder)}
     return Found(
-        [path for path, verdict in verdicts.items() if verdict.is_flow],
-        {path: verdict.near_miss for path, verdict in verdicts.items() if verdict.near_miss},
+        [path for path, found in files.items() if found.is_flow],
+        {path: found.near_miss for path, found in files.items() if found.near_miss},
     )
 
 
@@ -79,7 +79,7 @@ def yaml_files(folder: Path) -> Iterator[Path]:
         yield from (path for path in paths if is_named_as_flow(path.name) or os.path.isfile(path))
 
 
-def judge_file(path: Path, *, is_argument: bool = False) -> Verdict:
+def judge_file(path: Path, *, is_argument: bool = False) -> Discovery:
     """An argument that cannot be read is taken for a flow, so that loading it reports why."""
     if is_named_as_flow(path.name):
         return _FLOW
@@ -91,7 +91,7 @@ def judge_file(path: Path, *, is_argument: bool = False) -> Verdict:
     return judge(data.decode(json.detect_encoding(data), "replace"))
 
 
-def judge(text: str) -> Verdict:
+def judge(text: str) -> Discovery:
     text = text.replace("\r", "\n")
     if not _may_be_flow(text):
         return _OTHER
@@ -103,7 +103,7 @@ def judge(text: str) -> Verdict:
         )
     except outline.NotYaml:
         return _judge_keys(outline.as_indented(text), is_yaml=False)
-    # A slip can leave valid YAML in which the steps are mere text, such as the end of a description.
+    # A wrong indentation can leave valid YAML in which the steps are part of a text, such as the description.
     return _FLOW if parsed.is_flow or _judge_keys(outline.as_indented(text), is_yaml=True).is_flow else parsed
 
 
@@ -112,7 +112,7 @@ def _may_be_flow(text: str) -> bool:
     # A list at the top is rows of data or a playbook, whatever keys its items have.
     if first is None or first[0].lstrip().startswith(("- ", "[")):
         return False
-    # Where top-level keys start their lines, they alone rule out most large documents.
+    # A quick way out for large documents: none of the keys that start a line is `name` or `steps`.
     if first[0][0].isalpha() and not any(
         key in ("name", "<<") or is_slip_of(key, "steps") for key in set(_TOP_KEY.findall("\n" + text))
     ):
@@ -131,7 +131,7 @@ def _may_be_flow(text: str) -> bool:
     )
 
 
-def _judge_keys(outline: Iterable[tuple[str, ...]], *, is_yaml: bool) -> Verdict:
+def _judge_keys(outline: Iterable[tuple[str, ...]], *, is_yaml: bool) -> Discovery:
     paths = set()
     for path in outline:
         if len(path) == 2 and path[0] == "steps" and path[1] in _STEP_KEYS:
@@ -162,7 +162,7 @@ def _has_indented_steps(paths: set[tuple[str, ...]], is_yaml: bool) -> bool:
     return "steps" in holders or (not is_yaml and bool(holders) and any(path[-1] == "steps" for path in paths))
 
 
-def _judge_steps(paths: set[tuple[str, ...]]) -> Verdict:
+def _judge_steps(paths: set[tuple[str, ...]]) -> Discovery:
     """For a file whose top-level keys are all ours, but whose steps have no key that marks a flow."""
     if {("name",), ("steps", "")} <= paths:
         return _near_miss('"steps" is empty; add a step')
@@ -173,5 +173,5 @@ def _judge_steps(paths: set[tuple[str, ...]]) -> Verdict:
     return _OTHER
 
 
-def _near_miss(reason: str) -> Verdict:
-    return Verdict(False, f"not taken for a flow: {reason}")
+def _near_miss(reason: str) -> Discovery:
+    return Discovery(False, f"not taken for a flow: {reason}")

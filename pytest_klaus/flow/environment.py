@@ -156,7 +156,7 @@ class _Uses:
         return [holder for name in used if not _is_built_in(name) and (holder := self._holder(name, loosely=True))]
 
     def _holder(self, name: str, *, loosely: bool = False) -> str | None:
-        """The value that `name` is, or is a part of once that is filled."""
+        """The value that `name` refers to or, if that value is a template, reaches into."""
         holder = name
         while holder and holder not in self._nodes:
             holder = holder.rpartition(".")[0]

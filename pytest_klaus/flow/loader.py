@@ -44,12 +44,12 @@ class Flow:
     needs: list["Flow"]
     rows: list[Row]
     step_variables: dict[str, frozenset[str]]
-    # Without those that a step only asks about, with `default` or `is defined`. Only for steps with `always`.
+    # The variables that an `always` step cannot do without: not those that it reads with `default` or `is defined`.
     step_requirements: dict[str, frozenset[str]]
-    # All that its steps, its `vars` and its settings read.
+    # The variables that its steps, its `vars` and its settings read.
     variables: frozenset[str]
     secret_names: frozenset[str]
-    # The variables that its own steps capture, and those that the flows it needs lend it.
+    # The variables that its own steps capture, and those that the flows it needs capture.
     captured: frozenset[str]
     # The flow that each `flow` step runs, by the step's name.
     inner: dict[str, "Flow"]
@@ -174,7 +174,7 @@ class _FlowReader:
             with self._noting(nodes[name]):
                 needed = self._loader.load_named(name, "needs")
                 if needed.rows:
-                    raise ValueError(f'"{name}" has data rows, so it has no one set of captures to lend')
+                    raise ValueError(f'"{name}" has data rows, so there is no one set of captures to take from it')
                 needs.append(needed)
         return needs
 
@@ -230,7 +230,7 @@ class _FlowReader:
         self._secret_names |= inner.secret_names
         read = {name.partition(".")[0] for name in inner.variables}.union(inner.written.vars)
         for name in step.arguments.keys() - read:
-            # The inner flow would quietly use its default.
+            # With a misspelt name under `with`, the inner flow would silently use its default.
             for meant in (known for known in inner.written.vars.keys() - step.arguments if is_slip_of(name, known)):
                 place = step.node.value["with"].value[name].key_place
                 self._problems.append(
@@ -279,6 +279,6 @@ class _FlowReader:
 
 
 def _collect_as_capture(step: Step) -> Step:
-    """The same sources fit both keys."""
+    """The step with its `collect` as a `capture`, so that the same rules check both."""
     node = replace(step.node, value={"capture": step.node.value["collect"]})
     return Step(node=node, name=step.name, capture=step.collect)

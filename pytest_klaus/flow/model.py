@@ -66,7 +66,7 @@ class Step(Definition, frozen=True, kw_only=True):
 
     @property
     def own_names(self) -> set[str]:
-        """The variables that exist only within one of its passes."""
+        """The variables that exist only within one of its iterations."""
         return {*self.vars, *([] if self.for_each is None else [self.item_name])}
 
     @property

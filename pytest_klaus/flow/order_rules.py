@@ -10,10 +10,9 @@ from pytest_klaus.spelling import nearest
 
 
 class EarlierSteps:
-    def __init__(self, lent: Iterable[str]) -> None:
-        """`lent` are the captures of the flows that this one needs."""
+    def __init__(self, inherited: Iterable[str]) -> None:
         self.steps: dict[str, Step] = {}
-        self.captured = set(lent)
+        self.captured = set(inherited)
         # The background steps that nothing has waited for yet.
         self._listening: dict[str, Step] = {}
 

@@ -62,7 +62,7 @@ def _read_dotenv(path: Path) -> dict[str, str]:
 
 
 def _refuse_if_shared(path: Path, folder: Path) -> None:
-    """Anyone who can plant such a file could point the flows, secrets and all, at a server of theirs."""
+    """Refuses a file that other users could have put there: it could send the flows' secrets to their server."""
     if sys.platform == "win32":
         return
     for part in (path, path.parent, folder):

@@ -25,7 +25,7 @@ def named_variables(node: Node | None, problems: list[Problem], *, required_only
 
 
 def _in_keys(keys: Iterable[str], required_only: bool) -> Iterator[str]:
-    """A key that is no template of ours is no problem: it may be one of the API's."""
+    """A key with braces that does not parse is not an error: it may be a template that the API itself takes."""
     for key in keys:
         with suppress(ValueError):
             yield from names(key, required_only=required_only)

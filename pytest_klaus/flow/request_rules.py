@@ -148,7 +148,7 @@ def _header_problems(owner: HttpDefaults | RequestBlock | WebSocket) -> Iterator
 
 
 def _header_template_problems(name: str, node: Node) -> Iterator[Problem]:
-    """No header's name can hold braces, so here a template cannot be the API's own."""
+    """Braces in a header's name are always our template, since HTTP allows none there."""
     try:
         parse(name)
     except ValueError as error:

@@ -111,7 +111,7 @@ def _value_step_problems(step: Step, what: str, remedy: str) -> Iterator[Problem
 
 
 def name_problems(owner: Definition, *keys: str) -> Iterator[Problem]:
-    """Of the variables that these mappings define."""
+    """The problems with the names of the variables that these keys define."""
     for mapping in filter(None, map(owner.written, keys)):
         for name, node in mapping.value.items() if isinstance(mapping.value, dict) else ():
             yield from _name_problems(name, node)

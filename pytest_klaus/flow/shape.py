@@ -47,7 +47,7 @@ _FOUND: dict[type, str] = {dict: "a mapping", list: "a list", str: "this text"}
 
 
 class _Shape(NamedTuple):
-    """What a place accepts: the type to convert to for each kind of YAML value, and the shapes of its parts."""
+    """What a key accepts: the type to convert to for each kind of YAML value, and the shapes of its parts."""
 
     options: list[Any]
     by_kind: dict[type, tuple[Any, Any]]
@@ -117,7 +117,7 @@ def _parts(info: Any, seen: dict[type, Any]) -> Any:
 
 
 def _declared(info: Any) -> list[Any]:
-    """msgspec sorts the fields of a TypedDict by name."""
+    """The fields in the order of their declaration. msgspec sorts those of a TypedDict by name."""
     if isinstance(info, types.StructType):
         return list(info.fields)
     return sorted(info.fields, key=lambda field: list(info.cls.__annotations__).index(field.name))
@@ -194,7 +194,7 @@ def _members(
 
 
 def _keys_of(shape: _Shape) -> str:
-    """The first few, starting with those that one cannot do without."""
+    """The first few keys that a mapping takes, required ones first, for a hint."""
     info, parts = shape.by_kind.get(dict, (None, None))
     if not isinstance(info, _WITH_FIELDS):
         return ""

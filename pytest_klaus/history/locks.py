@@ -17,7 +17,7 @@ if sys.platform == "win32":
         msvcrt.locking(descriptor, mode, 1)
 
     def lock(descriptor: int) -> None:
-        # It gives up after ten seconds, and a merge may take longer.
+        # msvcrt gives up after ten seconds, and a merge may hold the lock for longer.
         while True:
             try:
                 return _locking(descriptor, msvcrt.LK_LOCK)

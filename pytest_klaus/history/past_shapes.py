@@ -1,4 +1,4 @@
-"""The shapes of steps' latest passes, for drift.
+"""The shapes that steps' responses had in their latest passing runs, for drift.
 
 History is read from its end, and only as far as a question needs. Usually that is the last run's lines, and of them
 only the heads, which hold a hash of the shape.
@@ -33,7 +33,7 @@ _Runs = dict[str, list[Entry]]
 
 
 class _Key(NamedTuple):
-    """A step in whichever file."""
+    """A step's identity without its file, so that a flow that was moved is still found."""
 
     flow: str
     iteration: int | None
@@ -62,7 +62,7 @@ class _TornLines(Reader):
 
 
 class PastShapes:
-    """The run's own lines do not count, so that a second try is compared with what the first was."""
+    """The present run's lines are ignored, so that a retried step has the same baseline as its first try."""
 
     def __init__(self, root: Path, run_id: str) -> None:
         self._reader = _TornLines(root)
@@ -78,7 +78,7 @@ class PastShapes:
     def __call__(self, step: StepId, request_hash: str, shape_hash: str | None) -> list[AnswerShape] | None:
         """Newest first, back to the last edit of its request. None if the last has the hash `shape_hash`.
 
-        All that a step answered in one run makes one shape, as with the passes of a loop that are taken together.
+        All that a step answered in one run makes one shape, as with the iterations of a loop that are taken together.
         """
         flow = step.flow
         fields = flow.name, flow.iteration, flow.param, flow.env, step.step, step.loop
@@ -87,44 +87,44 @@ class PastShapes:
                 return None
             key = _Key(*fields)
             try:
-                last = self._passes(key, flow.file, request_hash, 1)
+                last = self._passing_runs(key, flow.file, request_hash, 1)
                 if last and shape_hash and last[0][0].shape_hash == shape_hash:
                     return None
-                return self._shapes_of(self._passes(key, flow.file, request_hash, PASSES), key) if last else []
+                return self._shapes_of(self._passing_runs(key, flow.file, request_hash, PASSES), key) if last else []
             except Exception:
                 # Whatever state history is in, it cannot change a run.
                 return []
 
     def _is_as_last_seen(self, key: tuple[Any, ...], file: str | None, shape_hash: str) -> bool:
-        """A shortcut for the usual case."""
+        """Whether the step last passed with this very shape. That is the usual case, and needs no parsing."""
         runs = self._steps.get(key, {}).get(file)
         last = next(iter(runs.values()))[0] if runs else None
         return last is not None and last.shape_hash == shape_hash and last.status == "passed"
 
-    def _passes(self, key: _Key, file: str | None, request_hash: str, count: int) -> list[list[Entry]]:
+    def _passing_runs(self, key: _Key, file: str | None, request_hash: str, count: int) -> list[list[Entry]]:
         """The lines of each of the last `count` runs in which it passed."""
         while True:
-            passes: list[list[Entry]] = []
+            passing: list[list[Entry]] = []
             runs = self._runs(key, file)
             for lines in runs:
                 if key.loop == ALL_PASSES and self._has_failed(key, file, lines):
                     continue
                 if unedited := [e for e in lines if e.status == "passed" and e.request_hash in (None, request_hash)]:
-                    passes.append(unedited)
+                    passing.append(unedited)
                 elif lines is not runs[-1] and any(entry.status == "passed" for entry in lines):
-                    return passes
-                if len(passes) == count and (lines is not runs[-1] or self._is_whole(key, lines)):
-                    return passes
+                    return passing
+                if len(passing) == count and (lines is not runs[-1] or self._is_whole(key, lines)):
+                    return passing
             if not self._read_on():
-                return passes
+                return passing
 
     def _is_whole(self, key: _Key, lines: list[Entry]) -> bool:
-        """Whether reading has come to a loop's first pass."""
+        """Whether `lines` reach back to the loop's first iteration."""
         first = lines[-1]
         return key.loop != ALL_PASSES or (first.loop == 1 and first.step.replace(" (pass 1) / ", " / ") == key.step)
 
     def _has_failed(self, key: _Key, file: str | None, lines: list[Entry]) -> bool:
-        """A loop that fails by drift does so on a line of its own, after its passes."""
+        """Whether the loop failed in that run. A failure by drift is a line of its own, after the iterations."""
         after = (
             e for others in self._runs(key._replace(loop=None), file) for e in others if e.run_id == lines[0].run_id
         )
@@ -145,7 +145,7 @@ class PastShapes:
         entries = [entry for entry in entries if entry.run_id != self._run_id and entry.started_at <= self._now]
         for entry in {(entry.flow, entry.file, entry.run_id): entry for entry in reversed(entries)}.values():
             self._moves.see(entry.flow, entry.file, entry.started_at, entry.run_id)
-        # Looking for a new step means reading everything, mostly lines of steps that have passes enough.
+        # The search for a new step reads all history, so lines of steps that have enough runs already are dropped.
         entries = [entry for entry in entries if entry.loop or step_fields(entry) not in self._complete]
         for entry in sorted(entries, key=Entry.order, reverse=True):
             flow = entry.flow, entry.iteration, entry.param, entry.env
@@ -174,17 +174,17 @@ class PastShapes:
                 entries = list(self._reader.entries(file, start, stop))
                 yield entries
                 bytes_left -= stop - start
-                # Within a very long line, each window would read the rest of it.
+                # A window without a line start lies within one long line, so the next is made larger.
                 stop, size = start, _WINDOW_BYTES if entries else 2 * size
 
-    def _shapes_of(self, passes: list[list[Entry]], key: _Key) -> list[AnswerShape]:
+    def _shapes_of(self, passing: list[list[Entry]], key: _Key) -> list[AnswerShape]:
         torn_at = self._reader.latest.get((key.flow, without_passes(key.step)))
-        if torn_at and passes[0][-1].started_at <= torn_at <= self._now:
-            # The damaged line may be the pass that accepted a change.
+        if torn_at and passing[0][-1].started_at <= torn_at <= self._now:
+            # The damaged line may be of the run that accepted a change, so older runs are no baseline.
             return []
         shapes: list[AnswerShape] = []
         parsed_bytes = 0
-        for lines in passes:
+        for lines in passing:
             distinct = {entry.shape_hash or entry.offset: entry for entry in lines}.values()
             parsed_bytes += sum(entry.size for entry in distinct if entry.shape_hash not in self._shapes)
             if parsed_bytes > MAX_PARSED_BYTES and len(shapes) >= MIN_PARSED:
@@ -197,7 +197,7 @@ class PastShapes:
         return shapes
 
     def _shape(self, entry: Entry) -> AnswerShape | None:
-        """None if the line does not tell it."""
+        """None if the shape cannot be told from the line."""
         if known := self._shapes.get(entry.shape_hash or ""):
             return known
         record = entry.rough_record()

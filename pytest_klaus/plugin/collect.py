@@ -48,7 +48,10 @@ class FlowFile(pytest.Module):
         return items
 
     def _spare_fixtures(self, item: "FlowItem") -> None:
-        """The app and what is called keep their parameters, which name the test, but are not set up."""
+        """In a replay, the app and the fixtures of `call` steps are not set up.
+
+        Their parameters still name the test.
+        """
         test = item.stash[FLOW_TEST]
         test.requested = self.flow_session.fixtures_of(test.case)
         lean = FlowItem.from_parent(self, name=item.name, callobj=function_using([*test.requested, "klaus_vars"]))
@@ -97,7 +100,7 @@ def _item_name(case: Case) -> str:
 
 
 def _encodable(part_of_id: str) -> str:
-    """pytest puts a test's id into an OS variable."""
+    """Escapes what the locale cannot encode, since pytest puts a test's id into an OS variable."""
     return part_of_id.encode(sys.getfilesystemencoding(), "backslashreplace").decode(sys.getfilesystemencoding())
 
 

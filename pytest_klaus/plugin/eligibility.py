@@ -32,7 +32,7 @@ class Eligibility:
             self._session_values.clear()
 
     def cause_to_run_alone(self, item: pytest.Function) -> str | None:
-        """For the flow whose turn it is, once it is set up."""
+        """Why the current flow cannot run beside others, or None. Asked once it is set up."""
         values = {name: value for name, value in item.funcargs.items() if name != "request"}
         narrow = [name for name in values if self._narrow_and_alive.get(name)]
         known = self._session_values.setdefault(self._conftests(item.path.parent), {})

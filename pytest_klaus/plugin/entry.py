@@ -66,7 +66,7 @@ def pytest_configure(config: pytest.Config) -> None:
 def pytest_configure_node(node: Any) -> None:
     from pytest_klaus.plugin import workers
 
-    workers.enlist(node, run_id(node.config))
+    workers.connect_worker(node, run_id(node.config))
 
 
 def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Collector | None:

@@ -14,7 +14,7 @@ class _Event(Struct, tag=True):
 
 
 class Collected(_Event):
-    """Every xdist worker says this, and the first counts."""
+    """Every xdist worker sends this, and the first counts."""
 
     flows: list[SelectedFlow]
     problems: list[RunProblem]
@@ -64,7 +64,7 @@ class AppUsed(_Event):
 
 
 class OpenApiUsed(_Event):
-    """Adds to what is known. Each worker tells of the documents that it reads."""
+    """Each worker sends this for the OpenAPI documents that it reads, and the reporter joins them."""
 
     use: OpenApiUse
     problem: RunProblem | None = None

@@ -28,7 +28,7 @@ class FlowTest:
     # Set once the session's tests are chosen.
     key: str = ""
     position: int = 0
-    # Of the present try. `outcome` is the flow's own; pytest's verdict may yet amend it.
+    # These three are reset when the test is rerun. pytest's reports may still overrule `outcome`.
     outcome: "FlowOutcome | None" = None
     needed: "list[FlowOutcome]" = field(default_factory=list)
     # Why the flows that it needs went wrong.
@@ -71,7 +71,10 @@ def whole_files(selected: list[FlowTest]) -> dict[str, int]:
 
 
 def function_using(fixtures: list[str]) -> Callable[..., None]:
-    """Not beside FlowItem: pytest cuts a traceback at this function's file, and then hides none of its own frames."""
+    """An empty test function that asks for `fixtures`.
+
+    It is not in collect.py, since pytest would then show its own frames in tracebacks.
+    """
 
     @pytest.mark.usefixtures(*fixtures)
     def flow(request: pytest.FixtureRequest) -> None:

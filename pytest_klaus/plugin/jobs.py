@@ -20,7 +20,7 @@ from pytest_klaus.plugin.flow_test import FLOW_TEST, FlowTest
 if TYPE_CHECKING:
     from pytest_klaus.transport.apps.mounts import Apps
 
-# A request that is under way may have made something that only its answer lets the cleanup find.
+# On a stop, a request under way gets this long: its response may hold an id that the cleanup needs.
 _GRACE_SECONDS = 1
 # Windows delivers Ctrl-C only between waits.
 _WAIT_SECONDS = 0.1
@@ -95,7 +95,7 @@ class Jobs:
         return job.future.result()
 
     def _start_those_after(self, position: int) -> None:
-        """As far as the first test that must have the process to itself."""
+        """Starts the later flows, up to the first test that must run alone."""
         items = self._session.items
         self._next_to_start = max(self._next_to_start, position + 1)
         while self._next_to_start < len(items):
@@ -127,7 +127,7 @@ class Jobs:
 
 
 def _cause_among(apps: "Apps | None") -> str | None:
-    """A WSGI app is called on the test's own thread."""
+    """Why these apps keep a flow from running ahead: a WSGI app must be called on the test's own thread."""
     return "a WSGI app" if apps and apps.has_wsgi else None
 
 

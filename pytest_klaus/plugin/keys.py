@@ -12,7 +12,7 @@ from pytest_klaus.values import dump_json
 _ROUNDS = 10_000
 
 
-class Keys:
+class FlowKeys:
     def __init__(self, run_id: str, variables: Mapping[str, str], data_file: str | None, secrets: Secrets) -> None:
         self._secrets = secrets
         self._common = dump_json(data_file)

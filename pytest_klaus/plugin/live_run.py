@@ -44,7 +44,7 @@ class LiveRun:
 
     @property
     def has_started(self) -> bool:
-        """A pytest run in which no flow was selected or failed to load is no run."""
+        """False until a flow is selected or fails to load. Until then there is no run to record."""
         return self._part.start is not None
 
     @property
@@ -114,7 +114,7 @@ class LiveRun:
         return RunOutcome(run, sorted(flows, key=lambda flow: flow.position), replay)
 
     def close(self) -> None:
-        """After `conclude`."""
+        """Writes the run's end, as the last `conclude` gave it, and closes the files."""
         if self._part.end:
             self._write(self._part.end)
         if self._writer:

@@ -15,7 +15,7 @@ from pytest_klaus.spelling import nearest
 
 
 def cases_until(step: str, cases: Collection[Case]) -> dict[Case, str]:
-    """Those that have the step. If none has, nothing is sent: the user meant to keep some step from running."""
+    """The cases that have the step. If none has, that is a usage error, since the user meant to stop early."""
     found = {case: step for case in cases if any(other.name == step for other in case.flow.steps)}
     if not found:
         hint = nearest(step, {other.name for case in cases for other in case.flow.steps})

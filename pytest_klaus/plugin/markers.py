@@ -9,7 +9,8 @@ import pytest
 def tag_marker(config: pytest.Config) -> Callable[[str], pytest.MarkDecorator]:
     @cache
     def marker(tag: str) -> pytest.MarkDecorator:
-        # For each name that it has not met, pytest parses every registered line again. So it is shown just this one.
+        # For each new name, pytest parses all registered markers again. Hiding the others keeps that from being
+        # quadratic.
         registered: list[str] = config.getini("markers")
         others, registered[:] = registered[:], [f"{tag}: a tag of klaus flows"]
         try:

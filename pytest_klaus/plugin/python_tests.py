@@ -143,7 +143,7 @@ class PythonTests:
 
     @pytest.hookimpl(wrapper=True, trylast=True)
     def pytest_sessionfinish(self) -> Generator[None, object, object]:
-        """Calls are left when their test was interrupted, or a fixture made them as the session ended."""
+        """Reports calls whose test was interrupted, and those that a fixture made as the session ended."""
         self._report(is_expected=False)
         try:
             return (yield)

@@ -48,7 +48,7 @@ class ReportWriter:
         return failures
 
     def close(self, outcome: RunOutcome) -> list[str]:
-        """Does what can be done only once, and returns the annotations to print."""
+        """Appends GitHub's step summary, which must not be written twice, and returns the annotations to print."""
         if self._steps:
             self._steps.cleanup()
         if "github" not in self._formats:
@@ -81,7 +81,7 @@ class ReportWriter:
 
 
 def replace_reports(reports: Reports, messages: list[str]) -> list[str]:
-    """For a command that ended before pytest could start, so that no older report stands for it."""
+    """Replaces older reports with the error of a command that ended before pytest could start."""
     outcome, writer = never_ran(messages), ReportWriter(reports, Path.cwd())
     failures = writer.write_files(outcome)
     for annotation in writer.close(outcome):

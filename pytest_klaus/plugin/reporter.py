@@ -144,7 +144,7 @@ class Reporter:
         return None
 
     def print_steps(self, write: Callable[[str], object]) -> None:
-        """Those that --klaus-show has ready."""
+        """Prints the steps of the flows that have ended, for --klaus-show."""
         if self._live_run:
             with self._lock:
                 if self.outcome:
@@ -190,7 +190,7 @@ class Reporter:
         return None
 
     def _fail(self, cause: str, message: str) -> None:
-        """For a problem that pytest will not show."""
+        """Fails the run for a problem that pytest will not show, and prints it at the end."""
         self._errors[cause] = self._live.problems[cause] = message
 
     def _interrupted(self, cause: str) -> None:
@@ -282,7 +282,7 @@ class Reporter:
             self._live.problems["record"] = f"cannot write the recording in {folder}: {error.strerror}"
 
     def _other_failure(self, code: int) -> str | None:
-        """A failing Python test is none of the run's business, but `klaus run` has no such tests."""
+        """Why the run failed although no flow did. A failing Python test does not fail the run of flows beside it."""
         if self._config.option.klaus_run_command:
             is_failure = code != pytest.ExitCode.OK
         else:

@@ -24,7 +24,7 @@ from pytest_klaus.plugin import events, report_masking, subtests
 from pytest_klaus.plugin.apps import AppFixtures
 from pytest_klaus.plugin.current_test import CurrentTest
 from pytest_klaus.plugin.flow_test import FLOW_TEST, FlowTest, flow_tests, whole_files
-from pytest_klaus.plugin.keys import Keys
+from pytest_klaus.plugin.keys import FlowKeys
 from pytest_klaus.plugin.loading import Loading
 from pytest_klaus.plugin.markers import tag_marker
 from pytest_klaus.plugin.near_misses import NEAR_MISSES, near_miss_lines
@@ -96,8 +96,10 @@ class FlowSession:
         return session.stash[_FLOW_SESSION]
 
     @cached_property
-    def keys(self) -> Keys:
-        return Keys(self._run_id, dict(self._config.option.klaus_var), self._config.option.klaus_data, self._secrets)
+    def keys(self) -> FlowKeys:
+        return FlowKeys(
+            self._run_id, dict(self._config.option.klaus_var), self._config.option.klaus_data, self._secrets
+        )
 
     def _hosting(self) -> "Hosting":
         from pytest_klaus.plugin.app_hosting import Hosting
@@ -117,7 +119,7 @@ class FlowSession:
         return cases
 
     def fixtures_of(self, case: Case) -> list[str]:
-        """A replay makes no `call`, so it needs only those that are variables."""
+        """The fixtures to set up for a case. A replay runs no `call` step, so it needs only those under `fixtures`."""
         if not self.is_replay:
             return case.fixture_names
         flows = (flow for member in case.with_needs() for flow in member.flow.with_inner)
@@ -151,7 +153,7 @@ class FlowSession:
             self._send(events.WholeFiles(whole_files([test for _, test in tests])))
         for line in near_miss_lines(self._config.stash.get(NEAR_MISSES, {})):
             self._send(events.Remark(line))
-        # Beside Python tests, pytest must still find what they leave unclosed.
+        # Not beside Python tests: pytest runs the collector to warn of the files and sockets that they leave open.
         if len(tests) == len(session.items):
             keep_what_exists()
         count = options.klaus_jobs or min((case.config.run.jobs for case in cases), default=1)

@@ -15,7 +15,7 @@ from pytest_klaus.render.failure import needed_flow_text
 
 class SharedOutcomes:
     def __init__(self, engine: Engine, wording: Wording, warn: Callable[[str], None]) -> None:
-        # These have tests of their own, which show their failures in full.
+        # The selected flows. Each has a test of its own, which shows its failure in full.
         self.selected: set[Case] = set()
         self._engine = engine
         self._wording = wording
@@ -23,7 +23,7 @@ class SharedOutcomes:
         self._shared: dict[Execution, FlowOutcome] = {}
 
     def take(self, result: Executions, test: FlowTest) -> FlowOutcome:
-        """The flow's own outcome. An execution that several tests share is worded and told once."""
+        """The flow's own outcome. An execution that several tests share is worded and reported once."""
         for execution in result.needed:
             if is_new := execution not in self._shared:
                 self._shared[execution] = self._outcome(execution, test)

@@ -33,7 +33,7 @@ class Signals:
             os.register_at_fork(after_in_child=self.restore)
 
     def notice_ctrl_c(self) -> None:
-        """So that `was_interrupted` is known while the cleanup is still running."""
+        """Wraps the Ctrl-C handler, so that `was_interrupted` is set while the cleanup is still running."""
         self._take(signal.SIGINT, signal.default_int_handler)
 
     def restore(self) -> None:

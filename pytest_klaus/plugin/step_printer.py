@@ -15,7 +15,7 @@ class StepPrinter:
         self._waiting.setdefault(flow, []).append(text)
 
     def release(self, flows: Iterable[FlowId] | None = None) -> None:
-        """Of flows that have ended; by default of all."""
+        """Makes the steps of these flows ready to print; by default those of all flows."""
         for flow in list(self._waiting) if flows is None else flows:
             if steps := self._waiting.pop(flow, None):
                 self._ready.append("\n".join(["", printable(f"--- {flow.title} ({flow.file}) ---"), *steps]))

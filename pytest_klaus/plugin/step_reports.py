@@ -7,7 +7,7 @@ import pytest
 
 MARK = "klaus_step"
 
-# Each takes any report for a whole test: they would count a failure twice, or call a flow skipped for one step.
+# These plugins take any report for a whole test, and would count a failure twice or call a flow skipped.
 # So do the classes of pytest-html, whose names are too common to go by.
 _MISREADERS = {"Session", "LogXML", "LFPlugin", "StepwisePlugin"}
 _NAME = "klaus-step-reports"

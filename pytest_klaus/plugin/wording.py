@@ -51,7 +51,7 @@ class Wording:
         record = FlowRecord(
             v=VERSION,
             run_id=self._run_id,
-            # The reporter knows the part.
+            # The reporter fills in the part's id.
             part="0",
             started_at=started_at,
             flow=case.flow.name,
@@ -102,7 +102,7 @@ class Wording:
                 return repeated_error_text(record, evidence.step_place, self._folder, first)
         has_exchange = record.kind not in ("flow", "check") and (record.request or not record.loop)
         if record.replayed and not record.response:
-            # That there is no response says nothing about the API.
+            # The replay had no recording for the step, so there is nothing to compare with an earlier run.
             has_exchange = False
         last_pass = self._last_pass(case, record) if has_exchange else None
         heading, _, rest = step_text(*evidence, self._folder, last_pass).partition("\n")
@@ -129,7 +129,7 @@ class Wording:
 
 
 def _for_the_run_log(row: JsonObject) -> JsonObject:
-    """A column that no step sends is in no other line, so one that is named like a credential is hidden."""
+    """The data row as the run log keeps it: without large values, or columns that are named like a credential."""
     shown = {}
     for name, value in row.items():
         size = len(dump_json(value))

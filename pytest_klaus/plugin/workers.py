@@ -71,8 +71,8 @@ class _Workers:
             time.sleep(0.02)
 
 
-def enlist(node: Any, run_id: str) -> None:
-    """On the controller, for each worker."""
+def connect_worker(node: Any, run_id: str) -> None:
+    """Called on the controller for each worker: hands it the run's id and a channel for its events."""
     plugins = node.config.pluginmanager
     if not plugins.has_plugin(_PLUGIN):
         plugins.register(_Workers(Reporter.of(node.config, run_id)), _PLUGIN)
@@ -100,7 +100,7 @@ def listener_for(config: pytest.Config, run_id: str, mask: Callable[[str], str])
         return tell
 
     def send(event: "Event") -> None:
-        """As bytes, since execnet cannot carry a lone surrogate."""
+        """Sends the event as bytes, since execnet cannot carry a lone surrogate."""
         with suppress(OSError):
             channel.send(dump_json(event))
 

@@ -1,4 +1,4 @@
-"""What a transport is: the carrier of one hop.
+"""The Transport protocol: one request to one origin, called a hop.
 
 Redirects, cookies, the host guard, size limits and content decoding lie above it, and so hold for every transport.
 Header names and values are the bytes on the wire as Latin-1 text, as in WSGI.

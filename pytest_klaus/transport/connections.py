@@ -100,7 +100,10 @@ class Connection(urllib3.connection.HTTPConnection):
         return response
 
     def was_dropped(self, deadline: Deadline, *, can_repeat: bool) -> bool:
-        """Some servers close after one response without saying so, and a POST cannot be sent again to get over it."""
+        """Whether the server has closed it.
+
+        Some do so after one response without saying, so a POST waits a moment to see.
+        """
         if self.responses == 1 and not can_repeat:
             return deadline.as_overhead(lambda: wait_for_read(self.sock, _CLOSE_NOTICE_SECONDS))
         return not self.is_connected

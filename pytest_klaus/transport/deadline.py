@@ -52,7 +52,7 @@ class Deadline:
         self.limit_ms = limit_ms
         self.stop = stop
         self._started = time.monotonic()
-        # Time that went on preparations of ours, which neither the limit nor a step's duration counts.
+        # Time spent on our own preparations, such as imports, which counts for neither the limit nor the duration.
         self.overhead_seconds = 0.0
 
     def as_overhead(self, work: Callable[[], T]) -> T:

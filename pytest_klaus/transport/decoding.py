@@ -24,7 +24,7 @@ class Undecodable(Exception):
 
 
 def encodings(header: str) -> list[str]:
-    """Those that we know, outermost first. Servers also write `identity`, `none` or a charset here."""
+    """The known encodings in the header, outermost first. Servers also write `identity`, `none` or a charset here."""
     return [name for word in reversed(header.lower().split(",")) if (name := word.strip()) in _DECODERS]
 
 
@@ -46,7 +46,7 @@ def decoded(chunks: Chunks, names: list[str]) -> Chunks:
 
 
 def _layer(chunks: Chunks, name: str) -> Chunks:
-    """An empty body is no stream that was cut: the answer to a HEAD names its encoding too."""
+    """Undoes one encoding. An empty body is fine: the response to a HEAD names its encoding too."""
     if start := _filled(b"", chunks):
         try:
             yield from _DECODERS[name](start, chunks)

@@ -35,7 +35,7 @@ def opened(client: Client, request: Request, response: Response, deadline: Deadl
     home = address.origin
     newer: list[Cookie] = []
     answer = None
-    # The answers to this hop's challenges.
+    # The Authorization headers sent so far in answer to this hop's 401s.
     proofs: list[str] = []
     try:
         while True:
@@ -82,7 +82,7 @@ def opened(client: Client, request: Request, response: Response, deadline: Deadl
 
 
 def _may_leave_home(name: str, value: str) -> bool:
-    """An empty Cookie header holds nothing private, and goes on keeping the jar out."""
+    """Whether a header follows a redirect to another origin. An empty Cookie does, since it turns the jar off."""
     return name.lower() in HEADERS_FOR_ANY_ORIGIN or (name.lower() == "cookie" and not value.strip())
 
 
@@ -116,7 +116,7 @@ def _limited(chunks: Iterator[bytes], max_bytes: int, announced: int = 0) -> Ite
 
 
 def _in_time(chunks: Iterator[bytes], deadline: Deadline) -> Iterator[bytes]:
-    """Decoding can take long without a single wait."""
+    """Checks the deadline between chunks, since decoding can take long without a wait on the socket."""
     for chunk in chunks:
         deadline.remaining()
         if chunk:

@@ -55,7 +55,7 @@ class Loop:
         return not answered.wait(_BLOCKED_SECONDS)
 
     def newer_threads(self) -> list[threading.Thread]:
-        """Those that code on the loop may have started."""
+        """The threads that started after the loop did, which code on the loop may have started."""
         threads = (thread for thread in threading.enumerate() if thread not in self._older_threads)
         return [thread for thread in threads if not thread.name.startswith("klaus-")]
 

@@ -14,9 +14,10 @@ from pytest_klaus.transport.deadline import Stop
 
 
 class Action(ABC):
-    """What one attempt at a step does. It keeps what it has learnt, so an error leaves that for the record."""
+    """What one attempt at a step does. It keeps its request and response, so they are recorded even after an error."""
 
-    # `perform` may set these: why there turned out to be nothing to do; that checks would only repeat its failure.
+    # `perform` sets `skip_reason` if there was nothing to do, and `is_cut_short` if checks would only repeat its
+    # failure.
     skip_reason: str | None = None
     is_cut_short = False
 
@@ -56,5 +57,5 @@ class Action(ABC):
         """Adds the request and the response to `record`, unmasked, as far as there were any."""
 
     def cookies(self) -> Iterable[str]:
-        """Each `name=value` that the step met, also where its record does not show it."""
+        """Each cookie that the step sent or received, as `name=value`, even if its record does not show it."""
         return ()

@@ -9,7 +9,7 @@ from typing import Any
 from urllib.parse import quote, unquote_plus
 
 from pytest_klaus.engine import captures, checks
-from pytest_klaus.engine.auth import Asking
+from pytest_klaus.engine.auth import TokenClient
 from pytest_klaus.engine.bodies import NO_BODY, Body, build_body, render_parameters
 from pytest_klaus.engine.context import Context
 from pytest_klaus.engine.method_overrides import body_fields, query_fields, unsafe_override
@@ -88,7 +88,7 @@ class WebAction(Action):
                 context.refuse(override)
 
     def _method(self, typed: str) -> tuple[str, str]:
-        """To send and to record. Masking leaves a record's method alone, so one from a secret is hidden here."""
+        """The method to send, and the one to record. Masking skips that field, so one from a secret is hidden here."""
         filled = token(typed, "the method", self.context.scope)
         return filled.upper(), MASK if filled != typed and self.context.secrets.spans(filled) else filled.upper()
 
@@ -118,8 +118,8 @@ class WebAction(Action):
             note = partial(recorded.update, {name: f"Digest {MASK}"})
             self.request.answer_challenge = context.authorizer.digest(auth.digest, context.scope, note)
         else:
-            asking = Asking(context.client(), self.request.timeout_ms, stop, self.response.tracebacks)
-            value = context.authorizer.header(auth, context.scope, asking)
+            token_client = TokenClient(context.client(), self.request.timeout_ms, stop, self.response.tracebacks)
+            value = context.authorizer.header(auth, context.scope, token_client)
             sent[name] = context.wire_text(value, auth.bearer.token if auth.bearer else "")
             recorded[name] = f"{value.split()[0]} {MASK}"
 
@@ -128,7 +128,7 @@ class WebAction(Action):
         return bool(self.response.status)
 
     def item_judge(self, entry: ItemMatch) -> checks.ItemJudge:
-        """For what a stream waits for."""
+        """Matches events or messages against an `until` or an `expect`."""
         return checks.ItemJudge(entry, self.context.scope)
 
     def check_head(self, block: Assertions) -> Iterator[Result]:
