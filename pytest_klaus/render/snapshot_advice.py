@@ -1,40 +1,48 @@
-"""What to do about a snapshot that differs. Nothing here is ever applied by itself."""
+"""Advice for a snapshot that differs: how to accept the change, and an `ignore` line to paste."""
 
 import json
 import re
 from typing import TYPE_CHECKING
 
-from pytest_klaus.records import StepRecord
+from pytest_klaus.records import RecordedAssertion, StepRecord
 from pytest_klaus.render.text import printable
 from pytest_klaus.text_formats import format_of
 
 if TYPE_CHECKING:
     from pytest_klaus.history.baselines import LastPass
 
-_ROOTS = re.compile(r"^(?:response\.body|events|body)(?=[.\[]|$)")
-_CHANGED_TEXT = re.compile(r'snapshot: ((?:body|events)[.\[].*): "([^"]+)" -> "([^"]+)"')
+_QUOTED_KEY = r'"(?:[^"\\]|\\.)*+"'
+# A stored result has its path only in its message. A quoted key may contain ": " or "[0]".
+_PATH_IN_MESSAGE = re.compile(rf'snapshot: ((?:body|events|status|headers)(?:{_QUOTED_KEY}|[^":])*+): ')
+_INDEX = re.compile(rf"({_QUOTED_KEY})|\[\d+\]")
+_BODY_ROOT = re.compile(r"^(?:response\.body|events|body)(?=[.\[]|$)")
 
 
 def snapshot_advice(record: StepRecord, last_pass: "LastPass | None") -> list[str]:
-    failures = [result for result in record.assertions if result.kind == "snapshot" and not result.ok]
-    differing = {_any_item((result.message or "").removeprefix("snapshot: ").partition(": ")[0]) for result in failures}
-    if not any(path.startswith(("$", "status", "headers")) for path in differing):
+    changes = [
+        (_ignore_path(found[1]), result)
+        for result in record.assertions
+        if result.kind == "snapshot" and not result.ok and (found := _PATH_IN_MESSAGE.match(result.message or ""))
+    ]
+    if not changes:
         return []
     lines = ["", "  if the change is right, accept it with --klaus-update-snapshots (klaus run -u)"]
-    noisy = (_any_item(found.path) for found in (last_pass.noise if last_pass else ()))
-    if paths := [path for path in dict.fromkeys(noisy) if path in differing and path.startswith("$") and path != "$"]:
+    ignorable = {path for path, _ in changes if path.startswith("$") and path != "$"}
+    noisy = (_ignore_path(found.path) for found in (last_pass.noise if last_pass else ()))
+    if paths := [path for path in noisy if path in ignorable]:
         lines.append("  history has seen these change from run to run; to leave them out, add to the snapshot:")
-    elif paths := [_any_item(found[1]) for result in failures if (found := _of_a_new_time_or_id(result.message or ""))]:
+    elif paths := [path for path, result in changes if path in ignorable and _is_new_time_or_id(result)]:
         lines.append("  if these times or ids change from run to run, leave them out by adding to the snapshot:")
     if paths:
         lines.append(f"    ignore: {printable(json.dumps(list(dict.fromkeys(paths)), ensure_ascii=False))}")
     return lines
 
 
-def _of_a_new_time_or_id(message: str) -> re.Match[str] | None:
-    found = _CHANGED_TEXT.fullmatch(message)
-    return found if found and format_of(found[2]) == format_of(found[3]) in ("date-time", "UUID") else None
+def _is_new_time_or_id(result: RecordedAssertion) -> bool:
+    old, new = result.expected, result.actual
+    return isinstance(old, str) and isinstance(new, str) and format_of(old) == format_of(new) in ("date-time", "UUID")
 
 
-def _any_item(path: str) -> str:
-    return re.sub(r"\[\d+\]", "[*]", _ROOTS.sub("$", path))
+def _ignore_path(path: str) -> str:
+    """`body.items[3].at` becomes `$.items[*].at`."""
+    return _INDEX.sub(lambda found: found[1] or "[*]", _BODY_ROOT.sub("$", path))

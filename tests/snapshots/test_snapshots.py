@@ -231,3 +231,17 @@ def test_known_noise_is_offered_as_an_ignore_line_that_can_be_pasted(project):
     assert ignore == ["$.id", "$.items[*].at"]
     project.flow("a", snap(block={"ignore": ignore}))
     project.pytest().expect(0)
+
+
+@pytest.mark.parametrize("key", ["seen: last", "at[0]", 'a "b": c', "created-at"])
+@pytest.mark.parametrize("value", ["2026-01-01T00:00:0{}Z", "{}"], ids=["a time", "noise"])
+def test_the_ignore_line_works_for_any_key(project, key, value):
+    serve(project, lambda n: {"items": [{key: value.format(n)}], "name": "tea"})
+    if value == "{}":
+        project.flow("a", get("/document", "read"))
+        project.pytest(), project.pytest()
+    project.flow("a", snap())
+    project.pytest().expect(0)
+    ignore = json.loads(re.search(r"ignore: (\[.*\])", project.pytest().expect(1).out)[1])
+    project.flow("a", snap(block={"ignore": ignore}))
+    project.pytest().expect(0)
