@@ -5,13 +5,12 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 from urllib.parse import urlsplit
 from urllib.request import url2pathname
 
 from pytest_klaus.errors import DefinitionError, Place, Problem
-from pytest_klaus.flow.source import Node, read_text, read_yaml
+from pytest_klaus.flow.source import Node, parse_yaml, read_text
 from pytest_klaus.paths import repository_root, to_os
 from pytest_klaus.values import ABSENT, parse_json
 
@@ -29,20 +28,19 @@ class File:
 
     def __init__(self, path: Path, uri: str, text: str | None = None) -> None:
         self.path, self.uri = path, uri
-        self._given_text = text
-        text = read_text(path, MAX_BYTES) if text is None else text
+        self._text = text = read_text(path, MAX_BYTES) if text is None else text
         self.contents: Any = parse_json(text) if text.lstrip().startswith("{") else ABSENT
         if self.contents is ABSENT:
             # A number that JSON lacks, such as `maximum: .inf`, does no harm here.
             self.contents = self._yaml().to_json([])
 
     def place(self, keys: Iterable[str | int]) -> Place:
-        """Without a line if the file has changed since it was read."""
+        """With no line if the keys lead nowhere in the text."""
         with suppress(LookupError, TypeError):
             if node := self._nodes:
                 for key in keys:
                     node = node.value[key]
-                return node.key_place._replace(file=self.path)
+                return node.key_place
         return Place(self.path)
 
     @cached_property
@@ -53,24 +51,12 @@ class File:
         return None
 
     def _yaml(self) -> Node:
-        if self._given_text is None:
-            return _read_yaml(self.path)
-        with TemporaryDirectory() as folder:
-            copy = Path(folder, "document")
-            copy.write_bytes(self._given_text.encode("utf-8", "replace"))
-            try:
-                return _read_yaml(copy)
-            except DefinitionError as error:
-                moved = (found._replace(place=found.place._replace(file=self.path)) for found in error.problems)
-                raise DefinitionError(moved) from None
-
-
-def _read_yaml(path: Path) -> Node:
-    problems: list[Problem] = []
-    node = read_yaml(path, problems, MAX_BYTES)
-    if problems:
-        raise DefinitionError(problems)
-    return node
+        problems: list[Problem] = []
+        # libyaml cannot take half a surrogate pair, which a fetched text may have.
+        node = parse_yaml(self._text.encode("utf-8", "replace").decode(), self.path, problems, MAX_BYTES)
+        if problems:
+            raise DefinitionError(problems)
+        return node
 
 
 class Files:

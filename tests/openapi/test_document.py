@@ -114,6 +114,11 @@ def test_a_bad_document_is_refused_with_its_place(old, new, line, message, remed
     assert message in found[2] and remedy in found[3]
 
 
+def test_half_a_surrogate_pair_in_a_text_is_replaced():
+    document = parse_document("openapi: 3.1.0\ninfo: {title: tea\ud83d}\npaths: {}", "shop")
+    assert document.root["info"]["title"].value == "tea?"
+
+
 def test_a_key_of_a_later_version_is_let_pass():
     assert parse_document(SHOP.replace("          schema:", "          itemSchema:"), "shop").operations
 
