@@ -27,6 +27,7 @@ from pytest_klaus.runs import Run
 from pytest_klaus.values import dump_json, parse_line
 
 _MAX_NAME = 80
+_FLOW_INTERRUPTED = "the flow was interrupted"
 
 
 class FolderWriter:
@@ -89,8 +90,9 @@ def _is_worth_keeping(recording: Recording) -> bool:
     if outcome is None or recording.is_replaced or outcome.needed or outcome.unfinished:
         return False
     errors = (entry.record().error for entry in recording.entries.values() if entry.status == "error")
-    was_interrupted = "interrupted" in (outcome.problem or "") or any(str(e).startswith("interrupted") for e in errors)
-    return outcome.status != "incomplete" and not was_interrupted
+    if (outcome.problem or "").startswith(_FLOW_INTERRUPTED) or any(str(e).startswith("interrupted") for e in errors):
+        return False
+    return outcome.status != "incomplete"
 
 
 def _lines(flow: FlowId, recordings: list[Recording], credentials: Secrets) -> list[StepRecord]:

@@ -138,10 +138,20 @@ def test_the_app_and_what_is_called_are_not_set_up(project):
 
         @pytest.fixture
         def klaus_app(database):
-            def app(environ, start_response):
-                start_response("200 OK", [("Content-Type", "text/plain")])
-                return [environ["PATH_INFO"].encode()]
+            from main import app
             return app
+        """,
+    )
+    project.write(
+        "main.py",
+        """
+        import os
+
+        assert not os.path.exists("gone")
+
+        def app(environ, start_response):
+            start_response("200 OK", [("Content-Type", "text/plain")])
+            return [environ["PATH_INFO"].encode()]
         """,
     )
     call = {"name": "seed", "call": "seed", "capture": {"name": "$.name"}}
@@ -260,6 +270,24 @@ def test_an_interrupted_flow_keeps_its_recording(project):
     project.write("stop", "")
     project.run("--record", "tape").expect(130)
     assert files(project.folder / "tape") == before
+
+
+def test_a_flow_is_recorded_whatever_its_teardown_says(project):
+    project.write(
+        "conftest.py",
+        """
+        import pytest
+
+        @pytest.fixture(autouse=True)
+        def backup():
+            yield
+            raise OSError("the backup was interrupted")
+        """,
+    )
+    project.flow("a", get("/count", "s"))
+    project.pytest("--klaus-record=tape").expect(1)
+    (content,) = files(project.folder / "tape").values()
+    assert b'"step":"s"' in content
 
 
 def test_a_recording_as_git_on_windows_leaves_it_and_a_damaged_one(project):
