@@ -25,14 +25,14 @@ class Exchange(NamedTuple):
     is_at_first_origin: bool = True
 
 
-class _Tap:
+class _HopLog:
     """Stands between an exchange and its client. A response keeps only its last hop's status, and no method."""
 
     def __init__(self, client: Client) -> None:
         self.heads: list[tuple[Hop, Response]] = []
         self._client = client
 
-    def transport(self, address: Address) -> "_Tap":
+    def transport(self, address: Address) -> "_HopLog":
         self._transport = self._client.transport(address)
         return self
 
@@ -46,23 +46,23 @@ class _Tap:
         return self._transport.peer(address)
 
 
-class Watched(WebAction):
+class OpenApiAction(WebAction):
     # That of the last exchange.
     operation: str | None = None
-    _tap: _Tap | None = None
+    _hop_log: _HopLog | None = None
 
     def exchange(self, stop: Stop) -> list[Result]:
         if self.request.max_redirects is not None:
-            self._tap = tap = _Tap(self.context.client())
+            self._hop_log = log = _HopLog(self.context.client())
             self.context = self.context.with_scope(self.context.scope)
-            self.context.client = lambda: cast(Client, tap)  # type: ignore[method-assign]
+            self.context.client = lambda: cast(Client, log)  # type: ignore[method-assign]
         return super().exchange(stop)  # type: ignore[safe-super]
 
     @property
     def exchanges(self) -> list[Exchange]:
-        if self._tap is None:
+        if self._hop_log is None:
             return [Exchange(self.request.method, self.request.url, self.response)]
-        *earlier, (last, _) = self._tap.heads
+        *earlier, (last, _) = self._hop_log.heads
         # An earlier 401 was a Digest challenge.
         heads = [*((hop, head) for hop, head in earlier if head.status != 401), (last, self.response)]
         home = heads[0][0].address.origin
@@ -73,16 +73,16 @@ class Watched(WebAction):
         record.operation = self.operation
 
 
-class _WatchedHttp(Watched, HttpAction):
+class _OpenApiHttp(OpenApiAction, HttpAction):
     pass
 
 
-class _WatchedSse(Watched, SseAction):
+class _OpenApiSse(OpenApiAction, SseAction):
     pass
 
 
 def watched(action: Action) -> Action:
     """An action of another kind stays as it is."""
     if isinstance(action, SseAction):
-        return _WatchedSse(action.step, action.context)
-    return _WatchedHttp(action.step, action.context) if isinstance(action, HttpAction) else action
+        return _OpenApiSse(action.step, action.context)
+    return _OpenApiHttp(action.step, action.context) if isinstance(action, HttpAction) else action

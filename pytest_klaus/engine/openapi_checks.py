@@ -7,8 +7,8 @@ from pytest_klaus.engine.attempt import Attempt
 from pytest_klaus.engine.context import Context
 from pytest_klaus.engine.execution import Execution
 from pytest_klaus.engine.masking import mask_text
-from pytest_klaus.engine.openapi_actions import Exchange, Watched, watched
-from pytest_klaus.engine.openapi_documents import Documents, Loaded
+from pytest_klaus.engine.openapi_actions import Exchange, OpenApiAction, watched
+from pytest_klaus.engine.openapi_documents import Documents, LoadedDocument
 from pytest_klaus.engine.results import result
 from pytest_klaus.engine.url_secrets import url_to_record
 from pytest_klaus.errors import DefinitionError
@@ -43,24 +43,24 @@ class FlowChecks:
         self._context = context
         self._coverage = coverage
         self._is_strict = is_strict
-        self._loaded: list[Loaded | None] | None = None
+        self._loaded: list[LoadedDocument | None] | None = None
 
     def check(self, attempt: Attempt, stop: Stop) -> None:
         """For a step's last attempt: a violation is no reason to send a request again. Raises StepError."""
         action = attempt.action
-        if not (isinstance(action, Watched) and action.was_answered):
+        if not (isinstance(action, OpenApiAction) and action.was_answered):
             return
         if self._loaded is None:
             # If the fetch is interrupted, the flow's cleanup must not wait for another.
             self._loaded = [None]
             self._loaded = self._documents.for_flow(self._context, stop)
         for exchange in action.exchanges:
-            for ok, (words, expected, actual) in self._findings(action, exchange, self._loaded):
+            for ok, (words, expected, actual) in self._check_exchange(action, exchange, self._loaded):
                 entry = result(attempt.step, "request", "openapi", ok, expected, actual, f"openapi: {words}")
                 attempt.results.append(entry)
 
-    def _findings(
-        self, action: Watched, exchange: Exchange, loaded: list[Loaded | None]
+    def _check_exchange(
+        self, action: OpenApiAction, exchange: Exchange, loaded: list[LoadedDocument | None]
     ) -> Iterator[tuple[bool, Violation]]:
         usable = list(filter(None, loaded))
         action.operation = None
@@ -71,7 +71,7 @@ class FlowChecks:
             reached = self._coverage.reached.setdefault(document.record.key, [])
             if (position, exchange.response.status) not in reached:
                 reached.append((position, exchange.response.status))
-            yield from self._judged(
+            yield from self._check_response(
                 document, operation, exchange, was_followed=exchange.response is not action.response
             )
         # A bad document might have had the path, and a redirect to another origin has left the API.
@@ -83,8 +83,8 @@ class FlowChecks:
             if self._is_strict:
                 yield False, Violation(f"{name} is not documented", actual=name)
 
-    def _judged(
-        self, loaded: Loaded, operation: Operation, exchange: Exchange, *, was_followed: bool
+    def _check_response(
+        self, loaded: LoadedDocument, operation: Operation, exchange: Exchange, *, was_followed: bool
     ) -> Iterator[tuple[bool, Violation]]:
         responses, status = operation.responses, exchange.response.status
         if (entry := entry_for(status, responses)) is None:

@@ -36,7 +36,7 @@ _CREDENTIALS_AND_QUERY = re.compile(r"(?<=://)[^/]*@|\?[^{}]*$")
 Tell = Callable[[RecordedDocument | RunProblem], None]
 
 
-class Loaded(NamedTuple):
+class LoadedDocument(NamedTuple):
     document: Document
     routes: Routes
     checker: ResponseChecker
@@ -53,10 +53,10 @@ class Documents:
         self._secrets = secrets
         self._tell = tell
         self._lock = threading.RLock()
-        self._files: dict[Path, Loaded | None] = {}
+        self._files: dict[Path, LoadedDocument | None] = {}
         # Two tests may each have an app of their own at one URL, so a URL is known by who serves it.
-        self._fetched: WeakKeyDictionary[Any, dict[str, Loaded | None]] = WeakKeyDictionary()
-        self._parsed: dict[tuple[str, str, bytes], Loaded | None] = {}
+        self._fetched: WeakKeyDictionary[Any, dict[str, LoadedDocument | None]] = WeakKeyDictionary()
+        self._parsed: dict[tuple[str, str, bytes], LoadedDocument | None] = {}
         self._told: set[str] = set()
 
     def sources(self, case: Case) -> Sequence[str]:
@@ -68,9 +68,9 @@ class Documents:
             if not (has_placeholder(written) or is_url(written)):
                 self._file(written, case)
 
-    def for_flow(self, context: Context, stop: Stop) -> list[Loaded | None]:
+    def for_flow(self, context: Context, stop: Stop) -> list[LoadedDocument | None]:
         """None stands for a bad one."""
-        found: list[Loaded | None] = []
+        found: list[LoadedDocument | None] = []
         for written in self.sources(context.case):
             try:
                 source = context.scope.url(written).strip()
@@ -93,7 +93,7 @@ class Documents:
             file = None if fetched_from else shown_path(problem.place.file, self._folder)
             self.problem(file, _in_one_line(problem, fetched_from or file))
 
-    def _file(self, written: str, case: Case) -> Loaded | None:
+    def _file(self, written: str, case: Case) -> LoadedDocument | None:
         path = self._folder / os.path.expanduser(to_os(written)) if self._named else case.config.file(written)
         with self._lock:
             if path not in self._files:
@@ -104,7 +104,7 @@ class Documents:
                 self._files[path] = self._files[real]
             return self._files[path]
 
-    def _url(self, written: str, url: str, context: Context, stop: Stop) -> Loaded | None:
+    def _url(self, written: str, url: str, context: Context, stop: Stop) -> LoadedDocument | None:
         transport = context.client().transport(split_url(url))
         with self._lock:
             known = self._fetched.setdefault(getattr(transport, "server", transport), {})
@@ -120,7 +120,7 @@ class Documents:
                 known[url] = self._parsed[key]
             return known[url]
 
-    def _load(self, source: str, url: str, read: Callable[[], Document]) -> Loaded | None:
+    def _load(self, source: str, url: str, read: Callable[[], Document]) -> LoadedDocument | None:
         try:
             document = read()
         except DefinitionError as error:
@@ -131,7 +131,7 @@ class Documents:
         listing = list(zip(mask_record(names, self._secrets), statuses, strict=True))
         record = RecordedDocument.of(mask_text(source, self._secrets), listing)
         self._tell(record)
-        return Loaded(document, Routes(document, url), ResponseChecker(document), record, bool(url))
+        return LoadedDocument(document, Routes(document, url), ResponseChecker(document), record, bool(url))
 
 
 def _label(written: str) -> str:

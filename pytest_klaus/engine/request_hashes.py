@@ -14,10 +14,10 @@ _KEYS_BESIDE_THE_REQUEST = ("ws", "call", "flow", "with", "vars", "forEach")
 _FEW_SECRETS = 50
 
 
-def request_hash(way: Iterable[tuple[Flow, Step]], inputs: str, secrets: Secrets) -> str:
-    """`way` has the steps that call the step, and then the step. `inputs` is whatever else decides the request."""
+def request_hash(call_chain: Iterable[tuple[Flow, Step]], inputs: str, secrets: Secrets) -> str:
+    """`call_chain` is the calling steps, then the step itself. `inputs` is all else that decides the request."""
     texts = [inputs]
-    for flow, step in way:
+    for flow, step in call_chain:
         nodes = [block.node for block in (step.request, flow.written.http) if block]
         nodes += map(step.node.value.get, _KEYS_BESIDE_THE_REQUEST)
         if flow.written.vars:

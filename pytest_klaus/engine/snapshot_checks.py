@@ -13,13 +13,12 @@ from pytest_klaus.differences import Difference, differences
 from pytest_klaus.engine.results import Result, result
 from pytest_klaus.errors import DefinitionError, StepError
 from pytest_klaus.flow.assertions import Assertions
-from pytest_klaus.flow.snapshot_block import Snapshot
 from pytest_klaus.identity import step_id
 from pytest_klaus.language.matching import brief
 from pytest_klaus.outcomes import SnapshotUse
 from pytest_klaus.paths import shown_path
 from pytest_klaus.records import JsonObject, RecordedResponse, StepRecord
-from pytest_klaus.snapshots.content import entry_of, narrowed
+from pytest_klaus.snapshots.content import block_of, entry_of, narrowed
 from pytest_klaus.snapshots.files import Entries, read_entries, snapshot_key, snapshot_path
 from pytest_klaus.values import ABSENT
 
@@ -37,7 +36,7 @@ class SnapshotChecks:
 
     def check(self, checks: Assertions, record: StepRecord, flow_file: Path) -> tuple[list[Result], SnapshotUse]:
         """Raises StepError."""
-        block = checks.snapshot if isinstance(checks.snapshot, Snapshot) else Snapshot()
+        block = block_of(checks.snapshot)
         path, key = snapshot_path(flow_file), snapshot_key(step_id(record), block.name)
         entry, stored = entry_of(record, block), self._entries(path).get(key)
 

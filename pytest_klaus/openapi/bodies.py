@@ -47,11 +47,11 @@ class BodySchemas:
         try:
             return self._document.schema_at(schema.uri, schema.pointer)
         except InvalidSchema as error:
-            return DefinitionError([(self._place_of(error) or schema).problem(f"invalid schema: {error.words}")])
+            return DefinitionError([(self._element_of(error) or schema).problem(f"invalid schema: {error.words}")])
         except ValueError as error:
             return DefinitionError([schema.problem(str(error))])
 
-    def _place_of(self, error: InvalidSchema) -> Element | None:
+    def _element_of(self, error: InvalidSchema) -> Element | None:
         pending = [Element.root(self._files, file) for file in self._files] if type(error.schema) is dict else []
         while pending:
             element = pending.pop()
@@ -77,7 +77,7 @@ def _causes(error: ValidationError) -> Iterator[Violation]:
     elif len(meant := _meant(error, by_option)) == 1:
         yield from (cause for inner in by_option[meant[0]] for cause in _causes(inner))
     elif not meant and (member := _discriminator(error)):
-        yield _undecided(error, member)
+        yield _discriminator_violation(error, member)
     else:
         yield _violation(error, f"{brief(error.instance)} matches none of {_names(options)}")
 
@@ -124,7 +124,7 @@ def _is_other_kind(error: ValidationError, discriminator: str | None) -> bool:
     return error.path[0] == discriminator if discriminator else error.validator == "const" or len(allowed) == 1
 
 
-def _undecided(error: ValidationError, member: str) -> Violation:
+def _discriminator_violation(error: ValidationError, member: str) -> Violation:
     body: Any = error.instance
     found, choices = body.get(member, ABSENT), list(_choices(error))
     wanted = f"one of {', '.join(choices)}" if choices else f"that of one of {_names(error.validator_value)}"

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from pytest_klaus.errors import DefinitionError, Problem
 from pytest_klaus.openapi.elements import Element
-from pytest_klaus.openapi.files import Files
+from pytest_klaus.openapi.files import DocumentFiles
 from pytest_klaus.openapi.references import link
 from pytest_klaus.openapi.structure import METHODS, VARIABLE, is_extension, structure_problems, version_problem
 from pytest_klaus.values import as_text
@@ -53,7 +53,7 @@ class Operation(NamedTuple):
 
 
 class Document:
-    def __init__(self, files: Files) -> None:
+    def __init__(self, files: DocumentFiles) -> None:
         self.root = Element.root(files, files.first)
         _refuse(filter(None, [version_problem(self.root)]))
         _refuse(link(self.root))
@@ -77,12 +77,12 @@ class Document:
 
 def read_document(path: Path, project: Path | None = None) -> Document:
     """It may refer to files in `project`, by default the working directory, and in its own repository or folder."""
-    return Document(Files.on_disk(path, project or Path.cwd()))
+    return Document(DocumentFiles.on_disk(path, project or Path.cwd()))
 
 
 def parse_document(text: str, name: str) -> Document:
     """For one that was fetched or piped in. It can refer to no other file. `name` stands for the file in errors."""
-    return Document(Files.of_text(text, name))
+    return Document(DocumentFiles.of_text(text, name))
 
 
 def _refuse(problems: Iterable[Problem]) -> None:

@@ -5,7 +5,7 @@ from typing import Any
 from urllib.parse import quote, unquote, urldefrag, urljoin
 
 from pytest_klaus.errors import DefinitionError, Problem
-from pytest_klaus.openapi.files import File, Files
+from pytest_klaus.openapi.files import DocumentFile, DocumentFiles
 
 _MAX_HOPS = 100
 
@@ -15,11 +15,13 @@ class Element:
 
     __slots__ = ("file", "files", "key", "parent", "value")
 
-    def __init__(self, value: Any, files: Files, file: File, parent: "Element | None" = None, key: str | int = ""):
+    def __init__(
+        self, value: Any, files: DocumentFiles, file: DocumentFile, parent: "Element | None" = None, key: str | int = ""
+    ):
         self.value, self.files, self.file, self.parent, self.key = value, files, file, parent, key
 
     @classmethod
-    def root(cls, files: Files, file: File) -> "Element":
+    def root(cls, files: DocumentFiles, file: DocumentFile) -> "Element":
         return cls(file.contents, files, file)
 
     def __getitem__(self, key: str | int) -> "Element":

@@ -23,7 +23,7 @@ def is_url(source: str) -> bool:
     return "://" in source
 
 
-class File:
+class DocumentFile:
     """`path` is only a name if the text came from elsewhere than the disk."""
 
     def __init__(self, path: Path, uri: str, text: str | None = None) -> None:
@@ -59,32 +59,32 @@ class File:
         return node
 
 
-class Files:
+class DocumentFiles:
     """A document's first file, and those that it refers to. These must lie in one of `folders`."""
 
-    def __init__(self, first: File, folders: list[Path]) -> None:
+    def __init__(self, first: DocumentFile, folders: list[Path]) -> None:
         self.first = first
         self._folders = folders
         self._by_uri = {first.uri: first}
 
     @classmethod
-    def on_disk(cls, path: Path, project: Path) -> "Files":
+    def on_disk(cls, path: Path, project: Path) -> "DocumentFiles":
         path = Path(os.path.realpath(path))
         folders = [Path(os.path.realpath(project)), repository_root(path.parent) or path.parent]
-        return cls(File(path, path.as_uri()), folders)
+        return cls(DocumentFile(path, path.as_uri()), folders)
 
     @classmethod
-    def of_text(cls, text: str, name: str) -> "Files":
-        return cls(File(Path(name), _URI_OF_TEXT, text.removeprefix("\ufeff")), [])
+    def of_text(cls, text: str, name: str) -> "DocumentFiles":
+        return cls(DocumentFile(Path(name), _URI_OF_TEXT, text.removeprefix("\ufeff")), [])
 
-    def __iter__(self) -> Iterator[File]:
+    def __iter__(self) -> Iterator[DocumentFile]:
         return iter(dict.fromkeys(self._by_uri.values()))
 
-    def at(self, uri: str) -> File:
+    def at(self, uri: str) -> DocumentFile:
         """Raises ValueError with the reason why the file is not read, or DefinitionError if it is bad."""
         if uri not in self._by_uri:
             path = self._path(uri)
-            self._by_uri[uri] = self._by_uri.get(path.as_uri()) or File(path, path.as_uri())
+            self._by_uri[uri] = self._by_uri.get(path.as_uri()) or DocumentFile(path, path.as_uri())
             self._by_uri[path.as_uri()] = self._by_uri[uri]
         return self._by_uri[uri]
 

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 _WITHOUT_A_BODY = (204, 205, 304)
 
 
-class Verdict(NamedTuple):
+class CheckedResponse(NamedTuple):
     violations: list[Violation]
     # Whether the body was held against a schema.
     has_checked_body: bool = False
@@ -32,7 +32,9 @@ class ResponseChecker:
 
         return BodySchemas(self._document)
 
-    def check(self, documented: Element, method: str, response: Response, *, was_followed: bool = False) -> Verdict:
+    def check(
+        self, documented: Element, method: str, response: Response, *, was_followed: bool = False
+    ) -> CheckedResponse:
         """Raises DefinitionError for an invalid schema, and StepError for a body that cannot be judged."""
         violations = [
             Violation(f"the required header {header.key} is missing", header.key)
@@ -42,32 +44,32 @@ class ResponseChecker:
         ]
         content, content_type = documented["content"], response.headers.get("content-type")
         if not content.value or was_followed or response.status in _WITHOUT_A_BODY or response.status < 200:
-            return Verdict(violations)
+            return CheckedResponse(violations)
         if method == "HEAD" and content_type is None:
-            return Verdict(violations)
+            return CheckedResponse(violations)
         if (media := _media_for(content, content_type or "")) is None:
             found = f"the content type is {content_type}" if content_type else "there is no content type"
             words = f"{found}; documented: {', '.join(content.value)}"
-            return Verdict([*violations, Violation(words, list(content.value), content_type or ABSENT)])
+            return CheckedResponse([*violations, Violation(words, list(content.value), content_type or ABSENT)])
         if method == "HEAD" or response.content is None:
-            return Verdict(violations)
+            return CheckedResponse(violations)
         of_body = self._check_body(media.child("schema"), response)
         return of_body._replace(violations=violations + of_body.violations)
 
-    def _check_body(self, schema: Element, response: Response) -> Verdict:
+    def _check_body(self, schema: Element, response: Response) -> CheckedResponse:
         described = schema.followed()
         is_text = described["type"].value == "string"
         if described["format"].value == "binary" or (is_text and described.has("contentMediaType")):
-            return Verdict([])
+            return CheckedResponse([])
         if response.claims_json and response.json is ABSENT:
-            return Verdict([Violation(response.why_not_json)])
+            return CheckedResponse([Violation(response.why_not_json)])
         if schema.value in (None, True, {}):
-            return Verdict([])
+            return CheckedResponse([])
         if response.claims_json:
-            return Verdict(self._schemas.violations(schema, response.json), has_checked_body=True)
+            return CheckedResponse(self._schemas.violations(schema, response.json), has_checked_body=True)
         if is_text and response.media_type.startswith("text/"):
-            return Verdict(self._schemas.violations(schema, response.text), has_checked_body=True)
-        return Verdict([])
+            return CheckedResponse(self._schemas.violations(schema, response.text), has_checked_body=True)
+        return CheckedResponse([])
 
 
 def _media_for(content: Element, content_type: str) -> Element | None:

@@ -24,7 +24,7 @@ class Match(NamedTuple):
     """The greater of two is the better."""
 
     # Only tells documents apart: whether the request's host is one that the document names or came from.
-    is_at_home: bool
+    is_own_host: bool
     has_base_path: bool
     # For each segment, how much of it is fixed text.
     concreteness: tuple[float, ...]
@@ -32,12 +32,12 @@ class Match(NamedTuple):
     position: int
 
 
-class _Node:
+class _RouteNode:
     __slots__ = ("ends", "fixed", "templates")
 
     def __init__(self) -> None:
-        self.fixed: dict[str, _Node] = {}
-        self.templates: dict[str, _Node] = {}
+        self.fixed: dict[str, _RouteNode] = {}
+        self.templates: dict[str, _RouteNode] = {}
         # By method: whether the route has the base path, and the operation's position.
         self.ends: dict[str, tuple[bool, int]] = {}
 
@@ -46,7 +46,7 @@ class Routes:
     """`url` is where the document was fetched, which is what a relative server URL starts from."""
 
     def __init__(self, document: Document, url: str = "") -> None:
-        self._root = _Node()
+        self._root = _RouteNode()
         self._routes: list[tuple[str, _Segments, int]] = []
         self._hosts = {_host(url)} - {""}
         self._url = url
@@ -63,8 +63,8 @@ class Routes:
         if (parts := URL.match(url)) is None:
             return None
         segments = _segments(sent_target(parts).partition("?")[0])
-        is_at_home = _host(url) in self._hosts
-        found = (Match(is_at_home, *end) for end in _ends(self._root, method, segments, ()))
+        is_own_host = _host(url) in self._hosts
+        found = (Match(is_own_host, *end) for end in _ends(self._root, method, segments, ()))
         return max(found, key=lambda match: (match[:-1], -match.position), default=None)
 
     def guess(self, method: str, masked_url: str) -> int | None:
@@ -92,14 +92,14 @@ class Routes:
             node = self._root
             for segment in segments:
                 children = node.templates if "{" in segment else node.fixed
-                node = children.get(segment) or children.setdefault(segment, _Node())
+                node = children.get(segment) or children.setdefault(segment, _RouteNode())
             if operation.method not in node.ends or node.ends[operation.method][0] < has_base_path:
                 node.ends[operation.method] = has_base_path, position
             self._routes.append((operation.method, segments, position))
 
     def _base_paths(self, servers: Sequence[Server]) -> list[_Segments]:
         paths = []
-        for url in (url for server in servers for url in islice(_spellings(server), _MAX_SERVER_URLS)):
+        for url in (url for server in servers for url in islice(_server_urls(server), _MAX_SERVER_URLS)):
             self._hosts.add(_host(url))
             if host := _HOST.match(url):
                 url = url[host.end() :]
@@ -122,7 +122,7 @@ def request_name(method: str, masked_url: str) -> str:
     return f"{method} {parts[3] or '/' if parts else re.split('[?#]', masked_url)[0]}"
 
 
-def _spellings(server: Server) -> Iterator[str]:
+def _server_urls(server: Server) -> Iterator[str]:
     """With each value of its variables. One that is open to any value is also left as a template."""
     choices = [
         [*values, *([f"{{{name}}}"] if name in server.open_variables else [])] for name, values in server.values.items()
@@ -146,7 +146,7 @@ def _segments(path: str) -> _Segments:
 
 
 def _ends(
-    node: _Node, method: str, segments: _Segments, concreteness: tuple[float, ...]
+    node: _RouteNode, method: str, segments: _Segments, concreteness: tuple[float, ...]
 ) -> Iterator[tuple[bool, tuple[float, ...], int]]:
     if not segments:
         if end := node.ends.get(method):

@@ -14,7 +14,7 @@ from pytest_klaus.engine.secrets import Secrets
 from pytest_klaus.plugin import events
 from pytest_klaus.render.exchange import traceback_lines
 from pytest_klaus.transport.apps.monitor import Monitor
-from pytest_klaus.transport.apps.mounts import Apps, Servers
+from pytest_klaus.transport.apps.mounts import Apps, AppServers
 from pytest_klaus.transport.apps.recognition import NotAnApp
 
 _EXPECTED = (
@@ -30,7 +30,7 @@ class Hosting:
         self._secrets = engine.secrets
         self._tell = tell
         self._monitor = Monitor(folder, self._app_raised)
-        self._servers = Servers(self._monitor, engine.loop)
+        self._servers = AppServers(self._monitor, engine.loop)
         self._told: set[tuple[str, bool]] = set()
         self._is_finishing = False
         # Only for --pdb: their frames hold real values.
@@ -65,9 +65,8 @@ class Hosting:
         credentials = Secrets()
         for value in self._monitor.credentials:
             learn_header(value, credentials)
-        for warning in self._monitor.warnings:
-            words, _, traceback = warning.partition("\n")
-            self._tell(events.Remark(self._worded(words, [traceback], credentials), is_warning=True))
+        for message, tracebacks in self._monitor.warnings:
+            self._tell(events.Remark(self._worded(message, tracebacks, credentials), is_warning=True))
 
     def take_exit(self) -> BaseException | None:
         """What quitting the debugger raised in the app, which took it for an error of its own."""

@@ -18,7 +18,7 @@ _APP_FIXTURES = pytest.StashKey["AppFixtures"]()
 
 
 @dataclass(eq=False, repr=False)
-class _Value:
+class _FixtureValue:
     value: object
     # Set once a flow has been given it.
     apps: "Apps | None" = None
@@ -33,7 +33,7 @@ class AppFixtures:
         self.hosting: Hosting | None = None
         self.folders_without_parameters: set[Path] = set()
         self._config = config
-        self._alive: list[_Value] = []
+        self._alive: list[_FixtureValue] = []
 
     @classmethod
     def of(cls, config: pytest.Config) -> "AppFixtures":
@@ -50,7 +50,7 @@ class AppFixtures:
         # A narrower fixture may pass on the value of the one that it overrides.
         known = next((known for known in reversed(self._alive) if known.value is value), None)
         if known is None:
-            self._alive.append(known := _Value(value))
+            self._alive.append(known := _FixtureValue(value))
         if known.apps is None:
             self.hosting = self.hosting or self.make_hosting()
             known.apps = self.hosting.serve(value)
@@ -77,12 +77,12 @@ class AppFixtures:
         __tracebackhide__ = True
         value = yield
         if fixturedef.argname == NAME and not _is_no_app(value):
-            self._alive.append(known := _Value(value))
+            self._alive.append(known := _FixtureValue(value))
             # Finalizers run in reverse, so the app shuts down while what its fixture has set up is still there.
             request.addfinalizer(partial(self._release, known))
         return value
 
-    def _release(self, known: _Value) -> None:
+    def _release(self, known: _FixtureValue) -> None:
         __tracebackhide__ = True
         self._alive.remove(known)
         if self.hosting:

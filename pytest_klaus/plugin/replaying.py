@@ -11,12 +11,12 @@ from pytest_klaus.errors import UsageError
 from pytest_klaus.history.store import FOLDER
 from pytest_klaus.plugin.options import asked_reports
 from pytest_klaus.render.text import printable
-from pytest_klaus.replay.recordings import Source
+from pytest_klaus.replay.recordings import ReplaySource
 
 if TYPE_CHECKING:
-    from pytest_klaus.replay.playback import Replay
+    from pytest_klaus.replay.run_replay import RunReplay
 
-_SOURCE = pytest.StashKey[Source]()
+_SOURCE = pytest.StashKey[ReplaySource]()
 
 
 def check_options(config: pytest.Config) -> None:
@@ -49,18 +49,18 @@ def record_folder(config: pytest.Config) -> Path:
     return Path(os.path.normpath(config.invocation_params.dir / config.option.klaus_record))
 
 
-def source_of(config: pytest.Config) -> Source:
+def source_of(config: pytest.Config) -> ReplaySource:
     if _SOURCE not in config.stash:
         try:
-            config.stash[_SOURCE] = Source(config.option.klaus_replay, config.invocation_params.dir)
+            config.stash[_SOURCE] = ReplaySource(config.option.klaus_replay, config.invocation_params.dir)
         except UsageError as error:
             raise pytest.UsageError(printable(f"cannot replay: {error}")) from None
     return config.stash[_SOURCE]
 
 
-def replay_for(config: pytest.Config, warn: Callable[[str], None]) -> "Replay":
-    from pytest_klaus.replay.playback import Replay
+def replay_for(config: pytest.Config, warn: Callable[[str], None]) -> "RunReplay":
+    from pytest_klaus.replay.run_replay import RunReplay
 
     if (source := source_of(config)).damage:
         warn(source.damage)
-    return Replay(source)
+    return RunReplay(source)

@@ -51,18 +51,18 @@ def write_snapshots(flows: list[FlowOutcome], folder: Path, whole_files: Mapping
 
 def _taken(outcomes: list[FlowOutcome], shown: str, problems: list[str]) -> Entries:
     taken: Entries = {}
-    torn = set()
+    conflicting = set()
     # In a replay, a step that is skipped for a check that could not be made still has its response.
     for step in (step for flow in outcomes for step in flow.steps if not step.went_wrong):
         if step.snapshot and (entry := step.snapshot.entry) is not None:
             key = step.snapshot.key
-            if not json_equal(taken.setdefault(key, entry), entry) and key not in torn:
-                torn.add(key)
+            if not json_equal(taken.setdefault(key, entry), entry) and key not in conflicting:
+                conflicting.add(key)
                 problems.append(
                     f'the snapshot "{key}" of {shown} had two different values in this run, so it was not written;'
                     ' list what varies under "ignore"'
                 )
-    return {key: entry for key, entry in taken.items() if key not in torn}
+    return {key: entry for key, entry in taken.items() if key not in conflicting}
 
 
 def _ran_whole(outcomes: list[FlowOutcome], tests: int | None) -> bool:

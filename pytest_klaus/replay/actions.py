@@ -23,7 +23,7 @@ from pytest_klaus.flow.model import Step
 from pytest_klaus.flow.requests import Capture
 from pytest_klaus.records import MASK, RecordedRequest, StepRecord
 from pytest_klaus.replay import requests
-from pytest_klaus.replay.checking import Checking
+from pytest_klaus.replay.checks import ReplayedAction
 from pytest_klaus.replay.doubts import has_mask, may_match
 from pytest_klaus.replay.responses import PartlyKept, ReplayedResponse, shortened
 from pytest_klaus.size_limits import cut_of
@@ -36,7 +36,7 @@ T = TypeVar("T")
 _KINDS = {"http": "a request", "sse": "an event stream", "ws": "a WebSocket", "call": "a call"}
 
 
-class Answered(Checking):
+class ReplayedExchange(ReplayedAction):
     """A step that sends or calls something."""
 
     def as_recorded(self, recorded: RecordedRequest) -> RecordedRequest:
@@ -45,20 +45,20 @@ class Answered(Checking):
 
     def find_line(self) -> StepRecord:
         """Of a flow that ran several times, from an execution that made this request. Raises StepError."""
-        cue, first_error = self.cue, None
-        recordings = list(cue.recordings)
+        replay, first_error = self.replay, None
+        recordings = list(replay.recordings)
         for index in range(len(recordings) or 1):
             if index:
-                cue.turn_to(recordings[index:])
+                replay.use_recordings(recordings[index:])
                 self.prepare()
             try:
-                self.require_same(line := cue.answer(), self.as_recorded)
+                self.require_same(line := replay.answer(), self.as_recorded)
             except StepError as error:
                 first_error = first_error or error
                 continue
             self.line, self.duration_ms = line, line.duration_ms
             return line
-        cue.turn_to(recordings)
+        replay.use_recordings(recordings)
         raise first_error or StepError("the step has no recording")
 
     def require_same(self, line: StepRecord, now: Callable[[RecordedRequest], RecordedRequest]) -> None:
@@ -73,7 +73,7 @@ class Answered(Checking):
             if changes := requests.changes(*masked):
                 raise StepError(f"the request is not the recorded one; {'; '.join(changes)}")
             if requests.differs_past_the_cut(*masked):
-                self.cue.not_checked["the end of the request's body"] = None
+                self.replay.not_checked["the end of the request's body"] = None
 
     def recorded_error(self) -> StepError:
         assert self.line is not None
@@ -81,7 +81,7 @@ class Answered(Checking):
         return StepError(f"as recorded: {words}", traceback=self.line.traceback)
 
 
-class ReplayedWeb(Answered, WebAction):
+class ReplayedWeb(ReplayedExchange, WebAction):
     def __init__(self, step: Step, context: Context) -> None:
         super().__init__(step, context)
         # Those that the flow's earlier steps were given. The playback puts its own here.
@@ -106,8 +106,8 @@ class ReplayedWeb(Answered, WebAction):
             if line.redirects:
                 # History has only the last response, so any cookie may have been set.
                 self.cookies_so_far[MASK] = ""
-        self.cue.is_answered = True
-        return self.exchange(stop) + self.cue.failures_to_repeat()
+        self.replay.is_answered = True
+        return self.exchange(stop) + self.replay.failures_to_repeat()
 
     def own_results(self, block: Assertions) -> Iterator[Result]:
         own = super().own_results
@@ -157,7 +157,7 @@ class ReplayedWeb(Answered, WebAction):
     def _jar_values(self) -> dict[str, str]:
         return self.cookies_so_far if self._jar is not None else {}
 
-    def head_may_hide(self, source: Capture) -> bool:
+    def headers_may_hide(self, source: Capture) -> bool:
         if source.header:
             return MASK in self.response.headers.get(self.context.scope.text(source.header).lower(), "")
         cookies = [*self.response.set_cookies, *(f"{name}={value}" for name, value in self._jar_values().items())]
@@ -197,7 +197,7 @@ class ReplayedHttp(ReplayedWeb, HttpAction):
         return []
 
 
-class ReplayedValue(Checking, ValueAction):
+class ReplayedValue(ReplayedAction, ValueAction):
     @property
     def document(self) -> Document:
         return JsonBody(self.value)
@@ -207,7 +207,7 @@ class ReplayedValue(Checking, ValueAction):
         return has_mask(self.value)
 
 
-class ReplayedCall(Answered, ReplayedValue):
+class ReplayedCall(ReplayedExchange, ReplayedValue):
     _arguments: Any = ABSENT
 
     def prepare(self) -> None:
@@ -225,10 +225,10 @@ class ReplayedCall(Answered, ReplayedValue):
                 self.is_cut_short = True
                 return [result(self.step, "call", "call", False, ABSENT, ABSENT, failed.message or "")]
             raise self.recorded_error()
-        self.cue.is_answered, self.value = True, line.response.body
+        self.replay.is_answered, self.value = True, line.response.body
         if (cut := cut_of(line.response, "body")) and self._reads_result():
             raise StepError(shortened("the result", cut.size))
-        return self.cue.failures_to_repeat()
+        return self.replay.failures_to_repeat()
 
     def _reads_result(self) -> bool:
         step, block = self.step, self.step.checks
@@ -255,16 +255,16 @@ class ReplayedFlow(ReplayedValue, FlowAction):
             return super().perform(stop)
         finally:
             self.has_steps_not_checked = self._steps_not_checked() > before
-            self.cue.is_answered = True
-            if line := self.cue.line:
+            self.replay.is_answered = True
+            if line := self.replay.line:
                 self.duration_ms = line.duration_ms
             elif self.step.checks and self.step.checks.duration and not self.is_cut_short:
-                self.cue.answer()
+                self.replay.answer()
 
 
-class ReplayedCheck(Checking, CheckAction):
+class ReplayedCheck(ReplayedAction, CheckAction):
     def perform(self, stop: Stop) -> list[Result]:
-        self.cue.is_answered = True
+        self.replay.is_answered = True
         return []
 
 

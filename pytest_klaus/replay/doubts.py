@@ -33,7 +33,7 @@ def any_of(verdicts: Iterable[bool | None]) -> bool | None:
     return True if True in found else None if None in found else False
 
 
-def path_is_in_doubt(path: str, document: Any, found: Any) -> bool:
+def path_depends_on_mask(path: str, document: Any, found: Any) -> bool:
     """Whether the path might select something else if nothing were masked."""
     if MASK in path:
         return True
@@ -55,7 +55,7 @@ def _filter_reads_a_mask(filters: str, value: Any) -> bool:
     return False
 
 
-def xpath_is_in_doubt(xpath: str, text: str) -> bool:
+def xpath_depends_on_mask(xpath: str, text: str) -> bool:
     """A predicate or a function may read any text of the document."""
     return MASK in xpath or (MASK in text and re.search(r"\[(?!\d+\])|(?<!text)(?<=\w)\(|=", xpath) is not None)
 
@@ -66,7 +66,7 @@ def verdict(expectation: Expectation, found: Any, ok: bool, *, is_text: bool, ma
     if key == "exists" or found is ABSENT or not (has_mask(found) or has_mask(shown)):
         return ok
     if key in ("not", "each", "any"):
-        sure = _of_nested(expectation, found, is_text=is_text, masks_are_text=masks_are_text)
+        sure = _nested_verdict(expectation, found, is_text=is_text, masks_are_text=masks_are_text)
         return None if sure is None else ok
     value = found.plain if isinstance(found, Texts) else found
     if key == "type":
@@ -96,21 +96,21 @@ def _is_surely(value: Any, option: Any) -> bool:
     return not has_mask(option) and expected.equals(value, option)
 
 
-def _of_nested(expectation: Expectation, found: Any, *, is_text: bool, masks_are_text: bool) -> bool | None:
+def _nested_verdict(expectation: Expectation, found: Any, *, is_text: bool, masks_are_text: bool) -> bool | None:
     if expectation.matcher.key == "not":
-        return _of_entry(expectation.wanted.entry, found, is_text=is_text, masks_are_text=masks_are_text)
+        return _entry_verdict(expectation.wanted.entry, found, is_text=is_text, masks_are_text=masks_are_text)
     entry: Entry = expectation.wanted.value
     items = found.items if isinstance(found, Texts) else found
     if entry.xpath or not isinstance(items, list):
         return None
     is_text = isinstance(found, Texts)
-    verdicts = (_of_entry(entry, item, is_text=is_text, masks_are_text=masks_are_text) for item in items)
+    verdicts = (_entry_verdict(entry, item, is_text=is_text, masks_are_text=masks_are_text) for item in items)
     return all_of(verdicts) if expectation.matcher.key == "each" else any_of(verdicts)
 
 
-def _of_entry(entry: Entry, document: Any, *, is_text: bool, masks_are_text: bool) -> bool | None:
+def _entry_verdict(entry: Entry, document: Any, *, is_text: bool, masks_are_text: bool) -> bool | None:
     found = entry.select(document)
-    if entry.path and path_is_in_doubt(entry.path, document, found):
+    if entry.path and path_depends_on_mask(entry.path, document, found):
         return None
     return all_of(
         verdict(wanted, found, wanted.judge(found, is_text).ok, is_text=is_text, masks_are_text=masks_are_text)
@@ -118,7 +118,7 @@ def _of_entry(entry: Entry, document: Any, *, is_text: bool, masks_are_text: boo
     )
 
 
-def of_item(judge: ItemJudge, item: str) -> bool | None:
+def item_verdict(judge: ItemJudge, item: str) -> bool | None:
     """Of an event or a message, in whose JSON masking may have broken a number."""
     document, types = parse_masked_json(item) if MASK in item else (parse_json(item), {})
     masks_are_text = all(names == {"string"} for names in types.values())
@@ -127,7 +127,9 @@ def of_item(judge: ItemJudge, item: str) -> bool | None:
             return None if MASK in item and item.lstrip().startswith(("{", "[", MASK)) else False
         if MASK in item and parse_json(item) is ABSENT:
             return None
-        return _of_entry(Entry(judge.expectations, judge.path), document, is_text=False, masks_are_text=masks_are_text)
+        return _entry_verdict(
+            Entry(judge.expectations, judge.path), document, is_text=False, masks_are_text=masks_are_text
+        )
     verdicts = []
     for wanted in judge.expectations:
         ok = wanted.matcher.judge_item(wanted.wanted, item).ok

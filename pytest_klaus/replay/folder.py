@@ -35,21 +35,21 @@ class FolderWriter:
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
-        self._aside = TemporaryDirectory(prefix="klaus-")
-        self._lost: OSError | None = None
+        self._scratch = TemporaryDirectory(prefix="klaus-")
+        self._write_error: OSError | None = None
 
     def step_ended(self, record: StepRecord) -> None:
         try:
-            write_step(Path(self._aside.name), record)
+            write_step(Path(self._scratch.name), record)
         except OSError as error:
-            self._lost = error
+            self._write_error = error
 
     def write(self, run: Run) -> int:
         """Returns how many flows it recorded. Raises OSError."""
-        with self._aside:
-            if self._lost:
-                raise self._lost
-            reader = Reader(Path(self._aside.name))
+        with self._scratch:
+            if self._write_error:
+                raise self._write_error
+            reader = Reader(Path(self._scratch.name))
             entries = sorted((entry for file in reader.files for entry in reader.entries(file)), key=Entry.order)
             recorded = RecordedRun(StoredRun(reduce(Run.joined, summarize(entries).values(), run), entries))
             # A credential may be known for one only from a later line.
@@ -126,12 +126,12 @@ def _file_name(flow: FlowId) -> str:
 
 def _content(records: list[StepRecord], old: bytes) -> bytes:
     """A line that differs only in what differs on every run stays as it was."""
-    kept = {_lasting(parse_line(line)): line.rstrip(b"\r") for line in old.split(b"\n")}
+    kept = {_stable_part(parse_line(line)): line.rstrip(b"\r") for line in old.split(b"\n")}
     lines = (dump_json(record) for record in records)
-    return b"".join(kept.get(_lasting(parse_line(line)), line) + b"\n" for line in lines)
+    return b"".join(kept.get(_stable_part(parse_line(line)), line) + b"\n" for line in lines)
 
 
-def _lasting(line: Any) -> bytes:
+def _stable_part(line: Any) -> bytes:
     if not isinstance(line, dict):
         return b""
     line = {key: value for key, value in line.items() if key not in ("startedAt", "durationMs")}

@@ -85,7 +85,7 @@ def _executions(flow: StoredFlow) -> list[list[Entry]]:
     return [entries[::-1] for entries in executions.values()]
 
 
-class Source:
+class ReplaySource:
     """What `--replay` names."""
 
     def __init__(self, name: str, working_folder: Path) -> None:

@@ -39,21 +39,21 @@ def differs_past_the_cut(recorded: RecordedRequest, now: RecordedRequest) -> boo
 
 
 def _changes(recorded: RecordedRequest, now: RecordedRequest) -> Iterator[str]:
-    yield from _of_values("method", recorded.method.upper(), now.method)
+    yield from _value_changes("method", recorded.method.upper(), now.method)
     if recorded.url != now.url and MASK not in (recorded.url, now.url):
         (old_path, old_query), (path, query) = _target(recorded.url), _target(now.url)
         if not _is_same(old_path, path):
             yield _words("path", old_path.removeprefix(_ORIGIN), path.removeprefix(_ORIGIN))
         # A mask at the end of a path may hide a query.
         if not ((old_path.endswith(MASK) and not old_query) or (path.endswith(MASK) and not query)) or old_path == path:
-            yield from _of_values("query", old_query, query)
+            yield from _value_changes("query", old_query, query)
     if cut := cut_of(recorded, "body"):
         is_masked_anywhere = MASK in cut.start or has_mask(now.body)
         starts_alike = now.body is not ABSENT and may_start_alike(cut.start, as_cut(now.body).start)
         if not starts_alike or (differs_past_the_cut(recorded, now) and not is_masked_anywhere):
             yield f"body: it is not the one of {cut.size:,} bytes, of which history kept only the start"
     elif recorded.binary is None:
-        yield from _of_values("body", recorded.body, now.body)
+        yield from _value_changes("body", recorded.body, now.body)
 
 
 def _target(url: str) -> tuple[str, dict[str, Any]]:
@@ -69,18 +69,20 @@ def _target(url: str) -> tuple[str, dict[str, Any]]:
     return _MASKS.sub(MASK, path), {name: values[0] if len(values) == 1 else values for name, values in fields.items()}
 
 
-def _of_values(place: str, old: Any, new: Any) -> Iterator[str]:
+def _value_changes(path: str, old: Any, new: Any) -> Iterator[str]:
     if isinstance(old, dict) and isinstance(new, dict):
         pairs = paired_keys([key for key in old if key not in new], [key for key in new if key not in old])
         for key in [*old, *(key for key in new if key not in old and key not in pairs.values())]:
-            yield from _of_values(member_path(place, key), old.get(key, ABSENT), new.get(pairs.get(key, key), ABSENT))
+            yield from _value_changes(
+                member_path(path, key), old.get(key, ABSENT), new.get(pairs.get(key, key), ABSENT)
+            )
     elif isinstance(old, list) and isinstance(new, list):
         for index, pair in enumerate(zip_longest(old, new, fillvalue=ABSENT)):
-            yield from _of_values(member_path(place, index), *pair)
+            yield from _value_changes(member_path(path, index), *pair)
     elif not _is_same(old, new):
         # Hiding a credential in JSON text also takes out its blanks.
         inner = [_json_in(side) for side in (old, new)] if is_masked(old) else [ABSENT]
-        yield from [_words(place, old, new)] if any(side is ABSENT for side in inner) else _of_values(place, *inner)
+        yield from [_words(path, old, new)] if any(side is ABSENT for side in inner) else _value_changes(path, *inner)
 
 
 def _json_in(text: Any) -> Any:
@@ -98,11 +100,11 @@ def _is_same(old: Any, new: Any) -> bool:
     return may_be_equal(*(_MASKS.sub(MASK, side) if isinstance(side, str) else side for side in (old, new)))
 
 
-def _words(place: str, old: Any, new: Any) -> str:
+def _words(path: str, old: Any, new: Any) -> str:
     if isinstance(old, str) and isinstance(new, str) and max(len(old), len(new)) > _LONG_TEXT:
         start = _WORD_SO_FAR.search(same := os.path.commonprefix([old, new]), max(len(same) - _LONG_TEXT, 0))
         old, new = (_excerpt(text, start.start() if start else len(same)) for text in (old, new))
-    return f"{place}: recorded {brief(old)}, now {brief(new)}"
+    return f"{path}: recorded {brief(old)}, now {brief(new)}"
 
 
 def _excerpt(text: str, start: int) -> str:

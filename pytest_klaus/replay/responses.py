@@ -41,7 +41,7 @@ class PartlyKept(dict[str, Any]):
         return dict(self)
 
 
-class Items(list[str]):
+class PartlyKeptItems(list[str]):
     """Events or messages, of which some were too large for history. `lost` has why, by index."""
 
     def __init__(self, items: Iterable[str], lost: dict[int, str]) -> None:

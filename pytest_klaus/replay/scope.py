@@ -15,9 +15,9 @@ from pytest_klaus.language.number_settings import NumberTemplate
 from pytest_klaus.language.template import OS_PREFIX, Placeholder
 from pytest_klaus.masked_values import is_masked, may_be_equal
 from pytest_klaus.records import MASK
-from pytest_klaus.replay.cue import Cue
 from pytest_klaus.replay.doubts import has_mask
 from pytest_klaus.replay.responses import PartlyKept
+from pytest_klaus.replay.step_replay import StepReplay
 from pytest_klaus.values import ABSENT, dump_json
 
 T = TypeVar("T")
@@ -33,7 +33,7 @@ _OF_CHECKS = frozenset({"maxMs", "min", "max", "equals", "closeCode", "index"})
 _NO_LIMIT = 2**31 - 1
 
 
-class _Needed(Exception):
+class _MaskIsNeeded(Exception):
     """A masked text cannot be left out of a value without changing its shape."""
 
 
@@ -43,8 +43,8 @@ class ReplayScope(Scope):
     _is_rereading = False
 
     @property
-    def _cue(self) -> Cue | None:
-        return self.generated if isinstance(self.generated, Cue) else None
+    def _replay(self) -> StepReplay | None:
+        return self.generated if isinstance(self.generated, StepReplay) else None
 
     def _os_text(self, name: str) -> str | None:
         text = super()._os_text(name)
@@ -58,8 +58,8 @@ class ReplayScope(Scope):
         value = super().find(name)
         if value is ABSENT and self._is_unknown(name):
             value = MASK
-        if (is_masked(value) if self._reads is None else has_mask(value)) and self._cue:
-            self._cue.masks_read += 1
+        if (is_masked(value) if self._reads is None else has_mask(value)) and self._replay:
+            self._replay.masks_read += 1
         return value
 
     def _is_unknown(self, name: str) -> bool:
@@ -90,59 +90,61 @@ class ReplayScope(Scope):
         return value, rest
 
     def typed(self, written: Any) -> Any:
-        value, cue = super().typed(written), self._cue
-        if value == MASK and cue and cue.step and cue.recordings and written is cue.step.for_each:
-            return [MASK] * max(cue.recorded_passes, cue.line is None or cue.line.status != "skipped")
+        value, replay = super().typed(written), self._replay
+        if value == MASK and replay and replay.step and replay.recordings and written is replay.step.for_each:
+            return [MASK] * max(replay.recorded_iterations, replay.line is None or replay.line.status != "skipped")
         return value
 
     def number_text(self, template: NumberTemplate) -> str:
         text = self.text(template.text)
         if MASK not in text:
             return text
-        if (key := template.key.strip('"')) in _OF_CHECKS and self._cue:
-            self._cue.unknown_numbers.add(key)
+        if (key := template.key.strip('"')) in _OF_CHECKS and self._replay:
+            self._replay.unknown_numbers.add(key)
         elif key not in _LIMITS:
             raise StepError(f"{template.key} is {template.text}, which a replay knows only as {MASK}; set it")
         return str(template.kind.most or _NO_LIMIT)
 
     def compares(self, written: str, found: str, condition: Condition) -> bool:
-        if self._cue and may_be_equal(found, condition.literal):
-            return self._cue.undecided(written)
+        if self._replay and may_be_equal(found, condition.literal):
+            return self._replay.undecided(written)
         return super().compares(written, found, condition)
 
     def judge(self, condition: str) -> Judgement:
-        judgement, is_sure = self._tried(lambda scope: Scope.judge(scope, condition), condition)
+        judgement, is_sure = self._evaluate_without_masks(lambda scope: Scope.judge(scope, condition), condition)
         if judgement is not None and is_sure:
             return judgement
-        assert self._cue is not None
-        return Judgement(self._cue.undecided(condition), {})
+        assert self._replay is not None
+        return Judgement(self._replay.undecided(condition), {})
 
     def _evaluated(self, placeholder: Placeholder) -> tuple[Any, bool]:
         """A text that still has a mask shows by itself what is unknown, as does a member that is only passed on."""
         text = placeholder.expression
-        result, is_sure = self._tried(lambda scope: Scope._evaluated(scope, placeholder), text, passes_members_on=True)
+        result, is_sure = self._evaluate_without_masks(
+            lambda scope: Scope._evaluated(scope, placeholder), text, passes_members_on=True
+        )
         if result is not None and is_sure:
             return result
-        if self._cue:
-            self._cue.masks_read += 1
+        if self._replay:
+            self._replay.masks_read += 1
         return result if result and is_masked(result[0]) else (MASK, False)
 
     def _filtered(self, placeholder: Placeholder) -> Any:
         keys = {entry.key for entry in placeholder.filters} - {"typed"}
         if not keys:
             return super()._filtered(placeholder)
-        value, is_sure = self._tried(lambda scope: Scope._filtered(scope, placeholder), "")
+        value, is_sure = self._evaluate_without_masks(lambda scope: Scope._filtered(scope, placeholder), "")
         if is_sure:
             return value
         return str(value).replace(quote(MASK), MASK) if keys == {"urlencode"} else MASK
 
-    def _tried(
+    def _evaluate_without_masks(
         self, evaluate: Callable[[Scope], T], text: str, *, passes_members_on: bool = False
     ) -> tuple[T | None, bool]:
         """The result, and whether it owes nothing to a mask: it is the same without the masked members."""
-        watched, cue = copy.copy(self), self._cue
+        watched, replay = copy.copy(self), self._replay
         reads = watched._reads = {}
-        before = cue.masks_read if cue else 0
+        before = replay.masks_read if replay else 0
         error = result = None
         try:
             result = evaluate(watched)
@@ -150,10 +152,10 @@ class ReplayScope(Scope):
             error = raised
         masked = {path for path, (value, _) in reads.items() if has_mask(value) and not _only_asks_for(path, text)}
         try:
-            if not reads and cue and cue.masks_read > before:
-                raise _Needed
+            if not reads and replay and replay.masks_read > before:
+                raise _MaskIsNeeded
             reads |= {path: (_without_masks(reads[path][0]), reads[path][1]) for path in masked}
-        except _Needed:
+        except _MaskIsNeeded:
             return result, False
         if error:
             raise error
@@ -163,7 +165,7 @@ class ReplayScope(Scope):
         try:
             clear = _without_masks(result) if passes_members_on else result
             return result, dump_json(evaluate(watched)) == dump_json(clear)
-        except (StepError, _Needed):
+        except (StepError, _MaskIsNeeded):
             return result, False
 
 
@@ -182,7 +184,7 @@ def _only_asks_for(path: Path, expression: str) -> bool:
 
 def _without_masks(value: Any) -> Any:
     if is_masked(value) or (isinstance(value, dict) and any(map(is_masked, value))):
-        raise _Needed
+        raise _MaskIsNeeded
     if isinstance(value, dict):
         return {key: _without_masks(member) for key, member in value.items() if not is_masked(member)}
     return list(map(_without_masks, value)) if isinstance(value, list | tuple) else value

@@ -5,37 +5,33 @@ from pytest_klaus.engine.sharing import without_credentials
 from pytest_klaus.errors import StepError
 from pytest_klaus.flow.snapshot_block import Snapshot
 from pytest_klaus.records import MASK, StepRecord
-from pytest_klaus.replay.cue import Cue
 from pytest_klaus.replay.responses import shortened
+from pytest_klaus.replay.step_replay import StepReplay
 from pytest_klaus.size_limits import cut_of
-from pytest_klaus.snapshots.content import entry_of, narrowed
+from pytest_klaus.snapshots.content import block_of, entry_of, narrowed
 from pytest_klaus.snapshots.files import read_entries, snapshot_path
 from pytest_klaus.values import compact
 
 
 def require_whole(line: StepRecord, written: bool | Snapshot) -> None:
     """Raises StepError."""
-    if line.response and "body" in _block(written).include:
+    if line.response and "body" in block_of(written).include:
         cuts = [cut_of(line.response, "body"), cut_of(line.response, "text")]
         for cut in filter(None, [*cuts, *(cut_of(event, "data") for event in line.events or ())]):
             raise StepError(f"snapshot: {shortened('the body', cut.size)}")
 
 
-def leave_out_if_in_doubt(attempt: Attempt, cue: Cue) -> None:
-    use, line, checks = attempt.snapshot, cue.line, attempt.step.checks
+def drop_if_mask_decides(attempt: Attempt, replay: StepReplay) -> None:
+    use, line, checks = attempt.snapshot, replay.line, attempt.step.checks
     passed = next((result for result in attempt.results if result.entry.kind == "snapshot" and result.ok), None)
     if not (passed and use and use.entry is None and line and line.response and checks and checks.snapshot):
         return
     if MASK in compact([line.response, line.events]):
-        block, stored = _block(checks.snapshot), read_entries(snapshot_path(attempt.action.context.case.flow.path))
+        block, stored = block_of(checks.snapshot), read_entries(snapshot_path(attempt.action.context.case.flow.path))
         sides = (
             entry_of(without_credentials(line), block),
             narrowed(stored[use.key], block, is_events=line.kind == "sse"),
         )
         if compact(sides[0]).count(MASK) > compact(sides[1]).count(MASK):
             attempt.results = [result for result in attempt.results if result is not passed]
-            cue.leave_out(passed)
-
-
-def _block(written: bool | Snapshot) -> Snapshot:
-    return written if isinstance(written, Snapshot) else Snapshot()
+            replay.mark_not_checked(passed)

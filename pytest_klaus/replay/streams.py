@@ -15,7 +15,7 @@ from pytest_klaus.flow.assertions import ItemMatch
 from pytest_klaus.records import RecordedRequest, StepRecord
 from pytest_klaus.replay import doubts
 from pytest_klaus.replay.actions import ReplayedWeb
-from pytest_klaus.replay.responses import Items, LostItems, shortened
+from pytest_klaus.replay.responses import LostItems, PartlyKeptItems, shortened
 from pytest_klaus.size_limits import cut_of
 from pytest_klaus.transport.base import Close
 from pytest_klaus.transport.deadline import Stop
@@ -29,39 +29,39 @@ _AFTER_THE_EXCHANGE = ("cannot capture", "cannot collect", "unknown variable", "
 _ENDED_EARLY = 'the recording ends where its "{}" matched, and the step now listens for longer; record it again'
 
 
-class _Judge(ItemJudge):
+class _ReplayedItemJudge(ItemJudge):
     """An item that may match does so if the recorded step stopped at it."""
 
     def __init__(self, entry: ItemMatch, action: "_Stream") -> None:
         super().__init__(entry, action.context.scope)
         self._action = action
-        self._is_in_doubt = False
+        self._is_undecided = False
 
     def matches(self, item: str) -> bool:
-        if (verdict := doubts.of_item(self, item)) is not None:
-            self._is_in_doubt &= not verdict
+        if (verdict := doubts.item_verdict(self, item)) is not None:
+            self._is_undecided &= not verdict
             return verdict
-        self._is_in_doubt = True
+        self._is_undecided = True
         line = self._action.line
         assert line is not None
         return any(wait.kind in _WAITS and wait.ok and wait.actual in (item, ABSENT) for wait in line.assertions)
 
     def outcome(self, kind: str, noun: str, matched: str | None, seen: list[str]) -> Result:
         result = super().outcome(kind, noun, matched, seen)
-        if self._is_in_doubt:
+        if self._is_undecided:
             self._action.undecided_waits.append(result)
         return result
 
 
 class _Stream(ReplayedWeb):
     def item_judge(self, entry: ItemMatch) -> ItemJudge:
-        return _Judge(entry, self)
+        return _ReplayedItemJudge(entry, self)
 
     def perform(self, stop: Stop) -> list[Result]:
         self.undecided_waits: list[Result] = []
         results = super().perform(stop)
         for wait in self.undecided_waits:
-            self.cue.leave_out(wait)
+            self.replay.mark_not_checked(wait)
         return [result for result in results if not any(result is wait for wait in self.undecided_waits)]
 
     def reach_the_end(self, last_waits: tuple[str, ...]) -> None:
@@ -95,7 +95,7 @@ class ReplayedSse(_Stream, SseAction):
 
     @property
     def _received(self) -> list[str]:
-        return Items(super()._received, self._lost) if self._lost else super()._received
+        return PartlyKeptItems(super()._received, self._lost) if self._lost else super()._received
 
     @property
     def items(self) -> list[str]:
@@ -114,7 +114,7 @@ class ReplayedSse(_Stream, SseAction):
             record.events = (self.line.events or [])[: len(self._events)]
 
 
-class _Conversation:
+class _RecordedConversation:
     def __init__(self, messages: Iterator[str], at_the_end: Callable[[], Close | None]) -> None:
         self.closed: Close | None = None
         self._messages = messages
@@ -171,7 +171,7 @@ class ReplayedWebSocket(_Stream, WebSocketAction):
             self.reach_the_end(_WAITS if script and script[-1].expect else ("until",))
             return None if line.close_code is None else Close(line.close_code, "")
 
-        return cast(Conversation, _Conversation(map(as_text, messages), at_the_end))
+        return cast(Conversation, _RecordedConversation(map(as_text, messages), at_the_end))
 
     @property
     def items(self) -> list[str]:

@@ -12,6 +12,11 @@ from pytest_klaus.values import ABSENT, indented, json_copy, leaves, parsed_if_j
 IGNORED = "[ignored]"
 
 
+def block_of(written: bool | Snapshot | None) -> Snapshot:
+    """`snapshot: true` takes the defaults."""
+    return written if isinstance(written, Snapshot) else Snapshot()
+
+
 def entry_of(record: StepRecord, block: Snapshot) -> JsonObject:
     """Raises StepError if it would check nothing."""
     assert record.response is not None
@@ -44,7 +49,7 @@ def narrowed(entry: JsonObject, block: Snapshot, *, is_events: bool) -> JsonObje
         entry["headers"] = {name.lower(): value for name, value in headers.items() if name.lower() in wanted}
     if "body" in entry:
         for path in block.ignore:
-            for holder, key, _ in _places(entry, path, is_events):
+            for holder, key, _ in _matches(entry, path, is_events):
                 holder[key] = IGNORED
         _sort(entry, block.unordered, is_events)
     return entry
@@ -53,7 +58,7 @@ def narrowed(entry: JsonObject, block: Snapshot, *, is_events: bool) -> JsonObje
 def _sort(entry: JsonObject, paths: list[str], is_events: bool) -> None:
     lists = []
     for path in paths:
-        for holder, key, depth in _places(entry, path, is_events):
+        for holder, key, depth in _matches(entry, path, is_events):
             if isinstance(holder[key], list):
                 lists.append((depth, holder[key]))
             elif holder[key] not in (IGNORED, None):
@@ -63,7 +68,7 @@ def _sort(entry: JsonObject, paths: list[str], is_events: bool) -> None:
         items.sort(key=lambda item: indented(item, sort_keys=True))
 
 
-def _places(entry: JsonObject, path: str, is_events: bool) -> list[tuple[Any, Any, int]]:
+def _matches(entry: JsonObject, path: str, is_events: bool) -> list[tuple[Any, Any, int]]:
     """Each as its holder, its key and its depth. In events, a path may leave out `data`, as that of a capture does."""
     found = list(locations(path, entry["body"]))
     if not found and is_events and isinstance(entry["body"], list):
@@ -75,7 +80,7 @@ def _places(entry: JsonObject, path: str, is_events: bool) -> list[tuple[Any, An
 def _holders(entry: JsonObject, found: list[tuple[Any, ...]]) -> Iterator[tuple[Any, Any, int]]:
     for keys in found:
         holder: Any = entry
-        *way, last = ("body", *keys)
-        for key in way:
+        *parents, last = ("body", *keys)
+        for key in parents:
             holder = holder[key]
         yield holder, last, len(keys)

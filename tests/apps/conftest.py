@@ -6,7 +6,7 @@ import pytest
 from pytest_klaus.errors import StepError
 from pytest_klaus.transport import sse
 from pytest_klaus.transport.apps.monitor import Monitor
-from pytest_klaus.transport.apps.mounts import Servers
+from pytest_klaus.transport.apps.mounts import AppServers
 from pytest_klaus.transport.client import Client, Transports
 from pytest_klaus.transport.deadline import Stop
 from pytest_klaus.transport.http import fetch
@@ -21,7 +21,7 @@ class Visitor:
     def __init__(self):
         self.monitor = Monitor(ROOT)
         self.transports = Transports()
-        self.servers = Servers(self.monitor, self.transports.loop)
+        self.servers = AppServers(self.monitor, self.transports.loop)
         self.stop = Stop()
 
     def to(self, value):

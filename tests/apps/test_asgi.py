@@ -313,8 +313,8 @@ def test_an_exception_after_a_good_response_is_a_warning(visitor, app, seconds):
 
     assert visitor.to(app).ask("/", "POST").status == 200
     visitor.servers.close()
-    (warning,) = visitor.monitor.warnings
-    assert "after it had answered" in warning and warning.endswith("ConnectionError: no mail server")
+    [(message, [traceback])] = visitor.monitor.warnings
+    assert "after it had answered" in message and traceback.endswith("ConnectionError: no mail server")
 
 
 def test_a_background_task_that_never_ends_is_cancelled_at_shutdown(visitor, app, monkeypatch):
@@ -329,5 +329,5 @@ def test_a_background_task_that_never_ends_is_cancelled_at_shutdown(visitor, app
 
     visitor.to(app).ask("/", "POST")
     visitor.servers.close()
-    (warning,) = visitor.monitor.warnings
-    assert "was cancelled" in warning and "in for_ever" in warning and visitor.tasks_left() == 0
+    [(message, [stack])] = visitor.monitor.warnings
+    assert "was cancelled" in message and "in for_ever" in stack and visitor.tasks_left() == 0

@@ -158,7 +158,7 @@ def test_an_exception_as_the_response_is_closed_is_a_warning(visitor, app):
 
     response = visitor.to(app).ask("/")
     assert response.text == "fine" and "ZeroDivisionError" in response.traceback
-    assert visitor.monitor.warnings == [f"the app raised an exception after it had answered:\n{response.traceback}"]
+    assert visitor.monitor.warnings == [("the app raised an exception after it had answered:", [response.traceback])]
 
 
 def test_there_are_no_websockets(visitor, app):

@@ -6,8 +6,8 @@ import pytest
 
 from pytest_klaus.engine.engine import Engine
 from pytest_klaus.engine.interrupts import Stops
-from pytest_klaus.replay.playback import Replay
-from pytest_klaus.replay.recordings import Source
+from pytest_klaus.replay.recordings import ReplaySource
+from pytest_klaus.replay.run_replay import RunReplay
 from tests.support.engine import Flows
 
 
@@ -26,7 +26,7 @@ class Tape(Flows):
         self.stored, asked = [], len(self.api.requests)
         given = {"base": "http://127.0.0.1:1", "ws": "ws://127.0.0.1:1"} | (variables or {})
         engine = Engine("replay", self.folder, given, self._keep)
-        engine.replay = Replay(Source("tape", self.folder))
+        engine.replay = RunReplay(ReplaySource("tape", self.folder))
         with patch.dict(os.environ, os_variables or {}), patch("socket.socket.connect", side_effect=AssertionError):
             cases = self.cases(env)
             for case in cases:

@@ -12,7 +12,7 @@ from pytest_klaus.engine.steps.value import ValueAction
 from pytest_klaus.errors import StepError
 from pytest_klaus.flow.model import Step
 from pytest_klaus.records import RecordedRequest, RecordedResponse, StepRecord
-from pytest_klaus.transport.apps.tracebacks import exception_text
+from pytest_klaus.tracebacks import exception_text
 from pytest_klaus.transport.deadline import Stop, Stopped
 from pytest_klaus.values import ABSENT, for_python
 

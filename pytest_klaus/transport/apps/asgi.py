@@ -11,7 +11,7 @@ from pytest_klaus.transport.apps.asgi_http import HttpCall
 from pytest_klaus.transport.apps.asgi_websocket import WebSocketCall
 from pytest_klaus.transport.apps.call import peer
 from pytest_klaus.transport.apps.lifespan import Lifespan, LifespanFailed
-from pytest_klaus.transport.apps.monitor import Monitor
+from pytest_klaus.transport.apps.monitor import AppWarning, Monitor
 from pytest_klaus.transport.apps.tasks import App, AppTask
 from pytest_klaus.transport.base import Answer, Channel, Hop
 from pytest_klaus.transport.deadline import Stop
@@ -52,13 +52,13 @@ class AsgiServer:
     def close(self) -> LifespanFailed | None:
         give_up_at = time.monotonic() + DRAIN_SECONDS
         for task in self._tasks:
-            if not (
-                task.was_cancelled or task.done.is_set() or self._monitor.wait(task.done, give_up_at - time.monotonic())
-            ):
+            if task.was_cancelled or task.done.is_set():
+                continue
+            if not self._monitor.wait(task.done, give_up_at - time.monotonic()):
                 words = (
                     f"the app was still at work on a request {DRAIN_SECONDS} s after its last test, and was cancelled:"
                 )
-                self._monitor.warnings.append("\n".join([words, *task.whereabouts()]))
+                self._monitor.warnings.append(AppWarning(words, task.stacks()))
                 task.cancel()
         self._caught.close()
         lifespan, self._lifespan, self._has_started, self._tasks = self._lifespan, None, False, []

@@ -7,10 +7,10 @@ from collections.abc import Iterable
 from typing import Any, NamedTuple
 from urllib.parse import unquote
 
+from pytest_klaus.tracebacks import first_cause
 from pytest_klaus.transport.apps.call import CLIENT, CURRENT, Call
 from pytest_klaus.transport.apps.monitor import Monitor
 from pytest_klaus.transport.apps.tasks import App, AppTask, Message
-from pytest_klaus.transport.apps.tracebacks import first_cause
 from pytest_klaus.transport.base import HeaderLines, Hop
 from pytest_klaus.transport.deadline import Expired
 from pytest_klaus.transport.headers import as_lines
@@ -21,10 +21,10 @@ LINGER_SECONDS = 0.25
 # After a 500, the exception is still on its way out through the app's middleware.
 _ERROR_LINGER_SECONDS = 2
 # How many pieces of a stream the app may be ahead of the step.
-_WINDOW = 32
+_MAX_UNREAD = 32
 
 
-class Head(NamedTuple):
+class ResponseStart(NamedTuple):
     status: int
     lines: HeaderLines
 
@@ -66,11 +66,11 @@ class AsgiCall(Call):
     def _tell_disconnect(self, code: int) -> None:
         """On the loop."""
 
-    def begin(self) -> Head | Ended:
+    def begin(self) -> ResponseStart | Ended:
         """Calls the app, and waits for the first that it says."""
         self.task.start()
         try:
-            first: Head | Ended = self._next(hangs_if_late=True)
+            first: ResponseStart | Ended = self._next(hangs_if_late=True)
         except BaseException:
             self._end(1006)
             raise
@@ -81,7 +81,7 @@ class AsgiCall(Call):
             return self.clock.next_of(self._outbox)
         except BaseException as error:
             if hangs_if_late or not isinstance(error, Expired):
-                self.hop.tracebacks.extend(self.hop.deadline.as_overhead(self.task.whereabouts))
+                self.hop.tracebacks.extend(self.hop.deadline.as_overhead(self.task.stacks))
             raise
 
     def _took_a_piece(self) -> None:
@@ -115,7 +115,7 @@ class AsgiCall(Call):
             self._outbox.put(piece)
             self._unread += 1
         await asyncio.sleep(0)
-        while self._unread >= _WINDOW and not self._is_disconnected:
+        while self._unread >= _MAX_UNREAD and not self._is_disconnected:
             self._has_room = self._has_room or asyncio.Event()
             await self._has_room.wait()
 

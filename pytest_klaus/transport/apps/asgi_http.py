@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Iterator
 from typing import Any
 
-from pytest_klaus.transport.apps.asgi_call import AsgiCall, Ended, Head, header_lines, scope_for
+from pytest_klaus.transport.apps.asgi_call import AsgiCall, Ended, ResponseStart, header_lines, scope_for
 from pytest_klaus.transport.apps.call import ERROR_BODY, ERROR_HEADERS, checked_body, checked_head, request_headers
 from pytest_klaus.transport.apps.monitor import Monitor
 from pytest_klaus.transport.apps.tasks import App, Message
@@ -23,7 +23,7 @@ class HttpCall(AsgiCall):
 
     def open(self) -> None:
         first = self.begin()
-        if isinstance(first, Head):
+        if isinstance(first, ResponseStart):
             self.status, self.header_lines = first
         elif first.error is None:
             raise self.failure("returned without starting a response")
@@ -64,7 +64,7 @@ class HttpCall(AsgiCall):
     async def _send(self, message: Message) -> None:
         kind = message["type"]
         if kind == "http.response.start" and not self._sent_status:
-            head = Head(*checked_head(message["status"], header_lines(message.get("headers"))))
+            head = ResponseStart(*checked_head(message["status"], header_lines(message.get("headers"))))
             self._sent_status = head.status
             self._outbox.put(head)
         elif kind == "http.response.body" and self._sent_status and not self._is_complete:

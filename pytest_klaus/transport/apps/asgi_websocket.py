@@ -5,7 +5,7 @@ import base64
 import os
 from typing import Any
 
-from pytest_klaus.transport.apps.asgi_call import AsgiCall, Disconnected, Ended, Head, header_lines, scope_for
+from pytest_klaus.transport.apps.asgi_call import AsgiCall, Disconnected, Ended, ResponseStart, header_lines, scope_for
 from pytest_klaus.transport.apps.call import ERROR_HEADERS, checked_body, checked_head, request_headers
 from pytest_klaus.transport.apps.monitor import Monitor
 from pytest_klaus.transport.apps.tasks import App, Message
@@ -30,7 +30,7 @@ class WebSocketCall(AsgiCall):
 
     def open(self) -> None:
         first = self.begin()
-        if isinstance(first, Head):
+        if isinstance(first, ResponseStart):
             self.status, self.header_lines = first
         elif first.error is None:
             raise self.failure("returned without accepting or refusing the WebSocket")
@@ -83,7 +83,7 @@ class WebSocketCall(AsgiCall):
             raise RuntimeError(f"the app sent the ASGI message {kind} to a WebSocket that is {state}")
 
     def _answer(self, status: int, lines: list[tuple[str, str]]) -> None:
-        head = Head(*checked_head(status, lines))
+        head = ResponseStart(*checked_head(status, lines))
         self._sent_status = head.status
         self._outbox.put(head)
 

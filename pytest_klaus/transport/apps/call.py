@@ -5,11 +5,11 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextvars import ContextVar
 
+from pytest_klaus import tracebacks
 from pytest_klaus.errors import StepError
 from pytest_klaus.records import CREDENTIAL_HEADERS
 from pytest_klaus.transport.address import Address
-from pytest_klaus.transport.apps import tracebacks
-from pytest_klaus.transport.apps.monitor import Clock, Monitor
+from pytest_klaus.transport.apps.monitor import AppWarning, Clock, Monitor
 from pytest_klaus.transport.base import HeaderLines, Hop
 
 CLIENT = "127.0.0.1", 50000
@@ -42,7 +42,7 @@ class Call(ABC):
         if not self._is_closed:
             self.hop.tracebacks.append(text)
         if self._is_closed or self._looks_fine():
-            self.monitor.warnings.append(f"the app raised an exception after it had answered:\n{text}")
+            self.monitor.warnings.append(AppWarning("the app raised an exception after it had answered:", [text]))
             sent = (value for name, value in self.hop.headers.items() if name.lower() in CREDENTIAL_HEADERS)
             self.monitor.credentials.extend(sent)
         self.monitor.on_error(tracebacks.first_cause(error))

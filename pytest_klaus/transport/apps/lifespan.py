@@ -4,7 +4,7 @@ import asyncio
 import threading
 from typing import Any
 
-from pytest_klaus.transport.apps import tracebacks
+from pytest_klaus import tracebacks
 from pytest_klaus.transport.apps.monitor import Monitor
 from pytest_klaus.transport.apps.tasks import App, AppTask, Message
 from pytest_klaus.transport.deadline import Stop
@@ -70,7 +70,7 @@ class Lifespan:
 
     def _outcome(self, phase: str, seconds: float) -> LifespanFailed | None:
         if not self._answered[phase].is_set():
-            failure = LifespanFailed(f"did not finish its lifespan {phase} in {seconds:g} s", self._task.whereabouts())
+            failure = LifespanFailed(f"did not finish its lifespan {phase} in {seconds:g} s", self._task.stacks())
             self._has_started = False
             self._task.cancel()
             return failure

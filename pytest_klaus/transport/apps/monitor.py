@@ -5,7 +5,7 @@ import threading
 import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from pytest_klaus.transport.deadline import Deadline, Expired, Stop
 
@@ -14,15 +14,21 @@ T = TypeVar("T")
 _SLICE_SECONDS = 0.1
 
 
+class AppWarning(NamedTuple):
+    """Something that went wrong in an app and that no step will show. It is not masked yet."""
+
+    message: str
+    tracebacks: list[str]
+
+
 class Monitor:
     """Paths in tracebacks are relative to `folder`. `on_error` gets whatever an app raises, on any thread."""
 
     def __init__(self, folder: Path, on_error: Callable[[BaseException], None] = lambda error: None) -> None:
         self.folder = folder
         self.on_error = on_error
-        # What no step will show: a line of words, then a traceback. They are not masked.
-        self.warnings: list[str] = []
-        # The credential headers of the requests that those are about.
+        self.warnings: list[AppWarning] = []
+        # The credential headers of the requests behind the warnings, to mask the warnings with.
         self.credentials: list[str] = []
         # The seconds of the pauses that are over, and when the present one began.
         self._pauses: tuple[float, float | None] = 0, None

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from pytest_klaus.transport.loop import Loop
 
 
-class Server(Protocol):
+class AppServer(Protocol):
     def start(self, stop: Stop, limit_ms: int = 0) -> "LifespanFailed | None": ...
 
     def send(self, hop: Hop, root_path: str) -> Answer: ...
@@ -29,10 +29,10 @@ class Server(Protocol):
 class Mount:
     """The transport to the app at one base URL."""
 
-    def __init__(self, placed: recognition.Placed, server: Server) -> None:
-        self.base_url = placed.base_url
-        self.origin = placed.address.origin
-        self.root_path = placed.root_path
+    def __init__(self, found: recognition.AppAtUrl, server: AppServer) -> None:
+        self.base_url = found.base_url
+        self.origin = found.address.origin
+        self.root_path = found.root_path
         self.server = server
         self.was_asked = False
 
@@ -74,8 +74,8 @@ class Apps:
         for mount in mounts:
             if path.startswith(f"{mount.root_path}/"):
                 return mount
-        places = ", ".join(mount.root_path for mount in mounts)
-        raise StepError(f"klaus_app has no app for this path of {address.label}, only for {places}")
+        paths = ", ".join(mount.root_path for mount in mounts)
+        raise StepError(f"klaus_app has no app for this path of {address.label}, only for {paths}")
 
     def start(self, stop: Stop) -> None:
         """For code that needs what a lifespan sets up, before any request. Raises StepError."""
@@ -86,20 +86,20 @@ class Apps:
                 )
 
 
-class Servers:
+class AppServers:
     """One server for each app, however many base URLs or fixtures give it: its lifespan must not run twice at once."""
 
     def __init__(self, monitor: Monitor, loop: "Callable[[], Loop]") -> None:
         self._monitor = monitor
         self._loop = loop
         # By the app's id. The server keeps the app, and so that id, alive.
-        self._servers: dict[int, Server] = {}
+        self._servers: dict[int, AppServer] = {}
 
     def apps(self, value: object) -> Apps | None:
         """None for an empty mapping. Raises NotAnApp."""
-        placed = recognition.read(value)
-        mounts = [Mount(one, self._server(one)) for one in placed]
-        return Apps(mounts, has_wsgi=not all(one.is_asgi for one in placed)) if mounts else None
+        found = recognition.read(value)
+        mounts = [Mount(one, self._server(one)) for one in found]
+        return Apps(mounts, has_wsgi=not all(one.is_asgi for one in found)) if mounts else None
 
     def close(self, keep: Iterable[Any] = ()) -> "list[LifespanFailed]":
         """Shuts down the apps that are in none of the values of `keep`."""
@@ -107,14 +107,14 @@ class Servers:
         leaving = [self._servers.pop(key) for key in reversed(list(self._servers)) if key not in kept]
         return [failure for server in leaving if (failure := server.close())]
 
-    def _server(self, placed: recognition.Placed) -> Server:
-        if (key := id(placed.app)) not in self._servers:
-            if placed.is_asgi:
+    def _server(self, found: recognition.AppAtUrl) -> AppServer:
+        if (key := id(found.app)) not in self._servers:
+            if found.is_asgi:
                 from pytest_klaus.transport.apps.asgi import AsgiServer
 
-                self._servers[key] = AsgiServer(placed.app, self._monitor, self._loop)
+                self._servers[key] = AsgiServer(found.app, self._monitor, self._loop)
             else:
                 from pytest_klaus.transport.apps.wsgi import WsgiServer
 
-                self._servers[key] = WsgiServer(placed.app, self._monitor)
+                self._servers[key] = WsgiServer(found.app, self._monitor)
         return self._servers[key]

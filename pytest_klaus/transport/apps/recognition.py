@@ -14,7 +14,7 @@ class NotAnApp(Exception):
     """Its text completes "it gave ...", and quotes no value but a base URL's host."""
 
 
-class Placed(NamedTuple):
+class AppAtUrl(NamedTuple):
     address: Address
     app: Any
     is_asgi: bool
@@ -33,19 +33,19 @@ def apps_in(value: object) -> list[Any]:
     return list(value.values()) if _is_mapping(value) else [value]  # type: ignore[attr-defined]
 
 
-def read(value: Any) -> list[Placed]:
+def read(value: Any) -> list[AppAtUrl]:
     if not _is_mapping(value):
-        return [Placed(split_url(DEFAULT_URL), value, _is_asgi(value))]
-    placed: dict[str, Placed] = {}
+        return [AppAtUrl(split_url(DEFAULT_URL), value, _is_asgi(value))]
+    found: dict[str, AppAtUrl] = {}
     for url, app in value.items():
         address = _base_address(url)
         try:
-            one = Placed(address, app, _is_asgi(app))
+            one = AppAtUrl(address, app, _is_asgi(app))
         except NotAnApp as error:
             raise NotAnApp(f"for {address.origin.http_url} {error}") from None
-        if placed.setdefault(one.base_url, one) is not one:
+        if found.setdefault(one.base_url, one) is not one:
             raise NotAnApp(f"two apps for {one.base_url}")
-    return list(placed.values())
+    return list(found.values())
 
 
 def _is_mapping(value: object) -> bool:

@@ -10,7 +10,7 @@ from contextvars import ContextVar
 from types import FrameType
 from typing import Any
 
-from pytest_klaus.transport.apps import tracebacks
+from pytest_klaus import tracebacks
 from pytest_klaus.transport.apps.monitor import Monitor
 from pytest_klaus.transport.loop import Loop
 
@@ -24,7 +24,7 @@ _MAX_STACKS = 3
 _MAX_CHILDREN = 20
 
 # The tasks of the call in whose context the present code runs. A middleware may run the endpoint in one of its own.
-_FAMILY: ContextVar["AppTask | None"] = ContextVar("klaus_task", default=None)
+_OWNER: ContextVar["AppTask | None"] = ContextVar("klaus_task", default=None)
 
 
 class AppTask:
@@ -55,7 +55,7 @@ class AppTask:
         if not self._loop.is_blocked():
             self._monitor.wait(self.done, _CANCEL_SECONDS)
 
-    def whereabouts(self) -> list[str]:
+    def stacks(self) -> list[str]:
         """Where the app's code is now: on the loop if it blocks that, else in the call's tasks and in threads."""
         folder = self._monitor.folder
         if self._loop.is_blocked() and (stack := _thread_stack(self._loop.thread)):
@@ -87,7 +87,7 @@ class AppTask:
             self._task.cancel()
 
     async def _run(self) -> None:
-        _FAMILY.set(self)
+        _OWNER.set(self)
         try:
             await self._work()
         except BaseException as error:
@@ -101,8 +101,8 @@ class AppTask:
 
 def _make_task(loop: asyncio.AbstractEventLoop, work: Coroutine[Any, Any, Any], **options: Any) -> "asyncio.Task[Any]":
     task = asyncio.Task(work, loop=loop, **options)
-    if (family := _FAMILY.get()) and not family.done.is_set():
-        family._children = [*(child for child in family._children if not child.done()), task][:_MAX_CHILDREN]
+    if (owner := _OWNER.get()) and not owner.done.is_set():
+        owner._children = [*(child for child in owner._children if not child.done()), task][:_MAX_CHILDREN]
     return task
 
 

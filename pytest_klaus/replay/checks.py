@@ -22,8 +22,8 @@ from pytest_klaus.language.matching import Texts
 from pytest_klaus.masked_values import is_masked, may_be_number
 from pytest_klaus.records import MASK, StepRecord
 from pytest_klaus.replay import doubts
-from pytest_klaus.replay.cue import Cue
 from pytest_klaus.replay.doubts import has_mask
+from pytest_klaus.replay.step_replay import StepReplay
 from pytest_klaus.transport.headers import listed_values
 from pytest_klaus.values import ABSENT, leaves, parsed_if_json
 
@@ -36,17 +36,17 @@ _ABOUT_WHOLE_VALUES = frozenset({"anyOf", "oneOf", "not", "contains", "uniqueIte
 _MAX_MASKED_TYPES = 20
 
 
-class Checking(Action):
+class ReplayedAction(Action):
     """Comes before a kind of step's own class among the bases."""
 
     # Set once the step has its answer.
     line: StepRecord | None = None
 
     @property
-    def cue(self) -> Cue:
-        cue = self.context.scope.generated
-        assert isinstance(cue, Cue)
-        return cue
+    def replay(self) -> StepReplay:
+        replay = self.context.scope.generated
+        assert isinstance(replay, StepReplay)
+        return replay
 
     @property
     def document(self) -> Document:
@@ -70,8 +70,8 @@ class Checking(Action):
         return super().check(block)  # type: ignore[safe-super]
 
     def check(self, block: Assertions) -> Iterator[Result]:
-        cue, results, error = self.cue, list[Result](), None
-        before = cue.masks_read
+        replay, results, error = self.replay, list[Result](), None
+        before = replay.masks_read
         if block.snapshot and self.line:
             from pytest_klaus.replay.snapshots import require_whole
 
@@ -80,46 +80,46 @@ class Checking(Action):
             results.extend(self.own_results(block))
         except StepError as raised:
             error = raised
-        if error and cue.masks_read > before:
-            results, error = list(self._one_by_one(block)), None
-        may_doubt = self._answer_has_mask or cue.masks_read > before or cue.unknown_numbers
+        if error and replay.masks_read > before:
+            results, error = list(self._check_one_by_one(block)), None
+        saw_mask = self._answer_has_mask or replay.masks_read > before or replay.unknown_numbers
         for result in results:
-            if not ((may_doubt or has_mask(result.entry.expected)) and self._is_in_doubt(result)):
+            if not ((saw_mask or has_mask(result.entry.expected)) and self._depends_on_mask(result)):
                 yield result
                 continue
-            cue.leave_out(result)
+            replay.mark_not_checked(result)
             if block is not self.step.checks:
                 # A sign of `abortIf` that was left out would count as one that holds.
                 yield result._replace(entry=replace(result.entry, ok=False))
         if error:
             raise error
 
-    def _one_by_one(self, block: Assertions) -> Iterator[Result]:
+    def _check_one_by_one(self, block: Assertions) -> Iterator[Result]:
         """For when a template gave `***` to a matcher that cannot take it, such as `gt`."""
         parts: list[tuple[str, Any]] = [(name, [entry]) for name in _LISTS for entry in getattr(block, name)]
         parts += [(name, getattr(block, name)) for name in _SINGLE if getattr(block, name) is not None]
         for name, part in parts:
-            before = self.cue.masks_read
+            before = self.replay.masks_read
             try:
                 yield from list(self.own_results(replace(block, **_NOTHING | {name: part})))
             except StepError:
-                if self.cue.masks_read == before:
+                if self.replay.masks_read == before:
                     raise
                 where = f"{name} (line {part[0].node.line})" if name in _LISTS else name.replace("_", " ")
-                self.cue.not_checked[where] = None
+                self.replay.not_checked[where] = None
 
-    def _is_in_doubt(self, result: Result) -> bool:
+    def _depends_on_mask(self, result: Result) -> bool:
         owner, scope = result.owner, self.context.scope
         if result.entry.kind == "bodySchema":
-            return self._schema_is_in_doubt(result)
+            return self._schema_depends_on_mask(result)
         if isinstance(owner, ItemCheck):
-            if owner.index is not None and "index" in self.cue.unknown_numbers:
+            if owner.index is not None and "index" in self.replay.unknown_numbers:
                 return True
             judge, items = ItemJudge(owner, scope), self.items
             indexes = [index for index in range(len(items)) if owner.index in (None, index)]
-            return doubts.any_of(doubts.of_item(judge, items[index]) for index in indexes) is None
+            return doubts.any_of(doubts.item_verdict(judge, items[index]) for index in indexes) is None
         if not isinstance(owner, Matchers):
-            return result.key in self.cue.unknown_numbers
+            return result.key in self.replay.unknown_numbers
         found: Any
         path, xpath = (owner.path, owner.xpath) if isinstance(owner, BodyCheck) else (None, None)
         entry = MATCHERS.entry(owner.given(), scope, path, xpath)
@@ -131,20 +131,20 @@ class Checking(Action):
             found = Texts(listed_values(name, [text]), text) if isinstance(text, str) else text
         elif entry.xpath:
             markup = markup_of(self.document)
-            if isinstance(markup, str) or doubts.xpath_is_in_doubt(entry.xpath, self.document.text):
+            if isinstance(markup, str) or doubts.xpath_depends_on_mask(entry.xpath, self.document.text):
                 return MASK in self.document.text or MASK in entry.xpath
             found = entry.select(markup)
         elif entry.path:
             if (document := self.document.json) is ABSENT:
                 return _may_be_broken_json(self.document.text)
-            if doubts.path_is_in_doubt(entry.path, document, found := entry.select(document)):
+            if doubts.path_depends_on_mask(entry.path, document, found := entry.select(document)):
                 return True
         else:
             found = self.document.text
         wanted = next(expectation for expectation in entry.expectations if expectation.matcher.key == result.key)
         return doubts.verdict(wanted, found, result.ok, is_text=not path, masks_are_text=self._masks_are_text) is None
 
-    def _schema_is_in_doubt(self, result: Result) -> bool:
+    def _schema_depends_on_mask(self, result: Result) -> bool:
         body, entry, block = self.document.json, result.entry, result.owner
         assert isinstance(block, Assertions)
         if body is ABSENT:
@@ -164,47 +164,47 @@ class Checking(Action):
         return False
 
     def capture(self, source: str | Capture, *, as_list: bool = False) -> Any:
-        before = self.cue.masks_read
+        before = self.replay.masks_read
         try:
             value = self.own_capture(source, as_list)
         except StepError:
-            if self.cue.masks_read == before and not self._capture_is_in_doubt(source, ABSENT):
+            if self.replay.masks_read == before and not self._capture_depends_on_mask(source, ABSENT):
                 raise
-            return self._unknown(source, as_list)
-        if (self._answer_has_mask or self.cue.masks_read > before) and self._capture_is_in_doubt(source, value):
-            return self._unknown(source, as_list)
+            return self._masked_capture(source, as_list)
+        if (self._answer_has_mask or self.replay.masks_read > before) and self._capture_depends_on_mask(source, value):
+            return self._masked_capture(source, as_list)
         return value
 
     def own_capture(self, source: str | Capture, as_list: bool) -> Any:
         return super().capture(source, as_list=as_list)  # type: ignore[safe-super]
 
-    def _capture_is_in_doubt(self, source: str | Capture, found: Any) -> bool:
+    def _capture_depends_on_mask(self, source: str | Capture, found: Any) -> bool:
         scope = self.context.scope
         if isinstance(source, str):
             if (document := self.document.json) is ABSENT:
                 return _may_be_broken_json(self.document.text)
-            return doubts.path_is_in_doubt(path := scope.text(source), document, find(path, document))
+            return doubts.path_depends_on_mask(path := scope.text(source), document, find(path, document))
         if source.received:
             if found is ABSENT and any(_may_be_broken_json(item) for item in self.items):
                 return True
-            return doubts.path_is_in_doubt(scope.text(source.received), [*map(parsed_if_json, self.items)], found)
+            return doubts.path_depends_on_mask(scope.text(source.received), [*map(parsed_if_json, self.items)], found)
         if source.xpath:
-            return doubts.xpath_is_in_doubt(scope.text(source.xpath), self.document.text)
+            return doubts.xpath_depends_on_mask(scope.text(source.xpath), self.document.text)
         if found is not ABSENT:
             return bool(source.regex) and any("*" in text and MASK not in text for text in leaves(found))
         if source.cookie or source.header:
-            return self.head_may_hide(source)
+            return self.headers_may_hide(source)
         return bool(source.regex) and MASK in self.document.text
 
-    def head_may_hide(self, source: Capture) -> bool:
+    def headers_may_hide(self, source: Capture) -> bool:
         """For a capture from a header or a cookie that found nothing."""
         return False
 
-    def _unknown(self, source: str | Capture, as_list: bool) -> Any:
+    def _masked_capture(self, source: str | Capture, as_list: bool) -> Any:
         """That the capture finds something is a check too, unless the line shows that it did."""
         name, recorded = self.recorded_capture(source, as_list)
         if recorded is ABSENT:
-            self.cue.not_checked[f'the capture "{name}"'] = None
+            self.replay.not_checked[f'the capture "{name}"'] = None
         if not as_list:
             return MASK
         return [MASK] * (len(recorded) if isinstance(recorded, list) else 1)

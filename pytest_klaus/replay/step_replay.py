@@ -20,7 +20,7 @@ from pytest_klaus.replay.recordings import Recording
 from pytest_klaus.spelling import nearest
 
 
-class Cue(Generated):
+class StepReplay(Generated):
     """Without a step, it serves the flow's `vars`."""
 
     def __init__(
@@ -40,7 +40,7 @@ class Cue(Generated):
         # The keys of checks, such as maxMs, whose number is a template that gave a mask.
         self.unknown_numbers: set[str] = set()
         self._why_none = why_none
-        self._drawn: Counter[str] = Counter()
+        self._generated_count: Counter[str] = Counter()
 
     @cached_property
     def line(self) -> StepRecord | None:
@@ -50,10 +50,10 @@ class Cue(Generated):
     def _line(self, loop: int | None) -> StepRecord | None:
         return self.recordings[0].line(self.name, loop) if self.recordings else None
 
-    def turn_to(self, recordings: list[Recording]) -> None:
+    def use_recordings(self, recordings: list[Recording]) -> None:
         self.recordings[:] = recordings
         vars(self).pop("line", None)
-        self._drawn.clear()
+        self._generated_count.clear()
 
     def answer(self) -> StepRecord:
         """The line, if it has a request. Raises StepError."""
@@ -72,7 +72,7 @@ class Cue(Generated):
         return line
 
     @property
-    def recorded_passes(self) -> int:
+    def recorded_iterations(self) -> int:
         return sum(name == self.name and loop is not None for name, loop in self.recordings[0].entries)
 
     def failures_to_repeat(self) -> list[Result]:
@@ -91,12 +91,12 @@ class Cue(Generated):
 
     def next(self, generator: str) -> Any:
         key = self.variable or generator
-        recorded, position = self._recorded(key), self._drawn[key]
-        self._drawn[key] += 1
+        recorded, position = self._recorded(key), self._generated_count[key]
+        self._generated_count[key] += 1
         if position < len(recorded) and _is_of_kind(recorded[position], generator):
             value = recorded[position]
         elif self.line and (self.line.generated or self.is_answered):
-            value = _as_at(self.line, generator)
+            value = _generated_at(self.line, generator)
         else:
             value = MASK
         self.values.append((key, value))
@@ -108,7 +108,7 @@ class Cue(Generated):
             return next(filter(None, ((line.generated or {}).get(key) for line in lines if line)), [])
         return (self.line.generated or {}).get(key, []) if self.line else []
 
-    def leave_out(self, result: Result) -> None:
+    def mark_not_checked(self, result: Result) -> None:
         """The check is named, but not how it came out."""
         owner = result.owner
         subject = next(filter(None, (getattr(owner, name, None) for name in ("path", "xpath", "name"))), "")
@@ -146,7 +146,7 @@ def _is_of_kind(value: Any, generator: str) -> bool:
     return isinstance(value, str) and value.endswith("Z") == (generator == "newDate")
 
 
-def _as_at(line: StepRecord, generator: str) -> Any:
+def _generated_at(line: StepRecord, generator: str) -> Any:
     """For a placeholder that has been added since: the clock stands where the recorded step ended."""
     moment = datetime.fromisoformat(line.started_at) + timedelta(milliseconds=line.duration_ms + 1)
     if generator == "newTimestamp":

@@ -1,0 +1,76 @@
+"""Pairs the flows and steps of a run with their recordings."""
+
+from collections.abc import Callable, Hashable
+
+from pytest_klaus.engine.attempt import Attempt
+from pytest_klaus.engine.context import Context
+from pytest_klaus.engine.playback import RunInner
+from pytest_klaus.engine.scope import Scope
+from pytest_klaus.engine.steps.base import Action
+from pytest_klaus.flow.model import Step
+from pytest_klaus.records import MASK
+from pytest_klaus.replay.actions import ReplayedCall, ReplayedCheck, ReplayedFlow, ReplayedHttp, ReplayedWeb
+from pytest_klaus.replay.recordings import Recording
+from pytest_klaus.replay.step_replay import StepReplay
+
+_LISTED = 3
+
+
+class FlowReplay:
+    def __init__(self, recordings: list[Recording], why_none: Callable[[], str]) -> None:
+        self.identity: Hashable = frozenset(recording.fingerprint for recording in recordings)
+        self._recordings = list(recordings)
+        self._why_none = why_none
+        self._cookies: dict[str, str] = {}
+        self._steps_not_checked = 0
+
+    def start(self, scope: Scope) -> None:
+        # A flow that was called twice alike gets its executions in turn.
+        self._recordings.sort(key=lambda recording: recording.uses)
+        for recording in self._recordings[:1]:
+            recording.uses += 1
+        scope.generated = StepReplay(self._recordings, self._why_none, None, "", None)
+
+    def begin_pass(self, step: Step, name: str, loop: int | None) -> StepReplay:
+        return StepReplay(self._recordings, self._why_none, step, name, loop)
+
+    def action(self, step: Step, context: Context, run_inner: RunInner | None = None) -> Action:
+        if run_inner:
+            return ReplayedFlow(step, context, run_inner, lambda: self._steps_not_checked)
+        if step.kind in ("call", "check"):
+            return ReplayedCall(step, context) if step.call else ReplayedCheck(step, context)
+        action: ReplayedWeb
+        if step.kind == "http":
+            action = ReplayedHttp(step, context)
+        else:
+            from pytest_klaus.replay.streams import ReplayedSse, ReplayedWebSocket
+
+            action = ReplayedWebSocket(step, context) if step.ws else ReplayedSse(step, context)
+        action.cookies_so_far = self._cookies
+        return action
+
+    def settle(self, attempt: Attempt) -> None:
+        """A step with a check that was not made is skipped, unless another failed. The flow goes on as after a pass."""
+        replay, action = attempt.generated, attempt.action
+        assert isinstance(replay, StepReplay)
+        if attempt.step.retry and replay.is_answered and replay.line:
+            attempt.number = replay.line.attempts or 1
+        if replay.undecided_conditions:
+            undecided = replay.undecided_conditions
+            attempt.results = [
+                r for r in attempt.results if r.entry.kind != "that" or r.entry.expected not in undecided
+            ]
+        if attempt.snapshot:
+            from pytest_klaus.replay.snapshots import drop_if_mask_decides
+
+            drop_if_mask_decides(attempt, replay)
+        names = list(replay.not_checked)
+        self._steps_not_checked += bool(replay.not_checked)
+        if attempt.status != "passed":
+            return
+        if names:
+            more = f" and {len(names) - _LISTED:,} more" if names[_LISTED:] else ""
+            failed = "; the recorded step failed" if replay.line and replay.line.status == "failed" else ""
+            attempt.skip(f"not checked, since {MASK} would decide it: {', '.join(names[:_LISTED])}{more}{failed}")
+        elif isinstance(action, ReplayedFlow) and action.has_steps_not_checked:
+            attempt.skip(f"not checked in full: see the steps of {attempt.step.flow}")
