@@ -21,7 +21,7 @@ class OperationCoverage:
     name: str
     documented: list[str]
     seen: set[int] = field(default_factory=set)
-    # Also without a status: a step's line does not keep that of a redirect that was followed.
+    # Can be true with `seen` empty: history does not keep the status of a redirect that was followed.
     is_covered: bool = False
 
     def add(self, status: int | None) -> None:
@@ -57,7 +57,7 @@ class Coverage:
         return coverage
 
     def add_document(self, source: str, listing: Listing) -> list[OperationCoverage]:
-        """Shards and environments may get two versions from one source. An operation of both counts once."""
+        """Shards or environments may get two versions of one document. An operation that is in both counts once."""
         operations = []
         # Masking can give two operations one name.
         namesakes: Counter[str] = Counter()

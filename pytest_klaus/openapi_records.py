@@ -27,7 +27,7 @@ class RecordedDocument(Recorded):
 
     @classmethod
     def of(cls, source: str, listing: Listing) -> "RecordedDocument":
-        """Unpacked, the listing of a large API would add 100 KB to the log with every run."""
+        """The listing is compressed: that of a large API would add 100 KB to the log with every run."""
         packed = base64.b64encode(zlib.compress(dump_json(listing), 9)).decode()
         return cls(hashlib.blake2b(dump_json([source, listing]), digest_size=6).hexdigest(), source, packed)
 

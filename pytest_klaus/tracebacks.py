@@ -1,4 +1,4 @@
-"""Tracebacks and stacks that show the app's own code, and only count the frames of libraries.
+"""Tracebacks of the user's code, in an app or a `call` step. The frames of libraries are only counted.
 
 No message is shortened or indented here: masking comes later, and must find each secret whole.
 """
@@ -21,7 +21,7 @@ _MAX_FRAMES = 30
 _MAX_EXCEPTIONS = 5
 _PACKAGE_FOLDERS = ("site-packages", "dist-packages")
 _STANDARD_LIBRARY = PurePath(traceback.__file__).parent
-# For an app that is itself an installed package, these are the plumbing.
+# If the app is itself an installed package, only these and the standard library count as libraries.
 _FRAMEWORKS = {"anyio", "asgiref", "django", "falcon", "fastapi", "flask", "litestar", "quart", "starlette", "werkzeug"}
 
 
@@ -95,7 +95,7 @@ def _own(frames: list[_Frame]) -> list[bool]:
 
 
 def _lines(frames: list[_Frame], folder: Path) -> list[str]:
-    """From the app's first frame on. The last frame is shown whosever it is."""
+    """Starts at the user's first frame. The last frame is always shown, even if it is a library's."""
     shown = [*_own(frames)[:-1], True] if frames else []
     entries: list[str] = []
     for is_shown, pairs in groupby(zip(shown, frames, strict=True), key=lambda pair: pair[0]):

@@ -26,7 +26,7 @@ class Exchange(NamedTuple):
 
 
 class _HopLog:
-    """Stands between an exchange and its client. A response keeps only its last hop's status, and no method."""
+    """Wraps the client to note each redirect's method, status and headers, which the final response lacks."""
 
     def __init__(self, client: Client) -> None:
         self.heads: list[tuple[Hop, Response]] = []
@@ -47,7 +47,7 @@ class _HopLog:
 
 
 class OpenApiAction(WebAction):
-    # That of the last exchange.
+    # The operation that gave the final response.
     operation: str | None = None
     _hop_log: _HopLog | None = None
 
@@ -82,7 +82,7 @@ class _OpenApiSse(OpenApiAction, SseAction):
 
 
 def watched(action: Action) -> Action:
-    """An action of another kind stays as it is."""
+    """An HTTP or SSE action becomes its OpenApiAction. Any other is returned as it is."""
     if isinstance(action, SseAction):
         return _OpenApiSse(action.step, action.context)
     return _OpenApiHttp(action.step, action.context) if isinstance(action, HttpAction) else action

@@ -1,4 +1,4 @@
-"""Holds the responses of a run against its OpenAPI documents, and notes what each execution reached."""
+"""Checks a run's responses against its OpenAPI documents, and notes which operations each flow reached."""
 
 from collections.abc import Iterator
 from weakref import WeakKeyDictionary

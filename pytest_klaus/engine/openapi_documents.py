@@ -1,4 +1,4 @@
-"""The OpenAPI documents of one process. Each is read or fetched once, and a bad one is told once."""
+"""The OpenAPI documents of one process. Each is read or fetched once, and a bad one is reported once."""
 
 import hashlib
 import os
@@ -32,7 +32,7 @@ from pytest_klaus.transport.messages import DEFAULT_TIMEOUT_MS
 _MAX_REDIRECTS = 10
 _CREDENTIALS_AND_QUERY = re.compile(r"(?<=://)[^/]*@|\?[^{}]*$")
 
-# Takes each document that was read and each problem, masked.
+# Called with each document that was read, and with each problem. Both are masked.
 Tell = Callable[[RecordedDocument | RunProblem], None]
 
 
@@ -45,7 +45,7 @@ class LoadedDocument(NamedTuple):
 
 
 class Documents:
-    """`named` are those of the command line, which beat `run.openapi`."""
+    """`named` are the documents given on the command line, which replace `run.openapi`."""
 
     def __init__(self, named: Sequence[str], folder: Path, secrets: Secrets, tell: Tell) -> None:
         self._named = named
@@ -54,7 +54,7 @@ class Documents:
         self._tell = tell
         self._lock = threading.RLock()
         self._files: dict[Path, LoadedDocument | None] = {}
-        # Two tests may each have an app of their own at one URL, so a URL is known by who serves it.
+        # Two tests may each have an app of their own at one URL, so the cache is by server first.
         self._fetched: WeakKeyDictionary[Any, dict[str, LoadedDocument | None]] = WeakKeyDictionary()
         self._parsed: dict[tuple[str, str, bytes], LoadedDocument | None] = {}
         self._told: set[str] = set()
@@ -63,13 +63,13 @@ class Documents:
         return self._named or case.config.run.documents
 
     def read_ahead(self, case: Case) -> None:
-        """The files, so that a bad one is a problem even if no response comes."""
+        """Reads the documents that are plain files, so that a bad one is reported even if no response comes."""
         for written in self.sources(case):
             if not (has_placeholder(written) or is_url(written)):
                 self._file(written, case)
 
     def for_flow(self, context: Context, stop: Stop) -> list[LoadedDocument | None]:
-        """None stands for a bad one."""
+        """The flow's documents, with None for each that is bad or cannot be fetched."""
         found: list[LoadedDocument | None] = []
         for written in self.sources(context.case):
             try:

@@ -1,4 +1,4 @@
-"""What the engine asks of a replay, which the package `replay` provides."""
+"""The interface through which the engine uses a replay. The package `replay`, a layer above, implements it."""
 
 from collections.abc import Callable, Hashable
 from typing import Any, Protocol
@@ -20,22 +20,22 @@ class Playback(Protocol):
 
     @property
     def identity(self) -> Hashable:
-        """Equal for two that would give the same answers."""
+        """Equal for two replays with the same answers. A needed flow's result is shared only between those."""
 
     def start(self, scope: Scope) -> None:
-        """Before the flow's `vars` are set."""
+        """Called before the flow's `vars` are set."""
 
     def begin_pass(self, step: Step, name: str, loop: int | None) -> Generated:
-        """`name` and `loop` are as on the step's line."""
+        """Called before a step, or each iteration of a loop. `name` and `loop` are as in history."""
 
     def action(self, step: Step, context: Context, run_inner: RunInner | None = None) -> Action: ...
 
     def settle(self, attempt: Attempt) -> None:
-        """Once the attempt has all its results."""
+        """Called once the attempt has all its results. It may mark the step as skipped."""
 
 
 class Replay(Protocol):
     scope: type[Scope]
 
     def playbacks(self, case: Case, param: str | None) -> dict[Case, Playback]:
-        """For `case`, and for each flow that it needs."""
+        """One for `case`, and one for each flow that it needs."""

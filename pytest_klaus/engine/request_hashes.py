@@ -10,7 +10,7 @@ from pytest_klaus.flow.model import Step
 from pytest_klaus.flow.source import Node
 
 _KEYS_BESIDE_THE_REQUEST = ("ws", "call", "flow", "with", "vars", "forEach")
-# So many are looked for one by one, which is quicker than masking.
+# Up to this many secrets, searching for each is quicker than masking the text.
 _FEW_SECRETS = 50
 
 
@@ -25,7 +25,7 @@ def request_hash(call_chain: Iterable[tuple[Flow, Step]], inputs: str, secrets: 
             nodes += [node for name, node in flow.written.node.value["vars"].value.items() if name in read]
         for node in filter(None, nodes):
             _add_written(node, texts)
-    # Unmasked, it would help to guess a password that is written in the flow.
+    # A hash of the unmasked text would help to guess a password that is written in the flow.
     text, known = "\n".join(texts), secrets.known()
     if len(known) > _FEW_SECRETS or any(map(text.__contains__, known)):
         text = mask_text(text, secrets)

@@ -22,7 +22,7 @@ _MAX_VIOLATIONS = 100
 
 
 class BodySchemas:
-    """Each is compiled when it is first needed."""
+    """The schemas of one document. Each is compiled when a response first needs it."""
 
     def __init__(self, document: Document) -> None:
         self._files = files = document.root.files
@@ -64,7 +64,7 @@ class BodySchemas:
 
 
 def _causes(error: ValidationError) -> Iterator[Violation]:
-    """Of the alternatives of a `oneOf` or `anyOf`, only the one that the value was meant for says what is wrong."""
+    """For a `oneOf` or `anyOf`, reports only the errors of the alternative that the value was meant to match."""
     if error.validator not in ("oneOf", "anyOf"):
         yield _violation(error, error.message.replace(repr(error.instance), brief(error.instance), 1))
         return
@@ -101,6 +101,7 @@ def _choices(error: ValidationError) -> dict[str, int]:
 
 
 def _meant(error: ValidationError, by_option: dict[int, list[ValidationError]]) -> list[int]:
+    """The alternatives that the value may be meant for, going by the discriminator, its type and constant members."""
     body: Any = error.instance
     left = list(by_option)
     if member := _discriminator(error):
@@ -117,7 +118,7 @@ def _meant(error: ValidationError, by_option: dict[int, list[ValidationError]]) 
 
 
 def _is_other_kind(error: ValidationError, discriminator: str | None) -> bool:
-    """Whether a member that tells the alternatives apart has another's value."""
+    """Whether the error is on a member such as `type: {const: cat}`, which rules this alternative out."""
     allowed: Any = error.validator_value
     if len(error.path) != 1 or error.validator not in ("const", "enum"):
         return False

@@ -32,7 +32,7 @@ class Operation(NamedTuple):
     path: str
     element: Element
     path_item: Element
-    # Its own, or else its path's, or else the document's, or else "/".
+    # The operation's own, else those of its path, else those of the document, else "/".
     servers: list[Server]
 
     @property
@@ -41,13 +41,13 @@ class Operation(NamedTuple):
 
     @property
     def parameters(self) -> list[Element]:
-        """Its path's and its own, which replace those of the same name and place."""
+        """Those of its path and its own. Its own win where `name` and `in` are the same."""
         found = (item.followed() for owner in (self.path_item, self.element) for item in owner["parameters"])
         return list({(as_text(item["name"].value), item["in"].value): item for item in found}.values())
 
     @property
     def responses(self) -> dict[str, Element]:
-        """By `200`, `2XX` or `default`."""
+        """By status, such as `200`, `2XX` or `default`."""
         written = (item for item in self.element["responses"] if not is_extension(item))
         return {str(item.key).replace("x", "X"): item.followed() for item in written}
 
@@ -81,7 +81,7 @@ def read_document(path: Path, project: Path | None = None) -> Document:
 
 
 def parse_document(text: str, name: str) -> Document:
-    """For one that was fetched or piped in. It can refer to no other file. `name` stands for the file in errors."""
+    """For a document that was fetched or piped in, which can refer to no file. Errors call it `name`."""
     return Document(DocumentFiles.of_text(text, name))
 
 

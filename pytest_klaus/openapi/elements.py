@@ -1,4 +1,4 @@
-"""A value in a document that knows where it lies, and can follow a `$ref`."""
+"""A value in an OpenAPI document, with its position for errors and a way to follow its `$ref`."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -33,7 +33,7 @@ class Element:
         return map(self.child, keys if isinstance(self.value, dict | list) else ())
 
     def child(self, key: str | int) -> "Element":
-        """As written. In OpenAPI 3.1, what stands beside a schema's `$ref` counts too."""
+        """Does not follow a `$ref`: in OpenAPI 3.1, the keys beside a schema's `$ref` count too."""
         return Element(self.value[key] if self.has(key) else None, self.files, self.file, self, key)
 
     def has(self, key: str | int) -> bool:
@@ -71,7 +71,7 @@ class Element:
         return Element.root(self.files, self.files.at(address)).at(fragment)
 
     def at(self, fragment: str) -> "Element":
-        """What a JSON pointer, as it is written in a URI, names from here."""
+        """The element at a percent-encoded JSON pointer, starting from this one. Raises ValueError."""
         before, *tokens = unquote(fragment).split("/")
         if before:
             raise ValueError(f'no schema has the anchor "{fragment}"; a pointer starts with "#/"')
@@ -100,7 +100,7 @@ class Element:
         return f"{self.file.uri}#{quote(self.pointer[1:], safe='/~$', errors='replace')}"
 
     def problem(self, message: str, remedy: str = "") -> Problem:
-        """With the pointer, and the line of the nearest element that is written."""
+        """Names this element's pointer. For a missing element, the line is that of its nearest parent."""
         written = self
         while written.parent and not written.parent.has(written.key):
             written = written.parent

@@ -24,7 +24,7 @@ def is_url(source: str) -> bool:
 
 
 class DocumentFile:
-    """`path` is only a name if the text came from elsewhere than the disk."""
+    """If `text` is given, nothing is read, and `path` only names the document in errors."""
 
     def __init__(self, path: Path, uri: str, text: str | None = None) -> None:
         self.path, self.uri = path, uri
@@ -45,7 +45,7 @@ class DocumentFile:
 
     @cached_property
     def _nodes(self) -> Node | None:
-        """None for the little JSON that is not YAML as well."""
+        """None for the rare JSON text that the YAML parser refuses."""
         with suppress(DefinitionError):
             return self._yaml()
         return None

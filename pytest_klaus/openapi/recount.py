@@ -1,4 +1,4 @@
-"""The coverage of a stored run against documents that it may never have been checked against."""
+"""`klaus coverage`: counts a stored run's requests against documents, even if the run did not use them."""
 
 import re
 from collections.abc import Iterable, Mapping
@@ -14,7 +14,7 @@ _NEVER_CHANGED_BY_A_REDIRECT = ("GET", "HEAD")
 
 
 def recount(documents: Mapping[str, Document], steps: Iterable[StepRecord], logged: Coverage | None) -> Coverage:
-    """`documents` are by their source. `logged` is what the run itself counted."""
+    """`documents` is keyed by file name or URL. `logged` is what the run itself counted."""
     counter = _Counter(documents)
     for step in steps:
         counter.add(step)
@@ -78,7 +78,7 @@ class _Counter:
         return found
 
     def _named(self, recorded: str) -> OperationCoverage | None:
-        """A secret may be a word of the operation's own path."""
+        """The recorded name may be masked too, if a secret equals a word of the operation's path."""
         if MASK not in recorded:
             return self._by_name.get(recorded)
         pattern = re.compile("[^{}]+".join(map(re.escape, recorded.split(MASK))))

@@ -1,4 +1,4 @@
-"""Finds the references that lead nowhere, in all of a document, and spells the others as plain pointers."""
+"""Reports each `$ref` of a document that leads nowhere, and rewrites the others as plain JSON pointers."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -27,7 +27,7 @@ class _Linker:
     """`$id` and `$anchor` are resolved here and `$id` is dropped: jsonschema sees neither outside a root schema."""
 
     def __init__(self, root: Element) -> None:
-        # An element, whether its keys are names, and the URI that its references start from.
+        # An element, whether it is one of the _NAMED mappings, and the base URI of its references.
         self._pending: list[tuple[Element, bool, str]] = [(root, False, root.file.uri)]
         self._seen: set[int] = set()
         self._references: list[tuple[Element, bool, str]] = []

@@ -18,7 +18,7 @@ _WITHOUT_A_BODY = (204, 205, 304)
 
 class CheckedResponse(NamedTuple):
     violations: list[Violation]
-    # Whether the body was held against a schema.
+    # Whether the body was validated against a schema.
     has_checked_body: bool = False
 
 
@@ -73,7 +73,7 @@ class ResponseChecker:
 
 
 def _media_for(content: Element, content_type: str) -> Element | None:
-    """Of several with one media type, the one whose parameters the response has. A wildcard comes last."""
+    """The closest entry: an exact media type beats a wildcard, and then matching parameters decide."""
     media_type, parameters = _split(content_type)
 
     def closeness(media: Element) -> tuple[int, bool, int]:

@@ -21,14 +21,14 @@ _Segments = tuple[str, ...]
 
 
 class Match(NamedTuple):
-    """The greater of two is the better."""
+    """Compared as a tuple: the greater match is the better one."""
 
     # Only tells documents apart: whether the request's host is one that the document names or came from.
     is_own_host: bool
     has_base_path: bool
     # For each segment, how much of it is fixed text.
     concreteness: tuple[float, ...]
-    # Of the operation in its document.
+    # The operation's index in its document.
     position: int
 
 
@@ -68,7 +68,7 @@ class Routes:
         return max(found, key=lambda match: (match[:-1], -match.position), default=None)
 
     def guess(self, method: str, masked_url: str) -> int | None:
-        """The position of the one operation that fits best, if a mask may hide the URL's start or part of a segment."""
+        """The index of the operation that best fits a URL with `***` in it. None if there is none, or a tie."""
         parts = URL.match(masked_url)
         if not parts and not masked_url.startswith(MASK):
             return None
@@ -110,20 +110,20 @@ class Routes:
 
 
 def best_match(documents: Sequence[Routes], method: str, url: str) -> tuple[int, int] | None:
-    """The positions of the document and of the operation in it. Of equals, the first document wins."""
+    """The index of the document, and of the operation in it. In a tie, the first document wins."""
     found = [(index, match) for index, routes in enumerate(documents) if (match := routes.find(method, url))]
     best = max(found, key=lambda pair: pair[1][:-1], default=None)
     return best and (best[0], best[1].position)
 
 
 def request_name(method: str, masked_url: str) -> str:
-    """For a request that has no operation. The URL is cut after masking, which would not know half a secret."""
+    """`METHOD /path`, for a request with no operation. Mask the URL first: cutting it may split a secret."""
     parts = URL.match(masked_url)
     return f"{method} {parts[3] or '/' if parts else re.split('[?#]', masked_url)[0]}"
 
 
 def _server_urls(server: Server) -> Iterator[str]:
-    """With each value of its variables. One that is open to any value is also left as a template."""
+    """One for each combination of its variables' values. A variable with no `enum` also stays a template."""
     choices = [
         [*values, *([f"{{{name}}}"] if name in server.open_variables else [])] for name, values in server.values.items()
     ]

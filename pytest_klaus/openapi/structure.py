@@ -1,4 +1,4 @@
-"""Whether a document is OpenAPI 3.0 or 3.1, in all the parts that we read. A schema is checked when it is needed."""
+"""Validates the parts of an OpenAPI document that we read. Schemas are validated later, when first needed."""
 
 import re
 from collections.abc import Callable, Iterator
@@ -45,7 +45,7 @@ def is_extension(element: Element) -> bool:
 def _each(
     group: Element, kind: type, check: _Check | None = None, check_key: _Check | None = None
 ) -> Iterator[Problem]:
-    """Checks a list or mapping of mappings, if it is there. Where keys have a form, extensions may stand among them."""
+    """Checks an optional list or mapping whose members are mappings. With `check_key`, `x-` keys are skipped."""
     if group.value is not None and not isinstance(group.value, kind):
         yield group.problem(f'"{group.key}" must be a {"list" if kind is list else "mapping"}')
         return
@@ -65,7 +65,7 @@ def _mapping(element: Element, check: _Check | None) -> Iterator[Problem]:
 
 
 def _misspelt_keys(element: Element, *read: str) -> Iterator[Problem]:
-    """A slip of a key that is `read` would leave something unchecked. Any other unknown key does no harm."""
+    """A typo in one of the keys that we `read` would silently turn a check off. Other unknown keys are allowed."""
     for key in (key for key in element.value if key not in read):
         if meant := next((word for word in read if is_slip_of(key.lower(), word)), None):
             yield element.child(key).problem(f'unknown key "{key}"', f'did you mean "{meant}"?')

@@ -1,4 +1,4 @@
-"""What a run owes the apps that it serves: their shutdown, the debugger, and a word on what no step has shown."""
+"""Ties the served apps to pytest: their shutdown, the debugger, and warnings for errors that no step showed."""
 
 from collections.abc import Callable
 from datetime import UTC, datetime
@@ -69,12 +69,12 @@ class Hosting:
             self._tell(events.Remark(self._worded(message, tracebacks, credentials), is_warning=True))
 
     def take_exit(self) -> BaseException | None:
-        """What quitting the debugger raised in the app, which took it for an error of its own."""
+        """The exception from quitting the debugger inside the app. The app catches it, so the caller must raise it."""
         raised, self._exit = self._exit, None
         return raised
 
     def traceback_of(self, result: Executions) -> TracebackType | None:
-        """For --pdb: of what the app raised in the first step that went wrong."""
+        """For --pdb: the traceback of what the app raised in the first step that went wrong."""
         steps = (step for execution in (*result.needed, result.own) for step in execution.steps)
         step = next((step for step in steps if step.evidence and step.evidence.record.traceback), None)
         since = (error for moment, error in self._errors or () if step and moment >= step.started_at)

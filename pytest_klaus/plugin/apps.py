@@ -20,7 +20,7 @@ _APP_FIXTURES = pytest.StashKey["AppFixtures"]()
 @dataclass(eq=False, repr=False)
 class _FixtureValue:
     value: object
-    # Set once a flow has been given it.
+    # Set when a flow first uses this value.
     apps: "Apps | None" = None
 
 
@@ -43,7 +43,7 @@ class AppFixtures:
         return config.stash[_APP_FIXTURES]
 
     def apps(self, value: object) -> "Apps | None":
-        """For a value of the fixture. Fails the test if that is no app."""
+        """The apps that a value of the fixture gives. Fails the test if it is not an app."""
         __tracebackhide__ = True
         if _is_no_app(value):
             return None
@@ -57,7 +57,7 @@ class AppFixtures:
         return known.apps
 
     def may_have_parameters(self, folder: Path) -> bool:
-        """pytest does not say whether a fixture is overridden, so the conftests and plugins are looked at."""
+        """Whether a conftest or a plugin overrides our klaus_app. pytest has no public way to ask that."""
         if folder not in self.folders_without_parameters:
             plugins = self._config.pluginmanager.get_plugins()
             if sum(NAME in getattr(plugin, "__dict__", ()) for plugin in plugins) > len(["the default"]):
@@ -66,7 +66,7 @@ class AppFixtures:
         return False
 
     def close(self) -> None:
-        """After pytest has torn down its fixtures."""
+        """Called after pytest has torn down its fixtures."""
         if self.hosting:
             self.hosting.close([known.apps for known in self._alive if known.apps])
 

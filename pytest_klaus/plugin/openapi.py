@@ -24,7 +24,7 @@ _IN_A_REPLAY = (
 def use_openapi(
     config: pytest.Config, engine: Engine, folder: Path, cases: list[Case], tell: Callable[[events.Event], None]
 ) -> None:
-    """Before `cases` run, if an option or the configuration of one asks for it."""
+    """Called before `cases` run, if an option or a flow's configuration asks for OpenAPI checks."""
     if engine.replay:
         tell(events.Remark(_IN_A_REPLAY))
         return

@@ -20,7 +20,7 @@ _SOURCE = pytest.StashKey[ReplaySource]()
 
 
 def check_options(config: pytest.Config) -> None:
-    """Before anything is collected or sent. No report of an earlier run is left standing."""
+    """Runs before collection. On a usage error the reports are overwritten, so that CI shows no stale green one."""
     try:
         _check(config)
     except pytest.UsageError as error:

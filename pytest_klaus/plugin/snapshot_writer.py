@@ -10,7 +10,7 @@ from pytest_klaus.paths import shown_path, to_os
 from pytest_klaus.snapshots.files import Entries, read_entries, snapshot_path, write_entries
 from pytest_klaus.values import counted, json_equal
 
-# In the key of a snapshot that a Python test took through `klaus.run`. That test may not have been selected.
+# Marks the key of a snapshot taken through `klaus.run`. It is never pruned: its test may just not be selected.
 _OF_A_PYTHON_TEST = ".py::"
 
 
@@ -20,7 +20,7 @@ class Written(NamedTuple):
 
 
 def write_snapshots(flows: list[FlowOutcome], folder: Path, whole_files: Mapping[str, int]) -> Written:
-    """`whole_files` has, when updating, the number of tests of each file whose tests were all selected."""
+    """`whole_files` counts the tests of each flow file that was selected in full. It is empty unless updating."""
     by_file: dict[str, list[FlowOutcome]] = {}
     for flow in flows:
         by_file.setdefault(flow.record.file or "", []).append(flow)

@@ -1,4 +1,4 @@
-"""Each kind of step, with the recorded line in place of the exchange. The step's own code checks and captures."""
+"""Each kind of step, answered from its history line. Assertions and captures use the same code as in a real run."""
 
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -37,14 +37,14 @@ _KINDS = {"http": "a request", "sse": "an event stream", "ws": "a WebSocket", "c
 
 
 class ReplayedExchange(ReplayedAction):
-    """A step that sends or calls something."""
+    """A step that would send a request or call a function, and so needs a recorded answer."""
 
     def as_recorded(self, recorded: RecordedRequest) -> RecordedRequest:
         """The request as it is now, to be compared with `recorded`."""
         raise NotImplementedError
 
     def find_line(self) -> StepRecord:
-        """Of a flow that ran several times, from an execution that made this request. Raises StepError."""
+        """If the flow was recorded several times, from a recording that made the same request. Raises StepError."""
         replay, first_error = self.replay, None
         recordings = list(replay.recordings)
         for index in range(len(recordings) or 1):
@@ -64,7 +64,7 @@ class ReplayedExchange(ReplayedAction):
     def require_same(self, line: StepRecord, now: Callable[[RecordedRequest], RecordedRequest]) -> None:
         assert line.request is not None
         kind = self.step.kind
-        # A stream that got no answer has no events, by which older lines tell their kind.
+        # Older lines have no `kind`, so an event stream that got no response reads as a plain request.
         if line.kind != kind and (line.response or kind != "sse"):
             raise StepError(f"the step is {_KINDS[kind]}, but was recorded as {_KINDS.get(line.kind, line.kind)}")
         request = now(line.request)
@@ -84,7 +84,7 @@ class ReplayedExchange(ReplayedAction):
 class ReplayedWeb(ReplayedExchange, WebAction):
     def __init__(self, step: Step, context: Context) -> None:
         super().__init__(step, context)
-        # Those that the flow's earlier steps were given. The playback puts its own here.
+        # The cookies that earlier steps received. FlowReplay replaces this with one dict for the whole flow.
         self.cookies_so_far: dict[str, str] = {}
 
     @property
@@ -127,7 +127,7 @@ class ReplayedWeb(ReplayedExchange, WebAction):
             return recorded
 
     def _some_layout_gives(self, take: Callable[[], Any], recorded: Any) -> bool:
-        """If so, the capture is still the recorded one, though the text of the JSON body is not known."""
+        """Whether a regex capture gives the recorded value on any usual formatting of the JSON body."""
         response = self.response
         for text in response.layouts() if isinstance(response, ReplayedResponse) else ():
             response.text = text
@@ -141,7 +141,7 @@ class ReplayedWeb(ReplayedExchange, WebAction):
         return False
 
     def _for_each_text(self, evaluate: Callable[[], T], outcome: Callable[[T], Any]) -> T:
-        """Several layouts of a JSON body may fit its length. That does not matter if all give the same."""
+        """Evaluates on each formatting of a JSON body that fits its length. Raises StepError if they disagree."""
         response = self.response
         first = evaluate()
         if isinstance(response, ReplayedResponse) and response.content is not None:
@@ -166,7 +166,7 @@ class ReplayedWeb(ReplayedExchange, WebAction):
         )
 
     def members(self) -> dict[str, Callable[[], Any]]:
-        """How to make each member of `response` but its status and headers."""
+        """A getter for each member of `response` except status and headers. It raises if history lacks the data."""
         response = self.response
         if not isinstance(response, ReplayedResponse) or response.content is None:
             return {}
@@ -184,7 +184,7 @@ class ReplayedWeb(ReplayedExchange, WebAction):
         WebAction.describe(self, record)
         if line := self.line:
             assert line.request is not None
-            # It has what `auth` added, and the origin that answered.
+            # Only the recorded request has what `auth` added, and the real origin.
             record.request = line.request
             record.response = line.response and replace(line.response)
             record.traceback = line.traceback

@@ -1,4 +1,4 @@
-"""A step's own checks and captures, without those that a `***` would decide."""
+"""Runs a step's assertions and captures, and sets aside those whose result depends on a masked value."""
 
 import string
 from collections.abc import Iterator
@@ -30,14 +30,15 @@ from pytest_klaus.values import ABSENT, leaves, parsed_if_json
 _LISTS = ("headers", "body", "events", "messages")
 _SINGLE = ("status", "body_schema", "body_text", "duration", "event_count", "message_count", "close_code")
 _NOTHING: dict[str, Any] = {name: [] for name in _LISTS} | dict.fromkeys(_SINGLE)
-# A schema that takes these in a mask's place as well asks nothing of what is hidden.
+# If a body still fits its schema with each of these in place of `***`, the hidden text is taken not to matter.
 _UNLIKE_TEXTS = ("", string.printable * 100)
+# These schema keywords can fail on an object or a list because of one masked member.
 _ABOUT_WHOLE_VALUES = frozenset({"anyOf", "oneOf", "not", "contains", "uniqueItems", "enum", "const"})
 _MAX_MASKED_TYPES = 20
 
 
 class ReplayedAction(Action):
-    """Comes before a kind of step's own class among the bases."""
+    """A mixin. List it before the step's real action class, whose `check` and `capture` it wraps."""
 
     # Set once the step has its answer.
     line: StepRecord | None = None
@@ -89,13 +90,13 @@ class ReplayedAction(Action):
                 continue
             replay.mark_not_checked(result)
             if block is not self.step.checks:
-                # A sign of `abortIf` that was left out would count as one that holds.
+                # `abortIf` fires when none of its checks fails, so dropping this one could abort the step.
                 yield result._replace(entry=replace(result.entry, ok=False))
         if error:
             raise error
 
     def _check_one_by_one(self, block: Assertions) -> Iterator[Result]:
-        """For when a template gave `***` to a matcher that cannot take it, such as `gt`."""
+        """Checks each assertion alone, so that one that cannot take `***`, such as `gt`, does not stop the rest."""
         parts: list[tuple[str, Any]] = [(name, [entry]) for name in _LISTS for entry in getattr(block, name)]
         parts += [(name, getattr(block, name)) for name in _SINGLE if getattr(block, name) is not None]
         for name, part in parts:
@@ -197,11 +198,11 @@ class ReplayedAction(Action):
         return bool(source.regex) and MASK in self.document.text
 
     def headers_may_hide(self, source: Capture) -> bool:
-        """For a capture from a header or a cookie that found nothing."""
+        """Whether masking can explain why a capture from a header or a cookie found nothing."""
         return False
 
     def _masked_capture(self, source: str | Capture, as_list: bool) -> Any:
-        """That the capture finds something is a check too, unless the line shows that it did."""
+        """A capture must find something. Unless it did when recorded, that counts as not checked."""
         name, recorded = self.recorded_capture(source, as_list)
         if recorded is ABSENT:
             self.replay.not_checked[f'the capture "{name}"'] = None
@@ -210,14 +211,14 @@ class ReplayedAction(Action):
         return [MASK] * (len(recorded) if isinstance(recorded, list) else 1)
 
     def recorded_capture(self, source: str | Capture, as_list: bool) -> tuple[str, Any]:
-        """Its name, and what the line has under that."""
+        """The capture's name, and its recorded value or ABSENT."""
         sources = self.step.collect if as_list else self.step.capture
         name = next(name for name, other in sources.items() if other is source)
         return name, ((self.line.captures if self.line else None) or {}).get(name, ABSENT)
 
 
 def _may_be_broken_json(text: str) -> bool:
-    """A number that holds a secret is masked even where that breaks the syntax."""
+    """Masking a secret number leaves a bare `***`, so the text may have been valid JSON."""
     return MASK in text and text.lstrip().startswith(("{", "[", MASK)) and parsed_if_json(text) is text
 
 

@@ -1,4 +1,4 @@
-"""Whether a `***` would decide a check. A verdict is True or False if it holds whatever is hidden, and else None."""
+"""Matching on values that contain `***`. A verdict is True or False, or None if it depends on what is hidden."""
 
 import re
 from collections.abc import Iterable
@@ -61,7 +61,7 @@ def xpath_depends_on_mask(xpath: str, text: str) -> bool:
 
 
 def verdict(expectation: Expectation, found: Any, ok: bool, *, is_text: bool, masks_are_text: bool) -> bool | None:
-    """`ok` is what the matcher said. `masks_are_text`: no masked value was a number."""
+    """`ok`, the matcher's result, if no hidden value could change it. `masks_are_text`: no number was masked."""
     key, shown = expectation.matcher.key, expectation.shown
     if key == "exists" or found is ABSENT or not (has_mask(found) or has_mask(shown)):
         return ok
@@ -119,7 +119,7 @@ def _entry_verdict(entry: Entry, document: Any, *, is_text: bool, masks_are_text
 
 
 def item_verdict(judge: ItemJudge, item: str) -> bool | None:
-    """Of an event or a message, in whose JSON masking may have broken a number."""
+    """For one SSE event or WebSocket message. A masked number may have made its JSON invalid."""
     document, types = parse_masked_json(item) if MASK in item else (parse_json(item), {})
     masks_are_text = all(names == {"string"} for names in types.values())
     if judge.path is not None:

@@ -1,4 +1,4 @@
-"""Pairs the flows and steps of a run with their recordings."""
+"""The replay of one execution of a flow: gives each step an action that answers from the recording."""
 
 from collections.abc import Callable, Hashable
 
@@ -25,7 +25,7 @@ class FlowReplay:
         self._steps_not_checked = 0
 
     def start(self, scope: Scope) -> None:
-        # A flow that was called twice alike gets its executions in turn.
+        # A flow that is run twice in the same way gets its recordings in turn.
         self._recordings.sort(key=lambda recording: recording.uses)
         for recording in self._recordings[:1]:
             recording.uses += 1
@@ -50,7 +50,7 @@ class FlowReplay:
         return action
 
     def settle(self, attempt: Attempt) -> None:
-        """A step with a check that was not made is skipped, unless another failed. The flow goes on as after a pass."""
+        """Marks a step as skipped if a check could not be made and none failed. The flow still goes on."""
         replay, action = attempt.generated, attempt.action
         assert isinstance(replay, StepReplay)
         if attempt.step.retry and replay.is_answered and replay.line:

@@ -1,4 +1,4 @@
-"""`--record`: a run's lines in a folder that is fit to be committed."""
+"""`--record`: writes a run's history lines, without credentials, to a folder that is meant for git."""
 
 import os
 import re
@@ -31,7 +31,7 @@ _FLOW_INTERRUPTED = "the flow was interrupted"
 
 
 class FolderWriter:
-    """Only the process that reports the run has one. It keeps the lines aside until the run has ended."""
+    """Only the process that reports the run has one. Lines wait in a temporary folder until the run ends."""
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
@@ -52,7 +52,7 @@ class FolderWriter:
             reader = Reader(Path(self._scratch.name))
             entries = sorted((entry for file in reader.files for entry in reader.entries(file)), key=Entry.order)
             recorded = RecordedRun(StoredRun(reduce(Run.joined, summarize(entries).values(), run), entries))
-            # A credential may be known for one only from a later line.
+            # Learn from every line first: only a later one may show that a value is a credential.
             credentials = Secrets()
             for entry in entries:
                 without_credentials(entry.record(), credentials)
@@ -64,7 +64,7 @@ class FolderWriter:
             return len(by_flow)
 
     def _replace(self, flow: FlowId, records: list[StepRecord]) -> None:
-        """Both files are written in full before either takes the place of the old one."""
+        """The flow's history file and its error file are both written in full before either is replaced."""
         drafts: dict[Path, Path | None] = {}
         try:
             for log in (HISTORY, ERRORS):
@@ -85,7 +85,7 @@ class FolderWriter:
 
 
 def _is_worth_keeping(recording: Recording) -> bool:
-    """A flow that was cut off leaves the earlier recording standing."""
+    """An interrupted flow must not replace its earlier, complete recording."""
     outcome = recording.outcome
     if outcome is None or recording.is_replaced or outcome.needed or outcome.unfinished:
         return False
@@ -96,7 +96,7 @@ def _is_worth_keeping(recording: Recording) -> bool:
 
 
 def _lines(flow: FlowId, recordings: list[Recording], credentials: Secrets) -> list[StepRecord]:
-    """The flows that it needed come along, so that recording another of their dependants leaves this one whole."""
+    """With a copy of the flows that it needed, so that recording another flow cannot change their answers."""
     return [
         replace(_fit_to_share(entry.record(), credentials), run_id=lasting_run_id(flow, number))
         for number, own in enumerate(recordings)
@@ -106,7 +106,7 @@ def _lines(flow: FlowId, recordings: list[Recording], credentials: Secrets) -> l
 
 
 def _fit_to_share(record: StepRecord, credentials: Secrets) -> StepRecord:
-    # The commit would change every line, and a replay looks for no drift.
+    # `git` would change every line with each commit. The other fields are for drift, which a replay does not check.
     record = replace(record, git=None, shape=None, shape_hash=None, request_hash=None)
     shared = without_credentials(record, credentials)
     if shared.generated:
@@ -118,14 +118,14 @@ def _fit_to_share(record: StepRecord, credentials: Secrets) -> StepRecord:
 
 
 def _file_name(flow: FlowId) -> str:
-    """Readable, and by its end the flow's alone, also where a file system ignores case."""
+    """Readable words, then a hash that keeps names apart even on a file system that ignores case."""
     parts = (os.path.splitext(flow.file or flow.name)[0], flow.iteration, flow.env)
     words = re.findall(r"[A-Za-z0-9]+", " ".join(str(part) for part in parts if part))
     return "-".join([*filter(None, ["-".join(words)[-_MAX_NAME:].strip("-")]), lasting_run_id(flow, 0)[:8]]) + ".jsonl"
 
 
 def _content(records: list[StepRecord], old: bytes) -> bytes:
-    """A line that differs only in what differs on every run stays as it was."""
+    """Keeps an old line if only its times or noisy headers have changed, so that git shows real changes only."""
     kept = {_stable_part(parse_line(line)): line.rstrip(b"\r") for line in old.split(b"\n")}
     lines = (dump_json(record) for record in records)
     return b"".join(kept.get(_stable_part(parse_line(line)), line) + b"\n" for line in lines)

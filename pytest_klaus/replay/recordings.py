@@ -1,4 +1,4 @@
-"""The executions of flows that a run or a folder holds."""
+"""Finds the recorded executions of a flow in the run or the folder that `--replay` names."""
 
 import os
 import uuid
@@ -23,7 +23,7 @@ from pytest_klaus.values import compact
 
 
 def lasting_run_id(flow: FlowId, number: int) -> str:
-    """In a recorded folder, each execution is a run of its own, together with the flows that it needed."""
+    """In a `--record` folder, each execution and the flows that it needed are one run, whose id never changes."""
     return str(uuid.uuid5(uuid.NAMESPACE_URL, compact(["klaus", *flow, number])))
 
 
@@ -41,7 +41,7 @@ class Recording:
 
     @cached_property
     def fingerprint(self) -> int:
-        """The same for the copies that a recorded folder has of a needed flow."""
+        """Equal for the copies of a needed flow that a `--record` folder has, one for each flow that needs it."""
         return hash(tuple((entry.step, entry.started_at, entry.duration_ms) for entry in self.entries.values()))
 
     def line(self, step: str, loop: int | None) -> StepRecord | None:
@@ -53,7 +53,7 @@ class Recording:
             raise StepError(f"cannot read the recording in {error.filename}: {error.strerror}") from None
 
     def needed(self) -> list["Recording"]:
-        """The executions that served it, as far as the run log tells."""
+        """The recordings of the flows that it needed. Empty without a run log."""
         if (outcome := self.outcome) is None:
             return []
         found = (self.run.by_number.get((outcome.part, outcome.worker, number)) for number in outcome.needs)
@@ -69,14 +69,14 @@ class RecordedRun:
             self._by_flow.setdefault(recording.id, []).append(recording)
 
     def of(self, flow: FlowId) -> list[Recording]:
-        """Its last tries: first those as a test of its own, then those for other flows."""
+        """Without the tries that were rerun. Those as a test come before those as a needed flow."""
         every = self._by_flow.get(flow, [])
         found = [recording for recording in every if not recording.is_replaced] or every
         return sorted(found, key=lambda recording: bool(recording.outcome and recording.outcome.needed))
 
 
 def _executions(flow: StoredFlow) -> list[list[Entry]]:
-    """Latest first. Without a run log, only a step that comes again tells that the flow ran again."""
+    """Splits the lines into executions, latest first. Without a run log, a repeated step is the only sign of one."""
     executions: dict[int, list[Entry]] = {}
     seen: Counter[tuple[str, int | None]] = Counter()
     for entry in reversed(flow.steps):
@@ -86,7 +86,7 @@ def _executions(flow: StoredFlow) -> list[list[Entry]]:
 
 
 class ReplaySource:
-    """What `--replay` names."""
+    """The run or the folder that `--replay` names."""
 
     def __init__(self, name: str, working_folder: Path) -> None:
         """Raises UsageError."""
@@ -132,7 +132,7 @@ class ReplaySource:
         self._latest = {FlowId._make(key): entry for key, entry in latest.items()}
 
     def stored_id(self, flow: FlowId) -> FlowId | None:
-        """A line with no file, or with one that is not here, is matched by names where that is unambiguous."""
+        """The flow's id in history. If the recorded file is unknown or gone, an unambiguous name is enough."""
         if flow in self._latest:
             return flow
         matches = [other for other in self._namesakes(flow) if other.env == flow.env or not (other.file or other.env)]
@@ -140,7 +140,7 @@ class ReplaySource:
         return matches[0] if len(matches) == 1 else None
 
     def latest(self, flow: FlowId) -> list[Recording]:
-        """Several if it ran more than once in its latest run."""
+        """The recordings from the flow's latest run: several if it ran more than once there."""
         lasting = takewhile(self._entries.__contains__, (lasting_run_id(flow, number) for number in count()))
         runs = list(lasting) or [self._latest[flow].run_id]
         return [recording for run_id in runs for recording in self._run(run_id).of(flow)]

@@ -1,4 +1,4 @@
-"""Whether a request is still the recorded one, as far as masking lets that be told."""
+"""Compares a request with the recorded one. `***` on either side matches any text."""
 
 import os
 import re
@@ -18,20 +18,20 @@ from pytest_klaus.values import ABSENT, json_equal, member_path, parse_json
 _SHOWN = 5
 _LONG_TEXT = 100
 _WORD_SO_FAR = re.compile(r"\w{0,30}\Z")
-# Stands for any origin, so that a mask at a URL's start has something to hide.
+# Origins are not compared. This stands in for one, so that `***/users` can match `http://host/users`.
 _ORIGIN = "origin:"
 _ANY_ORIGIN = "http://origin/"
 _MASKS = re.compile(rf"(?:{re.escape(MASK)}|{quote(MASK)})+")
 
 
 def changes(recorded: RecordedRequest, now: RecordedRequest) -> list[str]:
-    """In words. Empty if there are none."""
+    """The first few differences, each as a message."""
     found = list(islice(_changes(recorded, now), _SHOWN + 1))
     return [*found[:_SHOWN], "and more"] if len(found) > _SHOWN else found
 
 
 def differs_past_the_cut(recorded: RecordedRequest, now: RecordedRequest) -> bool:
-    """By its size or its hash, which another mask changes as well."""
+    """Compares a body that history shortened by size and hash. Different masking also makes these differ."""
     if (cut := cut_of(recorded, "body")) is None:
         return False
     ours = as_cut("" if now.body is ABSENT else now.body)
@@ -80,7 +80,7 @@ def _value_changes(path: str, old: Any, new: Any) -> Iterator[str]:
         for index, pair in enumerate(zip_longest(old, new, fillvalue=ABSENT)):
             yield from _value_changes(member_path(path, index), *pair)
     elif not _is_same(old, new):
-        # Hiding a credential in JSON text also takes out its blanks.
+        # Masking a credential inside JSON text also removes its whitespace, so compare the parsed values.
         inner = [_json_in(side) for side in (old, new)] if is_masked(old) else [ABSENT]
         yield from [_words(path, old, new)] if any(side is ABSENT for side in inner) else _value_changes(path, *inner)
 

@@ -1,4 +1,4 @@
-"""A response made again from its line. Whatever history did not keep is an error for those who ask for it."""
+"""A response rebuilt from its history line. Reading a part that history did not keep raises StepError."""
 
 import json
 import re
@@ -27,14 +27,14 @@ def shortened(what: str, size: int) -> str:
 
 
 class PartlyKept(dict[str, Any]):
-    """`response` as `assert.that` sees it, and why each of its other members is not there."""
+    """`response` as `assert.that` sees it. `missing` has the reason for each member that history did not keep."""
 
     def __init__(self, members: dict[str, Any], missing: dict[str, str]) -> None:
         super().__init__(members)
         self.missing = missing
 
     def as_needed_for(self, names: Iterable[str | int]) -> dict[str, Any]:
-        """No names means all. Raises StepError."""
+        """Raises StepError if one of `names` is missing. With no names, if any member is."""
         for name in names or self.missing:
             if name in self.missing:
                 raise StepError(f"response.{name}: {self.missing[str(name)]}")
@@ -42,7 +42,7 @@ class PartlyKept(dict[str, Any]):
 
 
 class PartlyKeptItems(list[str]):
-    """Events or messages, of which some were too large for history. `lost` has why, by index."""
+    """Events or messages, of which some were too large for history. `lost` has the reason, by index."""
 
     def __init__(self, items: Iterable[str], lost: dict[int, str]) -> None:
         super().__init__(items)
@@ -58,7 +58,7 @@ class PartlyKeptItems(list[str]):
 
 
 class LostItems(list[str]):
-    """Not even their number is known."""
+    """Messages that history shortened as a whole, so that not even their number is known."""
 
     def __init__(self, why: str) -> None:
         super().__init__()
@@ -81,7 +81,7 @@ class ReplayedResponse(Response):
         self.set_cookies = self.header_values.get("set-cookie", [])
         self.redirects = line.redirects or []
         self._body = recorded.body if recorded.text is None else recorded.text
-        # Why the body is not there, if there was one.
+        # If the response had a body that history did not keep: the reason.
         self.lost: str | None = None
         if cut := cut_of(recorded, "body") or cut_of(recorded, "text"):
             self.lost = shortened("the body", cut.size)
@@ -99,7 +99,7 @@ class ReplayedResponse(Response):
 
     @cached_property
     def _is_parsed(self) -> bool:
-        """A text in place of a JSON body is either a JSON string, or all that came."""
+        """Whether history has the body as a JSON value. A string may be that, or the raw text of invalid JSON."""
         if not isinstance(body := self._body, str):
             return True
         if self._recorded.text is not None or not self.claims_json or not body:
@@ -143,7 +143,7 @@ class ReplayedResponse(Response):
 
     @property
     def charset(self) -> str | None:
-        """That of `content`, whatever a document declares in itself."""
+        """Never None: `content` was encoded here, so an encoding that an XML or HTML body declares is wrong."""
         return super().charset or "utf-8"
 
     def fingerprint(self) -> Binary:
@@ -155,7 +155,7 @@ class ReplayedResponse(Response):
         return Response(content=content).fingerprint()
 
     def layouts(self) -> list[str]:
-        """Of a JSON body, whatever their lengths."""
+        """The usual formattings of a JSON body, whether or not they fit its Content-Length."""
         return _layouts(self._body) if self._is_parsed and self._body is not ABSENT else []
 
     def only_text(self) -> str:
@@ -174,7 +174,7 @@ class ReplayedResponse(Response):
 
 
 def _layouts(value: Any) -> list[str]:
-    """As the usual libraries write JSON."""
+    """The texts that common JSON libraries would write for `value`."""
     tight = compact(value)
     texts = [tight, _TOKEN.sub(lambda token: token[0] if token[0][0] == '"' else f"{token[0]} ", tight)]
     with suppress(ValueError, RecursionError):

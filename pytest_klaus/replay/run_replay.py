@@ -20,7 +20,7 @@ class RunReplay:
         self._lock = threading.Lock()
 
     def playbacks(self, case: Case, param: str | None) -> dict[Case, Playback]:
-        """A needed flow gets the execution that served this one, whose ids and tokens its requests have."""
+        """A needed flow gets the recording that served `case`, since the requests of `case` carry its ids."""
         with self._lock:
             own = self._recordings(_flow_id(case, param), [])
             playbacks: dict[Case, Playback] = {}

@@ -23,7 +23,7 @@ from pytest_klaus.values import ABSENT, dump_json
 T = TypeVar("T")
 
 _OS_VARIABLE = re.compile(r"env\.[\w.-]+")
-# They come from an app in this process, which a replay does not set up, or from wherever the run was recorded.
+# Read as `***` when unset: a replay does not set up klaus_app, which would give them their default.
 _ORIGINS = ("baseUrl", "wsUrl")
 _ASKS_IF_THERE = r"\s*(?:[=!]=\s*(?:null|[Nn]one)|is\s+(?:not\s+)?(?:defined|undefined|none))\b"
 # Limits that only stop an exchange or a loop. The recording is within them, whatever they were.
@@ -34,11 +34,11 @@ _NO_LIMIT = 2**31 - 1
 
 
 class _MaskIsNeeded(Exception):
-    """A masked text cannot be left out of a value without changing its shape."""
+    """A masked value is not an object's member, so it cannot be dropped for the second evaluation."""
 
 
 class ReplayScope(Scope):
-    # While an expression is evaluated: what it has read, or for its second evaluation, what it is to read.
+    # The values that an expression has read. Its second evaluation gets them back without their masked members.
     _reads: dict[Path, tuple[Any, Path]] | None = None
     _is_rereading = False
 
@@ -63,7 +63,7 @@ class ReplayScope(Scope):
         return value
 
     def _is_unknown(self, name: str) -> bool:
-        """Also a member of a value that is all `***`."""
+        """Whether an unset name reads as `***`: an origin, or a member of a value that is masked as a whole."""
         root = name.partition(".")[0]
         return name in _ORIGINS or (root != name and self.function(root) == MASK)
 
@@ -118,7 +118,7 @@ class ReplayScope(Scope):
         return Judgement(self._replay.undecided(condition), {})
 
     def _evaluated(self, placeholder: Placeholder) -> tuple[Any, bool]:
-        """A text that still has a mask shows by itself what is unknown, as does a member that is only passed on."""
+        """A result that depends on a mask becomes `***`, unless the mask is still visible in it."""
         text = placeholder.expression
         result, is_sure = self._evaluate_without_masks(
             lambda scope: Scope._evaluated(scope, placeholder), text, passes_members_on=True
@@ -141,7 +141,7 @@ class ReplayScope(Scope):
     def _evaluate_without_masks(
         self, evaluate: Callable[[Scope], T], text: str, *, passes_members_on: bool = False
     ) -> tuple[T | None, bool]:
-        """The result, and whether it owes nothing to a mask: it is the same without the masked members."""
+        """The result, and whether it is sure: a second evaluation without the masked members gives the same."""
         watched, replay = copy.copy(self), self._replay
         reads = watched._reads = {}
         before = replay.masks_read if replay else 0
@@ -176,7 +176,7 @@ def _member(holder: Any, key: str | int) -> Any:
 
 
 def _only_asks_for(path: Path, expression: str) -> bool:
-    """As `token != null` does, to which a mask is as good as the value."""
+    """Whether the expression only tests that the value exists, as `token != null` does."""
     name = ".".join(map(str, path))
     rest, times = re.subn(rf"(?<![\w.]){re.escape(name)}{_ASKS_IF_THERE}", "", expression)
     return times > 0 and str(path[-1]) not in rest and not name.startswith(OS_PREFIX)

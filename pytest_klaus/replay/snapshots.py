@@ -1,4 +1,4 @@
-"""A snapshot holds masked values, so a mask decides it only where the recording hides more than the snapshot does."""
+"""Snapshot checks in a replay. Snapshots are masked too, so only a mask that the snapshot lacks is a problem."""
 
 from pytest_klaus.engine.attempt import Attempt
 from pytest_klaus.engine.sharing import without_credentials
@@ -14,7 +14,7 @@ from pytest_klaus.values import compact
 
 
 def require_whole(line: StepRecord, written: bool | Snapshot) -> None:
-    """Raises StepError."""
+    """Raises StepError if the snapshot includes a body that history shortened."""
     if line.response and "body" in block_of(written).include:
         cuts = [cut_of(line.response, "body"), cut_of(line.response, "text")]
         for cut in filter(None, [*cuts, *(cut_of(event, "data") for event in line.events or ())]):

@@ -1,4 +1,4 @@
-"""One pass of a step in a replay: its recorded line, and what could not be checked against that."""
+"""The replay of one step, or one iteration of a loop: its history line, and the checks that could not be made."""
 
 from collections import Counter
 from collections.abc import Callable
@@ -21,19 +21,19 @@ from pytest_klaus.spelling import nearest
 
 
 class StepReplay(Generated):
-    """Without a step, it serves the flow's `vars`."""
+    """Also gives `newUuid` and its like their recorded values. With no `step`, it does so for the flow's `vars`."""
 
     def __init__(
         self, recordings: list[Recording], why_none: Callable[[], str], step: Step | None, name: str, loop: int | None
     ) -> None:
-        """`recordings` are those that fit the flow's requests so far, best first. All its cues share the list."""
+        """`recordings` are those that fit the flow's requests so far, best first. All its steps share the list."""
         super().__init__()
         self.recordings = recordings
         self.step = step
         self.name = name
         self.loop = loop
         self.is_answered = False
-        # Counts the values with a mask in them that templates have read.
+        # How many masked values templates have read. Compare it before and after an evaluation.
         self.masks_read = 0
         self.not_checked: dict[str, None] = {}
         self.undecided_conditions: set[str] = set()
@@ -44,7 +44,7 @@ class StepReplay(Generated):
 
     @cached_property
     def line(self) -> StepRecord | None:
-        """A loop without any pass has one line, with no number."""
+        """A loop that ran zero times has one line, with no iteration number."""
         return self._line(self.loop) or (self._line(None) if self.loop == 1 else None)
 
     def _line(self, loop: int | None) -> StepRecord | None:
@@ -56,7 +56,7 @@ class StepReplay(Generated):
         self._generated_count.clear()
 
     def answer(self) -> StepRecord:
-        """The line, if it has a request. Raises StepError."""
+        """The line that answers the step. Raises StepError if there is none, or it sent nothing."""
         if not self.recordings:
             raise StepError(self._why_none())
         if (line := self.line) is None:
@@ -80,7 +80,7 @@ class StepReplay(Generated):
         assert self.step is not None
         lines = [self.line]
         if self.loop and self._line(self.loop + 1) is None:
-            # Drift in a loop is recorded after the last pass, on a line of its own.
+            # Drift in a loop is recorded after the last iteration, on a line of its own.
             lines.append(self.recordings[0].line(without_passes(self.name), None))
         return [
             Result(replace(entry, message=f"as recorded: {entry.message}"), self.step, "name")
@@ -109,14 +109,14 @@ class StepReplay(Generated):
         return (self.line.generated or {}).get(key, []) if self.line else []
 
     def mark_not_checked(self, result: Result) -> None:
-        """The check is named, but not how it came out."""
+        """Names the check and its line in the flow, but not its result, which means nothing."""
         owner = result.owner
         subject = next(filter(None, (getattr(owner, name, None) for name in ("path", "xpath", "name"))), "")
         line = owner.place(result.key).line
         self.not_checked[f"{result.entry.kind}{subject and ' of '}{subject} (line {line})"] = None
 
     def undecided(self, condition: str) -> bool:
-        """For a condition that a mask would decide. An `if` or a `while` goes the way that the recording went."""
+        """The value of a condition that depends on a mask. An `if` or a `while` goes as it did when recorded."""
         assert self.step is not None
         if self.is_answered:
             text = condition.strip()[2:-2].strip()
@@ -138,7 +138,7 @@ class StepReplay(Generated):
 
 
 def _is_of_kind(value: Any, generator: str) -> bool:
-    """A variable may have been made from another generator when it was recorded."""
+    """False if the flow has since changed the generator, say from `newUuid` to `newDate`."""
     if value == MASK:
         return True
     if generator == "newTimestamp":
@@ -147,7 +147,7 @@ def _is_of_kind(value: Any, generator: str) -> bool:
 
 
 def _generated_at(line: StepRecord, generator: str) -> Any:
-    """For a placeholder that has been added since: the clock stands where the recorded step ended."""
+    """For a placeholder added after the recording. The time is that at which the recorded step ended."""
     moment = datetime.fromisoformat(line.started_at) + timedelta(milliseconds=line.duration_ms + 1)
     if generator == "newTimestamp":
         return round(moment.timestamp() * 1000)

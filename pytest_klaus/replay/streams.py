@@ -1,4 +1,4 @@
-"""Event streams and WebSockets, fed from their lines. A recording ends where its step stopped listening."""
+"""SSE and WebSocket steps, fed from their history lines. A recording ends where its step stopped listening."""
 
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
@@ -24,13 +24,13 @@ from pytest_klaus.transport.websocket import Conversation
 from pytest_klaus.values import ABSENT, as_text, parsed_if_json
 
 _WAITS = ("until", "expect")
-# An error that starts so came after the exchange, and may not come again.
+# These errors came from evaluating the flow, not from the connection, so a replay does not just repeat them.
 _AFTER_THE_EXCHANGE = ("cannot capture", "cannot collect", "unknown variable", "{{", "the peer closed the WebSocket")
 _ENDED_EARLY = 'the recording ends where its "{}" matched, and the step now listens for longer; record it again'
 
 
 class _ReplayedItemJudge(ItemJudge):
-    """An item that may match does so if the recorded step stopped at it."""
+    """If a mask decides whether an item matches, it matches only if the recorded step stopped at it."""
 
     def __init__(self, entry: ItemMatch, action: "_Stream") -> None:
         super().__init__(entry, action.context.scope)
@@ -65,7 +65,7 @@ class _Stream(ReplayedWeb):
         return [result for result in results if not any(result is wait for wait in self.undecided_waits)]
 
     def reach_the_end(self, last_waits: tuple[str, ...]) -> None:
-        """For a step that wants more than the line has. Raises StepError, unless there was no more."""
+        """Called when the recorded items run out. Raises StepError if the real stream may have had more."""
         line = self.line
         assert line is not None
         if line.error and not line.assertions and not as_text(line.error).startswith(_AFTER_THE_EXCHANGE):
@@ -131,7 +131,7 @@ class _RecordedConversation:
 
 class ReplayedWebSocket(_Stream, WebSocketAction):
     def as_recorded(self, recorded: RecordedRequest) -> RecordedRequest:
-        """Its messages are known only once the script has run."""
+        """Only the URL is compared here. The messages are known only once the script has run."""
         return replace(recorded, url=super().as_recorded(recorded).url)
 
     def exchange(self, stop: Stop) -> list[Result]:

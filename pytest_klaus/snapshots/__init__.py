@@ -1,1 +1,1 @@
-"""Snapshots, in the TypeScript tool's keys and files."""
+"""Snapshot files and their entries, in the same format as the TypeScript klaus."""

@@ -69,7 +69,7 @@ def _sort(entry: JsonObject, paths: list[str], is_events: bool) -> None:
 
 
 def _matches(entry: JsonObject, path: str, is_events: bool) -> list[tuple[Any, Any, int]]:
-    """Each as its holder, its key and its depth. In events, a path may leave out `data`, as that of a capture does."""
+    """The container, key and depth of each match. For SSE events, a path may leave out `data`, as in a capture."""
     found = list(locations(path, entry["body"]))
     if not found and is_events and isinstance(entry["body"], list):
         data = [event.get("data") if isinstance(event, dict) else None for event in entry["body"]]

@@ -22,7 +22,7 @@ def snapshot_path(flow_file: Path) -> Path:
 
 
 def snapshot_key(step: StepId, name: str | None) -> str:
-    """Every environment has the same one."""
+    """The environment is not part of the key: all environments share an entry."""
     row = "" if step.flow.iteration is None else f" #{step.flow.iteration}"
     key = step.step + row + (f" :: {name}" if name else "") + ("" if step.loop is None else f" (pass {step.loop})")
     return key if step.flow.param is None else f"{key} [{step.flow.param}]"
@@ -59,7 +59,7 @@ def _syntax_problem(path: Path, text: str) -> tuple[Place, str, str]:
 
 
 def write_entries(path: Path, entries: Entries) -> None:
-    """The old file stays whole until the new one is. Raises OSError."""
+    """Replaces the file atomically, or deletes it if there are no entries. Raises OSError."""
     if not entries:
         path.unlink(missing_ok=True)
         return

@@ -78,7 +78,7 @@ class CallAction(ValueAction):
         return []
 
     def _raised(self, error: BaseException) -> list[Result]:
-        # pytest's own outcomes are told by name, since the engine does not import pytest.
+        # pytest's own outcomes are recognised by name, since the engine does not import pytest.
         of_pytest = type(error).__name__ if type(error).__module__ in ("builtins", "_pytest.outcomes") else ""
         is_timeout = of_pytest == "Failed" and str(error).startswith(_OF_PYTEST_TIMEOUT)
         if isinstance(error, KeyboardInterrupt | Stopped) or of_pytest == "Exit" or is_timeout:

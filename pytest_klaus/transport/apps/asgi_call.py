@@ -1,4 +1,4 @@
-"""What an HTTP request and a WebSocket share as calls of an ASGI app: messages between two threads, and the end."""
+"""The base of HTTP and WebSocket calls to an ASGI app: passing messages between two threads, and ending the call."""
 
 import asyncio
 import queue
@@ -20,7 +20,7 @@ from pytest_klaus.transport.loop import Loop
 LINGER_SECONDS = 0.25
 # After a 500, the exception is still on its way out through the app's middleware.
 _ERROR_LINGER_SECONDS = 2
-# How many pieces of a stream the app may be ahead of the step.
+# An app that streams is paused once the step has this many chunks left to read.
 _MAX_UNREAD = 32
 
 
@@ -40,7 +40,7 @@ class Disconnected(OSError):
 
 
 class AsgiCall(Call):
-    """The coroutines run on the loop. All else, unless it says so, runs on the step's thread."""
+    """Coroutines, and methods marked "On the loop", run on the event loop. The rest run on the step's thread."""
 
     def __init__(self, hop: Hop, monitor: Monitor, loop: Loop, app: App, scope: dict[str, Any]) -> None:
         super().__init__(hop, monitor)
@@ -67,7 +67,7 @@ class AsgiCall(Call):
         """On the loop."""
 
     def begin(self) -> ResponseStart | Ended:
-        """Calls the app, and waits for the first that it says."""
+        """Calls the app, and waits until it starts a response or returns."""
         self.task.start()
         try:
             first: ResponseStart | Ended = self._next(hangs_if_late=True)
@@ -88,7 +88,7 @@ class AsgiCall(Call):
         self._loop.call_soon(self._make_room)
 
     def _end(self, code: int) -> None:
-        """An app that has answered in full may work on. Any other is cancelled if the disconnect does not end it."""
+        """After a complete response the app may keep working. Otherwise it gets a disconnect, then is cancelled."""
         try:
             if not self.task.done.is_set():
                 self.hop.deadline.as_overhead(lambda: self._linger(code))
@@ -110,7 +110,7 @@ class AsgiCall(Call):
         await self._app(self._scope, self._receive, self._send)
 
     async def _put_piece(self, piece: object) -> None:
-        """Of a stream. An app that never awaits anything else must not fill the memory or keep the loop."""
+        """Queues a chunk of a stream, and yields, so that an endless one cannot fill memory or block the loop."""
         if not self._is_disconnected:
             self._outbox.put(piece)
             self._unread += 1
@@ -133,7 +133,7 @@ class AsgiCall(Call):
         self._tell_disconnect(code)
 
     def _ended(self, error: BaseException | None) -> None:
-        """On the loop. Frameworks end a call whose client has left with an exception that is named for that."""
+        """On the loop. An exception such as ClientDisconnect, after the client has left, is a normal end."""
         has_left = self._is_disconnected or self._is_complete
         if error is not None and has_left and "Disconnect" in type(first_cause(error)).__name__:
             error = None

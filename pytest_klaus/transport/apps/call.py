@@ -34,7 +34,7 @@ class Call(ABC):
         self._is_closed = False
 
     def raised(self, error: BaseException) -> None:
-        """A framework may report an exception and then raise it as well."""
+        """Records the exception once: a framework may report it through a signal and then raise it as well."""
         if any(error is known for known in self._errors):
             return
         self._errors.append(error)
@@ -49,7 +49,7 @@ class Call(ABC):
 
     @abstractmethod
     def _looks_fine(self) -> bool:
-        """Whether the step has had all that it wanted of the app, with no sign of trouble."""
+        """Whether the step already has a good response. An exception then fails nothing, so it needs a warning."""
 
     def failure(self, what: str) -> StepError:
         return StepError(f"{peer(self.hop.address)} {what}")
@@ -77,7 +77,7 @@ class Call(ABC):
         return next((value.strip() for name, value in self.header_lines if name.lower() == wanted), "")
 
 
-# The call on whose behalf the present code runs, also in the tasks and threads that a framework starts for it.
+# The call that is running. Tasks and threads that a framework starts for it inherit this.
 CURRENT: ContextVar[Call | None] = ContextVar("klaus_call", default=None)
 
 
@@ -86,7 +86,7 @@ def peer(address: Address) -> str:
 
 
 def request_headers(hop: Hop) -> dict[str, str]:
-    """By their names in lower case, with those that a connection would add."""
+    """With names in lower case, and the Host and Content-Length that a real connection would add."""
     headers = {"host": hop.address.origin.authority} | {name.lower(): value for name, value in hop.headers.items()}
     if hop.body is not None or hop.method not in _METHODS_WITHOUT_BODY:
         headers["content-length"] = str(len(hop.body or b""))
@@ -94,7 +94,7 @@ def request_headers(hop: Hop) -> dict[str, str]:
 
 
 def checked_head(status: int, lines: HeaderLines) -> tuple[int, HeaderLines]:
-    """Raises into the app what a server would."""
+    """Raises for an invalid status or header, as a real server would."""
     if not (isinstance(status, int) and 100 <= status <= 999):
         raise ValueError(f"{status!r} is not an HTTP status")
     for name, value in lines:

@@ -1,4 +1,4 @@
-"""What particular frameworks need of a test client. None is imported here: only one that the app has loaded counts."""
+"""Special handling for Django, Flask and Quart. None is imported here: it applies only if the app has loaded it."""
 
 import sys
 import threading
@@ -6,7 +6,7 @@ from typing import Any
 
 from pytest_klaus.transport.apps.call import CURRENT
 
-# These answer 500 themselves, and tell of the exception by the signal `got_request_exception`.
+# These frameworks catch an exception, answer 500, and report it through the signal `got_request_exception`.
 _MODULES_WITH_THE_SIGNAL = ("django.core.signals", "flask.signals", "quart.signals")
 
 
@@ -17,7 +17,7 @@ class CaughtExceptions:
         self._signals: dict[str, Any] = {}
 
     def listen(self) -> None:
-        """Before each call, since an app may load its framework late."""
+        """Called before each request, since an app may load its framework late."""
         for name in _MODULES_WITH_THE_SIGNAL:
             if name not in self._signals and (signal := getattr(sys.modules.get(name), "got_request_exception", None)):
                 self._signals[name] = signal
@@ -34,7 +34,7 @@ class CaughtExceptions:
 
 
 class _KeepingConnections:
-    """Django closes its database connections around each request, which would end the test's transaction.
+    """Stops Django from closing its database connections around a request, which would end the test's transaction.
 
     It is entered by several threads at once when a stream listens in the background.
     """

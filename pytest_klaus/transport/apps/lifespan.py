@@ -13,9 +13,9 @@ from pytest_klaus.transport.loop import Loop
 STARTUP_SECONDS = 30
 SHUTDOWN_SECONDS = 10
 
-# An app says that it failed, and then raises the exception that has the frames.
+# An app first sends `lifespan.*.failed` and only then raises. This is how long to wait for the traceback.
 _RAISE_SECONDS = 1
-# What an app that takes every call for an HTTP request looks for in vain.
+# A KeyError for one of these means that the app has no lifespan, and treated the call as an HTTP request.
 _HTTP_KEYS = ("body", "more_body", "path", "raw_path", "method", "headers", "query_string", "client", "scheme")
 
 
@@ -48,7 +48,7 @@ class Lifespan:
         self._task.start()
 
     def startup(self, stop: Stop, limit_ms: int) -> LifespanFailed | None:
-        """Waits for it, at least STARTUP_SECONDS. The outcome stands for every later request."""
+        """Waits up to STARTUP_SECONDS, or `limit_ms` if that is longer. Later calls get the same outcome."""
         if self._startup is None:
             seconds = max(STARTUP_SECONDS, limit_ms / 1000)
             self._monitor.wait(self._answered["startup"], seconds, stop)
@@ -75,7 +75,7 @@ class Lifespan:
             self._task.cancel()
             return failure
         if phase == "startup" and self._has_started:
-            # Whatever goes wrong after a good startup is told at shutdown.
+            # Whatever goes wrong after a good startup is reported at shutdown.
             return None
         if self._said_failed is not None:
             self._monitor.wait(self._task.done, _RAISE_SECONDS)

@@ -1,4 +1,4 @@
-"""What passes between the apps and the test run, apart from requests and responses."""
+"""State that the apps share with the test run: their exceptions, warnings, and time spent in the debugger."""
 
 import queue
 import threading
@@ -30,7 +30,7 @@ class Monitor:
         self.warnings: list[AppWarning] = []
         # The credential headers of the requests behind the warnings, to mask the warnings with.
         self.credentials: list[str] = []
-        # The seconds of the pauses that are over, and when the present one began.
+        # The total seconds of finished pauses, and when the current one began. One tuple, so threads read both at once.
         self._pauses: tuple[float, float | None] = 0, None
 
     def pause(self) -> None:

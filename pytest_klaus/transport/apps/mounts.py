@@ -49,11 +49,11 @@ class Mount:
 
 
 class Apps:
-    """The apps of one value of the fixture. Flows share a needed flow or a token only if they have the same one."""
+    """The apps of one value of klaus_app. Only flows with the same Apps share a needed flow's result or a token."""
 
     def __init__(self, mounts: list[Mount], *, has_wsgi: bool) -> None:
         self.mounts = mounts
-        # Stands for these apps in what outlives them.
+        # A cache key that does not keep the apps alive.
         self.identity = object()
         # If so, flows must run on the test's own thread.
         self.has_wsgi = has_wsgi
@@ -67,7 +67,7 @@ class Apps:
             self._by_origin.setdefault(Origin(True, "testserver", 443), local)
 
     def transport(self, address: Address) -> Transport | None:
-        """None for an origin that has no app. Nothing for one that has an app goes to the network."""
+        """None for an origin with no app. At an origin with one, an unmounted path is an error, never sent out."""
         if (mounts := self._by_origin.get(address.origin)) is None:
             return None
         path = address.target.partition("?")[0] + "/"
@@ -78,7 +78,7 @@ class Apps:
         raise StepError(f"klaus_app has no app for this path of {address.label}, only for {paths}")
 
     def start(self, stop: Stop) -> None:
-        """For code that needs what a lifespan sets up, before any request. Raises StepError."""
+        """Runs the lifespan startups, for a `call` step that comes before any request. Raises StepError."""
         for mount in self.mounts:
             if failure := mount.server.start(stop):
                 raise StepError(

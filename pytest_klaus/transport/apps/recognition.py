@@ -29,7 +29,7 @@ class AppAtUrl(NamedTuple):
 
 
 def apps_in(value: object) -> list[Any]:
-    """Whether or not they are apps."""
+    """What the value gives as apps, without checking that they are."""
     return list(value.values()) if _is_mapping(value) else [value]  # type: ignore[attr-defined]
 
 
@@ -64,7 +64,7 @@ def _base_address(url: object) -> Address:
 
 
 def _is_asgi(app: Any) -> bool:
-    """By its arguments, since an ASGI app need not be `async` itself: it may return another's coroutine."""
+    """Goes by the number of arguments, since an ASGI app may be a plain function that returns a coroutine."""
     if not callable(app):
         raise NotAnApp(_described(app))
     try:

@@ -23,7 +23,7 @@ _CANCEL_SECONDS = 1
 _MAX_STACKS = 3
 _MAX_CHILDREN = 20
 
-# The tasks of the call in whose context the present code runs. A middleware may run the endpoint in one of its own.
+# The AppTask that new asyncio tasks belong to. A middleware may run the endpoint in a task of its own.
 _OWNER: ContextVar["AppTask | None"] = ContextVar("klaus_task", default=None)
 
 
@@ -68,7 +68,7 @@ class AppTask:
         return [tracebacks.stack_text(title, stack, folder) for title, stack in own[-_MAX_STACKS:] if stack]
 
     def _awaited_threads(self, innermost: FrameType) -> list[threading.Thread]:
-        """For code that is not async. Only anyio's frame tells which thread runs it."""
+        """The threads that may be running sync code for this frame. Only anyio says exactly which."""
         module = str(innermost.f_globals.get("__name__"))
         if module.startswith("anyio.") and isinstance(worker := innermost.f_locals.get("worker"), threading.Thread):
             return [worker]

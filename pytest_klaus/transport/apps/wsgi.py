@@ -54,7 +54,7 @@ class WsgiServer:
 
 
 class _Raised(Exception):
-    """The app raised `error`, which is on record."""
+    """The app raised `error`, and its traceback has already been recorded."""
 
     def __init__(self, error: BaseException) -> None:
         self.error = error
@@ -70,7 +70,7 @@ class _WsgiCall(Call):
         self._is_closing = False
 
     def begin(self, app: Callable[..., Iterable[bytes]], environ: dict[str, Any]) -> None:
-        """As far as the first bytes of the body. Until then, the app may still change its head."""
+        """Runs the app up to the first bytes of the body. Until then, it may still change its status and headers."""
 
         def call() -> None:
             self._iterable = app(environ, self._start_response)
@@ -115,7 +115,7 @@ class _WsgiCall(Call):
             raise self.broke_off(raised.error) from None
 
     def _read(self) -> None:
-        """Until there are bytes, or the body has ended. Time is looked at whenever the app gives way."""
+        """Runs the app until it yields bytes or ends. The deadline can be checked only between its yields."""
         self.clock.remaining()
         while not self._pending and self._iterator is not None:
             self._in_app(self._advance)
@@ -137,7 +137,7 @@ class _WsgiCall(Call):
             self.raised(error)
             raise _Raised(error) from None
         except BaseException as interruption:
-            # Ctrl-C or a test's timeout: all that can end an app that hangs.
+            # Ctrl-C or pytest-timeout. Nothing else can stop a WSGI app that hangs, so show where it was.
             stack = traceback.walk_tb(interruption.__traceback__)
             self.hop.tracebacks.append(tracebacks.stack_text("Interrupted", stack, self.monitor.folder))
             raise
