@@ -128,7 +128,7 @@ class Variables(ABC):
 
     def why_unknown(self, name: str) -> str:
         if name.startswith(OS_PREFIX):
-            return f"the OS variable {name.removeprefix(OS_PREFIX)} is not set"
+            return f"the OS variable {name.removeprefix(OS_PREFIX)} is not set; export it, or put it in a .env file"
         known = self.known_names()
         if (root := name.partition(".")[0]) in known:
             return f'the variable "{root}" has no "{name.partition(".")[2]}"'

@@ -145,7 +145,7 @@ name | jwt => three parts
 '/w==' | unbase64 => binary data is not text
 name | match('z') => found nothing
 '%d' % name => do not fit the format
-env.NOT_SET | upper => the OS variable NOT_SET is not set
+env.NOT_SET | upper => the OS variable NOT_SET is not set; export it, or put it in a .env file
 name() => is not a function
 n + => it ends too early; nor is it a variable's name
 Price (EUX) => did you mean "Price (EUR)"?
