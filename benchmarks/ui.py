@@ -7,12 +7,14 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 from statistics import median
-
-from playwright.sync_api import Browser, sync_playwright
+from typing import TYPE_CHECKING
 
 from benchmarks import history
 from benchmarks.measuring import ENVIRONMENT, Figure, Stopwatch
 from benchmarks.reports import write_runs
+
+if TYPE_CHECKING:
+    from playwright.sync_api import Browser
 
 STEPS_OF_A_LARGE_RUN = 10_000
 
@@ -20,6 +22,9 @@ _DRAWN = "new Promise(done => requestAnimationFrame(() => setTimeout(done)))"
 
 
 def pages(folder: Path, stopwatch: Stopwatch) -> Iterator[Figure]:
+    # Not at the top: Linux would count its memory towards every process that the other suites start.
+    from playwright.sync_api import sync_playwright
+
     long, large = folder / "a", folder / "b"
     write_runs(long, history.DAYS, history.RUNS_PER_DAY, history.FLOWS)
     run_id = write_runs(large, days=1, runs_per_day=1, flows=STEPS_OF_A_LARGE_RUN // history.STEPS)
@@ -34,7 +39,7 @@ def pages(folder: Path, stopwatch: Stopwatch) -> Iterator[Figure]:
             yield Figure(name, median(rounds), limit, "ms", "in Chromium, with nothing cached", rounds)
 
 
-def _milliseconds(browser: Browser, project: Path, path: str, rows: str, count: int) -> float:
+def _milliseconds(browser: "Browser", project: Path, path: str, rows: str, count: int) -> float:
     command = [sys.executable, "-m", "pytest_klaus", "ui", "--port=0", "--no-open"]
     with subprocess.Popen(command, cwd=project, env=ENVIRONMENT, stdout=subprocess.PIPE, encoding="utf-8") as server:
         try:
