@@ -173,13 +173,13 @@ def growth(folder: Path, stopwatch: Stopwatch) -> Iterator[Figure]:
 def long_loop(folder: Path, stopwatch: Stopwatch) -> Iterator[Figure]:
     with running_server() as url:
 
-        def looping(passes: int) -> Command:
-            project = write_project(folder / str(passes), {"loop.yaml": _LOOP % {"items": list(range(passes))}})
+        def looping(iterations: int) -> Command:
+            project = write_project(folder / str(iterations), {"loop.yaml": _LOOP % {"items": list(range(iterations))}})
             arguments = [*_PYTEST, "-p", "klaus", f"--klaus-var=baseUrl={url}"]
-            return Command(project, arguments, f"{passes:,} steps ({passes:,} passed)")
+            return Command(project, arguments, f"{iterations:,} steps ({iterations:,} passed)")
 
         few, many = stopwatch.compare(looping(1000), looping(10_000))
-    yield ratio("a loop of 10,000 passes, against 1,000", many, few, 11)
+    yield ratio("a loop of 10,000 iterations, against 1,000", many, few, 11)
     source = f"{many.mebibytes:.0f} against {few.mebibytes:.0f} MiB"
     yield Figure("its memory, likewise", many.mebibytes / few.mebibytes, None, source=source)
 

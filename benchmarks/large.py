@@ -22,7 +22,7 @@ steps:
       body:
         - {path: $.items, type: array, includes: {id: 7}}
 """
-_PASSES = 10
+_PASSING_RUNS = 10
 
 
 def responses(folder: Path, stopwatch: Stopwatch) -> Iterator[Figure]:
@@ -38,13 +38,13 @@ def responses(folder: Path, stopwatch: Stopwatch) -> Iterator[Figure]:
         yield Figure("its line in history, against the response", stored.stat().st_size / 50e6, 1.05)
 
         seasoned, fresh = project("b", 5), project("c", 5)
-        for _ in range(_PASSES):
+        for _ in range(_PASSING_RUNS):
             _running(seasoned, 200, "1 passed").cost()
         rounds = [
             (_failing(seasoned, "since it last passed"), _failing(fresh, "1 failed")) for _ in range(stopwatch.rounds)
         ]
     ours, other = medians(rounds)
-    yield ratio(f"a failing step of 5 MB after {_PASSES} passes, against none", ours, other, 2)
+    yield ratio(f"a failing step of 5 MB after {_PASSING_RUNS} passing runs, against none", ours, other, 2)
 
 
 def _running(project: Path, status: int, expected: str) -> Command:

@@ -152,7 +152,9 @@ class StepRecord(Recorded):
     response: Annotated[RecordedResponse | None, doc("What came back.")] = None
     events: Annotated[list[RecordedEvent] | None, doc("The events of an SSE step.")] = None
     assertions: Annotated[list[RecordedAssertion], doc("One result per matcher.")] = always_written([])
-    captures: Annotated[dict[str, Any] | None, doc("What it captured, and what this pass added to collect.")] = None
+    captures: Annotated[dict[str, Any] | None, doc("What it captured, and what this iteration added to collect.")] = (
+        None
+    )
     captures_size: Annotated[int | None, doc("In place of captures over history.maxBodyBytes: their size.")] = None
     captures_start: Annotated[str | None, doc("In place of captures over history.maxBodyBytes: their start.")] = None
     generated: Annotated[
@@ -173,7 +175,7 @@ class StepRecord(Recorded):
     git: Annotated[Git | None, doc("The commit that was checked out.")] = None
     iteration: Annotated[int | None, doc("The data row, from 1.")] = None
     param: Annotated[str | None, doc("The id of the fixture parameters that the flow ran with.")] = None
-    loop: Annotated[int | None, doc("The pass of a loop, from 1.")] = None
+    loop: Annotated[int | None, doc("The iteration of a loop, from 1.")] = None
     replayed: Annotated[bool, doc("True in a replay, whose records reach the hook and reports but not history.")] = (
         False
     )

@@ -33,7 +33,7 @@ class Drift(Recorded):
     kind: Annotated[str, doc("status, removed, type, format or empty.")]
     before: Annotated[str | int, doc("The status, the type or the format that it had.")]
     after: Annotated[str | int | None, doc("The one that it has; null if it is gone.")]
-    loop: Annotated[int | None, doc("The pass of a loop, if only one changed so.")] = None
+    loop: Annotated[int | None, doc("The iteration of a loop, if only one changed so.")] = None
     failed: Annotated[bool, doc("Whether it failed the step.")] = False
 
     @property
@@ -93,7 +93,7 @@ class FlowRecord(RunLogLine, tag="flow"):
         list[float], doc("With xdist, its steps' durationMs: they tell lines that two workers began at once.")
     ] = []
     drift: Annotated[list[Drift], doc("How its steps' answers changed shape.")] = []
-    uncompared: Annotated[int, doc("With drift set to fail: how many steps had no pass to compare with.")] = 0
+    uncompared: Annotated[int, doc("With drift set to fail: how many steps had no passing run to compare with.")] = 0
     openapi: Annotated[FlowCoverage | None, doc("The OpenAPI operations that it reached.")] = None
 
     @property

@@ -34,14 +34,16 @@ class Step(Definition, frozen=True, kw_only=True):
     arguments: Annotated[dict[str, Any], doc("Variables for the flow, or keyword arguments for the call.")] = field(
         default={}, name="with"
     )
-    vars: Annotated[dict[str, Any], doc("Variables for this step alone, evaluated in order before each pass.")] = {}
-    for_each: Annotated[list[Any] | Name | None, doc("One pass for each item of a list.")] = None
+    vars: Annotated[
+        dict[str, Any], doc("Variables for this step alone, evaluated in order before each iteration.")
+    ] = {}
+    for_each: Annotated[list[Any] | Name | None, doc("One iteration for each item of a list.")] = None
     item_name: Annotated[Name, doc("The variable that holds the item.")] = field(default="item", name="as")
-    loop_condition: Annotated[Name | None, doc("Further passes for as long as this holds.")] = field(
+    loop_condition: Annotated[Name | None, doc("Further iterations for as long as this holds.")] = field(
         default=None, name="while"
     )
-    max_loops: Annotated[Limit, doc("A while that would pass this is an error.")] = 1000
-    collect: Annotated[dict[str, Name | Capture], doc("As capture, but each is a list over all passes.")] = {}
+    max_loops: Annotated[Limit, doc("A while that would exceed this is an error.")] = 1000
+    collect: Annotated[dict[str, Name | Capture], doc("As capture, but each is a list over all iterations.")] = {}
     background: Annotated[bool, doc("Open the stream, and let the flow go on while it listens.")] = False
     wait: Annotated[Name | Annotated[list[Name], NotEmpty] | None, doc("Background steps to wait for first.")] = None
     capture: Annotated[dict[str, Name | Capture], doc("Variables for later steps: a JSONPath or a source each.")] = {}

@@ -33,7 +33,9 @@ def snapshot_problems(block: Snapshot) -> Iterator[Problem]:
             message = f'"{key}" has no effect, since the snapshot does not include the {part}'
             yield Problem(block.place(key), message, f"write include: [{', '.join([*block.include, part])}]")
     if has_placeholder(block.name or ""):
-        yield Problem(block.place("name"), "a snapshot's name cannot be a template", "rows and passes have their own")
+        yield Problem(
+            block.place("name"), "a snapshot's name cannot be a template", "rows and iterations have their own"
+        )
     for key in ("ignore", "unordered"):
         for node in written[key].children() if key in written else ():
             if key == "ignore" and (node.typed or "").strip() == "$":
