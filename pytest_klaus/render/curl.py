@@ -10,6 +10,7 @@ from pytest_klaus.forms import form_text, one_by_one
 from pytest_klaus.identity import flow_id, step_id
 from pytest_klaus.records import MASK, JsonObject, RecordedRequest, StepRecord, header_value
 from pytest_klaus.render.exchange import content_type, missing_body
+from pytest_klaus.render.text import CI_COMMAND
 from pytest_klaus.urls import HEADERS_FOR_ANY_ORIGIN, quote_target
 from pytest_klaus.values import ABSENT, as_text, compact
 
@@ -64,7 +65,8 @@ def curl_lines(record: StepRecord, *, may_lack_cookies: bool = False) -> list[st
     words.append(shlex.quote(origin + quote_target(parts[2])))
     words += [*_header_words(request, record.kind, notes), *body_words]
     pipe = f"{_printf(data)} | " if data is not None else ""
-    return [*map(_comment, notes), pipe + " ".join(words)]
+    # A "##[" is always inside single quotes here, so '' hides it from a CI system without changing what is sent.
+    return [*map(_comment, notes), CI_COMMAND.sub(r"\1''[", pipe + " ".join(words))]
 
 
 def _method_words(method: str, *, has_body: bool) -> list[str]:

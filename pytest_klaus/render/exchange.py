@@ -116,12 +116,9 @@ def capture_lines(record: StepRecord, limits: DisplayLimits) -> list[str]:
 
 
 def _header_lines(headers: dict[str, Any], limits: DisplayLimits) -> list[str]:
-    lines = [
-        clipped(f"{name}: {as_text(value)}", limits.width) for name, value in list(headers.items())[: limits.headers]
-    ]
-    return lines + (
-        [f"... {counted(len(headers) - limits.headers, 'more header')}"] if len(headers) > limits.headers else []
-    )
+    shown = list(headers.items())[: limits.headers]
+    more = [f"... {counted(len(headers) - len(shown), 'more header')}"] if len(headers) > len(shown) else []
+    return [*(clipped(f"{name}: {as_text(value)}", limits.width) for name, value in shown), *more]
 
 
 def _body_lines(message: RecordedMessage, limits: DisplayLimits, item_noun: str | None) -> list[str]:

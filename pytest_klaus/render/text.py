@@ -10,19 +10,27 @@ from pytest_klaus.values import ABSENT, compact, counted, dump_json, indented
 
 # Controls, line and paragraph separators, bidirectional overrides, surrogates, and what XML forbids.
 _UNSHOWABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
+# GitHub Actions, Azure Pipelines and TeamCity obey ##[...], ##vso[...] and ##teamcity[...] anywhere in a line of a log.
+CI_COMMAND = re.compile(r"(##(?:vso|teamcity)?)\[", re.IGNORECASE)
+# GitHub Actions also obeys ::name::, but only at the start of a line.
+_CI_COMMAND_LINE = re.compile(r"\A(\s*):(?=:[a-z].*::)", re.IGNORECASE)
 
 
 def printable(text: str) -> str:
-    """Escapes line breaks, and whatever could control a terminal or break an XML file."""
-    return _UNSHOWABLE.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
+    """Escapes line breaks, and whatever could control a terminal or a CI system, or break an XML file."""
+    text = _UNSHOWABLE.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
+    if "##" in text:
+        text = CI_COMMAND.sub(r"\1\\x5b", text)
+    return _CI_COMMAND_LINE.sub(r"\1\\x3a", text) if "::" in text else text
 
 
 def inert_json(value: Any) -> bytes:
-    """JSON that is safe to print. Plain JSON leaves DEL, C1 controls and bidirectional overrides unescaped."""
+    """JSON that is safe to print. Plain JSON does not escape DEL, C1 controls, bidi overrides or CI commands."""
     data = dump_json(value)
-    if data.isascii() and b"\x7f" not in data:
+    if data.isascii() and b"\x7f" not in data and b"##" not in data:
         return data
-    return _UNSHOWABLE.sub(lambda match: f"\\u{ord(match[0]):04x}", data.decode()).encode()
+    text = _UNSHOWABLE.sub(lambda match: f"\\u{ord(match[0]):04x}", data.decode())
+    return CI_COMMAND.sub(r"\1\\u005b", text).encode()
 
 
 def printable_lines(text: str) -> str:

@@ -4,6 +4,7 @@ from xml.etree import ElementTree
 
 import pytest
 
+from pytest_klaus.render.text import printable_lines
 from tests.support.project import failing, get, posix_only
 
 
@@ -141,3 +142,24 @@ def test_a_path_may_have_brackets_though_pytest_takes_none(project):
         project.flow(name, get("/echo"))
     ran = project.klaus("run", "flows/users[id].yaml", "flows/v[1]", "flows/more/plain.yaml").expect(0).json["flows"]
     assert sorted(flow["name"] for flow in ran) == ["more/plain", "users[id]", "v[1]/a", "v[1]/deep/b"]
+
+
+def test_no_text_from_a_server_is_a_command_to_the_ci_system(project):
+    text = "##[error]a ##vso[task.complete]b ##teamcity[buildStatus]c"
+    sent = {"method": "POST", "body": {"text": text}, "headers": {"X-Text": text}}
+    project.flow("a", get("/echo", "echo", request=sent, check={"body": [{"path": "$.text", "equals": "other"}]}))
+    as_json = project.run().expect(4)
+    outputs = [as_json.text, project.run("--text", "--show", "--report=github").expect(4).text]
+    outputs += [project.pytest().expect(1).text, project.klaus("history", "show", "--step=echo", "--text").text]
+    assert [re.findall(r"##\w*\[", output) for output in outputs] == [[]] * 4
+    assert all(r"##\x5berror]a ##vso\x5btask.complete]b" in output for output in outputs[1:])
+    assert as_json.json["flows"][0]["steps"][0]["request"]["body"] == {"text": text}
+
+
+def test_only_a_line_that_github_would_obey_has_its_colon_escaped():
+    lines = ["  ::error file=a::b", "::stop-commands::x", "::1", "a ::error::b"]
+    assert printable_lines("\n".join(lines)).split("\n") == [
+        r"  \x3a:error file=a::b",
+        r"\x3a:stop-commands::x",
+        *lines[2:],
+    ]

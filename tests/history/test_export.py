@@ -9,7 +9,7 @@ from tests.support.project import get, posix_only
 from tests.support.stored import line, store
 
 needs_curl = pytest.mark.skipif(not shutil.which("curl"), reason="needs curl")
-TRAP = "'\"; touch pwned; $(touch pwned) `touch pwned` !! \\ é"
+TRAP = "'\"; touch pwned; $(touch pwned) `touch pwned` !! \\ é ##[error]"
 
 
 def run_script(project, shell):
