@@ -24,6 +24,8 @@ _EXIT_CODES = {
     "error": Exit.RUNTIME_ERROR,
     "incomplete": Exit.RUNTIME_ERROR,
 }
+# The "classic" style has no percentages.
+_QUIET = ("-q", "--tb=no", "-rN", "-o", "console_output_style=classic")
 _FLAGS = ("show", "no_history", "allow_protected", "update_snapshots", "openapi_strict")
 _PASSED_ON = ("replay", "record", "until", "env", "env_file", "data", "jobs", "drift", "openapi_coverage_min")
 
@@ -78,13 +80,11 @@ def run(paths: tuple[str, ...], pytest_arguments: list[str], as_json: bool, **op
 
         _replace_reports(reports, [problem_line(problem, Path.cwd()) for problem in problems])
         raise DefinitionError(problems)
-    plugin = RunPlugin(shows_progress=not as_json)
+    plugin = RunPlugin(is_text=not as_json, shows_pytest=bool(pytest_arguments))
     # pytest's own output is shown only if the user passed it options, or after an internal error.
     pytest_output = sys.stderr if pytest_arguments else io.StringIO()
     with redirect_stdout(pytest_output):
-        code = pytest.main(
-            [*arguments, "-q", "--tb=no", "-rN", *pytest_arguments], plugins=[plugin, *filter(None, [for_ui])]
-        )
+        code = pytest.main([*arguments, *_QUIET, *pytest_arguments], plugins=[plugin, *filter(None, [for_ui])])
     if code == pytest.ExitCode.INTERNAL_ERROR and isinstance(pytest_output, io.StringIO):
         print(pytest_output.getvalue(), file=sys.stderr)
     return _conclude(plugin, code, reports, as_json)

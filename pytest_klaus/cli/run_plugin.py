@@ -1,7 +1,7 @@
 """The pytest plugin behind `klaus run`: prints each flow as it ends, and keeps collection errors."""
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from contextlib import redirect_stdout
 from functools import partial
 from typing import TYPE_CHECKING
@@ -17,11 +17,13 @@ if TYPE_CHECKING:
 
 
 class RunPlugin:
-    def __init__(self, *, shows_progress: bool) -> None:
+    def __init__(self, *, is_text: bool, shows_pytest: bool) -> None:
         self.collection_errors: list[str] = []
         self._shown = 0
         self._outcomes: set[object] = set()
-        self._shows_progress = shows_progress
+        self._is_text = is_text
+        self._shows_pytest = shows_pytest
+        self._shows_progress = False
         self._stdout = sys.stdout
         self._stash = pytest.Stash()
 
@@ -43,6 +45,14 @@ class RunPlugin:
 
     def pytest_configure(self, config: pytest.Config) -> None:
         self._stash = config.stash
+        # With -v pytest shows its own progress, so ours waits until the end.
+        self._shows_progress = self._is_text and not (self._shows_pytest and config.get_verbosity() >= 0)
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_report_teststatus(self) -> Generator[None, tuple[str, str, object], tuple[str, str, object]]:
+        """Drops pytest's dots, which a terminal would show in front of our lines."""
+        category, letter, word = yield
+        return category, "" if self._shows_progress else letter, word
 
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
         if report.failed and not report.longreprtext.startswith(SAID_ABOVE):
@@ -51,7 +61,7 @@ class RunPlugin:
     def print_steps(self) -> None:
         """Prints the steps for --show: to stderr if stdout is JSON."""
         if self.reporter:
-            self.reporter.print_steps(partial(print, file=self._stdout if self._shows_progress else sys.stderr))
+            self.reporter.print_steps(partial(print, file=self._stdout if self._is_text else sys.stderr))
 
     def pytest_runtest_logfinish(self) -> None:
         self.print_steps()

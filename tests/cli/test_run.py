@@ -1,5 +1,6 @@
 import os
 import re
+import subprocess
 from xml.etree import ElementTree
 
 import pytest
@@ -163,3 +164,13 @@ def test_only_a_line_that_github_would_obey_has_its_colon_escaped():
         r"\x3a:stop-commands::x",
         *lines[2:],
     ]
+
+
+@pytest.mark.parametrize("options, progress", [(["-x"], []), (["-x", "-v"], ["flows/a.yaml .", "flows/b.yaml F"])])
+def test_pytests_progress_and_ours_never_share_a_line(project, options, progress):
+    project.flow("a", get("/echo"))
+    project.flow("b", failing())
+    out = project.run("--text", "--", *options, stderr=subprocess.STDOUT, env={"PYTHONUNBUFFERED": "1"}).expect(4).out
+    assert re.findall(r"(?m)^(.*) +(\w)  flows/\w.yaml, 1 step", out) == [("passed ", "a"), ("failed ", "b")]
+    assert re.findall(r"(?m)^(?:flows/\w.yaml )?[.F]+(?: +\[.*%\])?$", out) == progress
+    assert "stopping after 1 failures" in out
