@@ -144,7 +144,7 @@ def _plugin_arguments(
 def _conclude(plugin: "RunPlugin", code: int, reports: dict[str, Path], as_json: bool) -> int:
     from pytest_klaus.render.drift_view import unchecked_notes
     from pytest_klaus.render.reports import run_json
-    from pytest_klaus.render.run_view import failure_parts
+    from pytest_klaus.render.run_view import failure_parts, not_checked_parts
 
     reporter = plugin.reporter
     for text in plugin.collection_errors:
@@ -163,7 +163,8 @@ def _conclude(plugin: "RunPlugin", code: int, reports: dict[str, Path], as_json:
         for note in [*reporter.notes, *unchecked_notes(outcome.run)]:
             say(note)
     elif outcome.flows or not plugin.collection_errors:
-        print_text([*plugin.unshown_lines(), *failure_parts(outcome), "", *reporter.summary_lines()])
+        details = [*failure_parts(outcome), *not_checked_parts(plugin.not_checked.by_step)]
+        print_text([*plugin.unshown_lines(), *details, "", *reporter.summary_lines()])
     if plugin.collection_errors and not outcome.flows:
         say(f"nothing was run; status {outcome.run.status}")
     if reporter.was_interrupted:

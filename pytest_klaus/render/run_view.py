@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from rich.text import Text
 
 from pytest_klaus.history.stored_run import StoredFlow
-from pytest_klaus.identity import distinct_titles, flow_id, step_id
+from pytest_klaus.identity import StepId, distinct_titles, flow_id, step_id
 from pytest_klaus.outcomes import FlowOutcome, RunOutcome
 from pytest_klaus.records import StepRecord, worst
 from pytest_klaus.render.drift_view import drift_heading, drift_lines, drift_text
@@ -45,6 +45,14 @@ def failure_parts(outcome: RunOutcome) -> Iterator[Text]:
         if flow.record.went_wrong and not flow.record.expected_to_fail:
             yield Text(f"\n--- {printable(titles[flow_id(flow.record)])} ---", STYLES[flow.record.status])
             yield Text(flow_text(flow))
+
+
+def not_checked_parts(checks: dict[StepId, list[str]]) -> Iterator[Text]:
+    if checks:
+        yield Text("\nnot checked in this replay", STYLES["skipped"])
+    titles = distinct_titles(step.flow for step in checks)
+    for step, names in checks.items():
+        yield Text(f"  {clipped(titles[step.flow], 160)} > {clipped(step.title, 80)}: {clipped(', '.join(names), 400)}")
 
 
 def run_heading(run: Run) -> Text:

@@ -174,3 +174,15 @@ def test_pytests_progress_and_ours_never_share_a_line(project, options, progress
     assert re.findall(r"(?m)^(.*) +(\w)  flows/\w.yaml, 1 step", out) == [("passed ", "a"), ("failed ", "b")]
     assert re.findall(r"(?m)^(?:flows/\w.yaml )?[.F]+(?: +\[.*%\])?$", out) == progress
     assert "stopping after 1 failures" in out
+
+
+def test_a_replay_names_the_checks_that_it_could_not_make(project):
+    check = {"body": [{"path": "$.key", "equals": "{{env.KEY}}"}]}
+    masked = get("/mirror", "masked", request={"method": "POST", "body": {"key": "{{env.KEY}}"}}, check=check)
+    project.flow("a", masked, get("/echo", "fine"), get("/echo", "unwanted", **{"if": "{{ base == '' }}"}))
+    project.flow("b", masked, failing(), get("/echo", "after"))
+    assert "this replay" not in project.run("--text", env={"KEY": "a-long-secret"}).expect(4).out
+    out = project.run("--replay=latest", "--text").expect(4).out
+    named = re.findall(r"(?m)^  (\w > \w+): (body.equals of \S+)", out)
+    assert named == [("a > masked", "body.equals of $.key"), ("b > masked", "body.equals of $.key")]
+    assert "2 checks could not be made" in out
