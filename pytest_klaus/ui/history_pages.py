@@ -1,5 +1,6 @@
 """The pages that show history."""
 
+from collections.abc import Iterable
 from datetime import datetime
 from itertools import dropwhile, islice
 from pathlib import Path
@@ -24,6 +25,7 @@ from pytest_klaus.ui.totals import Totals, totals_of
 
 _RUNS_PER_PAGE = 50
 _TRENDS_PER_PAGE = 60
+_CHANGES_PER_PAGE = 200
 _QUICK_BYTES = 2**23
 
 
@@ -69,7 +71,7 @@ class HistoryPages:
             if process is None:
                 raise
             return render("starting.html", process=process, exit_code=exit_code)
-        previous = self._run_before(reader, model.summary)
+        previous = _previous(newest_runs(reader, self._summaries), model.summary)
         return render("run.html", run=model, previous=previous, process=process, exit_code=exit_code, reader=reader)
 
     def step(self, name: str, locator: str) -> str:
@@ -92,17 +94,31 @@ class HistoryPages:
         if len(choices) < 2 and not request.args.get("a"):
             return render("compare.html", steps=None)
         b = find_run(reader, request.args.get("b") or "latest", self._summaries)
-        if not (name := request.args.get("a")):
-            name = (self._run_before(reader, b.run) or next(r for r in choices if r.run_id != b.run.run_id)).run_id
-        a = find_run(reader, name, self._summaries, other=b.run)
-        looks_further = not request.args.get("a")
-        steps = compare_runs(reader, a.last_tries, b.last_tries, show_noise=show_noise, looks_further=looks_further)
-        shown = {"steps": steps, "titles": distinct_titles(step.id.flow for step in steps), "show_noise": show_noise}
-        return render("compare.html", a=a.run, b=b.run, choices=choices, reader=reader, **shown)
+        # The oldest run has no previous one, and is compared with the next instead.
+        previous = None if request.args.get("a") else _previous(choices, b.run)
+        a = find_run(reader, request.args.get("a") or (previous or choices[-2]).run_id, self._summaries, other=b.run)
+        steps = compare_runs(reader, a.last_tries, b.last_tries, show_noise=show_noise, looks_further=bool(previous))
+        changed = [step for step in steps if step.state != "same" and not step.was_not_run]
+        page = _page_number()
+        return render(
+            "compare.html",
+            a=a.run,
+            b=b.run,
+            chosen={"a": "" if previous else a.run.run_id, "b": b.run.run_id, "noise": int(show_noise)},
+            choices=choices,
+            steps=steps,
+            changed=changed,
+            shown=changed[(page - 1) * _CHANGES_PER_PAGE : page * _CHANGES_PER_PAGE],
+            page=page,
+            has_more=len(changed) > page * _CHANGES_PER_PAGE,
+            is_whole="whole" in request.args,
+            titles=distinct_titles(step.id.flow for step in steps),
+            reader=reader,
+        )
 
     def trends(self) -> str:
         reader = Reader(self._store)
-        flow, page = request.args.get("flow", ""), max(request.args.get("page", 1, type=int), 1)
+        flow, page = request.args.get("flow", ""), _page_number()
         every = step_stats(reader, StepFilter())
         steps = sorted((s for s in every if flow in ("", s.id.flow.name)), key=_need_of_attention)
         return render(
@@ -116,12 +132,6 @@ class HistoryPages:
             reader=reader,
         )
 
-    def _run_before(self, reader: Reader, run: Run) -> Run | None:
-        """The latest earlier run that has one of its flows."""
-        position, names = run_order(run), run.flow_names
-        earlier = (other for other in newest_runs(reader, self._summaries) if run_order(other) < position)
-        return next((other for other in earlier if names & other.flow_names), None) if names else None
-
     def _located(self, name: str, locator: str) -> tuple[RunPage, Entry]:
         reader = Reader(self._store)
         stored = find_run(reader, name)
@@ -129,6 +139,14 @@ class HistoryPages:
         if entry is None:
             raise UsageError("the run has no such step")
         return RunPage(reader, stored), entry
+
+
+def _previous(newest_first: Iterable[Run], run: Run) -> Run | None:
+    return next((other for other in newest_first if run_order(other) < run_order(run)), None)
+
+
+def _page_number() -> int:
+    return max(request.args.get("page", 1, type=int), 1)
 
 
 def _totals(run: Run, flow: str) -> Totals:

@@ -8,7 +8,7 @@ from markupsafe import Markup
 
 from pytest_klaus.identity import step_id
 from pytest_klaus.render import text
-from pytest_klaus.render.changes import STILL_LEARNING, from_first_difference, noise_note
+from pytest_klaus.render.changes import STILL_LEARNING, change_text, from_first_difference, noise_note
 from pytest_klaus.render.drift_view import drift_heading
 from pytest_klaus.render.exchange import conversation, in_written_order, missing_body, shown_body
 from pytest_klaus.render.snapshot_advice import snapshot_advice
@@ -49,6 +49,6 @@ TEMPLATES.filters |= {
     for function in (
         *(text.clipped, text.duration, text.local_time, text.short_commit, text.short_id, text.shown_value),
         *(as_text, compact, counted, text.counts_text, drift_heading, noise_note, problem_text, snapshot_advice),
-        *(conversation, in_written_order, locator_of, missing_body, shown_body, step_id, step_rows),
+        *(change_text, conversation, in_written_order, locator_of, missing_body, shown_body, step_id, step_rows),
     )
 }

@@ -140,12 +140,12 @@ def test_any_flow_and_any_run_can_be_chosen(project, page):
     expect(page.locator("tbody tr")).to_have_count(1)
     page.goto("/runs/latest")
     page.get_by_role("link", name="Compare with the run before").click()
-    expect(page.get_by_label("From")).to_have_value(run_id(2))
-    expect(page.locator("#choose-a option:checked")).to_contain_text("passed · stage · abcdef1")
+    expect(page.locator("#choose-a option:checked")).to_have_text("The run before")
+    expect(page.locator(f'#choose-a [value="{run_id(2)}"]')).to_contain_text("passed · stage · abcdef1")
     page.get_by_label("From").select_option(run_id(0))
     page.wait_for_url(f"**a={run_id(0)}*")
     page.go_back()
-    expect(page.get_by_label("From")).to_have_value(run_id(2))
+    expect(page.get_by_label("From")).to_have_value("")
 
 
 def test_a_failure_whose_response_differs_only_by_noise_shows_that(project, page):
@@ -213,3 +213,30 @@ def test_of_a_long_loop_only_the_start_and_the_failure_are_unfolded(project, pag
     page.goto("/runs/latest")
     expect(page.locator("a.step:visible")).to_have_count(150)
     expect(page.locator("a.step.failed:visible .name")).to_have_text("pass 420")
+
+
+def test_the_run_before_means_what_it_does_for_diff_even_after_showing_noise(project, page):
+    store(
+        project, [line(1, body={"total": 1}), line(2, flow="other"), line(3, body={"total": 2}), line(4, flow="other")]
+    )
+    page.goto(f"/runs/{run_id(3)}")
+    page.get_by_role("link", name="Compare with the run before").click()
+    page.get_by_label("Show noise").click()
+    page.wait_for_url("**noise=1")
+    expect(page.locator("section h2")).to_have_text(["orders / read since 00000001"])
+    expect(page.locator("td code")).to_have_text(["response.body.total"])
+    page.locator("#choose-b").select_option(run_id(1))
+    expect(page.get_by_label("From")).to_have_value(run_id(2))
+
+
+def test_a_large_comparison_leaves_nothing_out(project, page):
+    for run in (1, 2):
+        store(project, [line(run, "wide", body={"z" * n: run for n in range(1, 204)})])
+        store(project, [line(run, f"step {n}", body={"total": run}) for n in range(201)])
+    page.goto("/compare")
+    expect(page.locator("section h2")).to_have_count(200)
+    page.get_by_text("3 more differences").click()
+    expect(page.locator(".more pre")).to_contain_text("z... (217 characters): 1 -> 2")
+    page.get_by_role("link", name="More steps").click()
+    expect(page.locator("section h2")).to_have_text(["orders / step 199", "orders / step 200"])
+    expect(page.locator(".pager a")).to_have_text(["Previous steps"])
