@@ -3,7 +3,7 @@
 from typing import Any
 
 from pytest_klaus.engine.response_body import markup_of
-from pytest_klaus.engine.results import Document
+from pytest_klaus.engine.results import ReadableBody
 from pytest_klaus.engine.scope import Scope
 from pytest_klaus.errors import StepError
 from pytest_klaus.flow.requests import Capture
@@ -14,7 +14,7 @@ from pytest_klaus.language.matching import Texts
 from pytest_klaus.values import ABSENT, parsed_if_json
 
 
-def from_body(source: str | Capture, body: Document, scope: Scope, as_list: bool) -> Any:
+def from_body(source: str | Capture, body: ReadableBody, scope: Scope, as_list: bool) -> Any:
     if isinstance(source, str):
         if body.json is ABSENT:
             raise StepError(body.why_not_json)
@@ -43,7 +43,7 @@ def from_items(source: str | Capture, items: list[str], scope: Scope, as_list: b
     return found
 
 
-def _at_xpath(xpath: str, body: Document, as_list: bool) -> Any:
+def _at_xpath(xpath: str, body: ReadableBody, as_list: bool) -> Any:
     """The text of one node, or a list for several."""
     if isinstance(markup := markup_of(body), str):
         raise StepError(markup)

@@ -6,17 +6,17 @@ from typing import Any
 from msgspec.structs import replace
 
 from pytest_klaus.engine.response_body import markup_of
-from pytest_klaus.engine.results import Document, Result, result
+from pytest_klaus.engine.results import ReadableBody, Result, result
 from pytest_klaus.engine.schema_checks import on_schema
 from pytest_klaus.engine.scope import Scope
 from pytest_klaus.engine.settings import token
 from pytest_klaus.errors import StepError
 from pytest_klaus.flow.assertion_rules import STATUS_PATTERN
 from pytest_klaus.flow.assertions import Assertions, BodyCheck, CountCheck, ItemCheck, ItemMatch, Matchers
-from pytest_klaus.language.entries import NAMES_SHOWN, Entry, is_there, what_is_there
+from pytest_klaus.language.entries import NAMES_SHOWN, MatcherEntry, is_there, what_is_there
 from pytest_klaus.language.jsonpath import compile_path
 from pytest_klaus.language.matchers import LIST_MATCHERS, MATCHERS
-from pytest_klaus.language.matching import Expectation, Texts, Verdict, brief
+from pytest_klaus.language.matching import Expectation, MatchResult, Texts, brief
 from pytest_klaus.language.template import has_placeholder
 from pytest_klaus.transport.headers import listed_values, readable
 from pytest_klaus.transport.messages import Response
@@ -30,14 +30,14 @@ def _says(subject: str, ok: bool, wanted: str, got: str) -> str:
     return f"{subject}: {got}, as expected" if ok else f"{subject}: expected {wanted}, got {got}"
 
 
-def _why_at(path: str, document: Any, expectation: Expectation, found: Any, verdict: Verdict) -> str:
+def _why_at(path: str, document: Any, expectation: Expectation, found: Any, verdict: MatchResult) -> str:
     """A hint for a failed assertion whose path may be at fault, or ""."""
     if is_there(found):
         return _as_list(path, expectation, found, verdict)
     return "; ".join(filter(None, [what_is_there(path, document), verdict.misfit if _nests(expectation) else ""]))
 
 
-def _as_list(path: str, expectation: Expectation, found: Any, verdict: Verdict) -> str:
+def _as_list(path: str, expectation: Expectation, found: Any, verdict: MatchResult) -> str:
     """A hint for a matcher that expects one value, but got the list of a path's matches. Else ""."""
     if compile_path(path).is_singular or not isinstance(found, list) or _nests(expectation):
         return ""
@@ -62,7 +62,7 @@ def on_head(block: Assertions, response: Response, scope: Scope) -> Iterator[Res
         yield from _matched(header, "header", f"header {header.name}", found, scope, is_text=True)
 
 
-def on_body(block: Assertions, body: Document, scope: Scope) -> Iterator[Result]:
+def on_body(block: Assertions, body: ReadableBody, scope: Scope) -> Iterator[Result]:
     for check in block.body:
         entry = MATCHERS.entry(check.given(), scope, check.path, check.xpath)
         if entry.path is None:
@@ -81,7 +81,7 @@ def on_body(block: Assertions, body: Document, scope: Scope) -> Iterator[Result]
         yield from _matched(block.body_text, "bodyText", "body text", body.text, scope, is_text=True)
 
 
-def _on_markup(check: BodyCheck, entry: Entry, body: Document) -> Iterator[Result]:
+def _on_markup(check: BodyCheck, entry: MatcherEntry, body: ReadableBody) -> Iterator[Result]:
     assert entry.xpath is not None
     if isinstance(markup := markup_of(body), str):
         yield from _unreadable(check, "body", f"{entry.xpath}: {markup}", entry.expectations)
@@ -143,10 +143,18 @@ def _matched(
 
 
 def _judged(
-    entry: Matchers, family: str, subject: str, expectation: Expectation, found: Any, verdict: Verdict, why: str = ""
+    entry: Matchers,
+    family: str,
+    subject: str,
+    expectation: Expectation,
+    found: Any,
+    verdict: MatchResult,
+    why: str = "",
 ) -> Result:
     matcher = expectation.matcher
-    message = _says(subject, verdict.ok, "" if verdict.ok else expectation.wish, expectation.finding(found, verdict))
+    message = _says(
+        subject, verdict.ok, "" if verdict.ok else expectation.expected_text, expectation.found_text(found, verdict)
+    )
     if why := why or verdict.misfit:
         message = f"{message} ({why})"
     kind = f"{family}.{matcher.key}"
@@ -175,7 +183,7 @@ class ItemJudge:
         self._entry = MATCHERS.entry(entry.given(), scope, entry.path)
         self.path, self.expectations = self._entry.path, self._entry.expectations
 
-    def judge(self, item: str) -> tuple[Any, list[Verdict]] | None:
+    def judge(self, item: str) -> tuple[Any, list[MatchResult]] | None:
         """The value looked at and each matcher's verdict. None if there is a path and the item is not JSON."""
         if self.path is None:
             return item, [matcher.judge_item(wanted, item) for matcher, wanted in self.expectations]
@@ -198,10 +206,10 @@ class ItemJudge:
 
     def outcome(self, kind: str, noun: str, matched: str | None, seen: list[str]) -> Result:
         """The one result of an `until` or an `expect`."""
-        expected, wishes = self._entry.shown, self._entry.wish
+        expected, wanted = self._entry.shown, self._entry.expected_text
         ending = "came" if matched is not None else f"did not come{self._instead(noun, seen)}"
         actual = ABSENT if matched is None else matched
-        return result(self._written, "", kind, matched is not None, expected, actual, f"{kind}: {wishes} {ending}")
+        return result(self._written, "", kind, matched is not None, expected, actual, f"{kind}: {wanted} {ending}")
 
 
 def _items(check: ItemCheck, noun: str, items: list[str], scope: Scope) -> Iterator[Result]:

@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable, Hashable, Iterable, Mapping, Se
 from datetime import UTC, datetime
 from functools import cache, cached_property, partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from pytest_klaus.engine import masking
 from pytest_klaus.engine.base_urls import default_urls
@@ -18,7 +18,7 @@ from pytest_klaus.engine.interrupts import CtrlC, Stops
 from pytest_klaus.engine.journal import Journal
 from pytest_klaus.engine.prerequisites import Prerequisites
 from pytest_klaus.engine.recording import Recorder
-from pytest_klaus.engine.runner import Provided, Runner
+from pytest_klaus.engine.runner import Dependencies, Runner
 from pytest_klaus.engine.scope import Scope
 from pytest_klaus.engine.secrets import Secrets
 from pytest_klaus.errors import StepError
@@ -33,7 +33,7 @@ from pytest_klaus.values import compact
 if TYPE_CHECKING:
     from pytest_klaus.engine.drift_checks import DriftChecks, ShapeLookup
     from pytest_klaus.engine.openapi_checks import OpenApiChecks
-    from pytest_klaus.engine.playback import Replay
+    from pytest_klaus.engine.replay_protocol import Replay
     from pytest_klaus.engine.snapshot_checks import SnapshotChecks
     from pytest_klaus.transport.apps.mounts import Apps
     from pytest_klaus.transport.loop import Loop
@@ -43,30 +43,35 @@ Emit = Callable[[Case, StepRecord], None]
 Fixtures = Sequence[Mapping[str, Any]]
 
 
+class EngineOptions(NamedTuple):
+    allow_protected: bool = False
+    # A run from the UI refuses every protected environment, also a read-only one, whatever `allow_protected` says.
+    is_for_ui: bool = False
+    updates_snapshots: bool = False
+    # Without it there is no drift.
+    past_shapes: "ShapeLookup | None" = None
+    # If set, it beats each flow's configuration.
+    drift_mode: str | None = None
+    # If set, it answers every step, and nothing is sent or called.
+    replay: "Replay | None" = None
+
+
 class Engine:
     def __init__(
-        self, run_id: str, folder: Path, variables: Mapping[str, str], emit: Emit, *, allow_protected: bool = False
+        self, run_id: str, folder: Path, variables: Mapping[str, str], emit: Emit, options: EngineOptions
     ) -> None:
         self.secrets = Secrets()
         # Flows that others need are shared, so they stop with the run and not with whichever flow started them.
         self.stops = Stops()
-        self.updates_snapshots = False
-        # If set, a protected environment is refused even if it is only read-only, and nothing can allow it.
-        self.is_for_ui = False
+        # This and `until` are set once the tests are selected.
         self.openapi: OpenApiChecks | None = None
         # For each flow that is to stop early, the name of its last step. It still runs whole for flows that need it.
         self.until: dict[Case, str] = {}
-        # If set, it answers every step, and nothing is sent or called.
-        self.replay: Replay | None = None
-        # Without it there is no drift.
-        self.past_shapes: ShapeLookup | None = None
-        # If set, it beats each flow's configuration.
-        self.drift_mode: str | None = None
         self._run_id = run_id
         self._folder = folder
         self._variables = variables
         self._emit = emit
-        self._allow_protected = allow_protected
+        self._options = options
         self._shared = Shared(self.secrets)
         self._unread: list[Case] = []
         self._secret_names: defaultdict[Case, set[str]] = defaultdict(set)
@@ -81,7 +86,7 @@ class Engine:
     def _snapshots(self) -> "SnapshotChecks":
         from pytest_klaus.engine.snapshot_checks import SnapshotChecks
 
-        return SnapshotChecks(self._folder, updates=self.updates_snapshots)
+        return SnapshotChecks(self._folder, updates=self._options.updates_snapshots)
 
     def admit(self, case: Case) -> None:
         """Registers a collected case before any runs. A flow's `secrets` also apply to the flows that it needs."""
@@ -131,7 +136,7 @@ class Engine:
         interruptions: list[BaseException] = []
         done: dict[Case, Execution] = {}
         captures: dict[Case, dict[str, Any]] = {}
-        playbacks = self.replay.playbacks(case, param) if self.replay else {}
+        playbacks = self._options.replay.playbacks(case, param) if self._options.replay else {}
         for member in case.with_needs():
             urls: dict[str, str] = {}
             scope = self._scope(member, [*fixtures, urls] if apps else fixtures, variables)
@@ -144,10 +149,12 @@ class Engine:
             own_param = param if member is case or member.fixture_names else None
             called = _called_fixtures(member, fixtures)
             start_app = apps.start if apps and urls else None
-            provided = Provided(
+            dependencies = Dependencies(
                 for_inner, called, self._await, lambda: self._snapshots, start_app, playbacks.get(member)
             )
-            execute = partial(self._execute, member, own_param, scope, provided, apps, caller, broken, interruptions)
+            execute = partial(
+                self._execute, member, own_param, scope, dependencies, apps, caller, broken, interruptions
+            )
             until = self.until.get(member) if member is case else None
             if member in self._prerequisites and until is None:
                 inputs = (
@@ -155,7 +162,7 @@ class Engine:
                     compact(list(for_inner.values())),
                     broken,
                     apps and apps.identity,
-                    provided.playback.identity if provided.playback else None,
+                    dependencies.playback.identity if dependencies.playback else None,
                     *map(Same, called.values()),
                 )
                 done[member] = self._prerequisites.shared(member, inputs, partial(execute, self.stops))
@@ -176,7 +183,7 @@ class Engine:
         return self.loop().run(awaitable, stop)
 
     def _scope(self, case: Case, fixtures: Fixtures, variables: Mapping[str, Any] | None = None) -> Scope:
-        make = self.replay.scope if self.replay else Scope
+        make = self._options.replay.scope if self._options.replay else Scope
         return make(case, {**self._variables, **(variables or {})}, fixtures, self.secrets, self._secret_names[case])
 
     def _inputs(self, case: Case, scope: Scope) -> Hashable:
@@ -184,12 +191,12 @@ class Engine:
         return tuple(map(scope.fingerprint, sorted(self._names(case))))
 
     def _protection(self, case: Case) -> bool | str:
-        if self.is_for_ui:
+        if self._options.is_for_ui:
             return bool(case.environment.protected)
-        return False if self._allow_protected or self.replay else case.environment.protected
+        return False if self._options.allow_protected or self._options.replay else case.environment.protected
 
     def _refused(self, case: Case, param: str | None) -> Execution:
-        remedy = "from the UI; use a terminal" if self.is_for_ui else "without --allow-protected"
+        remedy = "from the UI; use a terminal" if self._options.is_for_ui else "without --allow-protected"
         problem = f'the environment "{case.environment.name}" is protected: nothing is sent {remedy}'
         return Execution(case, param, datetime.now(UTC), "error", problem=problem)
 
@@ -198,7 +205,7 @@ class Engine:
         case: Case,
         param: str | None,
         scope: Scope,
-        provided: Provided,
+        dependencies: Dependencies,
         apps: "Apps | None",
         caller: str | None,
         broken: Execution | None,
@@ -211,18 +218,18 @@ class Engine:
             return self._refused(case, param)
         execution = Execution(case, param, datetime.now(UTC), "error")
         started = time.perf_counter()
-        if provided.playback:
-            provided.playback.start(scope)
+        if dependencies.playback:
+            dependencies.playback.start(scope)
         scope.learn_secrets()
         context = Context(case, scope, self._shared, read_only=bool(self._protection(case)), apps=apps)
         recorder = Recorder(context, self._run_id, self.git, param, self.secrets)
         if self.openapi:
-            provided = provided._replace(openapi=self.openapi.for_flow(execution, context))
+            dependencies = dependencies._replace(openapi=self.openapi.for_flow(execution, context))
         with CtrlC() as ctrl_c:
             journal = Journal(recorder, partial(self._emit, case), ctrl_c)
             journal.interruption = interruptions[-1] if interruptions else None
             journal.drift = self._drift_checks(context, caller)
-            runner = Runner(case.flow, context, journal, stops, provided)
+            runner = Runner(case.flow, context, journal, stops, dependencies)
             if broken:
                 execution.reason = (
                     f'it needs the flow "{broken.case.flow.name}" ({broken.case.file}), which did not pass'
@@ -244,12 +251,12 @@ class Engine:
         return execution
 
     def _drift_checks(self, context: Context, caller: str | None) -> "DriftChecks | None":
-        mode = self.drift_mode or context.case.config.run.drift
-        if mode == "off" or self.past_shapes is None or self.replay:
+        mode = self._options.drift_mode or context.case.config.run.drift
+        if mode == "off" or self._options.past_shapes is None or self._options.replay:
             return None
         from pytest_klaus.engine.drift_checks import DriftChecks
 
-        return DriftChecks(self.past_shapes, caller, context, fails=mode == "fail")
+        return DriftChecks(self._options.past_shapes, caller, context, fails=mode == "fail")
 
     def _set_variables(self, runner: Runner, case: Case) -> str | None:
         """Returns the masked error, if the flow's `vars` cannot be set."""

@@ -6,7 +6,7 @@ from typing import Any
 
 from pytest_klaus.engine import fixture_values
 from pytest_klaus.engine.secrets import Secrets
-from pytest_klaus.engine.variables import Path, Variables
+from pytest_klaus.engine.variables import VariablePath, Variables
 from pytest_klaus.errors import StepError
 from pytest_klaus.language.expressions.evaluation import Evaluation
 from pytest_klaus.language.expressions.expression import compiled, dotted
@@ -21,7 +21,7 @@ class _Reader:
     def __init__(self, variables: Variables) -> None:
         self._variables = variables
 
-    def read(self, path: Path) -> tuple[Any, Path]:
+    def read(self, path: VariablePath) -> tuple[Any, VariablePath]:
         value, rest = self._variables.read(path)
         if value is ABSENT:
             return Missing(lambda: self._variables.why_unknown(dotted(path[: len(path) - len(rest)]))), ()

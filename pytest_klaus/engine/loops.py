@@ -11,7 +11,7 @@ from pytest_klaus.language import template
 from pytest_klaus.values import ABSENT, type_name
 
 
-class Passes:
+class Iterations:
     def __init__(self, step: Step) -> None:
         # The current iteration, from 1. None if the step is not a loop.
         self.number: int | None = None

@@ -55,7 +55,7 @@ class Recorder:
 
     def for_a_repository(self, attempt: Attempt, name: str, loop: int | None) -> StepRecord:
         """The exchange, with no limit on its size, and without anything that even looks like a credential."""
-        from pytest_klaus.engine.sharing import without_credentials
+        from pytest_klaus.engine.credential_removal import without_credentials
 
         raw, credentials = self._unmasked(attempt, name, loop), Secrets()
         hidden = CREDENTIAL_HEADERS | self._hidden_headers

@@ -4,7 +4,7 @@ import re
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from pytest_klaus.engine.results import Document
+from pytest_klaus.engine.results import ReadableBody
 from pytest_klaus.flow.requests import Format
 from pytest_klaus.transport.messages import Response
 from pytest_klaus.values import ABSENT, MAX_JSON_DEPTH, parse_json
@@ -83,5 +83,5 @@ class ResponseBody:
             return f"the body is not {kind.upper()}: {error}"
 
 
-def markup_of(body: Document) -> "Markup | str":
+def markup_of(body: ReadableBody) -> "Markup | str":
     return body.markup if isinstance(body, ResponseBody) else "the body is a JSON value, not XML or HTML"

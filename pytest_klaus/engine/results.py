@@ -6,7 +6,7 @@ from pytest_klaus.flow.definition import Definition
 from pytest_klaus.records import RecordedAssertion
 
 
-class Document(Protocol):
+class ReadableBody(Protocol):
     """A body, as checks and captures read it."""
 
     @property

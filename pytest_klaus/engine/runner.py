@@ -12,7 +12,7 @@ from pytest_klaus.engine.context import Context
 from pytest_klaus.engine.generated import OF_A_FLOW, Generated
 from pytest_klaus.engine.interrupts import Stops
 from pytest_klaus.engine.journal import Caller, Held, Journal, name_and_loop
-from pytest_klaus.engine.loops import Passes, evaluate, reads_own_names
+from pytest_klaus.engine.loops import Iterations, evaluate, reads_own_names
 from pytest_klaus.engine.settings import with_numbers
 from pytest_klaus.engine.steps import action_for
 from pytest_klaus.engine.steps.base import Action
@@ -25,11 +25,11 @@ from pytest_klaus.transport.deadline import Stop, Stopped
 
 if TYPE_CHECKING:
     from pytest_klaus.engine.openapi_checks import FlowChecks
-    from pytest_klaus.engine.playback import Playback
+    from pytest_klaus.engine.replay_protocol import Playback
     from pytest_klaus.engine.snapshot_checks import SnapshotChecks
 
 
-class Provided(NamedTuple):
+class Dependencies(NamedTuple):
     """What a flow's steps take from outside its variables."""
 
     # For each inner flow, the captures of the flows that it needs.
@@ -51,7 +51,7 @@ class Runner:
         context: Context,
         journal: Journal,
         stops: Stops,
-        provided: Provided,
+        dependencies: Dependencies,
     ) -> None:
         # What its own steps captured, without the captures of the flows that it needs.
         self.captures: dict[str, Any] = {}
@@ -60,8 +60,8 @@ class Runner:
         self._scope = context.scope
         self._journal = journal
         self._stops = stops
-        self._provided = provided
-        self._playback = provided.playback
+        self._dependencies = dependencies
+        self._playback = dependencies.playback
         # What the flow's `vars` have generated, until the line of its first step takes it.
         self._unrecorded: list[tuple[str, Any]] = []
         self._callers: tuple[Caller, ...] = ()
@@ -96,10 +96,10 @@ class Runner:
         self._wait_for(list(self._listening))
 
     def _run_step(self, step: Step) -> None:
-        passes, statuses = Passes(step), set[Status]()
+        iterations, statuses = Iterations(step), set[Status]()
         self._was_stopped = False
         start = self._journal.position
-        while not passes.is_over and (attempt := self._next_iteration(step, passes)):
+        while not iterations.is_over and (attempt := self._next_iteration(step, iterations)):
             statuses.add(status := self._end(attempt))
             may_go_on = step.continue_on_error or step.always or status in ("passed", "skipped")
             if not may_go_on or self._was_stopped or self._journal.abandoned or self._is_interrupted(step):
@@ -109,9 +109,9 @@ class Runner:
         self._statuses[step.name] = worst(statuses)
 
     def _end(self, attempt: Attempt) -> Status:
-        if self._provided.openapi:
+        if self._dependencies.openapi:
             try:
-                self._provided.openapi.check(attempt, self._stop_of(attempt.step))
+                self._dependencies.openapi.check(attempt, self._stop_of(attempt.step))
             except BaseException as error:
                 self._note(error, attempt)
         # A step that a replay could not check is recorded as skipped, but the flow goes on as if it had passed.
@@ -133,15 +133,15 @@ class Runner:
         self._scope.captures.update(captures)
         self.captures.update(captures)
 
-    def _next_iteration(self, step: Step, passes: Passes) -> Attempt | None:
+    def _next_iteration(self, step: Step, iterations: Iterations) -> Attempt | None:
         """Runs one iteration, and returns its last attempt.
 
         None if the loop is over or the step is in the background.
         """
-        self._scope.generated = self._generated_for(step, passes)
+        self._scope.generated = self._generated_for(step, iterations)
         attempts = [Attempt(step, self._context)]
         try:
-            if (context := self._enter_iteration(attempts[0], passes)) is None:
+            if (context := self._enter_iteration(attempts[0], iterations)) is None:
                 return attempts[0] if attempts[0].skip_reason else None
             if step.background:
                 return self._open(attempts[0], context)
@@ -150,34 +150,36 @@ class Runner:
             self._note(error, attempts[-1])
         return attempts[-1]
 
-    def _generated_for(self, step: Step, passes: Passes) -> Generated:
+    def _generated_for(self, step: Step, iterations: Iterations) -> Generated:
         if self._playback:
-            generated = self._playback.begin_pass(step, *name_and_loop(step.name, passes.next_number, self._callers))
+            generated = self._playback.begin_iteration(
+                step, *name_and_loop(step.name, iterations.next_number, self._callers)
+            )
         else:
             generated = Generated()
         if self._unrecorded:
             generated.values, self._unrecorded = self._unrecorded, []
         return generated
 
-    def _enter_iteration(self, attempt: Attempt, passes: Passes) -> Context | None:
+    def _enter_iteration(self, attempt: Attempt, iterations: Iterations) -> Context | None:
         """The iteration's context, or None if nothing is to run. A skip that history must show is set on `attempt`."""
         step = attempt.step
         is_per_iteration = step.has_expression_as_condition and reads_own_names(step.condition or "", step)
-        if not passes.has_begun:
-            passes.has_begun = passes.is_over = True
+        if not iterations.has_begun:
+            iterations.has_begun = iterations.is_over = True
             self._skip_if_due(attempt, by_condition=not is_per_iteration)
             if attempt.skip_reason:
                 return None
-            self._bind(passes.begin(self._scope))
-            passes.is_over = False
+            self._bind(iterations.begin(self._scope))
+            iterations.is_over = False
         try:
-            scope = passes.next(self._scope)
+            scope = iterations.next(self._scope)
         finally:
-            attempt.loop = passes.number
+            attempt.loop = iterations.number
         if scope is None:
-            attempt.loop, passes.is_over = None, True
-            if passes.number == 1:
-                attempt.skip(passes.why_none)
+            attempt.loop, iterations.is_over = None, True
+            if iterations.number == 1:
+                attempt.skip(iterations.why_none)
             return None
         if is_per_iteration and (reason := skipping.false_condition(step, scope, self._statuses)):
             attempt.skip(reason)
@@ -233,28 +235,30 @@ class Runner:
             return self._playback.action(step, context)
         if step.call is None:
             action = action_for(step, context)
-            return self._provided.openapi.watched(action) if self._provided.openapi else action
+            return self._dependencies.openapi.watched(action) if self._dependencies.openapi else action
         from pytest_klaus.engine.steps.call import CallAction
 
-        if self._provided.start_app:
-            self._provided.start_app(self._stop_of(step))
-        return CallAction(step, context, self._provided.fixtures.get(step.call), self._provided.wait)
+        if self._dependencies.start_app:
+            self._dependencies.start_app(self._stop_of(step))
+        return CallAction(step, context, self._dependencies.fixtures.get(step.call), self._dependencies.wait)
 
     def _check_snapshot(self, attempt: Attempt) -> None:
         """Unlike other checks it works on masked values, since those are what the file holds."""
         checks = attempt.step.checks
         if checks and checks.snapshot and attempt.error is None and attempt.action.was_answered:
             record = self._journal.for_a_repository(attempt, self._callers)
-            results, attempt.snapshot = self._provided.snapshots().check(checks, record, self._context.case.flow.path)
+            results, attempt.snapshot = self._dependencies.snapshots().check(
+                checks, record, self._context.case.flow.path
+            )
             attempt.results += results
 
     def _run_inner(self, attempt: Attempt, context: Context, given: dict[str, Any]) -> InnerOutcome:
         step = attempt.step
         flow = self._flow.inner[step.name]
         scope = context.scope.for_inner_flow(given, flow.captured)
-        scope.captures.update(self._provided.needed_captures[flow])
+        scope.captures.update(self._dependencies.needed_captures[flow])
         inner = Runner(
-            flow, context.for_inner_flow(flow.written.http, scope), self._journal, self._stops, self._provided
+            flow, context.for_inner_flow(flow.written.http, scope), self._journal, self._stops, self._dependencies
         )
         inner._callers = (*self._callers, Caller(step.name, attempt.loop, step.place("name")))
         inner._capturable |= self._capturable

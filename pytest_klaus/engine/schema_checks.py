@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import Any
 
-from pytest_klaus.engine.results import Document, Result, result
+from pytest_klaus.engine.results import ReadableBody, Result, result
 from pytest_klaus.engine.scope import Scope
 from pytest_klaus.flow.assertions import Assertions
 from pytest_klaus.language.matching import brief
@@ -13,7 +13,7 @@ from pytest_klaus.values import ABSENT, member_path
 MAX_VIOLATIONS = 1000
 
 
-def on_schema(block: Assertions, body: Document, scope: Scope) -> Iterator[Result]:
+def on_schema(block: Assertions, body: ReadableBody, scope: Scope) -> Iterator[Result]:
     from pytest_klaus.flow.templated_schema import TemplatedSchema
 
     schema: Any = block.body_schema

@@ -14,13 +14,13 @@ D = TypeVar("D", bound=Definition)
 N = TypeVar("N")
 
 
-class Variables(Protocol):
+class TemplateFiller(Protocol):
     def text(self, template: str) -> str: ...
 
     def number_text(self, template: NumberTemplate) -> str: ...
 
 
-def with_numbers(definition: D, scope: Variables) -> D:
+def with_numbers(definition: D, scope: TemplateFiller) -> D:
     """`definition` with a number for each such template, at any depth. Raises StepError."""
     # The flag was set when the step was read, before `use` merged in the parts of another file.
     if definition.has_number_templates or getattr(definition, "use", None):
@@ -29,13 +29,13 @@ def with_numbers(definition: D, scope: Variables) -> D:
     return definition
 
 
-def number(setting: N, scope: Variables) -> N:
+def number(setting: N, scope: TemplateFiller) -> N:
     """One setting, filled if it is a template. Raises StepError."""
     filled: N = _number(setting, scope) if isinstance(setting, NumberTemplate) else setting
     return filled
 
 
-def token(typed: str, what: str, scope: Variables) -> str:
+def token(typed: str, what: str, scope: TemplateFiller) -> str:
     """Fills a method or a header's name, and checks that it is an HTTP token. Raises StepError."""
     name = scope.text(typed)
     if name != typed and not HTTP_TOKEN.fullmatch(name):
@@ -43,7 +43,7 @@ def token(typed: str, what: str, scope: Variables) -> str:
     return name
 
 
-def _filled(value: Any, scope: Variables) -> Any:
+def _filled(value: Any, scope: TemplateFiller) -> Any:
     if isinstance(value, Definition):
         return replace(value, **{name: _filled(getattr(value, name), scope) for name in value.__struct_fields__})
     if type(value) is dict:
@@ -51,7 +51,7 @@ def _filled(value: Any, scope: Variables) -> Any:
     return [_filled(item, scope) for item in value] if type(value) is list else number(value, scope)
 
 
-def _number(template: NumberTemplate, scope: Variables) -> Any:
+def _number(template: NumberTemplate, scope: TemplateFiller) -> Any:
     text, kind = scope.number_text(template), template.kind
     found = as_number(text)
     if found is None or not kind.has(found):

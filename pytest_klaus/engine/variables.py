@@ -22,7 +22,7 @@ from pytest_klaus.spelling import nearest
 from pytest_klaus.values import ABSENT, compact, leaves
 
 Layer = Mapping[str, Any]
-Path = tuple[str | int, ...]
+VariablePath = tuple[str | int, ...]
 
 _DOTENV_NAME = re.compile(r"[\w.-]+")
 
@@ -138,7 +138,7 @@ class Variables(ABC):
         hint = "a subtraction needs spaces around its -;" if name.partition("-")[0] in known else nearest(name, known)
         return f'unknown variable "{name}"; {hint} {listing}'.replace(";  ", "; ")
 
-    def read(self, path: Path) -> tuple[Any, Path]:
+    def read(self, path: VariablePath) -> tuple[Any, VariablePath]:
         """For an expression: the JSON value of a start of `path`, or ABSENT, and the rest of the path."""
         if path[0] in GENERATORS or path[0] == "env":
             length = 1 + (path[0] == "env")
@@ -241,7 +241,7 @@ class Variables(ABC):
             return self._filled(value, is_top_level=name in layer)
         return value if isinstance(value, str) or not self._holds_objects(layer) else as_json(name, value)
 
-    def _read_from(self, layer: Layer, name: str, rest: Path) -> tuple[Any, Path]:
+    def _read_from(self, layer: Layer, name: str, rest: VariablePath) -> tuple[Any, VariablePath]:
         value, holds_objects = layer[name], self._holds_objects(layer)
         if name == "response" and rest[:1] == ("headers",) and isinstance(headers := reach(value, ["headers"]), dict):
             value, name, rest = headers, "response.headers", rest[1:]
@@ -290,5 +290,5 @@ def _stored(layer: Layer, name: str) -> Any:
     return value
 
 
-def _dotted(path: Path) -> str:
+def _dotted(path: VariablePath) -> str:
     return ".".join(map(str, path))

@@ -24,7 +24,7 @@ NAMES_SHOWN = 6
 _REMEDIES_BY_START = {"@": "start it with $, which in each and any is the item", "/": 'for XML and HTML, write "xpath"'}
 
 
-class Entry(NamedTuple):
+class MatcherEntry(NamedTuple):
     """An entry with its templates filled."""
 
     expectations: list[Expectation]
@@ -48,8 +48,10 @@ class Entry(NamedTuple):
         return paths | {e.matcher.key: e.shown for e in self.expectations}
 
     @property
-    def wish(self) -> str:
-        return " and ".join(e.wish for e in self.expectations) + (f" at {self.selector}" if self.selector else "")
+    def expected_text(self) -> str:
+        return " and ".join(e.expected_text for e in self.expectations) + (
+            f" at {self.selector}" if self.selector else ""
+        )
 
 
 class MatcherTable(dict[str, Matcher]):
@@ -85,11 +87,11 @@ class MatcherTable(dict[str, Matcher]):
 
     def entry(
         self, given: Mapping[str, Any], variables: TemplateFiller, path: str | None = None, xpath: str | None = None
-    ) -> Entry:
+    ) -> MatcherEntry:
         """Fills the entry's templates. Raises StepError."""
         path = None if path is None else variables.text(path)
         context = EntryContext("length" in given, "not" in given and path is not None and _gives_list(path))
-        return Entry(self.expectations(given, variables, context), path, xpath and variables.text(xpath))
+        return MatcherEntry(self.expectations(given, variables, context), path, xpath and variables.text(xpath))
 
 
 def _gives_list(path: str) -> bool:

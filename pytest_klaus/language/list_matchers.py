@@ -7,7 +7,7 @@ from itertools import pairwise
 from typing import Any, NamedTuple
 
 from pytest_klaus.language.dates import as_moment
-from pytest_klaus.language.entries import Entry, NestingMatcher, what_is_there
+from pytest_klaus.language.entries import MatcherEntry, NestingMatcher, what_is_there
 from pytest_klaus.language.expected import hashable
 from pytest_klaus.language.matching import (
     EMPTY_LIST_REMEDY,
@@ -15,9 +15,9 @@ from pytest_klaus.language.matching import (
     Expectation,
     Fault,
     Matcher,
+    MatchResult,
     TemplateFiller,
     Texts,
-    Verdict,
     a_kind,
     brief,
 )
@@ -56,39 +56,39 @@ class _ListMatcher(Matcher):
         misfit = "" if wanted.may_be_empty else f"that leaves {self.key} nothing to check; {EMPTY_LIST_REMEDY}"
         return _ListVerdict(wanted.may_be_empty, "no items", misfit=misfit)
 
-    def judge(self, wanted: _Argument, found: Any, is_text: bool) -> Verdict:
+    def judge(self, wanted: _Argument, found: Any, is_text: bool) -> MatchResult:
         if not isinstance(found, list):
             remedy = "; for its members, end the path with .*" if isinstance(found, dict) else ""
-            return Verdict(
+            return MatchResult(
                 False, found, f"{self.key} looks at the items of an array, and this is {a_kind(found)}{remedy}"
             )
         return self._verdict(wanted, found, None)
 
-    def judge_item(self, wanted: _Argument, item: str) -> Verdict:
+    def judge_item(self, wanted: _Argument, item: str) -> MatchResult:
         return self.judge(wanted, parsed_if_json(item), False)
 
-    def judge_texts(self, wanted: _Argument, found: Texts) -> Verdict:
+    def judge_texts(self, wanted: _Argument, found: Texts) -> MatchResult:
         return self._verdict(wanted, found.items, found)
 
-    def _verdict(self, wanted: _Argument, items: list[Any], texts: Texts | None) -> Verdict:
+    def _verdict(self, wanted: _Argument, items: list[Any], texts: Texts | None) -> MatchResult:
         ok, summary, named, misfit = self.judge_items(wanted.value, items, texts) if items else self.judge_empty(wanted)
         if texts and texts.nodes is None:
             # Quote the whole header: masking would not recognise one short item of a secret header.
             details = ", ".join(f"item {index}" for index, _ in named)
-            return Verdict(ok, texts.whole, misfit, f"{brief(texts.whole)} ({summary}{details and ': '}{details})")
+            return MatchResult(ok, texts.whole, misfit, f"{brief(texts.whole)} ({summary}{details and ': '}{details})")
         actual = {"items": len(items)} | ({"at": [index for index, _ in named]} if named else {})
         details = ", ".join(f"{words} in item {index}" for index, words in named)
-        return Verdict(ok, actual, misfit, f"{details} ({summary})" if named else summary)
+        return MatchResult(ok, actual, misfit, f"{details} ({summary})" if named else summary)
 
 
 class _Mismatch(NamedTuple):
     found: Any
     expectation: Expectation
-    verdict: Verdict
+    verdict: MatchResult
 
     @property
     def words(self) -> str:
-        return self.expectation.finding(self.found, self.verdict)
+        return self.expectation.found_text(self.found, self.verdict)
 
 
 class _TakesEntry(_ListMatcher, NestingMatcher):
@@ -119,7 +119,7 @@ class _TakesEntry(_ListMatcher, NestingMatcher):
     def shown(self, wanted: _Argument) -> Any:
         return wanted.value.shown
 
-    def mismatches(self, entry: Entry, items: list[Any], texts: Texts | None) -> Iterator[_Mismatch | None]:
+    def mismatches(self, entry: MatcherEntry, items: list[Any], texts: Texts | None) -> Iterator[_Mismatch | None]:
         """For each item, None or a matcher that it fails. One that does not apply to its type is preferred."""
         for item in texts.nodes if texts and texts.nodes and entry.xpath is not None else items:
             found, worst = entry.select(item), None
@@ -148,7 +148,7 @@ class _Failures:
             self._misfit = f"item {index}: {mismatch.verdict.misfit}"
         self._missing += (mismatch.found.plain if type(mismatch.found) is Texts else mismatch.found) is ABSENT
 
-    def misfit(self, entry: Entry, items: list[Any]) -> str:
+    def misfit(self, entry: MatcherEntry, items: list[Any]) -> str:
         """A path that no item has may be misspelt. It is reported as a misfit, so that an enclosing `not` fails too."""
         asks_if_there = any(expectation.matcher.key == "exists" for expectation in entry.expectations)
         if entry.selector is None or self._missing < len(items) or asks_if_there:
@@ -158,7 +158,7 @@ class _Failures:
 
 
 class Each(_TakesEntry):
-    def judge_items(self, wanted: Entry, items: list[Any], texts: Texts | None) -> _ListVerdict:
+    def judge_items(self, wanted: MatcherEntry, items: list[Any], texts: Texts | None) -> _ListVerdict:
         failures = _Failures()
         for index, mismatch in enumerate(self.mismatches(wanted, items, texts)):
             if mismatch:
@@ -168,18 +168,18 @@ class Each(_TakesEntry):
         summary = f"{failures.count:,} of {counted(len(items), 'item')} failed"
         return _ListVerdict(False, summary, failures.named, failures.misfit(wanted, items))
 
-    def wish(self, wanted: _Argument) -> str:
-        return f"{wanted.value.wish} in each item"
+    def expected_text(self, wanted: _Argument) -> str:
+        return f"{wanted.value.expected_text} in each item"
 
-    def denial(self, wanted: _Argument) -> str:
-        return f"an item without {wanted.value.wish}"
+    def negated_text(self, wanted: _Argument) -> str:
+        return f"an item without {wanted.value.expected_text}"
 
 
 class AnyItem(_TakesEntry):
     def judge_empty(self, wanted: _Argument) -> _ListVerdict:
         return _ListVerdict(False, "no items")
 
-    def judge_items(self, wanted: Entry, items: list[Any], texts: Texts | None) -> _ListVerdict:
+    def judge_items(self, wanted: MatcherEntry, items: list[Any], texts: Texts | None) -> _ListVerdict:
         failures = _Failures()
         for index, mismatch in enumerate(self.mismatches(wanted, items, texts)):
             if mismatch is None:
@@ -189,11 +189,11 @@ class AnyItem(_TakesEntry):
             False, f"no match in {counted(len(items), 'item')}", failures.named, failures.misfit(wanted, items)
         )
 
-    def wish(self, wanted: _Argument) -> str:
-        return f"{wanted.value.wish} in some item"
+    def expected_text(self, wanted: _Argument) -> str:
+        return f"{wanted.value.expected_text} in some item"
 
-    def denial(self, wanted: _Argument) -> str:
-        return f"{wanted.value.wish} in no item"
+    def negated_text(self, wanted: _Argument) -> str:
+        return f"{wanted.value.expected_text} in no item"
 
 
 class Sorted(_ListMatcher):
@@ -209,10 +209,10 @@ class Sorted(_ListMatcher):
             summary += ", since capitals come before all small letters"
         return _ListVerdict(False, summary, [(at, brief(items[at])) for at in (index, index + 1)])
 
-    def wish(self, wanted: _Argument) -> str:
+    def expected_text(self, wanted: _Argument) -> str:
         return f"items in {wanted.value}ending order"
 
-    def denial(self, wanted: _Argument) -> str:
+    def negated_text(self, wanted: _Argument) -> str:
         return f"items out of {wanted.value}ending order"
 
 
@@ -253,8 +253,8 @@ class Unique(_ListMatcher):
                 return _ListVerdict(False, "a repeat", [(at, brief(items[at])) for at in (first, index)])
         return _ListVerdict(True, counted(len(items), "different item"))
 
-    def wish(self, wanted: _Argument) -> str:
+    def expected_text(self, wanted: _Argument) -> str:
         return "no item twice"
 
-    def denial(self, wanted: _Argument) -> str:
+    def negated_text(self, wanted: _Argument) -> str:
         return "some item twice"

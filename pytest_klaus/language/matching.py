@@ -34,13 +34,13 @@ class Fault(NamedTuple):
         return self._replace(keys=(key, *self.keys))
 
 
-class Verdict(NamedTuple):
+class MatchResult(NamedTuple):
     ok: bool
     # Stored in history as the assertion's `actual`.
     actual: Any
     # Set if the matcher does not apply to this type of value: the cause and a remedy. It also fails a `not`.
     misfit: str = ""
-    # If set, the text after "got" in the message, instead of what `Matcher.finding` returns.
+    # If set, the text after "got" in the message, instead of what `Matcher.found_text` returns.
     words: str = ""
 
 
@@ -97,32 +97,32 @@ class Matcher(ABC):
         return wanted
 
     @abstractmethod
-    def judge(self, wanted: Any, found: Any, is_text: bool) -> Verdict:
+    def judge(self, wanted: Any, found: Any, is_text: bool) -> MatchResult:
         """`is_text` is set for a source that only has text, such as a header, where "5" may be read as a number."""
 
-    def judge_absent(self, wanted: Any) -> Verdict:
-        return Verdict(False, ABSENT)
+    def judge_absent(self, wanted: Any) -> MatchResult:
+        return MatchResult(False, ABSENT)
 
-    def judge_item(self, wanted: Any, item: str) -> Verdict:
+    def judge_item(self, wanted: Any, item: str) -> MatchResult:
         """Judges a whole event or message, which is text but may hold JSON."""
         return self.judge(wanted, item, True)
 
-    def judge_texts(self, wanted: Any, found: Texts) -> Verdict:
+    def judge_texts(self, wanted: Any, found: Texts) -> MatchResult:
         if found.whole is not ABSENT:
             return self.judge(wanted, found.whole, True)
         cause = f"{self.key} looks at one node, and there are {len(found.items):,}"
         remedy = "; use each or any, or pick one, as (//li)[1] does" if found.items else ""
-        return Verdict(False, found.plain, cause + remedy, brief(found))
+        return MatchResult(False, found.plain, cause + remedy, brief(found))
 
     @abstractmethod
-    def wish(self, wanted: Any) -> str:
+    def expected_text(self, wanted: Any) -> str:
         """What follows "expected" in a message."""
 
-    def denial(self, wanted: Any) -> str:
+    def negated_text(self, wanted: Any) -> str:
         """What follows "expected" when the matcher is inside `not`."""
-        return f"not {self.wish(wanted)}"
+        return f"not {self.expected_text(wanted)}"
 
-    def finding(self, found: Any, verdict: Verdict) -> str:
+    def found_text(self, found: Any, verdict: MatchResult) -> str:
         """What follows "got" in a message."""
         return brief(found)
 
@@ -138,17 +138,17 @@ class Expectation(NamedTuple):
         return self.matcher.shown(self.wanted)
 
     @property
-    def wish(self) -> str:
-        return self.matcher.wish(self.wanted)
+    def expected_text(self) -> str:
+        return self.matcher.expected_text(self.wanted)
 
-    def judge(self, found: Any, is_text: bool = False) -> Verdict:
+    def judge(self, found: Any, is_text: bool = False) -> MatchResult:
         matcher, wanted = self
         if found is ABSENT:
             return matcher.judge_absent(wanted)
         return matcher.judge_texts(wanted, found) if type(found) is Texts else matcher.judge(wanted, found, is_text)
 
-    def finding(self, found: Any, verdict: Verdict) -> str:
-        return verdict.words or self.matcher.finding(found, verdict)
+    def found_text(self, found: Any, verdict: MatchResult) -> str:
+        return verdict.words or self.matcher.found_text(found, verdict)
 
 
 def syntax_faults(compiler: Callable[[str], Any], text: str) -> Iterator[Fault]:

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 from pytest_klaus.errors import StepError
 from pytest_klaus.language import expected
-from pytest_klaus.language.entries import Entry, NestingMatcher, is_there
-from pytest_klaus.language.matching import EMPTY_LIST_REMEDY, EntryContext, Fault, TemplateFiller, Texts, Verdict
+from pytest_klaus.language.entries import MatcherEntry, NestingMatcher, is_there
+from pytest_klaus.language.matching import EMPTY_LIST_REMEDY, EntryContext, Fault, MatchResult, TemplateFiller, Texts
 from pytest_klaus.language.template import has_placeholder
 from pytest_klaus.values import ABSENT
 
@@ -14,7 +14,7 @@ _FOR_EACH_MATCH = "write each: {not: ...}"
 
 
 class _Negated(NamedTuple):
-    entry: Entry
+    entry: MatcherEntry
     may_be_empty: bool
 
 
@@ -32,35 +32,35 @@ class Not(NestingMatcher):
         wanted = {matcher.key: value for matcher, value in inner}
         for key in _meant_for_one_match(wanted, is_filled=True) if context.gives_list else ():
             raise StepError(f"{_always_holds(key)}; {_FOR_EACH_MATCH}")
-        return _Negated(Entry(inner), context.may_be_empty)
+        return _Negated(MatcherEntry(inner), context.may_be_empty)
 
     def shown(self, wanted: _Negated) -> Any:
         return wanted.entry.shown
 
-    def judge(self, wanted: _Negated, found: Any, is_text: bool) -> Verdict:
+    def judge(self, wanted: _Negated, found: Any, is_text: bool) -> MatchResult:
         actual = found.plain if isinstance(found, Texts) else found
         if not (is_there(found) or wanted.may_be_empty):
-            return Verdict(False, ABSENT, f"nothing matches the path; {EMPTY_LIST_REMEDY}")
+            return MatchResult(False, ABSENT, f"nothing matches the path; {EMPTY_LIST_REMEDY}")
         return _opposite([inner.judge(found, is_text) for inner in wanted.entry.expectations], actual)
 
-    def judge_texts(self, wanted: _Negated, found: Texts) -> Verdict:
+    def judge_texts(self, wanted: _Negated, found: Texts) -> MatchResult:
         return self.judge(wanted, found, True)
 
-    def judge_item(self, wanted: _Negated, item: str) -> Verdict:
+    def judge_item(self, wanted: _Negated, item: str) -> MatchResult:
         return _opposite([matcher.judge_item(value, item) for matcher, value in wanted.entry.expectations], item)
 
-    def wish(self, wanted: _Negated) -> str:
+    def expected_text(self, wanted: _Negated) -> str:
         (matcher, value), *others = wanted.entry.expectations
-        return f"not all of ({wanted.entry.wish})" if others else matcher.denial(value)
+        return f"not all of ({wanted.entry.expected_text})" if others else matcher.negated_text(value)
 
-    def denial(self, wanted: _Negated) -> str:
-        return wanted.entry.wish
+    def negated_text(self, wanted: _Negated) -> str:
+        return wanted.entry.expected_text
 
 
-def _opposite(verdicts: list[Verdict], actual: Any) -> Verdict:
+def _opposite(verdicts: list[MatchResult], actual: Any) -> MatchResult:
     misfit = next((verdict.misfit for verdict in verdicts if verdict.misfit), "")
     words = verdicts[0].words if len(verdicts) == 1 else ""
-    return Verdict(not (misfit or all(verdict.ok for verdict in verdicts)), actual, misfit, words)
+    return MatchResult(not (misfit or all(verdict.ok for verdict in verdicts)), actual, misfit, words)
 
 
 def _meant_for_one_match(given: Mapping[str, Any], *, is_filled: bool) -> Iterator[str]:

@@ -9,7 +9,16 @@ from msgspec import Meta
 from pytest_klaus.digits import as_decimal
 from pytest_klaus.errors import StepError
 from pytest_klaus.language.dates import as_moment
-from pytest_klaus.language.matching import EntryContext, Fault, Matcher, TemplateFiller, Texts, Verdict, a_kind, brief
+from pytest_klaus.language.matching import (
+    EntryContext,
+    Fault,
+    Matcher,
+    MatchResult,
+    TemplateFiller,
+    Texts,
+    a_kind,
+    brief,
+)
 from pytest_klaus.language.template import has_placeholder
 from pytest_klaus.records import doc
 from pytest_klaus.values import ABSENT, as_number, is_number
@@ -54,26 +63,26 @@ class Comparison(Matcher):
             raise StepError(f'"{self.key}: {written}" did not come out as a number or an ISO date')
         return wanted
 
-    def judge(self, wanted: float | str, found: Any, is_text: bool) -> Verdict:
+    def judge(self, wanted: float | str, found: Any, is_text: bool) -> MatchResult:
         if isinstance(wanted, str):
             return self._judge_moment(wanted, found)
         number = as_number(found) if is_text else found
         if is_number(number):
-            return Verdict(self._holds(number, wanted), found)
+            return MatchResult(self._holds(number, wanted), found)
         if moment := as_moment(found):
-            return Verdict(False, found, f"this is {moment.kind}, and {self.key} was given a number")
+            return MatchResult(False, found, f"this is {moment.kind}, and {self.key} was given a number")
         return _no_number(self.key, found)
 
-    def _judge_moment(self, wanted: str, found: Any) -> Verdict:
+    def _judge_moment(self, wanted: str, found: Any) -> MatchResult:
         bound, moment = as_moment(wanted), as_moment(found)
         assert bound is not None
         if moment and moment.kind == bound.kind:
-            return Verdict(self._holds(moment, bound), found)
+            return MatchResult(self._holds(moment, bound), found)
         what = moment.kind if moment else "text that is no ISO date" if isinstance(found, str) else a_kind(found)
         remedy = "; for seconds since 1970, pass the date through | epoch" if is_number(found) else ""
-        return Verdict(False, found, f"{self.key} was given {bound.kind}, and this is {what}{remedy}")
+        return MatchResult(False, found, f"{self.key} was given {bound.kind}, and this is {what}{remedy}")
 
-    def wish(self, wanted: float | str) -> str:
+    def expected_text(self, wanted: float | str) -> str:
         return f"{self._words[isinstance(wanted, str)]} {brief(wanted)}"
 
 
@@ -82,23 +91,23 @@ def _bound(text: str) -> float | str | None:
     return text if as_moment(text) else as_number(text)
 
 
-def _no_number(key: str, found: Any) -> Verdict:
+def _no_number(key: str, found: Any) -> MatchResult:
     if isinstance(found, str) and as_number(found) is not None:
         instead = "; if the API is right to quote it, use equals, oneOf or regex"
     else:
         instead = "; for its size, use length" if isinstance(found, list | dict | str) else ""
-    return Verdict(False, found, f"{key} compares numbers, and this is {a_kind(found)}{instead}")
+    return MatchResult(False, found, f"{key} compares numbers, and this is {a_kind(found)}{instead}")
 
 
 class CloseTo(Matcher):
-    def judge(self, wanted: Nearness, found: Any, is_text: bool) -> Verdict:
+    def judge(self, wanted: Nearness, found: Any, is_text: bool) -> MatchResult:
         number = as_number(found) if is_text else found
         if number is None or not is_number(number):
             return _no_number(self.key, found)
         distance = _EXACT.subtract(as_decimal(number), as_decimal(wanted["value"])).copy_abs()
-        return Verdict(distance <= as_decimal(wanted["within"]), found)
+        return MatchResult(distance <= as_decimal(wanted["within"]), found)
 
-    def wish(self, wanted: Nearness) -> str:
+    def expected_text(self, wanted: Nearness) -> str:
         return f"within {brief(wanted['within'])} of {brief(wanted['value'])}"
 
 
@@ -118,23 +127,23 @@ class Length(Matcher):
             raise StepError(f'"{self.key}: {written}" did not come out as a number')
         return wanted
 
-    def judge(self, wanted: Any, found: Any, is_text: bool) -> Verdict:
+    def judge(self, wanted: Any, found: Any, is_text: bool) -> MatchResult:
         if not isinstance(found, list | str | dict):
             remedy = "; to compare it, use equals, gte or lte" if is_number(found) else ""
-            return Verdict(False, ABSENT, f"{a_kind(found)} has no length{remedy}")
+            return MatchResult(False, ABSENT, f"{a_kind(found)} has no length{remedy}")
         size = len(found)
         if isinstance(wanted, dict):
-            return Verdict(wanted.get("min", 0) <= size <= wanted.get("max", size), size)
-        return Verdict(size == wanted, size)
+            return MatchResult(wanted.get("min", 0) <= size <= wanted.get("max", size), size)
+        return MatchResult(size == wanted, size)
 
-    def judge_texts(self, wanted: Any, found: Texts) -> Verdict:
+    def judge_texts(self, wanted: Any, found: Texts) -> MatchResult:
         return self.judge(wanted, found.whole if found.nodes is None else found.items, True)
 
-    def wish(self, wanted: Any) -> str:
+    def expected_text(self, wanted: Any) -> str:
         bounds = [f"{key} {size}" for key, size in wanted.items()] if isinstance(wanted, dict) else [str(wanted)]
         return f"length {', '.join(bounds)}"
 
-    def finding(self, found: Any, verdict: Verdict) -> str:
+    def found_text(self, found: Any, verdict: MatchResult) -> str:
         return brief(found) if verdict.actual is ABSENT else f"length {verdict.actual}"
 
 

@@ -10,9 +10,9 @@ from pytest_klaus.language.matching import (
     EntryContext,
     Fault,
     Matcher,
+    MatchResult,
     TemplateFiller,
     Texts,
-    Verdict,
     a_kind,
     brief,
     syntax_faults,
@@ -21,19 +21,19 @@ from pytest_klaus.values import ABSENT, is_number, parsed_if_json, plain_text, t
 
 
 class Exists(Matcher):
-    def judge(self, wanted: bool, found: Any, is_text: bool) -> Verdict:
-        return self.judge_absent(wanted) if found is NO_MATCHES else Verdict(wanted, True)
+    def judge(self, wanted: bool, found: Any, is_text: bool) -> MatchResult:
+        return self.judge_absent(wanted) if found is NO_MATCHES else MatchResult(wanted, True)
 
-    def judge_absent(self, wanted: bool) -> Verdict:
-        return Verdict(not wanted, False)
+    def judge_absent(self, wanted: bool) -> MatchResult:
+        return MatchResult(not wanted, False)
 
-    def judge_texts(self, wanted: bool, found: Texts) -> Verdict:
-        return self.judge_absent(wanted) if found.plain is ABSENT else Verdict(wanted, True)
+    def judge_texts(self, wanted: bool, found: Texts) -> MatchResult:
+        return self.judge_absent(wanted) if found.plain is ABSENT else MatchResult(wanted, True)
 
-    def wish(self, wanted: bool) -> str:
+    def expected_text(self, wanted: bool) -> str:
         return "a value" if wanted else "no value"
 
-    def finding(self, found: Any, verdict: Verdict) -> str:
+    def found_text(self, found: Any, verdict: MatchResult) -> str:
         return brief(found if verdict.actual else ABSENT)
 
 
@@ -51,24 +51,24 @@ class Equals(_OfValue):
     def options(self, wanted: Any) -> list[Any]:
         return [wanted]
 
-    def judge(self, wanted: Any, found: Any, is_text: bool) -> Verdict:
+    def judge(self, wanted: Any, found: Any, is_text: bool) -> MatchResult:
         same = expected.spells if is_text else expected.equals
         for option in self.options(wanted):
             if same(found, option):
-                return Verdict(True, found)
-        return Verdict(False, found)
+                return MatchResult(True, found)
+        return MatchResult(False, found)
 
-    def judge_item(self, wanted: Any, item: str) -> Verdict:
+    def judge_item(self, wanted: Any, item: str) -> MatchResult:
         if any(plain_text(expected.as_json(option)) == item for option in self.options(wanted)):
-            return Verdict(True, item)
+            return MatchResult(True, item)
         return self.judge(wanted, parsed_if_json(item), False)
 
-    def judge_texts(self, wanted: Any, found: Texts) -> Verdict:
+    def judge_texts(self, wanted: Any, found: Texts) -> MatchResult:
         if found.nodes is None or not any(map(expected.is_list, self.options(wanted))):
             return super().judge_texts(wanted, found)
         return self.judge(wanted, found.items, True)
 
-    def wish(self, wanted: Any) -> str:
+    def expected_text(self, wanted: Any) -> str:
         return brief(self.shown(wanted))
 
 
@@ -76,8 +76,8 @@ class OneOf(Equals):
     def options(self, wanted: list[Any]) -> list[Any]:
         return wanted
 
-    def wish(self, wanted: list[Any]) -> str:
-        return f"one of {super().wish(wanted)}"
+    def expected_text(self, wanted: list[Any]) -> str:
+        return f"one of {super().expected_text(wanted)}"
 
 
 class Includes(_OfValue):
@@ -85,31 +85,33 @@ class Includes(_OfValue):
         if written == {}:
             yield Fault("every object includes {}, so this checks nothing")
 
-    def judge(self, wanted: Any, found: Any, is_text: bool) -> Verdict:
+    def judge(self, wanted: Any, found: Any, is_text: bool) -> MatchResult:
         if isinstance(found, list):
-            return Verdict(any(expected.covers(item, wanted) for item in found), found)
+            return MatchResult(any(expected.covers(item, wanted) for item in found), found)
         if not isinstance(found, dict):
             remedy = "for a substring, use contains" if isinstance(found, str) else "use equals or oneOf"
-            return Verdict(
+            return MatchResult(
                 False, found, f"includes looks into arrays and objects, and this is {a_kind(found)}; {remedy}"
             )
         members = wanted.value if isinstance(wanted, expected.Either) else wanted
         if not (members and isinstance(members, dict)):
-            return Verdict(False, found, "an object includes members, written {name: value}; for a name, use exists")
-        return Verdict(expected.covers(found, members), found)
+            return MatchResult(
+                False, found, "an object includes members, written {name: value}; for a name, use exists"
+            )
+        return MatchResult(expected.covers(found, members), found)
 
-    def judge_item(self, wanted: Any, item: str) -> Verdict:
+    def judge_item(self, wanted: Any, item: str) -> MatchResult:
         return self.judge(wanted, parsed_if_json(item), False)
 
-    def judge_texts(self, wanted: Any, found: Texts) -> Verdict:
+    def judge_texts(self, wanted: Any, found: Texts) -> MatchResult:
         if found.nodes is None:
             return super().judge_texts(wanted, found)
-        return Verdict(any(expected.spells(text, wanted) for text in found.items), found.items)
+        return MatchResult(any(expected.spells(text, wanted) for text in found.items), found.items)
 
-    def wish(self, wanted: Any) -> str:
+    def expected_text(self, wanted: Any) -> str:
         return f"it to include {brief(self.shown(wanted))}"
 
-    def denial(self, wanted: Any) -> str:
+    def negated_text(self, wanted: Any) -> str:
         return f"it not to include {brief(self.shown(wanted))}"
 
 
@@ -123,14 +125,14 @@ class _OfText(Matcher):
 
 
 class Contains(_OfText):
-    def judge(self, wanted: str, found: Any, is_text: bool) -> Verdict:
+    def judge(self, wanted: str, found: Any, is_text: bool) -> MatchResult:
         text = plain_text(found)
-        return Verdict(wanted in text, text)
+        return MatchResult(wanted in text, text)
 
-    def wish(self, wanted: str) -> str:
+    def expected_text(self, wanted: str) -> str:
         return f"text containing {brief(wanted)}"
 
-    def denial(self, wanted: str) -> str:
+    def negated_text(self, wanted: str) -> str:
         return f"text without {brief(wanted)}"
 
 
@@ -138,28 +140,28 @@ class Regex(_OfText):
     def faults(self, written: str, context: EntryContext) -> Iterator[Fault]:
         return syntax_faults(patterns.compile_pattern, written)
 
-    def judge(self, wanted: str, found: Any, is_text: bool) -> Verdict:
+    def judge(self, wanted: str, found: Any, is_text: bool) -> MatchResult:
         text = plain_text(found)
-        return Verdict(patterns.search(wanted, text) is not None, text)
+        return MatchResult(patterns.search(wanted, text) is not None, text)
 
-    def wish(self, wanted: str) -> str:
+    def expected_text(self, wanted: str) -> str:
         return f"a match for {brief(wanted)}"
 
-    def denial(self, wanted: str) -> str:
+    def negated_text(self, wanted: str) -> str:
         return f"no match for {brief(wanted)}"
 
 
 class Type(Matcher):
-    def judge(self, wanted: str, found: Any, is_text: bool) -> Verdict:
+    def judge(self, wanted: str, found: Any, is_text: bool) -> MatchResult:
         is_integer = wanted == "integer" and is_number(found) and (isinstance(found, int) or found.is_integer())
         actual = "integer" if is_integer else type_name(found)
-        return Verdict(actual == wanted, actual)
+        return MatchResult(actual == wanted, actual)
 
-    def judge_item(self, wanted: str, item: str) -> Verdict:
+    def judge_item(self, wanted: str, item: str) -> MatchResult:
         return self.judge(wanted, parsed_if_json(item), False)
 
-    def wish(self, wanted: str) -> str:
+    def expected_text(self, wanted: str) -> str:
         return f"type {wanted}"
 
-    def finding(self, found: Any, verdict: Verdict) -> str:
+    def found_text(self, found: Any, verdict: MatchResult) -> str:
         return brief(found) if verdict.actual is ABSENT else f"type {verdict.actual}"

@@ -17,13 +17,15 @@ from pytest_klaus.engine.masking import mask_record
 from pytest_klaus.outcomes import FlowOutcome
 from pytest_klaus.plugin import events, fixture_failures, report_masking, subtests, verdicts
 from pytest_klaus.plugin.flow_test import FLOW_TEST, FlowTest
-from pytest_klaus.plugin.wording import Wording
+from pytest_klaus.plugin.outcome_builder import OutcomeBuilder
 
 
 class CurrentTest:
-    def __init__(self, engine: Engine, wording: Wording, folder: Path, send: Callable[[events.Event], None]) -> None:
+    def __init__(
+        self, engine: Engine, builder: OutcomeBuilder, folder: Path, send: Callable[[events.Event], None]
+    ) -> None:
         self._engine = engine
-        self._wording = wording
+        self._builder = builder
         self._folder = folder
         self._send = send
         # The test, and its outcome as pytest's reports have amended it so far.
@@ -41,7 +43,7 @@ class CurrentTest:
     def announce(self, test: FlowTest) -> FlowOutcome:
         """Sends the outcome that counts if the flow never finishes, as when its worker crashes."""
         execution = Execution(test.case, test.masked_param(self._engine.secrets), datetime.now(UTC), "error")
-        unfinished = self._wording.outcome(execution, test)
+        unfinished = self._builder.outcome(execution, test)
         unfinished.record = replace(unfinished.record, unfinished=True, problem="the flow did not finish")
         self._send(events.FlowBegan(unfinished))
         return unfinished

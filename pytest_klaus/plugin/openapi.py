@@ -25,7 +25,7 @@ def use_openapi(
     config: pytest.Config, engine: Engine, folder: Path, cases: list[Case], tell: Callable[[events.Event], None]
 ) -> None:
     """Called before `cases` run, if an option or a flow's configuration asks for OpenAPI checks."""
-    if engine.replay:
+    if config.option.klaus_replay is not None:
         tell(events.Remark(_IN_A_REPLAY))
         return
     options = config.option

@@ -1,7 +1,6 @@
 """--klaus-replay and --klaus-record."""
 
 import os
-from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -14,7 +13,7 @@ from pytest_klaus.render.text import printable
 from pytest_klaus.replay.recordings import ReplaySource
 
 if TYPE_CHECKING:
-    from pytest_klaus.replay.run_replay import RunReplay
+    pass
 
 _SOURCE = pytest.StashKey[ReplaySource]()
 
@@ -56,11 +55,3 @@ def source_of(config: pytest.Config) -> ReplaySource:
         except UsageError as error:
             raise pytest.UsageError(printable(f"cannot replay: {error}")) from None
     return config.stash[_SOURCE]
-
-
-def replay_for(config: pytest.Config, warn: Callable[[str], None]) -> "RunReplay":
-    from pytest_klaus.replay.run_replay import RunReplay
-
-    if (source := source_of(config)).damage:
-        warn(source.damage)
-    return RunReplay(source)

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from pytest_klaus.plugin.live_run import LiveRun
     from pytest_klaus.plugin.report_writer import ReportWriter
     from pytest_klaus.records import StepRecord
-    from pytest_klaus.replay.folder import FolderWriter
+    from pytest_klaus.replay.record_folder import FolderWriter
 
 REPORTER = pytest.StashKey["Reporter"]()
 
@@ -87,7 +87,7 @@ class Reporter:
     @cached_property
     def _recorder(self) -> "FolderWriter":
         from pytest_klaus.plugin.replaying import record_folder
-        from pytest_klaus.replay.folder import FolderWriter
+        from pytest_klaus.replay.record_folder import FolderWriter
 
         return FolderWriter(record_folder(self._config))
 

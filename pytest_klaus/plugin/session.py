@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import pytest
 from msgspec.structs import replace
 
-from pytest_klaus.engine.engine import Engine, Fixtures
+from pytest_klaus.engine.engine import Engine, EngineOptions, Fixtures
 from pytest_klaus.engine.execution import Executions
 from pytest_klaus.engine.interrupts import Stops
 from pytest_klaus.engine.masking import mask_record, mask_text
@@ -29,11 +29,11 @@ from pytest_klaus.plugin.loading import Loading
 from pytest_klaus.plugin.markers import tag_marker
 from pytest_klaus.plugin.near_misses import NEAR_MISSES, near_miss_lines
 from pytest_klaus.plugin.options import is_only_looking
+from pytest_klaus.plugin.outcome_builder import OutcomeBuilder
 from pytest_klaus.plugin.run_command import RunCommand
 from pytest_klaus.plugin.shared_outcomes import SharedOutcomes
 from pytest_klaus.plugin.signals import Signals, cause_of
 from pytest_klaus.plugin.step_reports import StepReports
-from pytest_klaus.plugin.wording import Wording
 from pytest_klaus.plugin.workers import listener_for
 from pytest_klaus.records import StepRecord
 from pytest_klaus.render.summary import ran_alone_line
@@ -42,8 +42,8 @@ from pytest_klaus.values import counted
 
 if TYPE_CHECKING:
     from pytest_klaus.plugin.app_hosting import Hosting
+    from pytest_klaus.plugin.debugging import ShownSteps
     from pytest_klaus.plugin.jobs import Jobs
-    from pytest_klaus.plugin.looking_inside import ShownSteps
     from pytest_klaus.transport.apps.mounts import Apps
 
 _FLOW_SESSION = pytest.StashKey["FlowSession"]()
@@ -57,34 +57,36 @@ class FlowSession:
         self.folder = Path(os.path.realpath(config.invocation_params.dir))
         self.is_replay: bool = options.klaus_replay is not None
         self.loading = Loading(config, self.folder)
-        self._engine = Engine(
-            run_id,
-            self.folder,
-            dict(options.klaus_var),
-            self._step_ended,
-            allow_protected=options.klaus_allow_protected,
-        )
-        self._engine.updates_snapshots = options.klaus_update_snapshots
-        self._engine.drift_mode = options.klaus_drift
-        self._engine.past_shapes = PastShapes(self.folder / FOLDER, run_id)
         command = RunCommand.of(config)
-        self._engine.is_for_ui = command.is_from_ui
+        replay = None
+        if self.is_replay:
+            from pytest_klaus.plugin.replaying import source_of
+            from pytest_klaus.replay.run_replay import RunReplay
+
+            replay = RunReplay(source := source_of(config))
+        engine_options = EngineOptions(
+            allow_protected=options.klaus_allow_protected,
+            is_for_ui=command.is_from_ui,
+            updates_snapshots=options.klaus_update_snapshots,
+            past_shapes=PastShapes(self.folder / FOLDER, run_id),
+            drift_mode=options.klaus_drift,
+            replay=replay,
+        )
+        self._engine = Engine(run_id, self.folder, dict(options.klaus_var), self._step_ended, engine_options)
         self._secrets = self._engine.secrets
         self._send = listener_for(config, run_id, lambda text: mask_text(text, self._secrets))
-        self._wording = Wording(run_id, self.folder, self._secrets, keeps_records=command.keeps_records)
+        self._builder = OutcomeBuilder(run_id, self.folder, self._secrets, keeps_records=command.keeps_records)
         self.marker: Callable[[str], pytest.MarkDecorator] = tag_marker(config)
         self.app_fixtures = AppFixtures.of(config)
         self.app_fixtures.make_hosting = self._hosting
         self._jobs: Jobs | None = None
-        self._outcomes = SharedOutcomes(self._engine, self._wording, self.warn)
-        self.current = CurrentTest(self._engine, self._wording, self.folder, self._send)
+        self._outcomes = SharedOutcomes(self._engine, self._builder, self.warn)
+        self.current = CurrentTest(self._engine, self._builder, self.folder, self._send)
         self._folders_checked: set[Path] = set()
         self._has_started = False
         self._listeners: dict[Case, Callable[[StepRecord], None]] = {}
-        if self.is_replay:
-            from pytest_klaus.plugin.replaying import replay_for
-
-            self._engine.replay = replay_for(config, self.warn)
+        if replay and source.damage:
+            self.warn(source.damage)
 
     @classmethod
     def of(cls, session: pytest.Session, run_id: str) -> "FlowSession":
@@ -108,7 +110,7 @@ class FlowSession:
 
     @cached_property
     def _shown_steps(self) -> "ShownSteps":
-        from pytest_klaus.plugin.looking_inside import ShownSteps
+        from pytest_klaus.plugin.debugging import ShownSteps
 
         return ShownSteps(self._secrets)
 
@@ -135,7 +137,7 @@ class FlowSession:
             return
         options = self._config.option
         if options.klaus_until is not None and tests:
-            from pytest_klaus.plugin.looking_inside import cases_until
+            from pytest_klaus.plugin.debugging import cases_until
 
             self._engine.until = cases_until(from_os(options.klaus_until), [test.case for _, test in tests])
             self._send(events.Remark(f'the steps after "{from_os(options.klaus_until)}" were skipped, except cleanup'))
@@ -207,7 +209,7 @@ class FlowSession:
     def not_loaded_outcome(self, path: Path, key: str, why: str) -> FlowOutcome:
         """For a flow that `klaus.run` could not load."""
         self._start([], [], keeps_history=self.loading.catalog.run_settings(path.parent).history)
-        return self._wording.not_loaded(shown_path(path, self.folder), key, why)
+        return self._builder.not_loaded(shown_path(path, self.folder), key, why)
 
     def mask_report(self, report: pytest.TestReport, call: pytest.CallInfo[None]) -> None:
         report_masking.mask_output(report, self._secrets)

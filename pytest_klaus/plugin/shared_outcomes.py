@@ -9,16 +9,16 @@ from pytest_klaus.engine.execution import Execution, Executions
 from pytest_klaus.flow.cases import Case
 from pytest_klaus.outcomes import FlowOutcome
 from pytest_klaus.plugin.flow_test import FlowTest
-from pytest_klaus.plugin.wording import Wording
+from pytest_klaus.plugin.outcome_builder import OutcomeBuilder
 from pytest_klaus.render.failure import needed_flow_text
 
 
 class SharedOutcomes:
-    def __init__(self, engine: Engine, wording: Wording, warn: Callable[[str], None]) -> None:
+    def __init__(self, engine: Engine, builder: OutcomeBuilder, warn: Callable[[str], None]) -> None:
         # The selected flows. Each has a test of its own, which shows its failure in full.
         self.selected: set[Case] = set()
         self._engine = engine
-        self._wording = wording
+        self._builder = builder
         self._warn = warn
         self._shared: dict[Execution, FlowOutcome] = {}
 
@@ -45,7 +45,7 @@ class SharedOutcomes:
         return outcome
 
     def _outcome(self, execution: Execution, test: FlowTest) -> FlowOutcome:
-        outcome = self._wording.outcome(execution, test)
+        outcome = self._builder.outcome(execution, test)
         if self._engine.openapi:
             outcome.record.openapi = self._engine.openapi.coverage.get(execution)
         return outcome

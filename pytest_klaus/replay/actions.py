@@ -8,9 +8,9 @@ from msgspec.structs import replace
 
 from pytest_klaus.engine.context import Context
 from pytest_klaus.engine.masking import mask_record
-from pytest_klaus.engine.playback import RunInner
+from pytest_klaus.engine.replay_protocol import RunInner
 from pytest_klaus.engine.response_body import ResponseBody
-from pytest_klaus.engine.results import Document, Result, result
+from pytest_klaus.engine.results import ReadableBody, Result, result
 from pytest_klaus.engine.steps.check import CheckAction
 from pytest_klaus.engine.steps.flow import FlowAction
 from pytest_klaus.engine.steps.http import HttpAction
@@ -24,7 +24,7 @@ from pytest_klaus.flow.requests import Capture
 from pytest_klaus.records import MASK, RecordedRequest, StepRecord
 from pytest_klaus.replay import requests
 from pytest_klaus.replay.checks import ReplayedAction
-from pytest_klaus.replay.doubts import has_mask, may_match
+from pytest_klaus.replay.masked_matching import has_mask, may_match
 from pytest_klaus.replay.responses import PartlyKept, ReplayedResponse, shortened
 from pytest_klaus.size_limits import cut_of
 from pytest_klaus.transport.cookies import name_and_value
@@ -88,7 +88,7 @@ class ReplayedWeb(ReplayedExchange, WebAction):
         self.cookies_so_far: dict[str, str] = {}
 
     @property
-    def document(self) -> Document:
+    def document(self) -> ReadableBody:
         return self.body
 
     def as_recorded(self, recorded: RecordedRequest) -> RecordedRequest:
@@ -199,7 +199,7 @@ class ReplayedHttp(ReplayedWeb, HttpAction):
 
 class ReplayedValue(ReplayedAction, ValueAction):
     @property
-    def document(self) -> Document:
+    def document(self) -> ReadableBody:
         return JsonBody(self.value)
 
     @property

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from pytest_klaus.engine.checks import ItemJudge
 from pytest_klaus.engine.response_body import markup_of
-from pytest_klaus.engine.results import Document, Result
+from pytest_klaus.engine.results import ReadableBody, Result
 from pytest_klaus.engine.schema_checks import on_schema
 from pytest_klaus.engine.steps.base import Action
 from pytest_klaus.engine.steps.value import JsonBody
@@ -21,8 +21,8 @@ from pytest_klaus.language.matchers import MATCHERS
 from pytest_klaus.language.matching import Texts
 from pytest_klaus.masked_values import is_masked, may_be_number
 from pytest_klaus.records import MASK, StepRecord
-from pytest_klaus.replay import doubts
-from pytest_klaus.replay.doubts import has_mask
+from pytest_klaus.replay import masked_matching
+from pytest_klaus.replay.masked_matching import has_mask
 from pytest_klaus.replay.step_replay import StepReplay
 from pytest_klaus.transport.headers import listed_values
 from pytest_klaus.values import ABSENT, leaves, parsed_if_json
@@ -50,7 +50,7 @@ class ReplayedAction(Action):
         return replay
 
     @property
-    def document(self) -> Document:
+    def document(self) -> ReadableBody:
         raise NotImplementedError
 
     @property
@@ -118,7 +118,9 @@ class ReplayedAction(Action):
                 return True
             judge, items = ItemJudge(owner, scope), self.items
             indexes = [index for index in range(len(items)) if owner.index in (None, index)]
-            return doubts.any_of(doubts.item_verdict(judge, items[index]) for index in indexes) is None
+            return (
+                masked_matching.any_of(masked_matching.item_verdict(judge, items[index]) for index in indexes) is None
+            )
         if not isinstance(owner, Matchers):
             return result.key in self.replay.unknown_numbers
         found: Any
@@ -132,18 +134,21 @@ class ReplayedAction(Action):
             found = Texts(listed_values(name, [text]), text) if isinstance(text, str) else text
         elif entry.xpath:
             markup = markup_of(self.document)
-            if isinstance(markup, str) or doubts.xpath_depends_on_mask(entry.xpath, self.document.text):
+            if isinstance(markup, str) or masked_matching.xpath_depends_on_mask(entry.xpath, self.document.text):
                 return MASK in self.document.text or MASK in entry.xpath
             found = entry.select(markup)
         elif entry.path:
             if (document := self.document.json) is ABSENT:
                 return _may_be_broken_json(self.document.text)
-            if doubts.path_depends_on_mask(entry.path, document, found := entry.select(document)):
+            if masked_matching.path_depends_on_mask(entry.path, document, found := entry.select(document)):
                 return True
         else:
             found = self.document.text
         wanted = next(expectation for expectation in entry.expectations if expectation.matcher.key == result.key)
-        return doubts.verdict(wanted, found, result.ok, is_text=not path, masks_are_text=self._masks_are_text) is None
+        return (
+            masked_matching.verdict(wanted, found, result.ok, is_text=not path, masks_are_text=self._masks_are_text)
+            is None
+        )
 
     def _schema_depends_on_mask(self, result: Result) -> bool:
         body, entry, block = self.document.json, result.entry, result.owner
@@ -184,13 +189,15 @@ class ReplayedAction(Action):
         if isinstance(source, str):
             if (document := self.document.json) is ABSENT:
                 return _may_be_broken_json(self.document.text)
-            return doubts.path_depends_on_mask(path := scope.text(source), document, find(path, document))
+            return masked_matching.path_depends_on_mask(path := scope.text(source), document, find(path, document))
         if source.received:
             if found is ABSENT and any(_may_be_broken_json(item) for item in self.items):
                 return True
-            return doubts.path_depends_on_mask(scope.text(source.received), [*map(parsed_if_json, self.items)], found)
+            return masked_matching.path_depends_on_mask(
+                scope.text(source.received), [*map(parsed_if_json, self.items)], found
+            )
         if source.xpath:
-            return doubts.xpath_depends_on_mask(scope.text(source.xpath), self.document.text)
+            return masked_matching.xpath_depends_on_mask(scope.text(source.xpath), self.document.text)
         if found is not ABSENT:
             return bool(source.regex) and any("*" in text and MASK not in text for text in leaves(found))
         if source.cookie or source.header:

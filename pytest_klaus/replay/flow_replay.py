@@ -4,7 +4,7 @@ from collections.abc import Callable, Hashable
 
 from pytest_klaus.engine.attempt import Attempt
 from pytest_klaus.engine.context import Context
-from pytest_klaus.engine.playback import RunInner
+from pytest_klaus.engine.replay_protocol import RunInner
 from pytest_klaus.engine.scope import Scope
 from pytest_klaus.engine.steps.base import Action
 from pytest_klaus.flow.model import Step
@@ -31,7 +31,7 @@ class FlowReplay:
             recording.uses += 1
         scope.generated = StepReplay(self._recordings, self._why_none, None, "", None)
 
-    def begin_pass(self, step: Step, name: str, loop: int | None) -> StepReplay:
+    def begin_iteration(self, step: Step, name: str, loop: int | None) -> StepReplay:
         return StepReplay(self._recordings, self._why_none, step, name, loop)
 
     def action(self, step: Step, context: Context, run_inner: RunInner | None = None) -> Action:

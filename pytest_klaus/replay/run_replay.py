@@ -3,7 +3,7 @@
 import threading
 from functools import partial
 
-from pytest_klaus.engine.playback import Playback
+from pytest_klaus.engine.replay_protocol import Playback
 from pytest_klaus.engine.scope import Scope
 from pytest_klaus.flow.cases import Case
 from pytest_klaus.identity import FlowId

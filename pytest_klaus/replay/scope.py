@@ -8,14 +8,14 @@ from urllib.parse import quote
 
 from pytest_klaus.engine.fixture_values import reach
 from pytest_klaus.engine.scope import Judgement, Scope
-from pytest_klaus.engine.variables import Path
+from pytest_klaus.engine.variables import VariablePath
 from pytest_klaus.errors import StepError
 from pytest_klaus.language.condition import Condition
 from pytest_klaus.language.number_settings import NumberTemplate
 from pytest_klaus.language.template import OS_PREFIX, Placeholder
 from pytest_klaus.masked_values import is_masked, may_be_equal
 from pytest_klaus.records import MASK
-from pytest_klaus.replay.doubts import has_mask
+from pytest_klaus.replay.masked_matching import has_mask
 from pytest_klaus.replay.responses import PartlyKept
 from pytest_klaus.replay.step_replay import StepReplay
 from pytest_klaus.values import ABSENT, dump_json
@@ -39,7 +39,7 @@ class _MaskIsNeeded(Exception):
 
 class ReplayScope(Scope):
     # The values that an expression has read. Its second evaluation gets them back without their masked members.
-    _reads: dict[Path, tuple[Any, Path]] | None = None
+    _reads: dict[VariablePath, tuple[Any, VariablePath]] | None = None
     _is_rereading = False
 
     @property
@@ -71,7 +71,7 @@ class ReplayScope(Scope):
         # The user's code is not called twice.
         return ABSENT if self._is_rereading else super().function(name)
 
-    def read(self, path: Path) -> tuple[Any, Path]:
+    def read(self, path: VariablePath) -> tuple[Any, VariablePath]:
         if self._is_rereading and self._reads is not None:
             return self._reads.get(path, (ABSENT, path[1:]))
         value, rest = super().read(path)
@@ -175,7 +175,7 @@ def _member(holder: Any, key: str | int) -> Any:
     return reach(holder, [str(key)])
 
 
-def _only_asks_for(path: Path, expression: str) -> bool:
+def _only_asks_for(path: VariablePath, expression: str) -> bool:
     """Whether the expression only tests that the value exists, as `token != null` does."""
     name = ".".join(map(str, path))
     rest, times = re.subn(rf"(?<![\w.]){re.escape(name)}{_ASKS_IF_THERE}", "", expression)

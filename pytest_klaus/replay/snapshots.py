@@ -1,7 +1,7 @@
 """Snapshot checks in a replay. Snapshots are masked too, so only a mask that the snapshot lacks is a problem."""
 
 from pytest_klaus.engine.attempt import Attempt
-from pytest_klaus.engine.sharing import without_credentials
+from pytest_klaus.engine.credential_removal import without_credentials
 from pytest_klaus.errors import StepError
 from pytest_klaus.flow.snapshot_block import Snapshot
 from pytest_klaus.records import MASK, StepRecord

@@ -13,7 +13,7 @@ from pytest_klaus.engine.steps.websocket import WebSocketAction
 from pytest_klaus.errors import StepError
 from pytest_klaus.flow.assertions import ItemMatch
 from pytest_klaus.records import RecordedRequest, StepRecord
-from pytest_klaus.replay import doubts
+from pytest_klaus.replay import masked_matching
 from pytest_klaus.replay.actions import ReplayedWeb
 from pytest_klaus.replay.responses import LostItems, PartlyKeptItems, shortened
 from pytest_klaus.size_limits import cut_of
@@ -38,7 +38,7 @@ class _ReplayedItemJudge(ItemJudge):
         self._is_undecided = False
 
     def matches(self, item: str) -> bool:
-        if (verdict := doubts.item_verdict(self, item)) is not None:
+        if (verdict := masked_matching.item_verdict(self, item)) is not None:
             self._is_undecided &= not verdict
             return verdict
         self._is_undecided = True

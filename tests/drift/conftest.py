@@ -2,7 +2,7 @@ import uuid
 
 import pytest
 
-from pytest_klaus.engine.engine import Engine
+from pytest_klaus.engine.engine import Engine, EngineOptions
 from pytest_klaus.engine.interrupts import Stops
 from pytest_klaus.history.past_shapes import PastShapes
 from pytest_klaus.history.writer import write_step
@@ -19,8 +19,8 @@ class Drifting(Flows):
         """The drift, as "STEP: PLACE: CHANGE"."""
         run_id, root, base = str(uuid.uuid4()), self.folder / ".klaus", base or self.api.url
         given = {"base": base, "ws": base.replace("http", "ws")} | (variables or {})
-        engine = Engine(run_id, self.folder, given, lambda case, record: write_step(root, record))
-        engine.drift_mode, engine.past_shapes = mode, PastShapes(root, run_id)
+        options = EngineOptions(drift_mode=mode, past_shapes=PastShapes(root, run_id))
+        engine = Engine(run_id, self.folder, given, lambda case, record: write_step(root, record), options)
         cases = self.cases()
         for case in cases:
             engine.admit(case)

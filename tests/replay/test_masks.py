@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pytest_klaus.language.matchers import MATCHERS
-from pytest_klaus.replay import doubts
+from pytest_klaus.replay import masked_matching
 from tests.replay.test_steps import SECRET, body, post, socket
 from tests.support.project import get
 
@@ -118,7 +118,7 @@ def test_a_verdict_that_is_given_is_that_of_the_real_value(before, secret, after
     if nesting in ("each", "any"):
         real, masked = ["ab", real], ["ab", masked]
     (wanted,) = MATCHERS.entry({nesting: matcher} if nesting else matcher, _NoVariables()).expectations
-    verdict = doubts.verdict(wanted, masked, wanted.judge(masked).ok, is_text=False, masks_are_text=True)
+    verdict = masked_matching.verdict(wanted, masked, wanted.judge(masked).ok, is_text=False, masks_are_text=True)
     assert verdict in (None, wanted.judge(real).ok)
 
 

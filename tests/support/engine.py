@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 from unittest.mock import patch
 
-from pytest_klaus.engine.engine import Engine
+from pytest_klaus.engine.engine import Engine, EngineOptions
 from pytest_klaus.engine.interrupts import Stops
 from pytest_klaus.errors import DefinitionError
 from pytest_klaus.flow.cases import Catalog, Choices
@@ -35,7 +35,7 @@ class Flows(Folder):
     def run(self, *, variables=None, fixtures=None, env=None, os_variables=None, allow_protected=False):
         """The status of each flow, by name. `variables` are as from --var, and `fixtures` as from klaus_vars."""
         given = {"base": self.api.url, "ws": self.api.ws_url} | (variables or {})
-        engine = Engine("run", self.folder, given, self._keep, allow_protected=allow_protected)
+        engine = Engine("run", self.folder, given, self._keep, EngineOptions(allow_protected=allow_protected))
         with patch.dict(os.environ, os_variables or {}):
             cases = self.cases(env)
             for case in cases:

@@ -9,9 +9,9 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from pytest_klaus.engine.credential_removal import without_credentials
 from pytest_klaus.engine.generated import without_pieces
 from pytest_klaus.engine.secrets import Secrets
-from pytest_klaus.engine.sharing import without_credentials
 from pytest_klaus.history.entries import Entry
 from pytest_klaus.history.reader import Reader
 from pytest_klaus.history.runs import summarize

@@ -34,7 +34,7 @@ _MAX_ROW_VALUE_BYTES = 1024
 _MILLISECOND = timedelta(milliseconds=1)
 
 
-class Wording:
+class OutcomeBuilder:
     def __init__(self, run_id: str, folder: Path, secrets: Secrets, *, keeps_records: bool) -> None:
         self._run_id = run_id
         self._folder = folder

@@ -6,7 +6,7 @@ from typing import Any
 
 from pytest_klaus.engine.checks import ItemJudge
 from pytest_klaus.language import expected, patterns
-from pytest_klaus.language.entries import Entry, is_there
+from pytest_klaus.language.entries import MatcherEntry, is_there
 from pytest_klaus.language.jsonpath import deepest_match
 from pytest_klaus.language.matching import Expectation, Texts
 from pytest_klaus.masked_values import is_masked, may_be_equal, may_be_number, paired_keys, parse_masked_json
@@ -99,7 +99,7 @@ def _is_surely(value: Any, option: Any) -> bool:
 def _nested_verdict(expectation: Expectation, found: Any, *, is_text: bool, masks_are_text: bool) -> bool | None:
     if expectation.matcher.key == "not":
         return _entry_verdict(expectation.wanted.entry, found, is_text=is_text, masks_are_text=masks_are_text)
-    entry: Entry = expectation.wanted.value
+    entry: MatcherEntry = expectation.wanted.value
     items = found.items if isinstance(found, Texts) else found
     if entry.xpath or not isinstance(items, list):
         return None
@@ -108,7 +108,7 @@ def _nested_verdict(expectation: Expectation, found: Any, *, is_text: bool, mask
     return all_of(verdicts) if expectation.matcher.key == "each" else any_of(verdicts)
 
 
-def _entry_verdict(entry: Entry, document: Any, *, is_text: bool, masks_are_text: bool) -> bool | None:
+def _entry_verdict(entry: MatcherEntry, document: Any, *, is_text: bool, masks_are_text: bool) -> bool | None:
     found = entry.select(document)
     if entry.path and path_depends_on_mask(entry.path, document, found):
         return None
@@ -128,7 +128,7 @@ def item_verdict(judge: ItemJudge, item: str) -> bool | None:
         if MASK in item and parse_json(item) is ABSENT:
             return None
         return _entry_verdict(
-            Entry(judge.expectations, judge.path), document, is_text=False, masks_are_text=masks_are_text
+            MatcherEntry(judge.expectations, judge.path), document, is_text=False, masks_are_text=masks_are_text
         )
     verdicts = []
     for wanted in judge.expectations:

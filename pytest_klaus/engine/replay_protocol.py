@@ -25,7 +25,7 @@ class Playback(Protocol):
     def start(self, scope: Scope) -> None:
         """Called before the flow's `vars` are set."""
 
-    def begin_pass(self, step: Step, name: str, loop: int | None) -> Generated:
+    def begin_iteration(self, step: Step, name: str, loop: int | None) -> Generated:
         """Called before a step, or each iteration of a loop. `name` and `loop` are as in history."""
 
     def action(self, step: Step, context: Context, run_inner: RunInner | None = None) -> Action: ...

@@ -4,9 +4,9 @@ from collections.abc import Collection
 
 import pytest
 
+from pytest_klaus.engine.credential_removal import without_credentials
 from pytest_klaus.engine.masking import for_logs
 from pytest_klaus.engine.secrets import Secrets
-from pytest_klaus.engine.sharing import without_credentials
 from pytest_klaus.flow.cases import Case
 from pytest_klaus.records import StepRecord
 from pytest_klaus.render.step_in_full import step_in_full
