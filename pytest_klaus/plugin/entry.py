@@ -9,6 +9,7 @@ import pytest
 
 from pytest_klaus.api import Klaus
 from pytest_klaus.plugin import hookspecs, options
+from pytest_klaus.plugin.imports import skip_assertion_rewriting
 
 _RUN_ID = pytest.StashKey[str]()
 _COLLECTORS = pytest.StashKey[dict[Path, pytest.Collector | None]]()
@@ -43,6 +44,8 @@ def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line("markers", "klaus: a YAML API flow")
     if config.option.klaus_env and config.option.klaus_env_file:
         raise pytest.UsageError("--klaus-env and --klaus-env-file cannot be used together")
+    if config.option.klaus_run_command:
+        skip_assertion_rewriting(config)
     if config.option.klaus_replay is not None or config.option.klaus_record is not None:
         from pytest_klaus.plugin.replaying import check_options
 
@@ -110,6 +113,7 @@ def _collector(path: Path, parent: pytest.Collector) -> pytest.Collector | None:
             near_misses.note(parent.session, path, near_miss)
         if not is_flow:
             return None
+    skip_assertion_rewriting(parent.config)
     from pytest_klaus.garbage import collector_paused
 
     with collector_paused():
@@ -179,6 +183,7 @@ def klaus_session(request: pytest.FixtureRequest) -> Klaus:
 
 
 def _klaus(request: pytest.FixtureRequest) -> Klaus:
+    skip_assertion_rewriting(request.config)
     from functools import partial
 
     from pytest_klaus.plugin.python_tests import PythonTests
