@@ -95,16 +95,17 @@ class HistoryPages:
             return render("compare.html", steps=None)
         b = find_run(reader, request.args.get("b") or "latest", self._summaries)
         # The oldest run has no previous one, and is compared with the next instead.
-        previous = None if request.args.get("a") else _previous(choices, b.run)
+        previous = _previous(choices, b.run)
         a = find_run(reader, request.args.get("a") or (previous or choices[-2]).run_id, self._summaries, other=b.run)
-        steps = compare_runs(reader, a.last_tries, b.last_tries, show_noise=show_noise, looks_further=bool(previous))
+        looks_further = previous is not None and a.run.run_id == previous.run_id
+        steps = compare_runs(reader, a.last_tries, b.last_tries, show_noise=show_noise, looks_further=looks_further)
         changed = [step for step in steps if step.state != "same" and not step.was_not_run]
         page = _page_number()
         return render(
             "compare.html",
             a=a.run,
             b=b.run,
-            chosen={"a": "" if previous else a.run.run_id, "b": b.run.run_id, "noise": int(show_noise)},
+            chosen={"a": a.run.run_id, "b": b.run.run_id, "noise": int(show_noise)},
             choices=choices,
             steps=steps,
             changed=changed,

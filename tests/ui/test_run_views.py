@@ -140,12 +140,12 @@ def test_any_flow_and_any_run_can_be_chosen(project, page):
     expect(page.locator("tbody tr")).to_have_count(1)
     page.goto("/runs/latest")
     page.get_by_role("link", name="Compare with the run before").click()
-    expect(page.locator("#choose-a option:checked")).to_have_text("The run before")
+    expect(page.get_by_label("From")).to_have_value(run_id(199))
     expect(page.locator(f'#choose-a [value="{run_id(2)}"]')).to_contain_text("passed · stage · abcdef1")
     page.get_by_label("From").select_option(run_id(0))
     page.wait_for_url(f"**a={run_id(0)}*")
     page.go_back()
-    expect(page.get_by_label("From")).to_have_value("")
+    expect(page.get_by_label("From")).to_have_value(run_id(199))
 
 
 def test_a_failure_whose_response_differs_only_by_noise_shows_that(project, page):
@@ -225,7 +225,7 @@ def test_the_run_before_means_what_it_does_for_diff_even_after_showing_noise(pro
     page.wait_for_url("**noise=1")
     expect(page.locator("section h2")).to_have_text(["orders / read since 00000001"])
     expect(page.locator("td code")).to_have_text(["response.body.total"])
-    page.locator("#choose-b").select_option(run_id(1))
+    page.goto(f"/compare?b={run_id(1)}")
     expect(page.get_by_label("From")).to_have_value(run_id(2))
 
 
