@@ -95,7 +95,7 @@ class FlowFile(pytest.Module):
 
 def _item_name(case: Case) -> str:
     """pytest reads `[` and `::` in an id as its own syntax."""
-    name = re.sub(":{2,}", ":", printable(case.flow.name).replace("[", "(").replace("]", ")")).removeprefix(":")
+    name = printable(re.sub(":{2,}", ":", case.flow.name.replace("[", "(").replace("]", ")")).removeprefix(":"))
     return FlowId(_encodable(name) or "flow", iteration=case.iteration).title
 
 

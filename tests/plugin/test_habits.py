@@ -253,3 +253,10 @@ def test_an_error_that_many_flows_share_is_explained_once(project):
     for text in texts:
         assert (text.count("  request   GET"), text.count('as explained for "a"')) == (2, 2)
         assert f'step "ask" at flows/c.yaml:3: connection refused by 127.0.0.1:{port}, as' in text
+
+
+def test_a_name_that_looks_like_a_ci_command_keeps_its_test_id(project):
+    for file, name in (("a", "::error::x"), ("b", "##[error]x")):
+        project.yaml(f"flows/{file}.yaml", {"name": name, "steps": [get("/echo")]})
+    out = project.pytest("--collect-only", "-q").expect(0).out
+    assert "a.yaml::error:x\n" in out and "b.yaml::##(error)x\n" in out
