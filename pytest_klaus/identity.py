@@ -7,9 +7,9 @@ from operator import attrgetter
 from typing import Any, NamedTuple
 
 # In place of an iteration's number: all iterations of a loop taken together.
-ALL_PASSES = 0
+WHOLE_LOOP = 0
 
-_OUTER_PASS = re.compile(r" \(pass \d+\)(?= / )")
+_OUTER_LOOP_NUMBER = re.compile(r" \(pass \d+\)(?= / )")
 
 
 class FlowId(NamedTuple):
@@ -52,9 +52,9 @@ def step_id(record: Any) -> StepId:
     return StepId(flow_id(record), record.step, record.loop)
 
 
-def without_passes(step: str) -> str:
+def without_loop_numbers(step: str) -> str:
     """An inner step's name, without the " (pass N)" of the loops around it."""
-    return _OUTER_PASS.sub("", step)
+    return _OUTER_LOOP_NUMBER.sub("", step)
 
 
 def distinct_titles(flows: Iterable[FlowId]) -> dict[FlowId, str]:

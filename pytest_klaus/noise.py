@@ -7,7 +7,7 @@ from itertools import pairwise
 from typing import Any
 
 from pytest_klaus.alignment import align
-from pytest_klaus.asserted_places import AssertedPaths
+from pytest_klaus.asserted_paths import AssertedPaths
 from pytest_klaus.differences import Difference
 from pytest_klaus.masked_values import is_masked, may_be_equal
 from pytest_klaus.record_view import Item, RecordView, in_new

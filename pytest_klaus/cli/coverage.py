@@ -51,7 +51,7 @@ def _coverage(stored: "StoredRun", files: tuple[str, ...], run_folder: Path) -> 
     from pytest_klaus.flow.outside_pytest import catalog_for
     from pytest_klaus.openapi.document import read_document
     from pytest_klaus.openapi.files import is_url
-    from pytest_klaus.openapi.recount import recount
+    from pytest_klaus.openapi.stored_coverage import stored_coverage
 
     if any(map(is_url, files)):
         raise UsageError("klaus coverage sends nothing: name a file, or leave --openapi out to use what the run used")
@@ -59,7 +59,7 @@ def _coverage(stored: "StoredRun", files: tuple[str, ...], run_folder: Path) -> 
     if paths := [Path(file).resolve() for file in files] or _configured(stored, run_folder):
         project = catalog_for().project(Path.cwd()).root
         documents = {shown_path(path, run_folder): read_document(path, project) for path in paths}
-        return recount(documents, (entry.record() for entry in stored.last_tries), logged)
+        return stored_coverage(documents, (entry.record() for entry in stored.last_tries), logged)
     if logged is None or not logged.total:
         raise UsageError("the run was not checked against an OpenAPI document; name a file with --openapi")
     return logged

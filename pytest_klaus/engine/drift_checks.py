@@ -12,7 +12,7 @@ from pytest_klaus.engine.request_hashes import request_hash
 from pytest_klaus.engine.results import result
 from pytest_klaus.flow.loader import Flow
 from pytest_klaus.flow.model import Step
-from pytest_klaus.identity import ALL_PASSES, FlowId, StepId, flow_id, without_passes
+from pytest_klaus.identity import WHOLE_LOOP, FlowId, StepId, flow_id, without_loop_numbers
 from pytest_klaus.records import StepRecord
 from pytest_klaus.run_records import Drift
 from pytest_klaus.shapes import AnswerShape, answer_shape, merged
@@ -68,12 +68,12 @@ class DriftChecks:
             return
         by_name: dict[str, list[StepResult]] = {}
         for found in results:
-            by_name.setdefault(without_passes(found.id.step), []).append(found)
+            by_name.setdefault(without_loop_numbers(found.id.step), []).append(found)
         for name, iterations in by_name.items():
             shaped = [found.shaped for found in iterations if found.shaped]
             if shaped and not any(found.status == "failed" for found in iterations):
                 together = merged(list({one.shape_hash: one.shape for one in shaped}.values()))
-                past = self._past(StepId(iterations[0].id.flow, name, ALL_PASSES), shaped[-1].request_hash, None)
+                past = self._past(StepId(iterations[0].id.flow, name, WHOLE_LOOP), shaped[-1].request_hash, None)
                 attempt = Attempt(replace(way[0], name=name, retry=None), self._context)
                 self._judge(shaped[-1], together, StepId(iterations[0].id.flow, name), past, attempt)
                 if attempt.results:

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from pytest_klaus.errors import Place
 from pytest_klaus.flow.cases import Case
-from pytest_klaus.identity import StepId, without_passes
+from pytest_klaus.identity import StepId, without_loop_numbers
 from pytest_klaus.outcomes import SnapshotUse
 from pytest_klaus.records import Status, StepRecord
 from pytest_klaus.run_records import Drift
@@ -77,7 +77,7 @@ class Execution:
         """A change that several iterations of a loop show is listed once."""
         found: dict[tuple[object, ...], Drift] = {}
         for drift in (drift for step in self.steps if step.shaped for drift in step.shaped.drift):
-            name = without_passes(drift.step)
+            name = without_loop_numbers(drift.step)
             key = name, drift.path, drift.kind, drift.before, drift.after
             found[key] = replace(drift, step=name, loop=None) if key in found else drift
         return list(found.values())

@@ -8,14 +8,14 @@ from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
-from pytest_klaus.asserted_places import AssertedPaths
+from pytest_klaus.asserted_paths import AssertedPaths
 from pytest_klaus.differences import Difference, differences
 from pytest_klaus.garbage import collector_paused
 from pytest_klaus.grouping import grouped
 from pytest_klaus.history.entries import Entry
 from pytest_klaus.history.moves import Moves
-from pytest_klaus.history.reach import MAX_BYTES, MAX_DAYS, MAX_PARSED_BYTES, MIN_PARSED, PASSES
 from pytest_klaus.history.reader import Reader
+from pytest_klaus.history.search_limits import MAX_BYTES, MAX_DAYS, MAX_PARSED_BYTES, MIN_PARSED, PASSING_RUNS
 from pytest_klaus.identity import StepId, step_fields, step_id
 from pytest_klaus.noise import noisy_paths, with_noise_marked
 from pytest_klaus.records import StepRecord
@@ -73,7 +73,7 @@ class RecentPasses:
                 passes = _trimmed([entry for found in same for entry in found])
                 if not self._unread or self._bytes_left <= 0:
                     return passes
-                if len(passes) == PASSES and passes[0].started_at > self._unread[-1].latest:
+                if len(passes) == PASSING_RUNS and passes[0].started_at > self._unread[-1].latest:
                     return passes
                 self._read_next()
 
@@ -86,7 +86,7 @@ class RecentPasses:
                 until, passes = self._series.get(step_fields(entry)) or self._new_series(entry)
                 if until and entry.started_at <= until:
                     passes.append(entry)
-                    if len(passes) > 2 * PASSES:
+                    if len(passes) > 2 * PASSING_RUNS:
                         _trimmed(passes)
 
     def _new_series(self, entry: Entry) -> _Passes:
@@ -98,7 +98,7 @@ class RecentPasses:
 
 def _trimmed(passes: list[Entry]) -> list[Entry]:
     passes.sort(key=Entry.order)
-    del passes[:-PASSES]
+    del passes[:-PASSING_RUNS]
     return passes
 
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
-from pytest_klaus.asserted_places import AssertedPaths
+from pytest_klaus.asserted_paths import AssertedPaths
 from pytest_klaus.differences import Difference, differences
 from pytest_klaus.garbage import collector_paused
 from pytest_klaus.grouping import grouped

@@ -16,10 +16,10 @@ import msgspec
 from pytest_klaus.garbage import collector_paused
 from pytest_klaus.history.entries import Entry
 from pytest_klaus.history.moves import Moves
-from pytest_klaus.history.reach import MAX_BYTES, MAX_DAYS, MAX_PARSED_BYTES, MIN_PARSED, PASSES
 from pytest_klaus.history.reader import Reader
+from pytest_klaus.history.search_limits import MAX_BYTES, MAX_DAYS, MAX_PARSED_BYTES, MIN_PARSED, PASSING_RUNS
 from pytest_klaus.history.store import DayFile
-from pytest_klaus.identity import ALL_PASSES, StepId, step_fields, without_passes
+from pytest_klaus.identity import WHOLE_LOOP, StepId, step_fields, without_loop_numbers
 from pytest_klaus.shapes import AnswerShape, answer_shape, merged
 from pytest_klaus.values import parse_json
 
@@ -57,7 +57,7 @@ class _TornLines(Reader):
                 moment = datetime.fromisoformat(head[3].decode()).astimezone(UTC)
             except (ValueError, OverflowError):
                 return
-            key = flow, without_passes(step)
+            key = flow, without_loop_numbers(step)
             self.latest[key] = max(moment, self.latest.get(key, moment))
 
 
@@ -90,7 +90,9 @@ class PastShapes:
                 last = self._passing_runs(key, flow.file, request_hash, 1)
                 if last and shape_hash and last[0][0].shape_hash == shape_hash:
                     return None
-                return self._shapes_of(self._passing_runs(key, flow.file, request_hash, PASSES), key) if last else []
+                return (
+                    self._shapes_of(self._passing_runs(key, flow.file, request_hash, PASSING_RUNS), key) if last else []
+                )
             except Exception:
                 # Whatever state history is in, it cannot change a run.
                 return []
@@ -107,7 +109,7 @@ class PastShapes:
             passing: list[list[Entry]] = []
             runs = self._runs(key, file)
             for lines in runs:
-                if key.loop == ALL_PASSES and self._has_failed(key, file, lines):
+                if key.loop == WHOLE_LOOP and self._has_failed(key, file, lines):
                     continue
                 if unedited := [e for e in lines if e.status == "passed" and e.request_hash in (None, request_hash)]:
                     passing.append(unedited)
@@ -121,7 +123,7 @@ class PastShapes:
     def _is_whole(self, key: _Key, lines: list[Entry]) -> bool:
         """Whether `lines` reach back to the loop's first iteration."""
         first = lines[-1]
-        return key.loop != ALL_PASSES or (first.loop == 1 and first.step.replace(" (pass 1) / ", " / ") == key.step)
+        return key.loop != WHOLE_LOOP or (first.loop == 1 and first.step.replace(" (pass 1) / ", " / ") == key.step)
 
     def _has_failed(self, key: _Key, file: str | None, lines: list[Entry]) -> bool:
         """Whether the loop failed in that run. A failure by drift is a line of its own, after the iterations."""
@@ -152,14 +154,16 @@ class PastShapes:
             if entry.status != "skipped":
                 self._keep((*flow, entry.step, entry.loop), entry)
             if entry.loop:
-                self._keep((*flow, without_passes(entry.step), ALL_PASSES), entry)
+                self._keep((*flow, without_loop_numbers(entry.step), WHOLE_LOOP), entry)
         return True
 
     def _keep(self, key: tuple[Any, ...], entry: Entry) -> None:
         runs = self._steps.setdefault(key, {}).setdefault(entry.file, {})
         if entry.run_id in runs:
             runs[entry.run_id].append(entry)
-        elif len(runs) <= PASSES or sum(lines[0].status == "passed" for lines in runs.values()) <= 2 * PASSES:
+        elif (
+            len(runs) <= PASSING_RUNS or sum(lines[0].status == "passed" for lines in runs.values()) <= 2 * PASSING_RUNS
+        ):
             runs[entry.run_id] = [entry]
         elif not entry.loop:
             self._complete.add(step_fields(entry))
@@ -178,7 +182,7 @@ class PastShapes:
                 stop, size = start, _WINDOW_BYTES if entries else 2 * size
 
     def _shapes_of(self, passing: list[list[Entry]], key: _Key) -> list[AnswerShape]:
-        torn_at = self._reader.latest.get((key.flow, without_passes(key.step)))
+        torn_at = self._reader.latest.get((key.flow, without_loop_numbers(key.step)))
         if torn_at and passing[0][-1].started_at <= torn_at <= self._now:
             # The damaged line may be of the run that accepted a change, so older runs are no baseline.
             return []

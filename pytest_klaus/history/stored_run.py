@@ -8,7 +8,7 @@ from functools import cached_property
 
 from pytest_klaus.errors import UsageError
 from pytest_klaus.history.entries import Entry
-from pytest_klaus.identity import FlowId, distinct_titles, flow_id, without_passes
+from pytest_klaus.identity import FlowId, distinct_titles, flow_id, without_loop_numbers
 from pytest_klaus.run_records import Drift, RunStatus
 from pytest_klaus.runs import FlowTry, Run
 
@@ -45,7 +45,7 @@ class StoredFlow:
     def _drift_by_line(self) -> dict[int, list[Drift]]:
         warnings = [drift for drift in self.execution.record.drift if not drift.failed] if self.execution.record else []
         passed = [entry for entry in self.steps if entry.status == "passed"] if warnings else []
-        lines = {(without_passes(e.step), None): e for e in passed} | {(e.step, e.loop): e for e in passed}
+        lines = {(without_loop_numbers(e.step), None): e for e in passed} | {(e.step, e.loop): e for e in passed}
         found: dict[int, list[Drift]] = {}
         for drift in warnings:
             found.setdefault(id(lines.get((drift.step, drift.loop))), []).append(drift)

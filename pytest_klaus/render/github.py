@@ -8,7 +8,7 @@ from itertools import accumulate
 from pathlib import Path
 from typing import NamedTuple
 
-from pytest_klaus.identity import StepId, distinct_titles, flow_id, without_passes
+from pytest_klaus.identity import StepId, distinct_titles, flow_id, without_loop_numbers
 from pytest_klaus.outcomes import RunOutcome
 from pytest_klaus.paths import shown_path
 from pytest_klaus.render.drift_view import drift_text
@@ -47,10 +47,10 @@ def _annotations(outcome: RunOutcome) -> Iterator[_Annotation]:
             title = f"{titles[flow_id(flow.record)]} > {step.name}"
             yield _Annotation("error", title, file, line, step.headline, f"{step.headline}\n\n{step.text}")
     for flow in outcome.flows:
-        lines = {without_passes(step.name): step.line for step in flow.steps} if flow.record.drift else {}
+        lines = {without_loop_numbers(step.name): step.line for step in flow.steps} if flow.record.drift else {}
         for drift in (drift for drift in flow.record.drift if not drift.failed):
             title, text = f"{titles[flow_id(flow.record)]} > {drift.step}", f"changed shape: {drift_text(drift)}"
-            step_name = without_passes(drift.step)
+            step_name = without_loop_numbers(drift.step)
             line = lines.get(step_name) or lines.get(StepId(flow_id(flow.record), step_name, drift.loop or 1).title, 0)
             yield _Annotation("warning", title, flow.record.file, line, text, text)
 

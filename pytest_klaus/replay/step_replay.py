@@ -14,7 +14,7 @@ from pytest_klaus.engine.secrets import Secrets
 from pytest_klaus.engine.skipping import CONDITION_IS_FALSE
 from pytest_klaus.errors import StepError
 from pytest_klaus.flow.model import Step
-from pytest_klaus.identity import without_passes
+from pytest_klaus.identity import without_loop_numbers
 from pytest_klaus.records import MASK, StepRecord, timestamp
 from pytest_klaus.replay.recordings import Recording
 from pytest_klaus.spelling import nearest
@@ -81,7 +81,7 @@ class StepReplay(Generated):
         lines = [self.line]
         if self.loop and self._line(self.loop + 1) is None:
             # Drift in a loop is recorded after the last iteration, on a line of its own.
-            lines.append(self.recordings[0].line(without_passes(self.name), None))
+            lines.append(self.recordings[0].line(without_loop_numbers(self.name), None))
         return [
             Result(replace(entry, message=f"as recorded: {entry.message}"), self.step, "name")
             for line in filter(None, lines)

@@ -11,7 +11,7 @@ from pytest_klaus.history.baselines import LastPass, RecentPasses, since_last_pa
 from pytest_klaus.history.entries import Entry
 from pytest_klaus.history.reader import Reader
 from pytest_klaus.history.stored_run import StoredFlow, StoredRun
-from pytest_klaus.identity import FlowId, without_passes
+from pytest_klaus.identity import FlowId, without_loop_numbers
 from pytest_klaus.records import StepRecord, worst
 from pytest_klaus.render.curl import curl_lines, may_set_cookies
 from pytest_klaus.run_records import Drift
@@ -146,7 +146,7 @@ def _concerns(drift: Drift, entry: Entry) -> bool:
     """Drift without a `loop` number applies to every iteration of the step."""
     if drift.loop:
         return (drift.step, drift.loop) == (entry.step, entry.loop)
-    return drift.step in (entry.step, without_passes(entry.step))
+    return drift.step in (entry.step, without_loop_numbers(entry.step))
 
 
 def _first_given_cookies(flow: StoredFlow) -> Entry | None:

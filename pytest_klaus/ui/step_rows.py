@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from pytest_klaus.history.entries import Entry
-from pytest_klaus.identity import step_id, without_passes
+from pytest_klaus.identity import step_id, without_loop_numbers
 from pytest_klaus.records import Status, worst
 
 _SEPARATOR = " / "
@@ -65,7 +65,7 @@ def _key(entry: Entry) -> _Key:
     own = () if entry.loop is None else (entry.loop,)
     if _SEPARATOR not in entry.step:
         return entry.step, own
-    return without_passes(entry.step), (*map(int, _OUTER_ITERATION.findall(entry.step)), *own)
+    return without_loop_numbers(entry.step), (*map(int, _OUTER_ITERATION.findall(entry.step)), *own)
 
 
 def _prefixes(name: str) -> list[str]:
@@ -75,7 +75,7 @@ def _prefixes(name: str) -> list[str]:
 
 def _callers(entries: list[Entry]) -> set[_Key]:
     """A step may have " / " in its own name, so only a line's kind tells that it ran a flow."""
-    names = {without_passes(step) for step in {entry.step for entry in entries} if _SEPARATOR in step}
+    names = {without_loop_numbers(step) for step in {entry.step for entry in entries} if _SEPARATOR in step}
     if not (possible := {prefix for name in names for prefix in _prefixes(name)}):
         return set()
     lines = {key: entry for entry in entries if (key := _key(entry))[0] in possible}

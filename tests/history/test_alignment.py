@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pytest_klaus.alignment import align
-from pytest_klaus.asserted_places import AssertedPaths
+from pytest_klaus.asserted_paths import AssertedPaths
 from pytest_klaus.differences import differences
 from pytest_klaus.grouping import grouped
 from pytest_klaus.noise import noisy_paths, with_noise_marked

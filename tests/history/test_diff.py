@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta
 import msgspec
 import pytest
 
-from pytest_klaus.asserted_places import AssertedPaths
+from pytest_klaus.asserted_paths import AssertedPaths
 from pytest_klaus.differences import differences
 from pytest_klaus.noise import with_noise_marked
 from pytest_klaus.records import StepRecord

@@ -13,7 +13,9 @@ from pytest_klaus.urls import URL
 _NEVER_CHANGED_BY_A_REDIRECT = ("GET", "HEAD")
 
 
-def recount(documents: Mapping[str, Document], steps: Iterable[StepRecord], logged: Coverage | None) -> Coverage:
+def stored_coverage(
+    documents: Mapping[str, Document], steps: Iterable[StepRecord], logged: Coverage | None
+) -> Coverage:
     """`documents` is keyed by file name or URL. `logged` is what the run itself counted."""
     counter = _Counter(documents)
     for step in steps:
