@@ -47,5 +47,9 @@ class StepError(Exception):
         self.traceback = traceback
 
 
+class NothingToCapture(StepError):
+    """The response could be read, but lacks what a capture asks for."""
+
+
 class UsageError(Exception):
     """A mistake on the command line, told in one line."""

@@ -11,10 +11,10 @@ from pytest_klaus.engine.results import Result, result
 from pytest_klaus.engine.steps.base import Action
 from pytest_klaus.engine.steps.check import CheckAction
 from pytest_klaus.engine.that import named_in, on_conditions
-from pytest_klaus.errors import StepError
+from pytest_klaus.errors import NothingToCapture, StepError
 from pytest_klaus.flow.assertions import Assertions
 from pytest_klaus.flow.model import Retry, Step
-from pytest_klaus.flow.requests import Capture
+from pytest_klaus.flow.requests import Capture, source_of
 from pytest_klaus.outcomes import SnapshotUse
 from pytest_klaus.records import Status
 from pytest_klaus.transport.deadline import Stop
@@ -35,6 +35,8 @@ class Attempt:
         self.generated = context.scope.generated
         self.results: list[Result] = []
         self.captures: dict[str, Any] = {}
+        # The captures that found nothing, and took their `default`.
+        self.defaulted: set[str] = set()
         # What this iteration adds to each list of `collect`.
         self.collected: dict[str, list[Any]] = {}
         self.snapshot: SnapshotUse | None = None
@@ -83,11 +85,20 @@ class Attempt:
         values, misses = {}, []
         for name, source in sources.items():
             try:
-                values[name] = self.action.capture(source, as_list=verb == "collect")
+                values[name] = self._capture(name, source, as_list=verb == "collect")
                 self.action.context.scope.learn(name, values[name])
             except StepError as error:
                 misses.append(f'cannot {verb} "{name}": {error}')
         return values, misses
+
+    def _capture(self, name: str, source: str | Capture, *, as_list: bool) -> Any:
+        try:
+            return self.action.capture(source_of(source), as_list=as_list)
+        except NothingToCapture:
+            if isinstance(source, str) or source.default is ABSENT:
+                raise
+        self.defaulted.add(name)
+        return self.action.context.scope.typed(source.default)
 
     def _judge(self, waits: list[Result]) -> None:
         step = self.step

@@ -5,7 +5,7 @@ from typing import Any
 from pytest_klaus.engine.response_body import markup_of
 from pytest_klaus.engine.results import ReadableBody
 from pytest_klaus.engine.scope import Scope
-from pytest_klaus.errors import StepError
+from pytest_klaus.errors import NothingToCapture, StepError
 from pytest_klaus.flow.requests import Capture
 from pytest_klaus.language import patterns
 from pytest_klaus.language.entries import is_there, what_is_there
@@ -19,7 +19,7 @@ def from_body(source: str | Capture, body: ReadableBody, scope: Scope, as_list: 
         if body.json is ABSENT:
             raise StepError(body.why_not_json)
         if (found := _at_path(path := scope.text(source), body.json, as_list)) is ABSENT:
-            raise StepError(f"nothing in the body matches {source} ({what_is_there(path, body.json)})")
+            raise NothingToCapture(f"nothing in the body matches {source} ({what_is_there(path, body.json)})")
         return found
     if source.xpath:
         return _at_xpath(scope.text(source.xpath), body, as_list)
@@ -32,14 +32,14 @@ def by_regex(source: Capture, text: str, place: str, scope: Scope) -> str:
     match = patterns.search(scope.text(source.regex), text)
     group: str | None = match[min(match.re.groups, 1) if source.group is None else source.group] if match else None
     if group is None:
-        raise StepError(f"nothing in {place} matches {source.regex}")
+        raise NothingToCapture(f"nothing in {place} matches {source.regex}")
     return group
 
 
 def from_items(source: str | Capture, items: list[str], scope: Scope, as_list: bool) -> Any:
     assert isinstance(source, Capture) and source.received is not None
     if (found := _at_path(scope.text(source.received), [*map(parsed_if_json, items)], as_list)) is ABSENT:
-        raise StepError(f"nothing received matches {source.received}")
+        raise NothingToCapture(f"nothing received matches {source.received}")
     return found
 
 
@@ -51,7 +51,7 @@ def _at_xpath(xpath: str, body: ReadableBody, as_list: bool) -> Any:
     if as_list and isinstance(found, Texts):
         return found.items
     if not is_there(found):
-        raise StepError(f"nothing in the body matches {xpath} ({markup.what_is_there(xpath)})")
+        raise NothingToCapture(f"nothing in the body matches {xpath} ({markup.what_is_there(xpath)})")
     return found.plain if isinstance(found, Texts) else [found] if as_list else found
 
 

@@ -97,7 +97,7 @@ class Recorder:
         for name, value in (attempt.captures | attempt.collected).items():
             source = step.capture.get(name) or step.collect[name]
             values = value if name in attempt.collected else [value]
-            if not isinstance(source, str) and self._is_credential(source, values):
+            if not isinstance(source, str) and name not in attempt.defaulted and self._is_credential(source, values):
                 self._credentials.update(item for item in values if isinstance(item, str))
                 value = MASK
             elif step.flow and not self._credentials.isdisjoint(leaves(value)):

@@ -10,7 +10,17 @@ from pytest_klaus.flow.assertion_rules import matcher_problems, syntax_problems,
 from pytest_klaus.flow.assertions import Assertions
 from pytest_klaus.flow.definition import HTTP_TOKEN, is_token, one_of
 from pytest_klaus.flow.model import Step, StepKind
-from pytest_klaus.flow.requests import Auth, Capture, HttpDefaults, OAuth2, Part, RequestBlock, Sse, WebSocket
+from pytest_klaus.flow.requests import (
+    Auth,
+    Capture,
+    HttpDefaults,
+    OAuth2,
+    Part,
+    RequestBlock,
+    Sse,
+    WebSocket,
+    source_of,
+)
 from pytest_klaus.flow.source import Node
 from pytest_klaus.language.jsonpath import compile_path
 from pytest_klaus.language.patterns import compile_pattern
@@ -86,7 +96,7 @@ def misplaced(
             if _ONLY_FOR.get(key, kind) not in kinds:
                 yield Problem(block.place(key), f'"{key}" cannot apply to {_KIND_NAMES[kind]}', f"use {_INSTEAD[kind]}")
     for name, capture in step.capture.items():
-        if (_kinds_for(capture) or kinds).isdisjoint(kinds):
+        if (_kinds_for(source_of(capture)) or kinds).isdisjoint(kinds):
             remedy = "use a JSONPath" if kind == "http" else 'use {received: "$[0].id"}'
             place = step.node.value["capture"].value[name].key_place
             yield Problem(place, f"this capture cannot apply to {_KIND_NAMES[kind]}", remedy)
@@ -115,7 +125,7 @@ def _format_problems(step: Step, request: RequestBlock, *, has_body: bool) -> It
         if is_markup and block.body_schema is not None:
             yield Problem(block.place("bodySchema"), f'"bodySchema" cannot apply with "{setting}"', 'use "body"')
     for name, capture in step.capture.items():
-        if isinstance(capture, str) if is_markup else isinstance(capture, Capture) and capture.xpath:
+        if isinstance(source_of(capture), str) if is_markup else isinstance(capture, Capture) and capture.xpath:
             place = step.node.value["capture"].value[name].key_place
             remedy = "use {xpath: ...}" if is_markup else "use a JSONPath"
             yield Problem(place, f'this capture cannot apply with "{setting}"', remedy)
@@ -196,12 +206,14 @@ def capture_problems(name: str, capture: str | Capture, node: Node) -> Iterator[
     if isinstance(capture, str):
         yield from syntax_problems(compile_path, capture, node)
         return
-    sources: tuple[str, ...] = ("header", "cookie", "regex", "xpath", "status", "received")
+    sources: tuple[str, ...] = ("path", "header", "cookie", "regex", "xpath", "status", "received")
     if capture.header or capture.cookie:
         sources = tuple(key for key in sources if key != "regex")
     yield from one_of(capture, sources, "a capture")
     if capture.status is False:
         yield Problem(capture.place("status"), '"status" must be true')
+    if capture.path:
+        yield from syntax_problems(compile_path, capture.path, node.value["path"])
     if capture.xpath:
         yield from xpath_problems(capture.xpath, node.value["xpath"])
     if capture.received:

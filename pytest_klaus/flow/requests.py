@@ -140,6 +140,7 @@ class WebSocket(Definition, frozen=True, kw_only=True):
 class Capture(Definition, frozen=True):
     """Where a variable's value comes from."""
 
+    path: Annotated[Name | None, doc("A JSONPath into the body.")] = None
     header: Annotated[Name | None, doc("A response header.")] = None
     cookie: Annotated[Name | None, doc("A cookie that the response set, or that is in the jar.")] = None
     regex: Annotated[Name | None, doc("A regular expression searched in the header or cookie, else the body.")] = None
@@ -147,3 +148,9 @@ class Capture(Definition, frozen=True):
     xpath: Annotated[Name | None, doc("An XPath into an XML or HTML body.")] = None
     status: Annotated[bool | None, doc("true captures the HTTP status.")] = None
     received: Annotated[Name | None, doc("A JSONPath over the list of events' or messages' data.")] = None
+    default: Annotated[Any, doc("The value if there is nothing to capture. Without it, that is an error.")] = UNSET
+
+
+def source_of(capture: str | Capture) -> str | Capture:
+    """`{path: $.id}` reads the same as the plain text `$.id`."""
+    return capture if isinstance(capture, str) else capture.path or capture

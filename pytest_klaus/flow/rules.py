@@ -36,6 +36,9 @@ def step_problems(step: Step) -> Iterator[Problem]:
     for key, sources in (("capture", step.capture), ("collect", step.collect)):
         for name, source in sources.items():
             yield from capture_problems(name, source, keys[key].value[name])
+            if key == "collect" and not isinstance(source, str) and source.written("default"):
+                remedy = "use a path with [*], which may match nothing, or capture the value"
+                yield Problem(source.place("default"), '"default" cannot apply to "collect"', remedy)
     if step.checks and step.checks.snapshot is not None:
         yield from _snapshot_problems(step, step.checks)
     if step.retry and step.retry.abort_if and step.retry.abort_if.snapshot is not None:
@@ -105,7 +108,7 @@ def _value_step_problems(step: Step, what: str, remedy: str) -> Iterator[Problem
             yield Problem(check.place("xpath"), f'"xpath" cannot apply to {what}', f'use "path": {remedy}')
     for key, sources in (("capture", step.capture), ("collect", step.collect)):
         for name, source in sources.items():
-            if not isinstance(source, str) and not source.node.value.keys() <= {"regex", "group"}:
+            if not isinstance(source, str) and not source.node.value.keys() <= {"path", "regex", "group", "default"}:
                 place = step.node.value[key].value[name].key_place
                 yield Problem(place, f"this capture cannot apply to {what}", f"use a JSONPath: {remedy}")
 

@@ -15,7 +15,7 @@ from pytest_klaus.engine.steps.base import Action
 from pytest_klaus.engine.steps.value import JsonBody
 from pytest_klaus.errors import StepError
 from pytest_klaus.flow.assertions import Assertions, BodyCheck, HeaderCheck, ItemCheck, Matchers
-from pytest_klaus.flow.requests import Capture
+from pytest_klaus.flow.requests import Capture, source_of
 from pytest_klaus.language.jsonpath import find
 from pytest_klaus.language.matchers import MATCHERS
 from pytest_klaus.language.matching import Texts
@@ -220,7 +220,7 @@ class ReplayedAction(Action):
     def recorded_capture(self, source: str | Capture, as_list: bool) -> tuple[str, Any]:
         """The capture's name, and its recorded value or ABSENT."""
         sources = self.step.collect if as_list else self.step.capture
-        name = next(name for name, other in sources.items() if other is source)
+        name = next(name for name, other in sources.items() if source_of(other) is source)
         return name, ((self.line.captures if self.line else None) or {}).get(name, ABSENT)
 
 

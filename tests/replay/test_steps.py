@@ -341,3 +341,13 @@ def test_the_lines_of_the_first_release(project):
         ("streams", "nothing to capture"): "error",
     }
     assert project.api.requests == []
+
+
+def test_a_capture_takes_its_default_again(tape):
+    captures = {"a": {"path": "$.a", "default": 0}, "b": {"path": "$.b", "default": 2}}
+    captures |= {"c": {"header": "Link", "default": None}, "key": {"path": "$.key"}}
+    check = {"that": ["{{ [a, b, c] == [1, 2, null] }}"]}
+    first = get('/reply?body={"a":1,"key":"hidden-key"}', "first", capture=captures)
+    tape.flow("a", first, {"name": "then", "assert": check}, secrets=["key"])
+    assert tape.record() == {"a": "passed"}
+    assert tape.replay() == {"first": "passed", "then": "passed"}

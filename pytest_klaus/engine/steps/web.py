@@ -19,7 +19,7 @@ from pytest_klaus.engine.results import Result
 from pytest_klaus.engine.settings import token
 from pytest_klaus.engine.steps.base import Action
 from pytest_klaus.engine.url_secrets import url_to_record
-from pytest_klaus.errors import StepError
+from pytest_klaus.errors import NothingToCapture
 from pytest_klaus.flow.assertions import Assertions, ItemMatch
 from pytest_klaus.flow.model import Step
 from pytest_klaus.flow.requests import Auth, Capture, Parameters
@@ -145,13 +145,13 @@ class WebAction(Action):
             place = f"header {source.header}"
             lines = self.response.header_values.get(self.context.scope.text(source.header).lower())
             if lines is None:
-                raise StepError(f"the response has no {place}")
+                raise NothingToCapture(f"the response has no {place}")
         elif source.cookie:
             place = f"cookie {source.cookie}"
             pairs = (*self._jar_values().items(), *map(name_and_value, self.response.set_cookies))
             cookies = {readable(name): value for name, value in pairs}
             if source.cookie not in cookies:
-                raise StepError(f"no {place} was set")
+                raise NothingToCapture(f"no {place} was set")
             lines = [cookies[source.cookie]]
         else:
             return self.response.status
