@@ -12,8 +12,10 @@ from msgspec.structs import astuple, replace
 
 from pytest_klaus.digits import Digits
 from pytest_klaus.engine.needles import Span
+from pytest_klaus.engine.secret_members import exchanged_values, learn_members
 from pytest_klaus.engine.secret_numbers import behind_exponents
 from pytest_klaus.engine.secrets import Secrets, merged
+from pytest_klaus.flow.config import MaskSettings
 from pytest_klaus.language.jsonpath import SoleMatch
 from pytest_klaus.records import CREDENTIAL_HEADERS, MASK, UNMASKED_FIELDS, Recorded, RecordedMessage, StepRecord
 from pytest_klaus.values import plain_text
@@ -92,10 +94,12 @@ def learn_header(value: str, secrets: Secrets) -> None:
             secrets.add(token or cookie)
 
 
-def for_logs(record: StepRecord, secrets: Secrets, headers: Collection[str]) -> StepRecord:
-    """A stored `record` as failure text may show it: without credential headers, wherever their values recur."""
-    credentials, hidden = Secrets(), CREDENTIAL_HEADERS.union(name.lower() for name in headers)
+def for_logs(record: StepRecord, secrets: Secrets, settings: MaskSettings) -> StepRecord:
+    """A stored `record` as failure text may show it: without credential headers, and with today's `mask` applied."""
+    credentials, hidden = Secrets(), CREDENTIAL_HEADERS.union(name.lower() for name in settings.headers)
     learn_headers(record, hidden, credentials)
+    if settings.members:
+        learn_members(exchanged_values(record), settings.members, credentials)
     return mask_record(without_headers(record, hidden), credentials, secrets)
 
 

@@ -12,6 +12,7 @@ from pytest_klaus.engine.attempt import Attempt
 from pytest_klaus.engine.context import Context
 from pytest_klaus.engine.execution import Evidence
 from pytest_klaus.engine.secret_forms import MIN_LENGTH
+from pytest_klaus.engine.secret_members import exchanged_values, learn_members
 from pytest_klaus.engine.secrets import Secrets
 from pytest_klaus.errors import Place
 from pytest_klaus.flow.requests import Capture
@@ -87,6 +88,8 @@ class Recorder:
             kind=step.kind,
         )
         attempt.action.describe(record)
+        if members := case.config.mask.members:
+            learn_members(exchanged_values(record), members, self._secrets)
         attempt.generated.describe(record, self._secrets)
         if attempt.captures or attempt.collected:
             record.captures = self._captures(attempt)

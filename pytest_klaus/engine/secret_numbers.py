@@ -9,13 +9,23 @@ from typing import Any
 
 from pytest_klaus.digits import Digits, written_out
 from pytest_klaus.engine.needles import Span
-from pytest_klaus.values import as_number, compact, plain_text
+from pytest_klaus.engine.secrets import Secrets
+from pytest_klaus.values import as_number, compact, leaves, plain_text
 
 _NOT_AN_INTEGER = re.compile(r"[-+]?[0-9]*(?:\.[0-9]+(?:[eE][-+]?[0-9]{1,3})?|[0-9][eE][-+]?[0-9]{1,3})")
 # Starts at the letter, which is far quicker to search for than a digit.
 _EXPONENT = re.compile(r"[eE](?<=[0-9][eE])[-+]?[0-9]{1,3}(?![\w-])")
 _MANTISSA = re.compile(r"(?<![0-9.])[0-9]+(?:\.[0-9]+)?\Z")
 _MAX_MANTISSA = 100
+
+
+def declare_secret(value: Any, secrets: Secrets) -> None:
+    """Adds a value that the user calls secret, with the other spellings of the numbers in it."""
+    secrets.add_named(value)
+    learn = secrets.add if isinstance(value, dict | list) else secrets.add_named
+    for leaf in leaves(value):
+        for spelling in other_spellings(leaf):
+            learn(spelling)
 
 
 def other_spellings(secret: Any) -> set[str]:

@@ -11,7 +11,8 @@ from typing import Any, Self
 from pytest_klaus.engine.fixture_values import Same, as_json, reach
 from pytest_klaus.engine.generated import GENERATORS, Generated
 from pytest_klaus.engine.masking import learn_header
-from pytest_klaus.engine.secret_numbers import other_spellings
+from pytest_klaus.engine.secret_members import learn_members
+from pytest_klaus.engine.secret_numbers import declare_secret, other_spellings
 from pytest_klaus.engine.secrets import Secrets
 from pytest_klaus.errors import DefinitionError, StepError
 from pytest_klaus.flow.cases import Case
@@ -19,20 +20,12 @@ from pytest_klaus.flow.environment import templates_in
 from pytest_klaus.language.template import OS_PREFIX, reads
 from pytest_klaus.paths import from_os
 from pytest_klaus.spelling import nearest
-from pytest_klaus.values import ABSENT, compact, leaves
+from pytest_klaus.values import ABSENT, compact
 
 Layer = Mapping[str, Any]
 VariablePath = tuple[str | int, ...]
 
 _DOTENV_NAME = re.compile(r"[\w.-]+")
-
-
-def _declare(value: Any, secrets: Secrets) -> None:
-    secrets.add_named(value)
-    learn = secrets.add if isinstance(value, dict | list) else secrets.add_named
-    for leaf in leaves(value):
-        for spelling in other_spellings(leaf):
-            learn(spelling)
 
 
 class _Headers(dict[str, Any]):
@@ -135,6 +128,8 @@ class Variables(ABC):
         listing = f"this flow has: {', '.join(known) or 'none'}"
         if self._case.environment.name is None:
             listing += '; no environment is selected by "env", run.env or --env'
+        else:
+            listing += f'; the environment is "{self._case.environment.name}"'
         hint = "a subtraction needs spaces around its -;" if name.partition("-")[0] in known else nearest(name, known)
         return f'unknown variable "{name}"; {hint} {listing}'.replace(";  ", "; ")
 
@@ -184,7 +179,7 @@ class Variables(ABC):
         for name in self._secret_names:
             if name.startswith(OS_PREFIX):
                 with suppress(StepError):
-                    _declare(self._os_variable(name, ()), self._secrets)
+                    declare_secret(self._os_variable(name, ()), self._secrets)
                 continue
             for layer in self._layers:
                 with suppress(StepError):
@@ -196,9 +191,9 @@ class Variables(ABC):
             return
         for declared in self._secret_names:
             if declared == name or name.startswith(f"{declared}."):
-                _declare(value, self._secrets)
+                declare_secret(value, self._secrets)
             elif declared.startswith(f"{name}."):
-                _declare(reach(value, declared.removeprefix(f"{name}.").split(".")), self._secrets)
+                declare_secret(reach(value, declared.removeprefix(f"{name}.").split(".")), self._secrets)
 
     def _os_text(self, name: str) -> str | None:
         variable, case = name.removeprefix(OS_PREFIX), self._case
@@ -243,6 +238,9 @@ class Variables(ABC):
 
     def _read_from(self, layer: Layer, name: str, rest: VariablePath) -> tuple[Any, VariablePath]:
         value, holds_objects = layer[name], self._holds_objects(layer)
+        if name == "response" and (members := self._case.config.mask.members):
+            # Now, as for the headers below.
+            learn_members([reach(value, [part]) for part in ("body", "events", "messages")], members, self._secrets)
         if name == "response" and rest[:1] == ("headers",) and isinstance(headers := reach(value, ["headers"]), dict):
             value, name, rest = headers, "response.headers", rest[1:]
             # These are masked when the step is recorded, but by then an expression may have changed them beyond

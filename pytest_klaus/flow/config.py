@@ -58,6 +58,7 @@ class MaskSettings(Definition, frozen=True):
     """What else to mask, and what not to."""
 
     headers: Annotated[list[Name], doc("Headers whose values are masked.")] = []
+    members: Annotated[list[Name], doc("Members of bodies, forms and queries whose values are masked.")] = []
     reveal: Annotated[list[Name], doc("OS variables that are no secret, such as a base URL.")] = []
 
 

@@ -29,5 +29,5 @@ class ShownSteps:
         self._credentials = Secrets()
 
     def text(self, case: Case, record: StepRecord) -> str:
-        fit_for_logs = for_logs(record, self._secrets, case.config.mask.headers)
+        fit_for_logs = for_logs(record, self._secrets, case.config.mask)
         return step_in_full(without_credentials(fit_for_logs, self._credentials))

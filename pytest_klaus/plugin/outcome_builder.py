@@ -121,7 +121,7 @@ class OutcomeBuilder:
 
         try:
             return since_last_pass(
-                self._passes, record, lambda old: masking.for_logs(old, self._secrets, case.config.mask.headers)
+                self._passes, record, lambda old: masking.for_logs(old, self._secrets, case.config.mask)
             )
         except Exception:
             # Whatever state history is in, it cannot change a run.

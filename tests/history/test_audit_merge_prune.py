@@ -44,9 +44,8 @@ def test_audit_reads_the_starts_of_cut_values_and_fields_that_it_does_not_know(p
 
 
 def test_the_audits_advice_can_be_pasted(project):
-    login = get(
-        "/reply?Set-Cookie=sid%3Dabcdefgh&hex=" + b'{"token":"issued-token"}'.hex(), capture={"token": "$.token"}
-    )
+    body = b'{"token":"issued-token","refresh_token":"never-captured"}'
+    login = get(f"/reply?Set-Cookie=sid%3Dabcdefgh&hex={body.hex()}", capture={"token": "$.token"})
     project.flow("a", login, get("/echo", request={"headers": {"Authorization": "Bearer {{token}}"}}))
     project.run().expect(0)
     *_, advice, files = project.klaus("history", "audit", "--text").expect(4).out.split("\n\n")

@@ -351,3 +351,11 @@ def test_a_capture_takes_its_default_again(tape):
     tape.flow("a", first, {"name": "then", "assert": check}, secrets=["key"])
     assert tape.record() == {"a": "passed"}
     assert tape.replay() == {"first": "passed", "then": "passed"}
+
+
+def test_masked_members_do_not_stop_a_replay(tape):
+    tape.config(mask={"members": ["token"]})
+    send = get("/mirror", "send", 200, request={"method": "POST", "body": {"token": "literal-token", "n": 1}})
+    tape.flow("a", send | {"capture": {"n": "$.n"}}, get("/echo/{{n}}", "then", 200))
+    assert tape.record() == {"a": "passed"} and "literal-token" not in "".join(tape.stored)
+    assert tape.replay() == {"send": "passed", "then": "passed"}
