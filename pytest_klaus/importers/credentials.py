@@ -6,6 +6,7 @@ import re
 from collections import defaultdict
 from collections.abc import Callable
 from functools import lru_cache
+from typing import NamedTuple
 from urllib.parse import quote, quote_plus, unquote
 
 from pytest_klaus.credentials import JWT, is_credential_name
@@ -105,10 +106,21 @@ def _is_plain_word(value: str) -> bool:
     return value.isascii() and value.isalpha() and len(value) <= 8
 
 
+class Occurrence(NamedTuple):
+    """A place where a credential was found, and the OS variable's name that this place suggests."""
+
+    name: str
+    place: str
+
+
 class Credentials:
     def __init__(self) -> None:
         # Each OS variable's name, with where in the source its value was found.
         self.os_variables: dict[str, str] = {}
+        # By OS variable. One that the source itself names, as a shell script does with $NAME, has no entry.
+        self.occurrences: dict[str, list[Occurrence]] = {}
+        # The OS variable for each name that was asked for.
+        self._asked: dict[str, str] = {}
         # The OS variable for each value.
         self._names: dict[str, str] = {}
         # Each encoding of a value (base64, URL, JSON), with the expression that produces it.
@@ -118,16 +130,28 @@ class Credentials:
 
     def ask_for(self, name: str, place: str) -> str:
         """The placeholder for a credential whose value the file does not hold."""
-        self.os_variables.setdefault(variable := _os_name(name), place)
-        return placeholder(f"env.{variable}")
+        if (plain := _os_name(name)) not in self._asked:
+            self._asked[plain] = self._new_variable(plain, place)
+        return self._found(self._asked[plain], plain, place)
 
     def add(self, name: str, value: str, place: str) -> str:
         """Assigns an OS variable to `value`, and returns its placeholder."""
+        plain = _os_name(name)
         if value not in self._names:
-            variable = self._names[value] = unused(_os_name(name), self.os_variables, "{}_{}")
-            self.os_variables[variable] = place
-            self._learn(value, f"env.{variable}")
-        return placeholder(f"env.{self._names[value]}")
+            self._names[value] = self._new_variable(plain, place)
+            self._learn(value, f"env.{self._names[value]}")
+        return self._found(self._names[value], plain, place)
+
+    def is_asked_for(self, variable: str) -> bool:
+        return variable in self._asked.values()
+
+    def _new_variable(self, plain: str, place: str) -> str:
+        self.os_variables[variable := unused(plain, self.os_variables, "{}_{}")] = place
+        return variable
+
+    def _found(self, variable: str, plain: str, place: str) -> str:
+        self.occurrences.setdefault(variable, []).append(Occurrence(plain, place))
+        return placeholder(f"env.{variable}")
 
     def _learn(self, value: str, code: str) -> None:
         if len(value) >= _MIN_LENGTH:

@@ -39,6 +39,8 @@ class DraftStep:
     # If empty, the step is named after its request.
     name: str = ""
     description: str = ""
+    # A Postman request's own name. It goes into the OS variable's name for a credential that only this request has.
+    label: str = ""
     # What goes under `request`, or under `ws`.
     request: dict[str, Any] = field(default_factory=dict)
     is_websocket: bool = False

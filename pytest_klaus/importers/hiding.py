@@ -8,6 +8,7 @@ from typing import Any
 from pytest_klaus.importers.credentials import is_credential, looks_random, with_embedded_replaced
 from pytest_klaus.importers.draft import Draft, DraftFlow, DraftStep
 from pytest_klaus.importers.fields import Field, change_fields, changed
+from pytest_klaus.importers.os_variables import name_os_variables
 from pytest_klaus.importers.placeholders import (
     expressions,
     literal_part,
@@ -45,6 +46,7 @@ def hide_credentials(draft: Draft) -> None:
         captures = ((name, source) for step in flow.request_steps for name, source in step.captures.items())
         secret = (name for name, source in captures if name in draft.secret_names or _reads_credential(name, source))
         flow.secrets = list(dict.fromkeys([*flow.secrets, *secret]))
+    name_os_variables(draft, finder.variable_places)
 
 
 def _reads_credential(name: str, source: Any) -> bool:
@@ -60,6 +62,7 @@ class _CredentialFinder:
     def __init__(self, draft: Draft) -> None:
         self._draft = draft
         self._secret_names = draft.secret_names
+        self.variable_places: list[str] = []
 
     def in_step(self, step: DraftStep) -> None:
         auth = step.request.get("auth")
@@ -112,7 +115,7 @@ class _CredentialFinder:
                         self._secret_names.update([name], _variables_in(value))
         for owner, values in tables:
             for name, value in values.items():
-                place = f"{owner}, variable {name}"
+                self.variable_places.append(place := f"{owner}, variable {name}")
                 if name not in self._secret_names or isinstance(value, dict | list):
                     values[name] = changed(Field("member", name, value), partial(self._field, place))
                 elif value == "":

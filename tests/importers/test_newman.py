@@ -271,7 +271,7 @@ def test_the_same_requests(imports):
     by_newman = newman(imports, shop(), environment)
     sent = imports.received(exact_forms=False)
     secrets = {"API_PW": "pass-word-1", "API_WORD": "sesame-1", "API_DOOR": "door-key-1"}
-    secrets |= {"API_TOKEN": "outer-token-1", "API_TOKEN_2": "kept-token-1", "API_SET_COOKIE": "a=1"}
+    secrets |= {"API_TOKEN": "outer-token-1", "API_TOKEN_OAUTH2": "kept-token-1", "API_SET_COOKIE_COOKIE": "a=1"}
 
     report = imports.load(shop(), environment)
     imports.run(os_variables=secrets)

@@ -51,7 +51,7 @@ def test_version_2_0(imports):
     imports.load({"collection": collection(written)})
     (step,) = imports.parsed()["steps"]
     assert step["request"]["headers"] == {"X-A": "1"}
-    assert step["request"]["auth"] == {"basic": {"username": "ada", "password": "{{env.API_PASSWORD}}"}}
+    assert step["request"]["auth"] == {"basic": {"username": "ada", "password": "{{env.API_PASSWORD_A}}"}}
     assert step["assert"] == {"status": 204}
 
 
@@ -134,7 +134,7 @@ def test_the_usual_ways_to_make_up_a_value(imports):
     test = "pm.expect(pm.response.responseTime).to.be.below(60000); pm.globals.set('c', pm.cookies.get('a'))"
     url = f"{imports.api.url}/reply?Set-Cookie=a=1"
     imports.load(collection(item("a", url, "POST", test, before, body=raw(body, "text"))))
-    assert (imports.run(os_variables={"API_SET_COOKIE": "a=1"}), imports.losses) == ({"Shop": "passed"}, [])
+    assert (imports.run(os_variables={"API_SET_COOKIE_A": "a=1"}), imports.losses) == ({"Shop": "passed"}, [])
     expected = [*made.values(), r"\d{10}", r"\d+", r"\w+@example\.com", "(true|false)"]
     assert re.fullmatch(" ".join(expected), imports.api.bodies[0].decode())
     (step,) = imports.parsed()["steps"]
@@ -249,3 +249,35 @@ def test_a_message_about_a_credential_is_none(imports):
         pm.expect(pm.response.headers.get("Set-Cookie")).to.include("HttpOnly");
     """
     assert imports.load(collection(item("a", URL + "?pageToken=abc123&key=name", test=script)))["osVariables"] == []
+
+
+@pytest.mark.parametrize("value", ["right-pw-1", "", None], ids=["given", "empty", "undefined"])
+def test_a_variable_gets_the_plain_name_and_a_literal_that_of_its_request(imports, value):
+    url = f"{imports.api.url}/echo"
+    wrong = item("Wrong password", url, "POST", body=raw('{"password": "wrong-password"}'))
+    wrong_key = item("Bad key", url, auth=auth("apikey", key="X-Api-Key", value="wrong-key-1"))
+    login = item("Login", url, "POST", body=raw('{"password": "{{password}}", "key": "{{apiKey}}"}'))
+    values = pairs(apiKey="right-key-1") + ([] if value is None else pairs(password=value))
+    report = imports.load(collection(folder("Auth", wrong, wrong_key, login)), {"name": "Local", "values": values})
+    assert {variable["name"]: variable["place"] for variable in report["osVariables"]} == {
+        "API_KEY": 'environment "Local", variable apiKey',
+        "API_PASSWORD": 'environment "Local", variable password',
+        "API_KEY_BAD_KEY": "Auth / Bad key",
+        "API_PASSWORD_WRONG_PASSWORD": "Auth / Wrong password",
+    }
+    imports.run(os_variables={variable["name"]: variable["name"].lower() for variable in report["osVariables"]})
+    first, second, third = imports.received()
+    assert first["body"] == [("password", "api_password_wrong_password")]
+    assert ("x-api-key", "api_key_bad_key") in second["headers"]
+    assert third["body"] == [("password", "api_password"), ("key", "api_key")]
+
+
+def test_a_literal_that_is_shared_is_not_named_after_a_request(imports):
+    items = [item(name, URL, "POST", body=raw('{"pwd": "right-pw-1", "token": "shared-1"}')) for name in "ab"]
+    items.append(item("c with pin-4711", URL, "POST", body=raw('{"pin": "pin-4711"}')))
+    report = imports.load(collection(*items, variable=pairs(password="right-pw-1")))
+    assert [variable["name"] for variable in report["osVariables"]] == ["API_PASSWORD", "API_TOKEN", "API_PIN_C_WITH"]
+    assert imports.parsed()["steps"][0]["request"]["body"] == {
+        "pwd": "{{env.API_PASSWORD}}",
+        "token": "{{env.API_TOKEN}}",
+    }

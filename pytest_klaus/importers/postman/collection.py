@@ -124,6 +124,7 @@ class _Collection:
             " / ".join(filter(None, names[1:])) or "a request without a name", description=_description(item)
         )
         step.name = " / ".join(filter(None, names[named_from:])) if names[-1] else ""
+        step.label = names[-1]
         self._variables.step = step
         block = AssertBlock()
         checked = self._scripts(chain, "prerequest", block)
