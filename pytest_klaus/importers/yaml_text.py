@@ -116,10 +116,14 @@ def head_text(flow: DraftFlow, environment: str | None, needs: list[str]) -> str
 
 
 def flow_text(flow: DraftFlow, environment: str | None, needs: list[str], credentials: Credentials) -> str:
-    steps = (
-        comments(step.losses, credentials, "  ") + (step_text(step) if step.request else "") for step in flow.steps
-    )
-    return head_text(flow, environment, needs) + "".join(steps)
+    texts = [head_text(flow, environment, needs)]
+    # A script that many steps inherit is quoted only above the first.
+    quoted: set[Loss] = set()
+    for step in flow.steps:
+        texts.append(comments((loss for loss in step.losses if loss not in quoted), credentials, "  "))
+        texts.append(step_text(step) if step.request else "")
+        quoted.update(loss for loss in step.losses if loss.code)
+    return "".join(texts)
 
 
 def share_settings(flow: DraftFlow) -> None:

@@ -285,3 +285,30 @@ def test_the_same_requests(imports):
         left_out = "referer" if ours["path"][-1] == "on" or "Location" in str(ours["query"]) else "cookie"
         theirs["headers"] = [header for header in theirs["headers"] if header[0] != left_out]
         assert ours == theirs
+
+
+def test_the_same_headers_from_scripts(imports):
+    before = """
+        pm.request.headers.add({key: "A", value: "2"});
+        pm.request.headers.upsert({key: "B", value: "{{who}}"});
+        pm.request.headers.upsert({key: "c", value: 3});
+        pm.request.upsertHeader({key: "D", value: "to " + pm.environment.get("who")});
+        pm.request.addHeader({"key": "E", "value": pm.environment.get("id")});
+        pm.request.headers.add({key: "F", value: "{{who}} after " + pm.environment.get("who")});
+        pm.request.headers.upsert({key: "Off", value: "on"});
+        pm.environment.set("who", "Bob");
+    """
+    headers = [*pairs(A="1", B="old", C="old"), {"key": "Off", "value": "off", "disabled": True}]
+    written = collection(
+        folder("First", item("first", reply({"id": "x7"}), test='pm.environment.set("id", pm.response.json().id)')),
+        folder("Second", item("second", "{{baseUrl}}/echo", before=before, header=headers)),
+        event=events(before='pm.request.headers.add({key: "All", value: "yes"})'),
+    )
+    environment = {"name": "test", "values": pairs(baseUrl=imports.api.url, who="Ada")}
+    newman(imports, written, environment)
+    sent = imports.received()
+    imports.load(written, environment)
+    imports.run()
+    assert [request["headers"] for request in imports.received()] == [request["headers"] for request in sent]
+    assert imports.losses == []
+    assert ("e", "x7") in sent[1]["headers"]

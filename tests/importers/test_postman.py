@@ -101,7 +101,7 @@ def test_a_script_that_parses_the_body_asks_for_json(imports):
 def test_an_inherited_script_is_listed_once(imports):
     imports.load(collection(item("a", URL), item("b", URL), event=events(before="\nsign()")))
     assert [loss["place"] for loss in imports.report["notImported"]] == ["the collection, pre-request script, line 2"]
-    assert imports.read("flows/shop.yaml").count("#   sign()\n") == 2
+    assert imports.read("flows/shop.yaml").count("#   sign()\n") == 1
 
 
 def test_a_value_that_is_made_up_stays_the_same_across_folders(imports):
@@ -281,3 +281,43 @@ def test_a_literal_that_is_shared_is_not_named_after_a_request(imports):
         "pwd": "{{env.API_PASSWORD}}",
         "token": "{{env.API_TOKEN}}",
     }
+
+
+def test_a_header_from_the_collections_script_is_made_up_for_each_request(imports):
+    before = "pm.request.headers.add({key: 'X-Request-Id', value: pm.variables.replaceIn('{{$guid}}')});"
+    url = f"{imports.api.url}/echo"
+    imports.load(collection(item("a", url), item("b", url), event=events(before=before)))
+    assert imports.parsed()["http"]["headers"] == {"X-Request-Id": "{{newUuid}}"}
+    assert (imports.run(), imports.losses) == ({"Shop": "passed"}, [])
+    first, second = (request.headers["X-Request-Id"] for request in imports.api.requests)
+    assert first != second and len(first) == len(second) == 36
+
+
+def test_a_credential_in_a_scripts_header_is_not_written(imports):
+    imports.load(collection(item("a", URL, before="pm.request.headers.add({key: 'X-Api-Key', value: 'Leak-1'})")))
+    assert imports.parsed()["steps"][0]["request"]["headers"] == {"X-Api-Key": "{{env.API_KEY_A}}"}
+
+
+@pytest.mark.parametrize(
+    ("script", "why"),
+    [
+        ("if (a) pm.request.headers.add({key: 'A', value: 'b'})", "it depends on a condition"),
+        ("pm.request.headers.add({key: 'A', value: mac})", "it needs mac, which is not carried over"),
+        ("pm.request.headers.add({key: 'A', value: null})", "its name or value is not text"),
+        ("pm.request.headers.add({key: 'A', value: 'b', disabled: true})", "it is not written as {key: ..., value: ...}"),
+        ("pm.request.headers.add('A: b')", "it is not written as {key: ..., value: ...}"),
+    ],
+)  # fmt: skip
+def test_a_header_that_cannot_be_translated_says_where_to_write_it(imports, script, why):
+    imports.load(collection(item("a", URL, before=script)))
+    assert imports.losses == [f'this header is left out ({why}); add it to the step\'s "headers"']
+    assert "headers" not in imports.parsed()["steps"][0]["request"]
+
+
+def test_other_changes_to_the_request_are_listed(imports):
+    late = "pm.request.headers.add({key: 'A', value: 'b'})"
+    imports.load(collection(item("a", URL, test=late, before="pm.request.headers.remove('A')")))
+    assert imports.losses == [
+        'pm.request.headers.remove is not carried over; make the change in the step\'s "request"',
+        "a header that is added after the response is never sent",
+    ]

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from pytest_klaus.importers.draft import Draft, DraftEnvironment, DraftFlow, DraftStep, Loss, Unsupported
 from pytest_klaus.importers.postman.checks import AssertBlock
-from pytest_klaus.importers.postman.requests import RequestReader, enabled, mapping, text
+from pytest_klaus.importers.postman.requests import RequestReader, ScriptHeader, enabled, mapping, text
 from pytest_klaus.importers.postman.scripts import PostmanScript
 from pytest_klaus.importers.postman.variables import PostmanVariables
 
@@ -127,7 +127,8 @@ class _Collection:
         step.label = names[-1]
         self._variables.step = step
         block = AssertBlock()
-        checked = self._scripts(chain, "prerequest", block)
+        headers: list[ScriptHeader] = []
+        checked = self._scripts(chain, "prerequest", block, headers)
         written = item.get("request")
         written = {"url": written} if isinstance(written, str) else mapping(written)
         choices = (mapping(owner.get("auth")) for owner in [written, *reversed(chain)])
@@ -136,18 +137,21 @@ class _Collection:
             key: value for each in chain for key, value in mapping(each.get("protocolProfileBehavior")).items()
         }
         try:
-            step.request = RequestReader(self._variables, self._draft).read(written, auth, behaviour)
+            step.request = RequestReader(self._variables, self._draft).read(written, auth, behaviour, headers)
         except Unsupported as error:
             step.lose(f"the request is left out, with its tests: {error}")
             return step
-        checked |= self._scripts(chain, "test", block)
+        checked |= self._scripts(chain, "test", block, [])
         self._variables.capture(checked)
         block.require_json(step.captures)
         step.assertions = block.written
         return step
 
-    def _scripts(self, chain: list[Item], listen: str, block: AssertBlock) -> frozenset[str]:
-        """Translates a request's own and inherited scripts. Returns the variables that their assertions read."""
+    def _scripts(self, chain: list[Item], listen: str, block: AssertBlock, headers: list[ScriptHeader]) -> frozenset[str]:
+        """Translates a request's own and inherited scripts. Returns the variables that their assertions read.
+
+        Their assertions go into `block`, and the headers that they add into `headers`.
+        """
         checked: frozenset[str] = frozenset()
         for depth, owner in enumerate(chain):
             place = " / ".join(filter(None, map(_name, chain[1 : depth + 1]))) or "the collection"
@@ -160,4 +164,5 @@ class _Collection:
                 script = PostmanScript(self._variables, block, place, has_response=listen == "test")
                 script.read("\n".join(map(text, lines)) if isinstance(lines, list) else text(lines))
                 checked |= script.checked
+                headers += script.headers
         return checked

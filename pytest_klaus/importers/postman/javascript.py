@@ -164,7 +164,7 @@ class Evaluator:
             items = list(map(self.value, children(node)))
             code, written = f"[{', '.join(item.code for item in items)}]", [item.data for item in items]
             return self._built(code, written, items)
-        members = {self._key(pair): self.value(part(pair, "value")) for pair in children(node)}
+        members = {self.key(pair): self.value(part(pair, "value")) for pair in children(node)}
         code = ", ".join(f"{values.constant(key).code}: {member.code}" for key, member in members.items())
         return self._built(f"{{{code} }}", {key: member.data for key, member in members.items()}, [*members.values()])
 
@@ -176,7 +176,7 @@ class Evaluator:
             return values.constant(written)
         return values.derived(code, "array" if isinstance(written, list) else "object", *parts, written=written)
 
-    def _key(self, pair: Node) -> str:
+    def key(self, pair: Node) -> str:
         key = part(pair, "key")
         return text_of(key) if key.type == "property_identifier" else self.written_text(key)
 

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 from pytest_klaus.importers.draft import Draft, Unsupported
 from pytest_klaus.importers.placeholders import placeholder, rewritten
@@ -20,6 +20,15 @@ _SUPPORTED_SETTINGS = (
     "disableBodyPruning",
     "disabledSystemHeaders",
 )
+
+
+class ScriptHeader(NamedTuple):
+    """A header that a pre-request script adds."""
+
+    name: str
+    value: str
+    # For `upsert`: it takes the place of the last header of this name.
+    replaces: bool
 
 
 def mapping(value: Any) -> dict[str, Any]:
@@ -46,14 +55,28 @@ class RequestReader:
     def _pairs(self, entries: Any) -> Pairs:
         return [(self._text(entry.get("key")), self._text(entry.get("value"))) for entry in enabled(entries)]
 
-    def read(self, written: dict[str, Any], auth: dict[str, Any], behaviour: dict[str, Any]) -> dict[str, Any]:
+    def _headers(self, written: Any, added: list[ScriptHeader]) -> Pairs:
+        if isinstance(written, str):
+            split = (line.partition(":") for line in written.splitlines() if not line.startswith("//"))
+            written = [{"key": name.strip(), "value": value} for name, _, value in split]
+        entries = list(map(mapping, written)) if isinstance(written, list) else []
+        for name, value, replaces in added:
+            # Postman fills in the `{{variables}}` of a script's header too, so it is read like the others.
+            entry = {"key": name, "value": value}
+            same = [at for at, other in enumerate(entries) if text(other.get("key")).lower() == name.lower()]
+            if replaces and same:
+                # As in Postman, a disabled header stays disabled.
+                entries[same[-1]] = entries[same[-1]] | entry
+            else:
+                entries.append(entry)
+        return [(name, value) for name, value in self._pairs(entries) if name]
+
+    def read(
+        self, written: dict[str, Any], auth: dict[str, Any], behaviour: dict[str, Any], added: list[ScriptHeader]
+    ) -> dict[str, Any]:
         method = self._text(text(written.get("method")) or "GET")
         method = rewritten(method, str.upper)
-        lines = written.get("header")
-        if isinstance(lines, str):
-            split = (line.partition(":") for line in lines.splitlines() if not line.startswith("//"))
-            lines = [{"key": name.strip(), "value": value} for name, _, value in split]
-        headers = [(name, value) for name, value in self._pairs(lines) if name]
+        headers = self._headers(written.get("header"), added)
         url = self._url(written.get("url"))
         body: dict[str, Any] = {}
         if method not in _WITHOUT_BODY or behaviour.get("disableBodyPruning"):

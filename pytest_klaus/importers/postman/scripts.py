@@ -22,6 +22,7 @@ from pytest_klaus.importers.postman.javascript import (
     part,
     text_of,
 )
+from pytest_klaus.importers.postman.requests import ScriptHeader
 from pytest_klaus.importers.postman.values import Check, ResponsePart, Value
 from pytest_klaus.importers.postman.variables import SCOPES, PostmanVariables
 
@@ -31,6 +32,8 @@ _UNSETTERS = {f"pm.{scope}.unset": scope for scope in SCOPES}
 _UNSETTERS |= {"postman.clearEnvironmentVariable": "environment", "postman.clearGlobalVariable": "globals"}
 _CLEARERS = {f"pm.{scope}.clear": scope for scope in SCOPES}
 _CLEARERS |= {"postman.clearEnvironmentVariables": "environment", "postman.clearGlobalVariables": "globals"}
+_HEADER_ADDERS = ("pm.request.headers.add", "pm.request.addHeader")
+_HEADER_REPLACERS = ("pm.request.headers.upsert", "pm.request.upsertHeader")
 _WITHOUT_EFFECT = ("console.", "pm.test.skip", "pm.visualizer.")
 _ALIASES = ("pm", "pm.response", "pm.expect", "uuid", "_", *(f"pm.{scope}" for scope in SCOPES))
 _REMEDIES = {
@@ -47,6 +50,7 @@ class PostmanScript:
     def __init__(self, variables: PostmanVariables, block: AssertBlock, place: str, *, has_response: bool) -> None:
         self._variables, self._block, self._place = variables, block, place
         self._js = Evaluator(variables, has_response=has_response)
+        self._has_response = has_response
         # The enclosing `if` conditions and loops. None is a condition that could not be translated.
         self._guards: list[Value | None] = []
         self._statements = 0
@@ -54,6 +58,7 @@ class PostmanScript:
         self._ignores_errors = False
         # The variables that the script's assertions read.
         self.checked: frozenset[str] = frozenset()
+        self.headers: list[ScriptHeader] = []
 
     @property
     def _conditions(self) -> list[Value | None]:
@@ -238,8 +243,35 @@ class PostmanScript:
             self._variables.clear(_CLEARERS[name])
         elif callee and text_of(callee).endswith(".forEach") and len(nodes) == 1 and nodes[0].type in FUNCTIONS:
             self._loop(self._js.value(part(callee, "object")), parameters(nodes[0]), part(nodes[0], "body"))
+        elif name in (*_HEADER_ADDERS, *_HEADER_REPLACERS) and len(nodes) == 1:
+            self._add_header(nodes[0], replaces=name in _HEADER_REPLACERS)
+        elif name.startswith("pm.request."):
+            raise Unsupported(f'{name} is not carried over; make the change in the step\'s "request"')
         else:
             self._chain(node, name)
+
+    def _add_header(self, node: Node, *, replaces: bool) -> None:
+        if self._has_response:
+            raise Unsupported("a header that is added after the response is never sent")
+        try:
+            name, value = self._header(node)
+        except Unsupported as error:
+            raise Unsupported(f'this header is left out ({error}); add it to the step\'s "headers"') from None
+        self.headers.append(ScriptHeader(name, self._variables.used(value).text, replaces))
+
+    def _header(self, node: Node) -> tuple[str, Value]:
+        if self._guards:
+            raise Unsupported("it depends on a condition")
+        members = {}
+        for member in children(node) if node.type == "object" else ():
+            is_pair = member.type == "pair"
+            members[self._js.key(member) if is_pair else text_of(member)] = part(member, "value") if is_pair else member
+        if members.keys() != {"key", "value"}:
+            raise Unsupported("it is not written as {key: ..., value: ...}")
+        name, value = self._js.written_text(members["key"]), expressible(self._js.value(members["value"]))
+        if not name or value.kind not in ("string", "number", "boolean", ""):
+            raise Unsupported("its name or value is not text")
+        return name, value
 
     def _set(self, setter: str, call: Node, name: Node, node: Node) -> None:
         if any(guard and guard.kind in ("else", "loop") for guard in self._guards):
