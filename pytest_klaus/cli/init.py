@@ -6,7 +6,11 @@ from pathlib import Path
 import click
 
 from pytest_klaus.cli.output import print_text
+from pytest_klaus.paths import upward
 
+_ENVIRONMENT = "environments/local.yaml"
+# Where `klaus import` writes it in a project with no environments yet. For flows/, it would hide the one above.
+_IMPORTED_ENVIRONMENT = f"flows/{_ENVIRONMENT}"
 _FILES = {
     "flows/first.yaml": """\
 name: first flow
@@ -19,7 +23,7 @@ steps:
     assert:
       status: 200
 """,
-    "environments/local.yaml": """\
+    _ENVIRONMENT: """\
 baseUrl: http://127.0.0.1:8000
 # A value from an OS variable or a .env file is masked in history and output:
 # token: "{{env.API_TOKEN}}"
@@ -31,6 +35,10 @@ mask:
   headers: [Authorization, Proxy-Authorization, Cookie, Set-Cookie, X-Api-Key]
 """,
 }
+# The files by which pytest may find its rootdir.
+_PYTEST_ROOT_FILES = (
+    "pytest.ini", ".pytest.ini", "pytest.toml", ".pytest.toml", "pyproject.toml", "tox.ini", "setup.cfg", "setup.py",
+)  # fmt: skip
 # Each .gitignore pattern, with the spellings that make it unnecessary.
 _IGNORED = {".klaus/": (".klaus", ".klaus*", ".klaus/*", ".klaus/**"), ".env": (".env*", "*.env"), ".env.*": (".env*",)}
 
@@ -38,9 +46,14 @@ _IGNORED = {".klaus/": (".klaus", ".klaus*", ".klaus/*", ".klaus/**"), ".env": (
 @click.command()
 def init() -> None:
     """Start a project here: a flow, an environment and a configuration. Overwrites nothing."""
-    lines = [f"{'created' if _create(Path(name), text) else 'kept':<8} {name}" for name, text in _FILES.items()]
+    environment = _IMPORTED_ENVIRONMENT if Path(_IMPORTED_ENVIRONMENT).is_file() else _ENVIRONMENT
+    files = {environment if name == _ENVIRONMENT else name: text for name, text in _FILES.items()}
+    lines = [f"{'created' if _create(Path(name), text) else 'kept':<8} {name}" for name, text in files.items()]
     lines.append(f"{_ignore(Path('.gitignore')):<8} .gitignore")
-    print_text([*lines, "", "Set baseUrl in environments/local.yaml, then run: pytest flows/"])
+    lines += ["", f"Set baseUrl in {environment}, then run: pytest flows/"]
+    if not any((folder / name).is_file() for folder in upward(Path.cwd()) for name in _PYTEST_ROOT_FILES):
+        lines.append("To run pytest from a subfolder too, add an empty pytest.ini here, or it will miss conftest.py.")
+    print_text(lines)
 
 
 def _create(path: Path, text: str) -> bool:

@@ -97,6 +97,8 @@ class Draft:
     # The losses that belong to no step.
     losses: list[Loss] = field(default_factory=list)
     remarks: list[str] = field(default_factory=list)
+    # The source's own variable that the URLs start with, if that is not `baseUrl`.
+    base_variable: str | None = None
     # If set, an existing file of a flow's name counts as that flow, edited, and no numbered copy is written.
     keeps_edited_files: bool = False
 

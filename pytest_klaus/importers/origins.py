@@ -23,11 +23,7 @@ def _urls(draft: Draft) -> Iterator[tuple[dict[str, Any], str]]:
 
 def name_origins(draft: Draft) -> None:
     """The commonest becomes `baseUrl`, unless the source has a variable for it. Others are named after their hosts."""
-    own_base = _own_base_variable(draft)
-    if own_base:
-        draft.remarks.append(
-            f"The URLs start with {{{{{own_base}}}}}, as in the collection. Rename it to baseUrl to use klaus_app."
-        )
+    own_base = draft.base_variable = _own_base_variable(draft)
     found = [(owner, key, _ORIGIN.match(owner[key])) for owner, key in _urls(draft)]
     literal = [(owner, key, match) for owner, key, match in found if match and not expressions(match[0])]
     parts = {match[0]: (match[1].lower(), match[2]) for _, _, match in literal}

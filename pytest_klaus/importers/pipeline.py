@@ -13,6 +13,7 @@ from pytest_klaus.importers.hiding import hide_credentials
 from pytest_klaus.importers.names import title, unused
 from pytest_klaus.importers.origins import name_origins
 from pytest_klaus.importers.placeholders import PLACEHOLDER
+from pytest_klaus.importers.remarks import environment_remarks
 from pytest_klaus.importers.sources import read_sources
 from pytest_klaus.importers.validation import drop_invalid
 from pytest_klaus.importers.writing import OutputPlan, write
@@ -40,7 +41,9 @@ def import_files(
     """If it raises DefinitionError, nothing has been written."""
     draft, source = read_sources(paths, standard_input, only_openapi=only_openapi)
     _finish(draft, source)
-    files = OutputPlan(draft, folder).files()
+    plan = OutputPlan(draft, folder)
+    files = plan.files()
+    draft.remarks += environment_remarks(draft, plan.environments, folder)
     write(files)
     masked = draft.credentials.masked
     losses: dict[Loss, Path | None] = {}

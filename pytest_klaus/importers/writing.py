@@ -33,10 +33,13 @@ class OutputPlan:
         self._draft = draft
         self._folder = folder
         self._files: dict[Path, OutputFile] = {}
+        # Filled by `files`: each environment's path, with the name that it would have had if that were free.
+        self.environments: dict[Path, str] = {}
 
     def files(self) -> list[OutputFile]:
         draft = self._draft
-        environments = [self._add_environment(each).stem for each in draft.environments if each.values]
+        self.environments = {self._add_environment(each): _name(each) for each in draft.environments if each.values}
+        environments = [path.stem for path in self.environments]
         paths: dict[DraftFlow, Path] = {}
         for flow in draft.flows:
             needs = [paths[needed].name for needed in flow.needs if needed in paths]
@@ -55,7 +58,7 @@ class OutputPlan:
 
     def _add_environment(self, environment: DraftEnvironment) -> Path:
         folder = _environments_folder(self._folder)
-        stem, content = file_stem(environment.name, "imported"), environment_text(environment.values).encode()
+        stem, content = _name(environment), environment_text(environment.values).encode()
         if self._draft.keeps_edited_files and (edited := self._edited_environment(folder, stem, content)):
             return self._add(OutputFile(edited, None))
         # A new file must not hide an environment of the same name in another folder.
@@ -87,6 +90,10 @@ class OutputPlan:
     def _add(self, file: OutputFile) -> Path:
         self._files[file.path] = file
         return file.path
+
+
+def _name(environment: DraftEnvironment) -> str:
+    return file_stem(environment.name, "imported")
 
 
 def _stem(flow: DraftFlow) -> str:

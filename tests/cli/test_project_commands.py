@@ -45,3 +45,11 @@ def test_init_adds_only_what_gitignore_lacks_and_keeps_its_exceptions(project):
     project.write(".gitignore", b"/.klaus\r\n.env\r\n!.env.example\r\n")
     project.klaus("init").expect(0)
     assert (project.folder / ".gitignore").read_bytes().endswith(b"example\r\n.env.*\r\n!.env.example\r\n")
+
+
+def test_init_suggests_a_pytest_configuration_only_where_there_is_none(project):
+    (project.folder / ".git").mkdir()
+    assert "pytest.ini" not in project.klaus("init").expect(0).out
+    (project.folder / "pytest.ini").unlink()
+    assert "add an empty pytest.ini here" in project.klaus("init").expect(0).out
+    assert not (project.folder / "pytest.ini").exists()

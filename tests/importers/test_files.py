@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from pytest_klaus.errors import DefinitionError
 from pytest_klaus.importers.writing import OutputFile, write
+from tests.apps.projects import ask, serve
 from tests.importers.importing import Imports, auth, collection, folder, item, pairs, raw
 from tests.importers.test_har import entry, har
 from tests.importers.test_openapi import OK, document, parameter, posting
@@ -188,3 +189,38 @@ def test_the_commands(project):
     assert "not an OpenAPI document" in project.klaus("generate", "api/flows/get-echo.yaml").expect(2).err
     assert "one file at a time" in project.klaus("import", "command", "spec.json").expect(1).err
     assert "cannot read the file" in project.klaus("import", "missing.har").expect(2).err
+
+
+def test_after_init_the_reports_advice_makes_all_flows_test_the_app(project):
+    serve(project)
+    project.klaus("init").expect(0)
+    mine = project.read("environments/local.yaml")
+    project.write("shop.json", json.dumps(collection(item("who", "{{base_url}}/name?as={{username}}"))))
+    project.write("env.json", json.dumps({"name": "Local", "values": pairs(base_url=project.api.url, username="ada")}))
+    assert project.klaus("import", "shop.json", "env.json").expect(0).json["remarks"] == [
+        'There is already an environment "local", so the imported one is environments/local-2.yaml.',
+        'The imported flows have "env: local-2". A flow without "env" uses "local", also for those it needs.',
+        "To give such flows the imported variables, set run.env to local-2 in klaus.config.yaml.",
+        "The URLs start with {{base_url}}, as in the collection.",
+        "To test a Python app through klaus_app, set base_url to http://testserver in environments/local-2.yaml.",
+    ]
+    assert project.read("environments/local.yaml") == mine
+    for name, old, new in [
+        ("klaus.config.yaml", "env: local", "env: local-2"),
+        ("environments/local-2.yaml", project.api.url, "http://testserver"),
+    ]:
+        project.write(name, project.read(name).replace(old, new))
+    project.flow("own", ask("/name"), needs=["shop.yaml"])
+    project.pytest("flows/own.yaml").expect(0)
+    assert [line["request"]["url"] for line in project.lines()] == [
+        "http://testserver/name?as=ada",
+        "http://testserver/name",
+    ]
+
+
+def test_init_after_an_import_names_the_environment_that_the_flows_use(project):
+    project.write("command", f"curl {project.api.url}/echo")
+    project.klaus("import", "command").expect(0)
+    assert "Set baseUrl in flows/environments/local.yaml," in project.klaus("init").expect(0).out
+    assert not (project.folder / "environments").exists()
+    assert "2 passed" in project.pytest("flows/").expect(0).out

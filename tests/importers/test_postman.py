@@ -215,7 +215,8 @@ def test_base_url_does_not_name_a_second_host_beside_the_collections_own_variabl
     assert imports.environment() == {"base_url": "https://shop.test", name: other}
     assert [step["request"]["url"] for step in imports.parsed()["steps"]] == [f"{{{{{name}}}}}", "{{base_url}}/b"]
     assert report["remarks"] == [
-        "The URLs start with {{base_url}}, as in the collection. Rename it to baseUrl to use klaus_app."
+        "The URLs start with {{base_url}}, as in the collection.",
+        "To test a Python app through klaus_app, set base_url to http://testserver in flows/environments/shop.yaml.",
     ]
 
 
