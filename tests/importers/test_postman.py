@@ -305,7 +305,7 @@ def test_a_credential_in_a_scripts_header_is_not_written(imports):
         ("if (a) pm.request.headers.add({key: 'A', value: 'b'})", "it depends on a condition"),
         ("pm.request.headers.add({key: 'A', value: mac})", "it needs mac, which is not carried over"),
         ("pm.request.headers.add({key: 'A', value: null})", "its name or value is not text"),
-        ("pm.request.headers.add({key: 'A', value: 'b', disabled: true})", "it is not written as {key: ..., value: ...}"),
+        ("pm.request.headers.add({key: 'A', value: 1, disabled: true})", "it is not written as {key: ..., value: ...}"),
         ("pm.request.headers.add('A: b')", "it is not written as {key: ..., value: ...}"),
     ],
 )  # fmt: skip

@@ -147,7 +147,9 @@ class _Collection:
         step.assertions = block.written
         return step
 
-    def _scripts(self, chain: list[Item], listen: str, block: AssertBlock, headers: list[ScriptHeader]) -> frozenset[str]:
+    def _scripts(
+        self, chain: list[Item], listen: str, block: AssertBlock, headers: list[ScriptHeader]
+    ) -> frozenset[str]:
         """Translates a request's own and inherited scripts. Returns the variables that their assertions read.
 
         Their assertions go into `block`, and the headers that they add into `headers`.
