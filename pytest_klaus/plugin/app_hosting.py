@@ -11,16 +11,33 @@ from pytest_klaus.engine.engine import Engine
 from pytest_klaus.engine.execution import Executions
 from pytest_klaus.engine.masking import learn_header, mask_text
 from pytest_klaus.engine.secrets import Secrets
+from pytest_klaus.paths import from_os
 from pytest_klaus.plugin import events
+from pytest_klaus.plugin.flow_test import flow_tests
 from pytest_klaus.render.exchange import traceback_lines
+from pytest_klaus.transport.address import Address
 from pytest_klaus.transport.apps.monitor import Monitor
 from pytest_klaus.transport.apps.mounts import Apps, AppServers
 from pytest_klaus.transport.apps.recognition import NotAnApp
+from pytest_klaus.transport.base import Transport
 
 _EXPECTED = (
     "the fixture klaus_app must give a WSGI app (environ, start_response), an ASGI app (scope, receive, send),"
     " or a dict of base URLs to such apps"
 )
+
+
+class _WatchedApps(Apps):
+    """Adds to `server_hosts` the host of each request that goes to none of the apps."""
+
+    def __init__(self, apps: Apps, server_hosts: set[str]) -> None:
+        super().__init__(apps.mounts, has_wsgi=apps.has_wsgi)
+        self._server_hosts = server_hosts
+
+    def transport(self, address: Address) -> Transport | None:
+        if (found := super().transport(address)) is None:
+            self._server_hosts.add(address.origin.host)
+        return found
 
 
 class Hosting:
@@ -31,7 +48,12 @@ class Hosting:
         self._tell = tell
         self._monitor = Monitor(folder, self._app_raised)
         self._servers = AppServers(self._monitor, engine.loop)
-        self._told: set[tuple[str, bool]] = set()
+        self._config = config
+        # By base URL: whether the app there got a request.
+        self._was_asked: dict[str, bool] = {}
+        self._server_hosts: set[str] = set()
+        # The environments that the flows would use without --klaus-env.
+        self._default_environments: set[str | None] = set()
         self._is_finishing = False
         # Only for --pdb: their frames hold real values.
         self._errors: list[tuple[datetime, BaseException]] | None = [] if config.getoption("usepdb", False) else None
@@ -40,7 +62,8 @@ class Hosting:
 
     def serve(self, value: object) -> Apps | None:
         try:
-            return self._servers.apps(value)
+            apps = self._servers.apps(value)
+            return _WatchedApps(apps, self._server_hosts) if apps else None
         except NotAnApp as error:
             words = str(error)
         pytest.fail(f"{_EXPECTED}, but it gave {words}", pytrace=False)
@@ -48,9 +71,7 @@ class Hosting:
     def release(self, apps: Apps | None, keep: list[object]) -> None:
         """Shuts down the apps that no fixture gives any more. If that goes wrong, the teardown fails."""
         for mount in apps.mounts if apps else ():
-            if (use := (mount.base_url, mount.was_asked)) not in self._told:
-                self._told.add(use)
-                self._tell(events.AppUsed(*use))
+            self._was_asked[mount.base_url] = mount.was_asked or self._was_asked.get(mount.base_url, False)
         failures = self._servers.close(keep)
         if text := "\n\n".join(self._worded(f"the app {failure.what}", failure.tracebacks) for failure in failures):
             # Once the session is ending, pytest has no test to blame, and would crash.
@@ -62,6 +83,10 @@ class Hosting:
         """The warnings wait until now, when every secret is known."""
         for apps in left:
             self.release(apps, keep=[])
+        may_be_a_mistake = bool(self._server_hosts) and not self._was_server_chosen()
+        for base_url, was_asked in self._was_asked.items():
+            if was_asked or may_be_a_mistake:
+                self._tell(events.AppUsed(base_url, was_asked))
         credentials = Secrets()
         for value in self._monitor.credentials:
             learn_header(value, credentials)
@@ -87,8 +112,21 @@ class Hosting:
         self._monitor.resume()
 
     @pytest.hookimpl(tryfirst=True)
-    def pytest_sessionfinish(self) -> None:
+    def pytest_sessionfinish(self, session: pytest.Session) -> None:
         self._is_finishing = True
+        cases = (test.case for _, test in flow_tests(session.items))
+        self._default_environments = {case.flow.written.env or case.config.run.env for case in cases}
+
+    def _was_server_chosen(self) -> bool:
+        """Whether the command line chose another environment than the usual one, or a host that the flows used.
+
+        An option in `addopts` does not count: it is as easily forgotten as a value in a file.
+        """
+        options, typed = self._config.option, " ".join(map(str, self._config.invocation_params.args))
+        if "--klaus-env" in typed and from_os(options.klaus_env or "") not in self._default_environments:
+            return True
+        values = (value.lower() for name, value in options.klaus_var if f"{name}={value}" in from_os(typed))
+        return any(host in value for value in values for host in self._server_hosts)
 
     def _app_raised(self, error: BaseException) -> None:
         if isinstance(error, pytest.exit.Exception):

@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 import pytest
 
+from pytest_klaus.paths import shown_path, upward
+
 if TYPE_CHECKING:
     from pytest_klaus.plugin.app_hosting import Hosting
     from pytest_klaus.transport.apps.mounts import Apps
@@ -82,11 +84,33 @@ class AppFixtures:
             request.addfinalizer(partial(self._release, known))
         return value
 
+    @pytest.hookimpl(trylast=True)
+    def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
+        """With no configuration file, pytest loads no conftest.py above its rootdir, often the working folder."""
+        config = self._config
+        if self.hosting or config.inipath or not terminalreporter.stats.get("failed"):
+            return
+        loaded = {getattr(plugin, "__file__", None) for plugin in config.pluginmanager.get_plugins()}
+        for path in (folder / "conftest.py" for folder in upward(config.rootpath)[1:]):
+            if str(path) not in loaded and _defines_the_fixture(path):
+                terminalreporter.write_line(
+                    f"klaus: pytest did not load {shown_path(path, config.invocation_params.dir)}, which has {NAME};"
+                    " run pytest from that folder, or put an empty pytest.ini there"
+                )
+                return
+
     def _release(self, known: _FixtureValue) -> None:
         __tracebackhide__ = True
         self._alive.remove(known)
         if self.hosting:
             self.hosting.release(known.apps, keep=[other.value for other in self._alive])
+
+
+def _defines_the_fixture(conftest: Path) -> bool:
+    try:
+        return f"def {NAME}(".encode() in conftest.read_bytes()
+    except OSError:
+        return False
 
 
 def _is_no_app(value: object) -> bool:

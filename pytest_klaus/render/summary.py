@@ -45,7 +45,8 @@ def problem_lines(run: Run) -> list[str]:
 
 def unused_app_line(base_url: str) -> str:
     return (
-        f"klaus_app got no request at {base_url}; to test the app, set no baseUrl in an environment, option or fixture"
+        f"klaus_app got no request at {base_url}; the flows used a server."
+        f" To test the app, set the variable that their URLs start with to {base_url}"
     )
 
 

@@ -66,9 +66,63 @@ def test_a_mapping_of_base_urls(project):
     others = '"http://mail.test": flask_main.app, "http://idle.test": make_app("idle")'
     serve(project, f'{{"https://shop.test/v1": make_app(), {others}}}')
     project.flow("a", GREETING, get("http://mail.test/name", "mail", 200), named("app"))
-    out = project.pytest().expect(0).out
+    assert "got no request" not in project.pytest().expect(0).out
     assert urls(project) == {"a": "https://shop.test/v1/name"}
+    project.flow("b", get("/echo"))
+    out = project.pytest().expect(0).out
     assert out.count("got no request") == 1 and "got no request at http://idle.test" in out
+
+
+@pytest.mark.parametrize(
+    ("options", "is_said"),
+    [
+        ([], True),
+        (["--klaus-env=local"], True),
+        (["--klaus-var=baseUrl=http://testserver"], True),
+        (["--klaus-env=server"], False),
+        (["--klaus-env-file=environments/server.yaml"], False),
+        (["--klaus-var=base_url=URL"], False),
+    ],
+    ids=str,
+)
+def test_an_unused_app_is_reported_unless_an_option_chose_the_server(project, options, is_said):
+    serve(project)
+    project.config(run={"env": "local"})
+    for name in ("local", "server"):
+        project.yaml(f"environments/{name}.yaml", {"base_url": project.api.url})
+    project.flow("a", get("{{base_url}}/echo"))
+    out = project.pytest(*(option.replace("URL", project.api.url) for option in options)).expect(0).out
+    advice = (
+        "the flows used a server. To test the app, set the variable that their URLs start with to http://testserver"
+    )
+    assert [line for line in out.splitlines() if "klaus_app" in line] == [f"klaus: {UNUSED} {advice}"] * is_said
+
+
+def test_klaus_run_does_not_report_an_unused_app_if_it_chose_the_server(project):
+    serve(project)
+    project.yaml("environments/server.yaml", {"baseUrl": project.api.url})
+    project.flow("a", ask("/echo"))
+    for option in ("--env=server", f"--var=baseUrl={project.api.url}"):
+        assert UNUSED not in project.run(option, "--text").expect(0).text
+
+
+def test_an_unused_app_is_not_reported_if_nothing_was_sent(project):
+    serve(project)
+    project.flow("a", ask("/{{missing}}"))
+    out = project.pytest().expect(1).out
+    assert 'unknown variable "missing"' in out and UNUSED not in out
+
+
+def test_a_conftest_that_pytest_did_not_load_is_named(project):
+    serve(project)
+    project.flow("a", named("app"))
+    (project.folder / "pytest.ini").unlink()
+    hint = (
+        "klaus: pytest did not load ../conftest.py, which has klaus_app; run pytest from that folder, or put an empty"
+    )
+    assert hint in project.pytest("-p", "klaus", "a.yaml", cwd="flows").expect(1).out
+    project.write("pytest.ini", "")
+    assert "did not load" not in project.pytest("-p", "klaus", "a.yaml", cwd="flows").expect(0).out
 
 
 def test_the_host_guard_holds(project):
