@@ -15,29 +15,14 @@ from pytest_klaus.paths import from_os
 from pytest_klaus.plugin import events
 from pytest_klaus.plugin.flow_test import flow_tests
 from pytest_klaus.render.exchange import traceback_lines
-from pytest_klaus.transport.address import Address
 from pytest_klaus.transport.apps.monitor import Monitor
 from pytest_klaus.transport.apps.mounts import Apps, AppServers
 from pytest_klaus.transport.apps.recognition import NotAnApp
-from pytest_klaus.transport.base import Transport
 
 _EXPECTED = (
     "the fixture klaus_app must give a WSGI app (environ, start_response), an ASGI app (scope, receive, send),"
     " or a dict of base URLs to such apps"
 )
-
-
-class _WatchedApps(Apps):
-    """Adds to `server_hosts` the host of each request that goes to none of the apps."""
-
-    def __init__(self, apps: Apps, server_hosts: set[str]) -> None:
-        super().__init__(apps.mounts, has_wsgi=apps.has_wsgi)
-        self._server_hosts = server_hosts
-
-    def transport(self, address: Address) -> Transport | None:
-        if (found := super().transport(address)) is None:
-            self._server_hosts.add(address.origin.host)
-        return found
 
 
 class Hosting:
@@ -62,8 +47,7 @@ class Hosting:
 
     def serve(self, value: object) -> Apps | None:
         try:
-            apps = self._servers.apps(value)
-            return _WatchedApps(apps, self._server_hosts) if apps else None
+            return self._servers.apps(value)
         except NotAnApp as error:
             words = str(error)
         pytest.fail(f"{_EXPECTED}, but it gave {words}", pytrace=False)
@@ -72,6 +56,7 @@ class Hosting:
         """Shuts down the apps that no fixture gives any more. If that goes wrong, the teardown fails."""
         for mount in apps.mounts if apps else ():
             self._was_asked[mount.base_url] = mount.was_asked or self._was_asked.get(mount.base_url, False)
+        self._server_hosts.update(apps.server_hosts if apps else ())
         failures = self._servers.close(keep)
         if text := "\n\n".join(self._worded(f"the app {failure.what}", failure.tracebacks) for failure in failures):
             # Once the session is ending, pytest has no test to blame, and would crash.

@@ -57,6 +57,8 @@ class Apps:
         self.identity = object()
         # If so, flows must run on the test's own thread.
         self.has_wsgi = has_wsgi
+        # The hosts of the requests that went to none of the apps.
+        self.server_hosts: set[str] = set()
         urls = [mount.base_url for mount in mounts]
         self.base_url = recognition.DEFAULT_URL if recognition.DEFAULT_URL in urls else urls[0]
         self._by_origin: dict[Origin, list[Mount]] = {}
@@ -69,6 +71,7 @@ class Apps:
     def transport(self, address: Address) -> Transport | None:
         """None for an origin with no app. At an origin with one, an unmounted path is an error, never sent out."""
         if (mounts := self._by_origin.get(address.origin)) is None:
+            self.server_hosts.add(address.origin.host)
             return None
         path = address.target.partition("?")[0] + "/"
         for mount in mounts:
