@@ -8,7 +8,6 @@ from pytest_klaus.cli import reading as common
 from pytest_klaus.cli.output import Exit, json_or_text, print_json, print_text, say
 from pytest_klaus.cli.reading import reading, store
 from pytest_klaus.errors import UsageError
-from pytest_klaus.history.listing import StepFilter
 
 
 @click.command()
@@ -35,7 +34,8 @@ def diff(
     A run is an id, the start of one, latest, previous, passed (the latest that passed before the other) or git:REF.
     """
     from pytest_klaus.differences import ignoring
-    from pytest_klaus.history.comparison import compare_runs
+    from pytest_klaus.history.comparison import compare_stored_runs
+    from pytest_klaus.history.missing_lines import missing_lines_note
     from pytest_klaus.history.runs import find_run, is_described
     from pytest_klaus.render.listings import comparison_json
 
@@ -46,21 +46,25 @@ def diff(
         else:
             second = find_run(reader, b)
             runs = find_run(reader, a or "previous", other=second.run), second
-        before, after = (list(StepFilter(flow).select(stored.last_tries)) for stored in runs)
-        for stored in runs:
-            common.say_how_it_ended(stored.run)
-        if not runs[1].entries:
-            say(f"the run {runs[1].run.run_id[:8]} has no steps: {runs[1].why_no_steps}")
-        if not (before or after):
-            raise UsageError("neither run has any steps" if flow is None else f'neither run has a flow "{flow}"')
-        steps = compare_runs(
-            reader, before, after, ignored=ignoring(paths, headers), show_noise=show_noise, looks_further=a is None
+        old, new = (stored.run for stored in runs)
+        for run in (old, new):
+            common.say_problems(run)
+        if not (runs[1].entries or new.counts):
+            say(f"the run {new.run_id[:8]} has no steps: {runs[1].why_no_steps}")
+        steps, not_compared, lacking = compare_stored_runs(
+            reader, *runs, flow=flow, ignored=ignoring(paths, headers), show_noise=show_noise, looks_further=a is None
         )
-    old, new = (stored.run for stored in runs)
+    for run in lacking:
+        say(missing_lines_note(run))
+    if lacking and all(step.was_not_run for step in steps):
+        raise UsageError("no step can be compared; run the flows again, or name other runs")
+    if not steps:
+        raise UsageError("neither run has any steps" if flow is None else f'neither run has a flow "{flow}"')
     if as_json:
-        print_json({"a": old.run_id, "b": new.run_id, "steps": [comparison_json(step) for step in steps]})
+        result = {"a": old.run_id, "b": new.run_id, "steps": [comparison_json(step) for step in steps]}
+        print_json(result | ({"notCompared": not_compared} if lacking else {}))
     else:
         from pytest_klaus.render.diff_view import comparison_parts
 
-        print_text(comparison_parts(old, new, steps))
+        print_text(comparison_parts(old, new, steps, not_compared))
     return Exit.FAILED if any(step.state != "same" for step in steps) else Exit.OK

@@ -59,7 +59,15 @@ def store(folder: Path | None) -> Path:
 
 
 def say_how_it_ended(run: "Run") -> None:
-    """Prints the run's problems to stderr, for commands whose output has only steps."""
+    """Prints the run's problems and missing lines to stderr, for commands whose output has only steps."""
+    from pytest_klaus.history.missing_lines import missing_lines_note
+
+    say_problems(run)
+    if note := missing_lines_note(run):
+        say(note)
+
+
+def say_problems(run: "Run") -> None:
     from pytest_klaus.render.summary import problem_lines
 
     if run.problems or run.status == "running":

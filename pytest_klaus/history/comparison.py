@@ -1,7 +1,8 @@
 """Two runs, step by step."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from itertools import chain
 from typing import Literal, NamedTuple
 
 from pytest_klaus.asserted_paths import AssertedPaths
@@ -10,10 +11,15 @@ from pytest_klaus.garbage import collector_paused
 from pytest_klaus.grouping import grouped
 from pytest_klaus.history.baselines import RecentPasses
 from pytest_klaus.history.entries import Entry
+from pytest_klaus.history.listing import StepFilter
+from pytest_klaus.history.missing_lines import missing_lines
 from pytest_klaus.history.moves import Moves
 from pytest_klaus.history.reader import Reader
-from pytest_klaus.identity import StepId, step_fields, step_id
+from pytest_klaus.history.runs import newest_runs, run_order
+from pytest_klaus.history.stored_run import StoredRun
+from pytest_klaus.identity import FlowId, StepId, step_fields, step_id
 from pytest_klaus.noise import can_be_learnt, noisy_paths, with_noise_marked
+from pytest_klaus.runs import Run
 from pytest_klaus.values import as_text
 
 _Pair = tuple[Entry | None, Entry | None]
@@ -35,6 +41,68 @@ class StepComparison(NamedTuple):
     @property
     def grouped(self) -> list[Difference]:
         return grouped(self.differences)
+
+
+class Comparison(NamedTuple):
+    steps: list[StepComparison]
+    # How many steps are not in `steps`, because the line to compare them with may be missing from history.
+    not_compared: int
+    # The runs that lack lines which the comparison needs.
+    lacking: list[Run]
+
+
+def compare_stored_runs(
+    reader: Reader,
+    a: StoredRun,
+    b: StoredRun,
+    *,
+    flow: str | None = None,
+    ignored: re.Pattern[str] | None = None,
+    show_noise: bool = False,
+    looks_further: bool = False,
+    newest_first: Iterable[Run] | None = None,
+) -> Comparison:
+    """Like `compare_runs`, but a step whose line is missing from history is not taken for one that did not run."""
+    before, after = (list(StepFilter(flow).select(stored.last_tries)) for stored in (a, b))
+    steps = compare_runs(reader, before, after, ignored=ignored, show_noise=show_noise, looks_further=looks_further)
+    gaps_of_a, gaps_of_b = (_flows_lacking_lines(stored, flow) for stored in (a, b))
+    lacking = [stored.run for stored, gaps in ((a, gaps_of_a), (b, gaps_of_b)) if gaps]
+    only_in_b = [step for step in steps if step.state == "added" or step.compared_with]
+    unknown = {step.id for step in only_in_b if _anywhere(step.id.flow) in gaps_of_a}
+    unknown |= {step.id for step in steps if step.state == "removed" and _anywhere(step.id.flow) in gaps_of_b}
+    if looks_further and (rest := [step for step in only_in_b if step.id not in unknown]):
+        earlier = (run for run in newest_first or newest_runs(reader) if run_order(run) < run_order(a.run))
+        for run, lost in _last_run_lacks_lines(rest, earlier, a.run):
+            lacking.append(run)
+            unknown |= lost
+    known = [step for step in steps if step.id not in unknown]
+    return Comparison(known, len(steps) - len(known), list({run.run_id: run for run in lacking}.values()))
+
+
+def _anywhere(flow: FlowId) -> FlowId:
+    """Without the file and the environment, since steps pair across a moved file and across environments."""
+    return flow._replace(file=None, env=None)
+
+
+def _flows_lacking_lines(stored: StoredRun, name: str | None) -> set[FlowId]:
+    tries = (flow.execution for flow in stored.flows if flow.missing and not flow.execution.is_replaced)
+    return {_anywhere(execution.id) for execution in tries if name in (None, execution.id.name)}
+
+
+def _last_run_lacks_lines(
+    steps: list[StepComparison], earlier: Iterable[Run], previous: Run
+) -> Iterator[tuple[Run, set[StepId]]]:
+    """Finds the steps whose flow lacks lines in a run that is newer than the line that they were compared with."""
+    for run in chain([previous], earlier):
+        ran = {execution.id._replace(file=None) for execution in run.tries if execution.counts}
+        gaps = set() if run is previous else {flow._replace(file=None) for flow in missing_lines(run)}
+        steps = [step for step in steps if step.compared_with != run.run_id]
+        if lost := {step.id for step in steps if step.id.flow._replace(file=None) in gaps}:
+            yield run, lost
+        # A step that has no earlier line is new if its flow's last run is whole.
+        new = {step.id for step in steps if not step.compared_with and step.id.flow._replace(file=None) in ran}
+        if not (steps := [step for step in steps if step.id not in lost and step.id not in new]):
+            return
 
 
 def compare_runs(

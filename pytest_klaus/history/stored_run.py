@@ -8,6 +8,7 @@ from functools import cached_property
 
 from pytest_klaus.errors import UsageError
 from pytest_klaus.history.entries import Entry
+from pytest_klaus.history.missing_lines import missing_lines, missing_lines_note
 from pytest_klaus.identity import FlowId, distinct_titles, flow_id, without_loop_numbers
 from pytest_klaus.run_records import Drift, RunStatus
 from pytest_klaus.runs import FlowTry, Run
@@ -22,6 +23,8 @@ class StoredFlow:
     title: str = ""
     # Such as "try 1 of 2", if the flow was rerun.
     try_note: str = ""
+    # How many of its steps have no line in history.
+    missing: int = 0
 
     @property
     def started_at(self) -> datetime:
@@ -76,9 +79,11 @@ class StoredRun:
         titles = distinct_titles(flow.execution.id for flow in flows)
         replaced = Counter(flow.execution.id for flow in flows if flow.execution.is_replaced)
         numbers: Counter[FlowId] = Counter()
+        missing = missing_lines(self.run)
         for flow in flows:
             identity = flow.execution.id
             flow.title = titles[identity]
+            flow.missing = min(missing[identity], max(flow.execution.counts.total() - len(flow.steps), 0))
             if replaced[identity]:
                 numbers[identity] += flow.execution.is_replaced
                 number = numbers[identity] if flow.execution.is_replaced else replaced[identity] + 1
@@ -103,6 +108,8 @@ class StoredRun:
             raise _no_such("flow", flow, (found.execution.id.name for found in self.flows))
         entries = [entry for entry in of_flow if step in (None, entry.step)]
         if step is not None and not entries:
+            if note := missing_lines_note(self.run):
+                raise UsageError(f'found no step "{step}"; {note}')
             raise _no_such("step", step, (entry.step for entry in of_flow))
         return entries
 

@@ -18,7 +18,7 @@ _DIFFERENCES_PER_STEP = 30
 _FLOWS_NAMED = 3
 
 
-def comparison_parts(a: Run, b: Run, steps: list[StepComparison]) -> Iterator[Text]:
+def comparison_parts(a: Run, b: Run, steps: list[StepComparison], not_compared: int = 0) -> Iterator[Text]:
     for label, run in (("from", a), ("to", b)):
         yield Text.assemble(f"{label:<5}", (short_id(run.run_id), "bold"), "  ", run_heading(run))
     titles = distinct_titles(step.id.flow for step in steps)
@@ -39,6 +39,8 @@ def comparison_parts(a: Run, b: Run, steps: list[StepComparison]) -> Iterator[Te
     yield Text(
         f"\n{counted(len(steps), 'step')}: {states}" + (f"; {noise_note(hidden)} (--all shows them)" if hidden else "")
     )
+    if not_compared:
+        yield Text(f"Not compared, since history lacks the other side: {counted(not_compared, 'step')}.", "yellow")
     if further := sum(step.compared_with is not None for step in steps):
         yield Text(
             f"Compared with an earlier run, since {short_id(a.run_id)} lacks them: {counted(further, 'step')}.", "dim"

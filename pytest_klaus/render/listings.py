@@ -18,11 +18,13 @@ def _given(**fields: object) -> JsonObject:
 
 
 def run_summary_json(run: "Run") -> JsonObject:
+    from pytest_klaus.history.missing_lines import missing_lines
     from pytest_klaus.render.drift_view import drift_json
 
     fields: JsonObject = {"runId": run.run_id, "startedAt": timestamp(run.started_at), "durationMs": run.duration_ms}
     fields |= {"status": run.status, "flows": run.flow_count} | {status: run.counts[status] for status in STATUSES}
-    return fields | _given(env=run.env, git=run.git) | {"problems": run.problems} | _given(drift=drift_json(run.drift))
+    fields |= _given(env=run.env, git=run.git) | {"problems": run.problems}
+    return fields | _given(drift=drift_json(run.drift), missingSteps=missing_lines(run).total())
 
 
 def stats_json(stats: "StepStats") -> JsonObject:

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 
 from rich.text import Text
 
+from pytest_klaus.history.missing_lines import missing_lines_note
 from pytest_klaus.history.stored_run import StoredFlow
 from pytest_klaus.identity import StepId, distinct_titles, flow_id, step_id
 from pytest_klaus.outcomes import FlowOutcome, RunOutcome
@@ -65,6 +66,8 @@ def stored_run_parts(run: Run, flows: Iterable[StoredFlow], *, in_full: bool) ->
     yield Text.assemble((f"run {clipped(run.run_id, 80)}", "bold"), "\n", run_heading(run))
     steps = counted(run.counts.total(), "step") + (f" ({counts_text(run.counts)})" if run.counts else "")
     yield Text(f"{counted(run.flow_count, 'flow')}, {steps} in {duration(run.duration_ms)}")
+    if note := missing_lines_note(run):
+        yield Text(printable(note), "yellow")
     if run.problems:
         yield Text("\nproblems", "bold")
         yield from (Text(f"  {line}", STYLES["error"]) for line in problem_lines(run))
@@ -78,13 +81,15 @@ def stored_run_parts(run: Run, flows: Iterable[StoredFlow], *, in_full: bool) ->
             yield from (Text(f"{'':10}drift: {drift_text(drift)}", "yellow") for drift in flow.drift_of(entry))
             if in_full or record.went_wrong:
                 yield from _details(record, in_full=in_full)
+        if flow.missing:
+            yield Text(f"  {counted(flow.missing, 'step')} missing from history", "yellow")
 
 
 def _flow_heading(flow: StoredFlow) -> Text:
-    """Includes the flow's status only if it differs from that of its worst step."""
+    """Includes the flow's status only if it differs from that of its worst step, or if steps are missing."""
     counts, facts = flow.execution.counts, ", ".join(filter(None, [flow.file_note, flow.try_note]))
     heading = Text.assemble("\n", (printable(flow.title), "bold"), (f"  {printable(facts)}".rstrip(), "dim"))
-    if not counts or flow.status != worst(set(counts)):
+    if not counts or flow.missing or flow.status != worst(set(counts)):
         remark = f": {clipped(flow.remark, 300)}" if flow.remark else ""
         heading += Text.assemble("  ", status_text(flow.status), (remark, "dim"))
     return heading

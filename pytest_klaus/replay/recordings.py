@@ -10,6 +10,7 @@ from pathlib import Path
 
 from pytest_klaus.errors import StepError, UsageError
 from pytest_klaus.history.entries import Entry
+from pytest_klaus.history.missing_lines import missing_lines_note
 from pytest_klaus.history.reader import Reader
 from pytest_klaus.history.run_log import logged_runs
 from pytest_klaus.history.runs import find_run, summarize
@@ -98,6 +99,7 @@ class ReplaySource:
         self._logged_runs = cache(logged_runs)
         is_folder = bool(name) and os.path.isdir(path := working_folder / name)
         self._reader = Reader(named_store(path) if is_folder else nearest_store(working_folder))
+        missing = ""
         try:
             if is_folder:
                 self.title = f"the folder {from_os(name)}"
@@ -107,9 +109,10 @@ class ReplaySource:
                 self.title = f"the run {stored.run.run_id}"
                 self._runs[stored.run.run_id] = RecordedRun(stored)
                 self._take(stored.entries)
+                missing = missing_lines_note(stored.run)
         except OSError as error:
             raise UsageError(f"cannot read {error.filename}: {error.strerror}") from None
-        self.damage = self._reader.damage()
+        self.damage = "; ".join(filter(None, [self._reader.damage(), missing]))
         if not self._latest:
             raise UsageError("; ".join(filter(None, [f"{self.title} has no steps to replay", self.damage])))
         self._by_name: dict[str, list[FlowId]] = {}

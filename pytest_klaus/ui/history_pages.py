@@ -8,7 +8,7 @@ from pathlib import Path
 from flask import Response, abort, request
 
 from pytest_klaus.errors import UsageError
-from pytest_klaus.history.comparison import compare_runs
+from pytest_klaus.history.comparison import compare_stored_runs
 from pytest_klaus.history.entries import Entry
 from pytest_klaus.history.listing import StepFilter
 from pytest_klaus.history.reader import Reader
@@ -98,7 +98,9 @@ class HistoryPages:
         previous = _previous(choices, b.run)
         a = find_run(reader, request.args.get("a") or (previous or choices[-2]).run_id, self._summaries, other=b.run)
         looks_further = previous is not None and a.run.run_id == previous.run_id
-        steps = compare_runs(reader, a.last_tries, b.last_tries, show_noise=show_noise, looks_further=looks_further)
+        steps, not_compared, lacking = compare_stored_runs(
+            reader, a, b, show_noise=show_noise, looks_further=looks_further, newest_first=choices
+        )
         changed = [step for step in steps if step.state != "same" and not step.was_not_run]
         page = _page_number()
         return render(
@@ -108,6 +110,8 @@ class HistoryPages:
             chosen={"a": a.run.run_id, "b": b.run.run_id, "noise": int(show_noise)},
             choices=choices,
             steps=steps,
+            not_compared=not_compared,
+            lacking=lacking,
             changed=changed,
             shown=changed[(page - 1) * _CHANGES_PER_PAGE : page * _CHANGES_PER_PAGE],
             page=page,
