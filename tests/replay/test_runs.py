@@ -338,3 +338,18 @@ def test_logins_that_two_workers_began_in_one_millisecond_are_told_apart(project
             line.update({"startedAt": moment}, **({"steps": {"passed": [0]}} if folder == "runs" else {}))
         path.write_text("".join(json.dumps(line) + "\n" for line in [*logins[::order], *lines]), encoding="utf-8")
     project.pytest("--klaus-replay=latest").expect(0)
+
+
+def test_the_text_of_a_replay_says_which_checks_were_not_made_and_why(project):
+    checks = {"body": [{"path": "$.key", "not": {"length": 0}}], "bodyText": {"contains": "{{env.KEY}}"}}
+    never = get("/echo", "never", **{"if": "{{ base == '' }}"})
+    project.flow("a", post({"key": "{{env.KEY}}"}, check=checks), get("/echo", "next"), never)
+    assert "not fully checked" not in project.run("--text", env=SECRET).expect(0).out
+    out = project.run("--replay", "latest", "--text").expect(0).out
+    assert out.startswith("passed  a") and out.splitlines()[0].endswith("; 1 step skipped as not fully checked")
+    assert (
+        "not checked in this replay, because a value that they need is masked or cut\n"
+        "  a > post\n"
+        '    line 12: the "not" check on $.key\n'
+        '    line 15: the "contains" check on bodyText\n'
+    ) in out
