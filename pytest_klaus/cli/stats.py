@@ -32,8 +32,8 @@ def stats(
     if as_json:
         print_json_list(map(stats_json, found))
     elif found:
-        from pytest_klaus.render.tables import stats_table
+        from pytest_klaus.render.tables import flaky_notes, stats_table
 
-        print_text([stats_table(found)])
+        print_text([stats_table(found), *flaky_notes(found)])
     elif reader.all_files:
         say("no step matches")

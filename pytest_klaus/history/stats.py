@@ -16,8 +16,8 @@ from pytest_klaus.history.reader import Reader
 from pytest_klaus.identity import FlowId, StepId, step_fields, step_id
 from pytest_klaus.records import STATUSES, Status
 
-_FLAKY_WINDOW = 20
-_FLAKY_SWITCHES = 3
+FLAKY_WINDOW = 20
+FLAKY_SWITCHES = 3
 _RECENT_PASSES = 5
 _BASELINE_PASSES = 20
 _SLOWER_FACTOR = 1.5
@@ -35,10 +35,15 @@ class StepStats:
     retried: int
     p50_ms: float | None
     p95_ms: float | None
-    flaky: bool
+    # The flaky ones among its data rows, parameters and iterations. Without those, the step itself if it is flaky.
+    flaky_rows: list[StepId]
     slower: bool
     # The latest executions, oldest first. With several data rows or iterations, the worst of each run.
     trend: list[Entry]
+
+    @property
+    def flaky(self) -> bool:
+        return bool(self.flaky_rows)
 
 
 class _Series:
@@ -70,8 +75,8 @@ class _Series:
         self.latest += other.latest
 
     def is_flaky(self) -> bool:
-        passing = (entry.status == "passed" for entry in self.latest[-_FLAKY_WINDOW:])
-        return sum(before != after for before, after in pairwise(passing)) >= _FLAKY_SWITCHES
+        passing = (entry.status == "passed" for entry in self.latest[-FLAKY_WINDOW:])
+        return sum(before != after for before, after in pairwise(passing)) >= FLAKY_SWITCHES
 
     def is_slower(self) -> bool:
         passes = [entry.duration_ms for entry in self.latest if entry.status == "passed"]
@@ -144,7 +149,7 @@ def _combined(step: StepId, rows: list[_Series]) -> StepStats:
         retried=sum(row.retried for row in rows),
         p50_ms=_percentile(durations, 50),
         p95_ms=_percentile(durations, 95),
-        flaky=any(row.is_flaky() for row in rows),
+        flaky_rows=[row.id for row in rows if row.is_flaky()],
         slower=any(row.is_slower() for row in rows),
         trend=latest,
     )

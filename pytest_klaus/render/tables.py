@@ -1,7 +1,7 @@
 """Tables for a terminal."""
 
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from datetime import datetime
 from itertools import groupby
 from operator import attrgetter
@@ -11,7 +11,7 @@ from rich.text import Text
 
 from pytest_klaus.history.entries import Entry
 from pytest_klaus.history.missing_lines import missing_lines
-from pytest_klaus.identity import distinct_titles
+from pytest_klaus.identity import StepId, distinct_titles
 from pytest_klaus.records import JsonObject
 from pytest_klaus.render.columns import Cell, Column, Styled, TextTable
 from pytest_klaus.render.text import clipped, counts_text, duration, local_time, short_commit, short_id
@@ -24,7 +24,6 @@ if TYPE_CHECKING:
 STYLES = {"passed": "green", "failed": "bold red", "error": "bold magenta", "skipped": "yellow"}
 STYLES |= {"incomplete": "bold yellow", "running": "cyan"}
 
-_TREND_LENGTH = 12
 _UNBROKEN = ("startedAt", "runId", "status", "durationMs")
 
 
@@ -80,6 +79,8 @@ def runs_table(runs: list["Run"]) -> TextTable:
 
 
 def stats_table(steps: list["StepStats"]) -> TextTable:
+    from pytest_klaus.history.stats import FLAKY_WINDOW
+
     counts = {"pass": "passed", "fail": "failed", "error": "error", "skip": "skipped", "retry": "retried"}
     numbers = [{str(key): count for key, count in step.counts.items()} | {"retried": step.retried} for step in steps]
     counts = {header: key for header, key in counts.items() if key == "passed" or any(row[key] for row in numbers)}
@@ -95,9 +96,27 @@ def stats_table(steps: list["StepStats"]) -> TextTable:
         tallies = ([(f"{row[key]:,}", STYLES.get(key, "") if row[key] else "dim")] for key in counts.values())
         times = ("" if value is None else duration(value) for value in (step.p50_ms, step.p95_ms))
         marks = f"{'flaky' if step.flaky else ''} {'slower' if step.slower else ''}".strip()
-        trend = _trend(step.trend[-_TREND_LENGTH:], bars)
+        trend = _trend(step.trend[-FLAKY_WINDOW:], bars)
         table.add_row(f"  {clipped(step.id.step, 80)}", *tallies, *times, trend, [(marks, "bold yellow")])
     return table
+
+
+def flaky_notes(steps: list["StepStats"]) -> Iterator[Text]:
+    """Explains the mark. It names a flaky row, whose failures may be older than the trend of the step's other rows."""
+    from pytest_klaus.history.stats import FLAKY_SWITCHES, FLAKY_WINDOW
+
+    if any(step.flaky for step in steps):
+        switches = f"{FLAKY_SWITCHES} or more times in its last {FLAKY_WINDOW} executions"
+        yield Text(f"\nflaky: switched between passing and not (x) {switches}", "dim")
+    for step in steps:
+        if rows := sorted(filter(None, map(_row_name, step.flaky_rows))):
+            title = f"{clipped(step.id.flow.name, 160)} > {clipped(step.id.step, 80)}"
+            yield Text(f"  {title} is flaky in {clipped('; '.join(rows), 200)}", "dim")
+
+
+def _row_name(step: StepId) -> str:
+    parts = (("row", step.flow.iteration), ("parameter", step.flow.param), ("pass", step.loop))
+    return ", ".join(f"{word} {value}" for word, value in parts if value is not None)
 
 
 def _trend(entries: list[Entry], bars: str) -> list[Styled]:

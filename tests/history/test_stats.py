@@ -54,3 +54,16 @@ def test_slower_is_half_again_and_twenty_milliseconds(project):
     store(project, [line(n, "slower", "failed", durationMs=1) for n in range(20, 200)])
     assert set(by_step(project, "--slower")) == {"slower", "slower after a long past"}
     assert project.klaus("history", "stats", "--text").out.count("  slower\n") == 2
+
+
+def test_the_trend_shows_every_execution_that_makes_a_step_flaky(project):
+    store(project, [line(n, status=STATUS[letter]) for n, letter in enumerate("ffpfp" + "p" * 16)])
+    _, _, row, _, note = project.klaus("history", "stats", "--text").out.splitlines()
+    assert row.endswith(f"  x█x{'█' * 17}  flaky")
+    assert note == "flaky: switched between passing and not (x) 3 or more times in its last 20 executions"
+
+
+def test_a_flaky_row_is_named_since_its_failures_may_be_older_than_the_trend(project):
+    store(project, [line(n, status=STATUS[letter], iteration=2) for n, letter in enumerate("pfpf")])
+    store(project, [line(n, iteration=1) for n in range(30)])
+    assert project.klaus("history", "stats", "--text").out.endswith("  orders > read is flaky in row 2\n")
