@@ -1,5 +1,6 @@
 """klaus history, with its subcommands that list steps and runs."""
 
+from dataclasses import replace
 from datetime import datetime
 from itertools import islice, takewhile
 from pathlib import Path
@@ -15,7 +16,9 @@ from pytest_klaus.cli.prune import prune
 from pytest_klaus.cli.reading import reading, store
 from pytest_klaus.cli.stats import stats
 from pytest_klaus.errors import UsageError
-from pytest_klaus.history.listing import StepFilter, latest_steps
+from pytest_klaus.history.listing import StepFilter, latest_steps, step_names
+from pytest_klaus.history.reader import Reader
+from pytest_klaus.history.step_names import steps_named
 from pytest_klaus.paths import from_os
 from pytest_klaus.records import STATUSES, StepRecord
 from pytest_klaus.render.text import clipped
@@ -35,6 +38,15 @@ def _chosen(text: str, known: tuple[str, ...], noun: str) -> list[str]:
 def _say_left_out(count: int, example: str = "") -> None:
     if count:
         say(f"left out {counted(count, 'step')} that ended in an error{example}; add --errors")
+
+
+def _longer_names(reader: Reader, flow: str | None, step: str) -> set[str]:
+    """The names that `step` is short for. An ambiguous one lists no steps, which is not an error in a listing."""
+    try:
+        return steps_named(step, step_names(reader, flow)) - {step}
+    except UsageError as error:
+        say(str(error))
+        return set()
 
 
 @click.group(invoke_without_command=True, commands=[stats, export, audit, merge, prune])
@@ -73,9 +85,13 @@ def history(
         return
     names = _chosen(fields, StepRecord.__struct_encode_fields__, "field")
     asked = [] if status is None else _chosen(status, STATUSES, "status")
-    wanted = StepFilter(flow, step, {*asked, *(("failed", "error") if failed else ())}, since)
+    statuses = {*asked, *(("failed", "error") if failed else ())}
+    wanted = StepFilter(flow, None if step is None else {step}, statuses, since)
+    with_errors = with_errors or "error" in asked
     with reading(store(folder), expects_history=True) as reader:
-        entries, left_out = latest_steps(reader, wanted, last, with_errors=with_errors or "error" in asked)
+        entries, left_out = latest_steps(reader, wanted, last, with_errors=with_errors)
+        if step is not None and not (entries or left_out) and (longer := _longer_names(reader, flow, step)):
+            entries, left_out = latest_steps(reader, replace(wanted, steps=longer), last, with_errors=with_errors)
     rows = ({name: line[name] for name in names if name in line} for line in (entry.stored() for entry in entries))
     if as_json:
         print_json_list(rows)

@@ -11,20 +11,25 @@ from pytest_klaus.history.reader import Reader
 @dataclass(frozen=True)
 class StepFilter:
     flow: str | None = None
-    step: str | None = None
+    steps: Collection[str] | None = None
     statuses: Collection[str] = ()
     since: datetime | None = None
 
     def select(self, entries: Iterable[Entry]) -> Iterable[Entry]:
         if self.flow is not None:
             entries = (entry for entry in entries if entry.flow == self.flow)
-        if self.step is not None:
-            entries = (entry for entry in entries if entry.step == self.step)
+        if self.steps is not None:
+            entries = (entry for entry in entries if entry.step in self.steps)
         if self.statuses:
             entries = (entry for entry in entries if entry.status in self.statuses)
         if (since := self.since) is not None:
             entries = (entry for entry in entries if entry.started_at >= since)
         return entries
+
+
+def step_names(reader: Reader, flow: str | None) -> set[str]:
+    """Every name that a step of the flow has had. This reads all of history."""
+    return {entry.step for file in reader.files for entry in StepFilter(flow).select(reader.entries(file))}
 
 
 def latest_steps(reader: Reader, wanted: StepFilter, count: int, *, with_errors: bool) -> tuple[list[Entry], int]:

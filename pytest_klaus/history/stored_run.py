@@ -9,6 +9,7 @@ from functools import cached_property
 from pytest_klaus.errors import UsageError
 from pytest_klaus.history.entries import Entry
 from pytest_klaus.history.missing_lines import missing_lines, missing_lines_note
+from pytest_klaus.history.step_names import name_list, steps_named
 from pytest_klaus.identity import FlowId, distinct_titles, flow_id, without_loop_numbers
 from pytest_klaus.run_records import Drift, RunStatus
 from pytest_klaus.runs import FlowTry, Run
@@ -102,11 +103,12 @@ class StoredRun:
         return causes[0].partition("\n")[0][:300] if causes else f"its status is {self.run.status}"
 
     def select(self, flow: str | None, step: str | None) -> list[Entry]:
-        """Raises UsageError for a name that the run does not have."""
+        """Raises UsageError for a name that the run does not have, or that is ambiguous."""
         of_flow = [entry for entry in self.entries if flow in (None, entry.flow)]
         if flow is not None and flow not in self.run.flow_names:
             raise _no_such("flow", flow, (found.execution.id.name for found in self.flows))
-        entries = [entry for entry in of_flow if step in (None, entry.step)]
+        names = None if step is None else steps_named(step, (entry.step for entry in of_flow))
+        entries = [entry for entry in of_flow if names is None or entry.step in names]
         if step is not None and not entries:
             if note := missing_lines_note(self.run):
                 raise UsageError(f'found no step "{step}"; {note}')
@@ -149,6 +151,4 @@ def _take_owner(owners: list[StoredFlow], entry: Entry) -> StoredFlow:
 
 
 def _no_such(noun: str, name: str, known: Iterable[str]) -> UsageError:
-    names = list(dict.fromkeys(known))
-    listing = ", ".join(names[:8]) + (", ..." if names[8:] else "")
-    return UsageError(f'the run has no {noun} "{name}"; it has: {listing or "none"}')
+    return UsageError(f'the run has no {noun} "{name}"; it has: {name_list(known) or "none"}')
