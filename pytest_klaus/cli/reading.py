@@ -43,7 +43,9 @@ dir_option = click.option(
     "--dir", "folder", type=click.Path(path_type=Path), metavar="PATH", help="The .klaus folder. Default: the nearest."
 )
 flow_option = click.option("--flow", metavar="NAME", callback=_name, help="Only this flow.")
-step_option = click.option("--step", metavar="NAME", callback=_name, help="Only this step. The end of a name such as A / B is enough.")
+step_option = click.option(
+    "--step", metavar="NAME", callback=_name, help="Only this step. The end of a name such as A / B is enough."
+)
 since_option = click.option("--since", metavar="2d|DATE", callback=_moment, help="Only from then on.")
 errors_option = click.option("--errors", "with_errors", is_flag=True, help="Include steps that ended in an error.")
 last_option = click.option(
