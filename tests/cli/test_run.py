@@ -183,6 +183,6 @@ def test_a_replay_names_the_checks_that_it_could_not_make(project):
     project.flow("b", masked, failing(), get("/echo", "after"))
     assert "this replay" not in project.run("--text", env={"KEY": "a-long-secret"}).expect(4).out
     out = project.run("--replay=latest", "--text").expect(4).out
-    named = re.findall(r"(?m)^  (\w > \w+): (body.equals of \S+)", out)
-    assert named == [("a > masked", "body.equals of $.key"), ("b > masked", "body.equals of $.key")]
+    named = re.findall(r"(?m)^  (\w > \w+)\n    line \d+: (.*)", out)
+    assert named == [(f"{flow} > masked", 'the "equals" check on $.key') for flow in "ab"]
     assert "2 checks could not be made" in out
