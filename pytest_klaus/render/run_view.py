@@ -1,6 +1,5 @@
 """One run on a terminal: as it happens, or from history."""
 
-import re
 from collections.abc import Iterable, Iterator
 
 from rich.text import Text
@@ -31,8 +30,6 @@ _BRIEF = DisplayLimits(headers=0, body_lines=6, items=4, width=100)
 _FULL = DisplayLimits(headers=200, body_lines=2000, items=1000, width=20_000)
 _NAME_WIDTH = 28
 _BRIEF_ASSERTIONS = 10
-# An item of a record's `notChecked`, such as "body.equals of $.token (line 20)".
-_CHECK_NAME = re.compile(r"(?:(?P<kind>\w+)\.)?(?P<key>\w+)(?: of (?P<subject>.*))? \(line (?P<line>\d+)\)")
 
 
 def flow_line(flow: FlowOutcome) -> Text:
@@ -60,17 +57,9 @@ def not_checked_parts(checks: dict[StepId, list[str]]) -> Iterator[Text]:
     titles = distinct_titles(step.flow for step in checks)
     for step, names in checks.items():
         yield Text(f"  {clipped(titles[step.flow], 160)} > {clipped(step.title, 80)}")
-        yield from (Text(f"    {clipped(_check_in_words(name), 400)}") for name in names[:_BRIEF_ASSERTIONS])
+        yield from (Text(f"    {clipped(name, 400)}") for name in names[:_BRIEF_ASSERTIONS])
         if more := len(names[_BRIEF_ASSERTIONS:]):
             yield Text(f"    ... {more:,} more; --json lists them all", "dim")
-
-
-def _check_in_words(name: str) -> str:
-    if not (check := _CHECK_NAME.fullmatch(name)):
-        return name
-    kind = "" if check["kind"] == "body" and check["subject"] else check["kind"]
-    target = " ".join(filter(None, [kind, check["subject"]]))
-    return f'line {check["line"]}: the "{check["key"]}" check' + (f" on {target}" if target else "")
 
 
 def run_heading(run: Run) -> Text:

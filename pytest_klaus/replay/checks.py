@@ -106,7 +106,9 @@ class ReplayedAction(Action):
             except StepError:
                 if self.replay.masks_read == before:
                     raise
-                where = f"{name} (line {part[0].node.line})" if name in _LISTS else name.replace("_", " ")
+                where = (
+                    f'line {part[0].node.line + 1}: an item of "{name}"' if name in _LISTS else name.replace("_", " ")
+                )
                 self.replay.not_checked[where] = None
 
     def _depends_on_mask(self, result: Result) -> bool:

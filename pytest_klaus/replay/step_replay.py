@@ -112,8 +112,9 @@ class StepReplay(Generated):
         """Names the check and its line in the flow, but not its result, which means nothing."""
         owner = result.owner
         subject = next(filter(None, (getattr(owner, name, None) for name in ("path", "xpath", "name"))), "")
-        line = owner.place(result.key).line
-        self.not_checked[f"{result.entry.kind}{subject and ' of '}{subject} (line {line})"] = None
+        family, _, matcher = result.entry.kind.rpartition(".")
+        target = subject if family == "body" and subject else f"{family} {subject}".strip()
+        self.not_checked[f'line {owner.line(result.key)}: the "{matcher}" check{target and " on "}{target}'] = None
 
     def undecided(self, condition: str) -> bool:
         """The value of a condition that depends on a mask. An `if` or a `while` goes as it did when recorded."""

@@ -34,7 +34,7 @@ def test_a_replay_sends_and_writes_nothing_and_says_what_it_was(project):
     assert result["replay"] == {"source": f"the run {run_id}", "notChecked": 1}
     first, second = result["flows"][0]["steps"]
     assert (first["status"], second["status"]) == ("skipped", "passed")
-    assert first["notChecked"] == ["body.equals of $.key (line 12)"]
+    assert first["notChecked"] == ['line 12: the "equals" check on $.key']
     for report in ("klaus-report.xml", "klaus-report.tap", "klaus-report.html", "summary.md"):
         assert said in project.read(report).replace("&#58;", ":")
     assert ElementTree.parse(project.folder / "klaus-report.xml").find(".//testcase[@name='post']/skipped") is not None

@@ -359,3 +359,21 @@ def test_masked_members_do_not_stop_a_replay(tape):
     tape.flow("a", send | {"capture": {"n": "$.n"}}, get("/echo/{{n}}", "then", 200))
     assert tape.record() == {"a": "passed"} and "literal-token" not in "".join(tape.stored)
     assert tape.replay() == {"send": "passed", "then": "passed"}
+
+
+def test_a_check_that_cannot_be_built_from_a_mask_is_named_with_its_line(tape):
+    tape.write(
+        "flows/a.yaml",
+        """\
+name: a
+steps:
+  - name: read
+    request: {method: GET, url: '{{base}}/reply?body={"n":5000}'}
+    assert:
+      body:
+        - {path: $.n, gt: "{{ env.LIMIT | number }}"}
+""",
+    )
+    assert tape.record(os_variables={"LIMIT": "1234"}) == {"a": "passed"}
+    assert tape.replay() == {"read": "skipped"}
+    assert tape.lines()[0]["notChecked"] == ['line 7: an item of "body"']
