@@ -43,6 +43,11 @@ class Exposure(NamedTuple):
     variable: str = ""
 
     @property
+    def member(self) -> str:
+        """The name for `mask.members`, if the value was sent or received. Unlike `secrets`, that needs no capture."""
+        return self.variable if self.path.startswith(("request", "response", "events", "redirects")) else ""
+
+    @property
     def setting(self) -> str:
         if self.header:
             return f"mask.headers: [{self.header}]"

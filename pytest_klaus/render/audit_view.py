@@ -9,7 +9,6 @@ from pytest_klaus.history.audit import Exposure
 from pytest_klaus.render.text import clipped
 from pytest_klaus.values import compact, counted
 
-_EXCHANGED = ("request", "response", "events", "redirects")
 _VARIABLES = ("captures", "generated", "run")
 
 
@@ -32,7 +31,7 @@ def audit_parts(exposures: Counter[Exposure], files: list[str]) -> Iterator[Text
 
 
 def _settings(exposures: Collection[Exposure]) -> Iterator[str]:
-    exchanged = {e.variable for e in exposures if e.path.startswith(_EXCHANGED)}
+    exchanged = {e.member for e in exposures}
     mask = {"headers": {e.header for e in exposures} - {""}, "members": exchanged - {""}}
     if any(mask.values()):
         yield "mask:"

@@ -36,7 +36,8 @@ def stats_json(stats: "StepStats") -> JsonObject:
 
 def exposure_json(exposure: "Exposure", lines: int) -> JsonObject:
     fields = {"flow": exposure.flow, "step": exposure.step, "place": exposure.path, "kind": exposure.kind}
-    return fields | {"setting": exposure.setting, "lines": lines}
+    member = {"member": exposure.member} if exposure.member else {}
+    return fields | {"setting": exposure.setting, "lines": lines} | member
 
 
 def comparison_json(step: "StepComparison") -> JsonObject:

@@ -26,6 +26,10 @@ def test_audit_names_places_and_settings_but_no_value(project):
         "response.body": ("secrets: [token]", 2),
         "events[*].data.refresh_token": ("secrets: [refresh_token]", 1),
     }
+    assert {found.get("member") for found in result.json} == {
+        None,
+        *["api_key", "password", "note", "token", "refresh_token"],
+    }
     everything = result.text + project.klaus("history", "audit", "--text").text
     assert "clear-" not in everything and "eyJ" not in everything
 
