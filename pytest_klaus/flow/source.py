@@ -136,6 +136,11 @@ def _syntax_problem(source: Source, error: yaml.MarkedYAMLError) -> Problem:
         message = _TOO_DEEP
     elif "\t" in place.source[: len(place.source) - len(place.source.lstrip())]:
         remedy = "indent with spaces, not tabs"
+    elif place.source.startswith("```"):
+        remedy = "remove the lines with ```, which belong to Markdown"
+    elif pasted := re.search(r"(?m)^ *(?:- )?(?:[\w-]+:|-)?\xa0", source.text):
+        line = source.text.count("\n", 0, pasted.start()) + 1
+        remedy = f"line {line} has a no-break space (U+00A0), as text from a web page may; type a plain space"
     elif re.search(r"[:,\[-]\s*\{\{", place.source):
         remedy = _QUOTE_TEMPLATE
     elif "mapping values are not allowed" in message and place.source.count(": ") > 1:

@@ -94,3 +94,16 @@ def test_an_environment_above_that_anyone_may_write_is_refused(project):
     project.flow("a", get("/echo"), env="shared")
     assert "anyone may write" in project.klaus("run", ".", cwd="flows").expect(2).err
     project.run().expect(0)
+
+
+@pytest.mark.parametrize(
+    ("text", "remedy"),
+    [
+        ("```yaml\nname: a\nsteps: []\n```\n", "remove the lines with ```"),
+        ("name:\xa0a\nsteps: []\n", "line 1 has a no-break space"),
+        ("name: a\nsteps:\n  - name:\xa0b\n    request: {url: /}\n", "line 3 has a no-break space"),
+    ],
+)
+def test_what_pasting_left_behind_is_named(flows, text, remedy):
+    flows.write("flows/a.flow.yaml", text)
+    assert remedy in flows.problems()
