@@ -148,3 +148,27 @@ def test_a_second_ctrl_c_gives_up_the_cleanup(project, jobs):
         wait_until(lambda path=path: path in project.api.paths)
         process.send_signal(signal.SIGINT)
     assert (finish(process).code, "/echo/never" in project.api.paths) == (2, False)
+
+
+FIRST_CONVERSION = """
+import sys, threading
+from concurrent.futures import ThreadPoolExecutor
+import msgspec
+from pytest_klaus.records import StepRecord
+
+line = {"v": 1, "runId": "r", "flow": "f", "step": "s", "startedAt": "", "status": "passed"}
+line |= {"request": {"method": "GET"}, "response": {"status": 200}, "assertions": [{"ok": True, "kind": "status"}]}
+together = threading.Barrier(8)
+
+def read(_):
+    together.wait()
+    return msgspec.convert(line, StepRecord).response.status
+
+sys.setswitchinterval(1e-6)
+print(set(ThreadPoolExecutor(8).map(read, range(8))))
+"""
+
+
+def test_threads_can_read_their_first_record_at_once(project):
+    """Each process has one first time, and an affected msgspec crashes in about half of them."""
+    assert {project.python("-c", FIRST_CONVERSION).expect(0).out.strip() for _ in range(10)} == {"{200}"}
