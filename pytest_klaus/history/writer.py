@@ -5,7 +5,7 @@ from contextlib import closing
 from datetime import datetime
 from pathlib import Path
 
-from pytest_klaus.history.locks import lock, unlock
+from pytest_klaus.history.locks import locked
 from pytest_klaus.history.store import ERRORS, HISTORY
 from pytest_klaus.records import StepRecord
 from pytest_klaus.values import dump_json
@@ -29,14 +29,11 @@ class LineFile:
         while True:
             if (descriptor := self._descriptor) is None:
                 descriptor = self._descriptor = open_private(self._path)
-            lock(descriptor)
-            try:
+            with locked(descriptor):
                 state = os.fstat(descriptor)
                 # Some file systems count no links, so a deleted file is also looked for by its name.
                 if state.st_nlink or (self._path.exists() and os.path.samestat(state, self._path.stat())):
                     return self._write(descriptor, state.st_size, line)
-            finally:
-                unlock(descriptor)
             self.close()
 
     def close(self) -> None:

@@ -2,7 +2,6 @@
 
 import os
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import pytest
 
@@ -11,9 +10,6 @@ from pytest_klaus.history.store import FOLDER
 from pytest_klaus.plugin.options import asked_reports
 from pytest_klaus.render.text import printable
 from pytest_klaus.replay.recordings import ReplaySource
-
-if TYPE_CHECKING:
-    pass
 
 _SOURCE = pytest.StashKey[ReplaySource]()
 
