@@ -7,6 +7,7 @@ from msgspec import UNSET, Meta, defstruct
 
 from pytest_klaus.flow.definition import Count, Definition, Name
 from pytest_klaus.flow.snapshot_block import Snapshot
+from pytest_klaus.language import matchers
 from pytest_klaus.language.matchers import MATCHERS, ON_JSON, ON_TEXT
 from pytest_klaus.records import doc
 
@@ -32,7 +33,9 @@ class Matchers(Definition, frozen=True):
 
 
 def _with_fields(name: str, types: Mapping[str, Any]) -> type:
-    return defstruct(name, [(key, takes, UNSET) for key, takes in types.items()], bases=(Matchers,), frozen=True)
+    fields = [(key, takes, UNSET) for key, takes in types.items()]
+    # Python 3.14 looks up the forward references in these types in the struct's module, whichever module they name.
+    return defstruct(name, fields, bases=(Matchers,), module=matchers.__name__, frozen=True)
 
 
 if TYPE_CHECKING:

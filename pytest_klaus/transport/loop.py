@@ -2,7 +2,6 @@
 
 import asyncio
 import threading
-import time
 from collections.abc import Awaitable, Callable
 from concurrent.futures import Future, wait
 from contextlib import suppress
@@ -62,12 +61,7 @@ class Loop:
     def close(self) -> None:
         """Cancels the tasks that are left. Code that blocks the loop cannot be stopped, and is not waited for."""
         self.call_soon(self._closing.set)
-        give_up_at = time.monotonic() + 2 * _CANCEL_SECONDS
-        self.thread.join(give_up_at - time.monotonic())
-        for thread in self.newer_threads():
-            # anyio has told its threads to stop, but does not wait for them.
-            if thread.name.startswith("AnyIO"):
-                thread.join(give_up_at - time.monotonic())
+        self.thread.join(2 * _CANCEL_SECONDS)
 
     def _work(self, made: "Future[asyncio.AbstractEventLoop]") -> None:
         try:
@@ -81,7 +75,6 @@ class Loop:
         while not main.done():
             # A task that calls sys.exit() takes the loop out with it.
             with suppress(SystemExit, KeyboardInterrupt):
-                # Not run_forever: anyio keeps its threads for reuse only as long as this task lasts.
                 loop.run_until_complete(main)
         loop.close()
 

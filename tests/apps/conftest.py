@@ -86,4 +86,5 @@ def visitor():
     failures = visitor.servers.close()
     visitor.transports.close()
     assert failures == []
-    assert set(threading.enumerate()) <= before
+    # anyio keeps its idle threads, which are daemons, for the next event loop.
+    assert [thread for thread in set(threading.enumerate()) - before if not thread.name.startswith("AnyIO")] == []

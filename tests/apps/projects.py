@@ -125,7 +125,8 @@ from main import make_app, note
 
 
 def pytest_unconfigure():
-    assert [thread.name for thread in threading.enumerate()] == ["MainThread"]
+    # anyio keeps its idle threads for the next event loop.
+    assert [thread.name for thread in threading.enumerate() if "AnyIO" not in thread.name] == ["MainThread"]
 
 
 @pytest.fixture({options})

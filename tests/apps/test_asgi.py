@@ -229,6 +229,23 @@ def test_code_that_blocks_is_shown_and_the_timeout_holds(visitor, app, path, tit
     assert visitor.ask(path).status == 200
 
 
+def test_only_the_thread_of_the_request_that_hangs_is_shown(visitor, app):
+    released = threading.Event()
+
+    @app.get("/first")
+    def first():
+        released.wait(60)
+
+    @app.get("/second")
+    def second():
+        released.wait(60)
+
+    visitor.to(app).ask("/first", timeout_ms=200)
+    response = visitor.ask("/second", timeout_ms=200)
+    released.set()
+    assert "in second" in response.traceback and "in first" not in response.traceback
+
+
 def test_a_stop_ends_the_wait_and_the_call(visitor, app):
     @app.get("/")
     async def hang():

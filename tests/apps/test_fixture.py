@@ -37,7 +37,8 @@ def test_a_run_without_an_app_loads_nothing_for_one(project):
             assert not [name for name in sys.modules if name == "asyncio" or "transport.apps" in name]
         """,
     )
-    project.pytest().expect(0)
+    # pytest's debugging plugin imports pdb, which since Python 3.14 imports asyncio.
+    project.pytest("-p", "no:debugging").expect(0)
 
 
 def test_base_url_from_any_source_keeps_both_defaults_out(project):

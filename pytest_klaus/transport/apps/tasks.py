@@ -6,7 +6,7 @@ import sys
 import threading
 import traceback
 from collections.abc import Awaitable, Callable, Coroutine, Iterator, Mapping
-from contextvars import ContextVar
+from contextvars import Context, ContextVar
 from types import FrameType
 from typing import Any
 
@@ -22,6 +22,8 @@ App = Callable[
 _CANCEL_SECONDS = 1
 _MAX_STACKS = 3
 _MAX_CHILDREN = 20
+# The public modules through which async code has a thread run a plain function.
+_THREAD_RUNNERS = ("anyio.to_thread", "asyncio.threads", "asgiref.sync")
 
 # The AppTask that new asyncio tasks belong to. A middleware may run the endpoint in a task of its own.
 _OWNER: ContextVar["AppTask | None"] = ContextVar("klaus_task", default=None)
@@ -62,17 +64,21 @@ class AppTask:
             return [tracebacks.stack_text("Blocking the event loop, and so every request", stack, folder)]
         tasks = [list(_awaiting(task.get_coro())) for task in (self._task, *self._children) if task]
         found = [("Waiting", stack) for stack in tasks]
-        threads = dict.fromkeys(thread for stack in tasks if stack for thread in self._awaited_threads(stack[-1][0]))
+        threads = dict.fromkeys(thread for stack in tasks for thread in self._awaited_threads(stack))
         found += (("Busy in a thread", _thread_stack(thread)) for thread in threads)
         own = [(title, stack) for title, stack in found if tracebacks.has_own_code(stack)] or found[:1]
         return [tracebacks.stack_text(title, stack, folder) for title, stack in own[-_MAX_STACKS:] if stack]
 
-    def _awaited_threads(self, innermost: FrameType) -> list[threading.Thread]:
-        """The threads that may be running sync code for this frame. Only anyio says exactly which."""
-        module = str(innermost.f_globals.get("__name__"))
-        if module.startswith("anyio.") and isinstance(worker := innermost.f_locals.get("worker"), threading.Thread):
-            return [worker]
-        return self._loop.newer_threads() if module in ("asgiref.sync", "asyncio.threads") else []
+    def _awaited_threads(self, stack: list[tuple[FrameType, int]]) -> list[threading.Thread]:
+        """The threads that work for this call, if a task waits for one. If none can be told, all that the app has."""
+        if not any(frame.f_globals.get("__name__") in _THREAD_RUNNERS for frame, _ in stack):
+            return []
+        return [*filter(self._works_for_this, threading.enumerate())] or self._loop.newer_threads()
+
+    def _works_for_this(self, thread: threading.Thread) -> bool:
+        """A thread runs a task's function in a copy of the task's context, which one of its frames may hold."""
+        values = (value for frame, _ in _thread_stack(thread) for value in list(frame.f_locals.values()))
+        return any(type(value) is Context and value.get(_OWNER) is self for value in values)
 
     def _begin(self) -> None:
         loop = self._loop.asyncio_loop
