@@ -3,7 +3,7 @@ VENV ?= .venv
 PYTEST_OPTIONS ?= -n auto
 BIN := $(VENV)/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
 
-.PHONY: demo test test-lowest lint benchmark
+.PHONY: demo test test-quick test-lowest lint benchmark
 
 demo: $(VENV)/with-demo
 	$(BIN)/pytest example_flows/
@@ -11,6 +11,9 @@ demo: $(VENV)/with-demo
 
 test: $(VENV)/with-test
 	$(BIN)/pytest $(PYTEST_OPTIONS)
+
+test-quick: $(VENV)/with-test
+	$(BIN)/pytest $(PYTEST_OPTIONS) -m "not slow"
 
 # In a virtualenv of its own, inside the usual one.
 test-lowest: $(VENV)/pyvenv.cfg

@@ -1,7 +1,7 @@
 import signal
 
 import pytest
-from hypothesis import HealthCheck, settings
+from hypothesis import HealthCheck, is_hypothesis_test, settings
 
 from tests.support.api import running_api
 from tests.support.engine import Flows
@@ -13,6 +13,12 @@ settings.register_profile(
 settings.load_profile("seeded")
 # A shell starts a background job with Ctrl-C ignored, and the processes under test would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+def pytest_itemcollected(item):
+    starts_processes = not {"project", "shared_project", "browser"}.isdisjoint(item.fixturenames)
+    if starts_processes or item.path.stem in ("test_newman", "test_hostile_servers") or is_hypothesis_test(item.obj):
+        item.add_marker(pytest.mark.slow)
 
 
 @pytest.fixture

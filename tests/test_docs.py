@@ -23,7 +23,7 @@ from pytest_klaus.run_records import RunProblem
 from tests.support.project import ROOT, get
 from tests.support.wording import steady
 
-PAGES = {path: path.read_text(encoding="utf-8") for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
+PAGES = {path: path.read_text(encoding="utf-8") for path in sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])}
 MANUAL = "\n".join(PAGES.values())
 INVESTIGATION = PAGES[ROOT / "docs/investigation.md"]
 
