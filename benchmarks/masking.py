@@ -14,7 +14,7 @@ SECRETS = 100
 
 def linearity(folder: Path, stopwatch: Stopwatch) -> Iterator[Figure]:
     from pytest_klaus.engine.masking import mask_text
-    from pytest_klaus.engine.secrets import Secrets
+    from pytest_klaus.masking.secrets import Secrets
 
     dice = random.Random(1)
     values = [f"key/{dice.getrandbits(96):x}" for _ in range(SECRETS)]
@@ -43,7 +43,7 @@ def linearity(folder: Path, stopwatch: Stopwatch) -> Iterator[Figure]:
 
 def many_secrets(folder: Path, stopwatch: Stopwatch) -> Iterator[Figure]:
     from pytest_klaus.engine.masking import mask_text
-    from pytest_klaus.engine.secrets import Secrets
+    from pytest_klaus.masking.secrets import Secrets
 
     dice = random.Random(1)
     pins = [str(pin) for pin in dice.sample(range(10**5, 10**6), 20_000)]

@@ -10,11 +10,11 @@ from urllib.parse import parse_qsl, quote_plus
 
 from pytest_klaus.engine.bodies import render_parameters
 from pytest_klaus.engine.scope import Scope
-from pytest_klaus.engine.secrets import Secrets
 from pytest_klaus.errors import StepError
 from pytest_klaus.flow.requests import Auth, BasicAuth, ClientAuth, OAuth2
 from pytest_klaus.forms import form_text
 from pytest_klaus.language.matching import brief
+from pytest_klaus.masking.secrets import Secrets
 from pytest_klaus.transport.address import basic_authorization, split_url
 from pytest_klaus.transport.base import Transport
 from pytest_klaus.transport.client import Client

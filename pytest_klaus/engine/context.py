@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, Any, NoReturn
 from pytest_klaus.engine.auth import Authorizer
 from pytest_klaus.engine.method_overrides import query_fields, unsafe_override
 from pytest_klaus.engine.scope import Scope
-from pytest_klaus.engine.secrets import Secrets
 from pytest_klaus.engine.settings import number
 from pytest_klaus.engine.url_secrets import learn_credentials
 from pytest_klaus.errors import StepError
 from pytest_klaus.flow.cases import Case
 from pytest_klaus.flow.requests import Auth, HttpDefaults
+from pytest_klaus.masking.secrets import Secrets
 from pytest_klaus.transport.address import Address, split_proxy_url
 from pytest_klaus.transport.client import Client, Transports
 from pytest_klaus.transport.cookies import Jar

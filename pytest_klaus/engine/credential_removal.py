@@ -7,7 +7,7 @@ import msgspec
 
 from pytest_klaus.credentials import JWT, MEMBER, PAIR, USERINFO, is_clear, is_credential_name
 from pytest_klaus.engine.masking import learn_header, mask_record
-from pytest_klaus.engine.secrets import Secrets
+from pytest_klaus.masking.secrets import Secrets
 from pytest_klaus.records import CREDENTIAL_HEADERS, MASK, UNMASKED_FIELDS, StepRecord
 from pytest_klaus.values import compact, is_number, parse_json
 

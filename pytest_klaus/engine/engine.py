@@ -20,12 +20,12 @@ from pytest_klaus.engine.prerequisites import Prerequisites
 from pytest_klaus.engine.recording import Recorder
 from pytest_klaus.engine.runner import Dependencies, Runner
 from pytest_klaus.engine.scope import Scope
-from pytest_klaus.engine.secrets import Secrets
 from pytest_klaus.errors import StepError
 from pytest_klaus.flow.cases import Case
 from pytest_klaus.flow.references import named_variables
 from pytest_klaus.flow.request_rules import credential_variables
 from pytest_klaus.language.condition import parse_condition
+from pytest_klaus.masking.secrets import Secrets
 from pytest_klaus.records import Git, StepRecord, worst
 from pytest_klaus.transport.deadline import Stop
 from pytest_klaus.values import compact

@@ -5,7 +5,6 @@ from contextlib import contextmanager
 from typing import Any
 
 from pytest_klaus.engine import fixture_values
-from pytest_klaus.engine.secrets import Secrets
 from pytest_klaus.engine.variables import VariablePath, Variables
 from pytest_klaus.errors import StepError
 from pytest_klaus.language.expressions.evaluation import Evaluation
@@ -13,6 +12,7 @@ from pytest_klaus.language.expressions.expression import compiled, dotted
 from pytest_klaus.language.expressions.kinds import ExpressionError, Missing
 from pytest_klaus.language.expressions.secrecy import SecretTracker
 from pytest_klaus.language.template import Placeholder
+from pytest_klaus.masking.secrets import Secrets
 from pytest_klaus.spelling import nearest
 from pytest_klaus.values import ABSENT
 

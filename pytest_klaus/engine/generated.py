@@ -6,7 +6,7 @@ from collections.abc import Callable
 from datetime import UTC, datetime
 from typing import Any
 
-from pytest_klaus.engine.secrets import Secrets
+from pytest_klaus.masking.secrets import Secrets
 from pytest_klaus.records import MASK, StepRecord, timestamp
 
 GENERATORS: dict[str, Callable[[], Any]] = {

@@ -11,12 +11,12 @@ from typing import Any, TypeVar
 from msgspec.structs import astuple, replace
 
 from pytest_klaus.digits import Digits
-from pytest_klaus.engine.needles import Span
 from pytest_klaus.engine.secret_members import exchanged_values, learn_members
-from pytest_klaus.engine.secret_numbers import behind_exponents
-from pytest_klaus.engine.secrets import Secrets, merged
 from pytest_klaus.flow.config import MaskSettings
 from pytest_klaus.language.jsonpath import SoleMatch
+from pytest_klaus.masking.needles import Span
+from pytest_klaus.masking.numbers import behind_exponents
+from pytest_klaus.masking.secrets import Secrets, merged
 from pytest_klaus.records import CREDENTIAL_HEADERS, MASK, UNMASKED_FIELDS, Recorded, RecordedMessage, StepRecord
 from pytest_klaus.values import plain_text
 

@@ -11,13 +11,13 @@ from weakref import WeakKeyDictionary
 
 from pytest_klaus.engine.context import Context
 from pytest_klaus.engine.masking import mask_record, mask_text
-from pytest_klaus.engine.secrets import Secrets
 from pytest_klaus.engine.steps.http import HttpAction
 from pytest_klaus.errors import DefinitionError, Problem, StepError
 from pytest_klaus.flow.cases import Case
 from pytest_klaus.flow.model import Step
 from pytest_klaus.flow.requests import RequestBlock
 from pytest_klaus.language.template import has_placeholder
+from pytest_klaus.masking.secrets import Secrets
 from pytest_klaus.openapi.document import Document, parse_document, read_document
 from pytest_klaus.openapi.files import MAX_BYTES, is_url
 from pytest_klaus.openapi.responses import ResponseChecker

@@ -11,12 +11,12 @@ from pytest_klaus.engine import masking
 from pytest_klaus.engine.attempt import Attempt
 from pytest_klaus.engine.context import Context
 from pytest_klaus.engine.execution import Evidence
-from pytest_klaus.engine.secret_forms import MIN_LENGTH
 from pytest_klaus.engine.secret_members import exchanged_values, learn_members
-from pytest_klaus.engine.secrets import Secrets
 from pytest_klaus.errors import Place
 from pytest_klaus.flow.requests import Capture
 from pytest_klaus.masked_values import types_in_doubt
+from pytest_klaus.masking.encodings import MIN_LENGTH
+from pytest_klaus.masking.secrets import Secrets
 from pytest_klaus.records import CREDENTIAL_HEADERS, MASK, VERSION, Git, StepRecord, timestamp
 from pytest_klaus.size_limits import limited
 from pytest_klaus.values import leaves

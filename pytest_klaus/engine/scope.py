@@ -5,7 +5,6 @@ from collections.abc import Collection, Mapping, Sequence
 from itertools import accumulate
 from typing import Any, NamedTuple, TypeVar
 
-from pytest_klaus.engine.secrets import Secrets
 from pytest_klaus.engine.variables import Variables
 from pytest_klaus.errors import StepError
 from pytest_klaus.flow.cases import Case
@@ -14,6 +13,7 @@ from pytest_klaus.language.expected import Either
 from pytest_klaus.language.jsonpath import SoleMatch
 from pytest_klaus.language.number_settings import NumberTemplate
 from pytest_klaus.language.template import Placeholder, has_placeholder, parse, reads
+from pytest_klaus.masking.secrets import Secrets
 from pytest_klaus.spelling import nearest
 from pytest_klaus.values import ABSENT, json_copy, plain_text, type_name
 

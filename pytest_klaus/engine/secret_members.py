@@ -5,8 +5,8 @@ from typing import Any
 from urllib.parse import unquote_plus
 
 from pytest_klaus.credentials import MEMBER, PAIR
-from pytest_klaus.engine.secret_numbers import declare_secret
-from pytest_klaus.engine.secrets import Secrets
+from pytest_klaus.masking.numbers import declare_secret
+from pytest_klaus.masking.secrets import Secrets
 from pytest_klaus.records import MASK, StepRecord
 from pytest_klaus.values import leaves, parse_json
 

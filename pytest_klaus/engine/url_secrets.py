@@ -2,8 +2,8 @@
 
 from urllib.parse import unquote
 
-from pytest_klaus.engine.secret_forms import MIN_LENGTH
-from pytest_klaus.engine.secrets import Secrets
+from pytest_klaus.masking.encodings import MIN_LENGTH
+from pytest_klaus.masking.secrets import Secrets
 from pytest_klaus.transport.address import Address
 from pytest_klaus.urls import URL, as_sent, quote_target, sent_spans
 

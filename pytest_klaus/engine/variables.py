@@ -12,12 +12,12 @@ from pytest_klaus.engine.fixture_values import Same, as_json, reach
 from pytest_klaus.engine.generated import GENERATORS, Generated
 from pytest_klaus.engine.masking import learn_header
 from pytest_klaus.engine.secret_members import learn_members
-from pytest_klaus.engine.secret_numbers import declare_secret, other_spellings
-from pytest_klaus.engine.secrets import Secrets
 from pytest_klaus.errors import DefinitionError, StepError
 from pytest_klaus.flow.cases import Case
 from pytest_klaus.flow.environment import templates_in
 from pytest_klaus.language.template import OS_PREFIX, reads
+from pytest_klaus.masking.numbers import declare_secret, other_spellings
+from pytest_klaus.masking.secrets import Secrets
 from pytest_klaus.paths import from_os
 from pytest_klaus.spelling import nearest
 from pytest_klaus.values import ABSENT, compact

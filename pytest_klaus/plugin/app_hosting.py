@@ -10,7 +10,7 @@ import pytest
 from pytest_klaus.engine.engine import Engine
 from pytest_klaus.engine.execution import Executions
 from pytest_klaus.engine.masking import learn_header, mask_text
-from pytest_klaus.engine.secrets import Secrets
+from pytest_klaus.masking.secrets import Secrets
 from pytest_klaus.paths import from_os
 from pytest_klaus.plugin import events
 from pytest_klaus.plugin.flow_test import flow_tests

@@ -6,8 +6,8 @@ import pytest
 
 from pytest_klaus.engine.credential_removal import without_credentials
 from pytest_klaus.engine.masking import for_logs
-from pytest_klaus.engine.secrets import Secrets
 from pytest_klaus.flow.cases import Case
+from pytest_klaus.masking.secrets import Secrets
 from pytest_klaus.records import StepRecord
 from pytest_klaus.render.step_in_full import step_in_full
 from pytest_klaus.render.text import printable

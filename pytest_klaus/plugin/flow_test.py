@@ -12,8 +12,8 @@ from pytest_klaus.engine.masking import mask_text
 
 if TYPE_CHECKING:
     from pytest_klaus.engine.engine import Fixtures
-    from pytest_klaus.engine.secrets import Secrets
     from pytest_klaus.flow.cases import Case
+    from pytest_klaus.masking.secrets import Secrets
     from pytest_klaus.outcomes import FlowOutcome
 
 

@@ -4,8 +4,8 @@ import hashlib
 from collections.abc import Mapping
 
 from pytest_klaus.engine.masking import mask_text
-from pytest_klaus.engine.secrets import Secrets
 from pytest_klaus.flow.cases import Case
+from pytest_klaus.masking.secrets import Secrets
 from pytest_klaus.values import dump_json
 
 # A variable may be a password, so its digest is salted and slow to guess at.

@@ -11,11 +11,11 @@ from msgspec.structs import replace
 from pytest_klaus.credentials import is_credential_name
 from pytest_klaus.engine import masking
 from pytest_klaus.engine.execution import Evidence, Execution, StepResult
-from pytest_klaus.engine.secrets import Secrets
 from pytest_klaus.errors import Place
 from pytest_klaus.flow.cases import Case
 from pytest_klaus.history.store import FOLDER
 from pytest_klaus.identity import FlowId, flow_id
+from pytest_klaus.masking.secrets import Secrets
 from pytest_klaus.outcomes import FlowOutcome, StepOutcome
 from pytest_klaus.paths import shown_path
 from pytest_klaus.plugin.flow_test import FlowTest

@@ -3,7 +3,7 @@
 import pytest
 
 from pytest_klaus.engine.masking import mask_pieces, mask_text
-from pytest_klaus.engine.secrets import Secrets
+from pytest_klaus.masking.secrets import Secrets
 from pytest_klaus.plugin.failure_reports import headline_of, representation
 
 

@@ -11,7 +11,6 @@ from msgspec.structs import replace
 
 from pytest_klaus.engine.credential_removal import without_credentials
 from pytest_klaus.engine.generated import without_pieces
-from pytest_klaus.engine.secrets import Secrets
 from pytest_klaus.history.entries import Entry
 from pytest_klaus.history.reader import Reader
 from pytest_klaus.history.runs import summarize
@@ -20,6 +19,7 @@ from pytest_klaus.history.stored_run import StoredRun
 from pytest_klaus.history.writer import write_step
 from pytest_klaus.identity import FlowId
 from pytest_klaus.masked_values import types_in_doubt
+from pytest_klaus.masking.secrets import Secrets
 from pytest_klaus.noise import is_noisy_header
 from pytest_klaus.records import StepRecord
 from pytest_klaus.replay.recordings import RecordedRun, Recording, lasting_run_id

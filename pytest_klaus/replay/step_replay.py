@@ -10,11 +10,11 @@ from msgspec.structs import replace
 
 from pytest_klaus.engine.generated import GENERATORS, OF_A_FLOW, Generated
 from pytest_klaus.engine.results import Result
-from pytest_klaus.engine.secrets import Secrets
 from pytest_klaus.engine.skipping import CONDITION_IS_FALSE
 from pytest_klaus.errors import StepError
 from pytest_klaus.flow.model import Step
 from pytest_klaus.identity import without_loop_numbers
+from pytest_klaus.masking.secrets import Secrets
 from pytest_klaus.records import MASK, StepRecord, timestamp
 from pytest_klaus.replay.recordings import Recording
 from pytest_klaus.spelling import nearest

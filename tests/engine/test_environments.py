@@ -5,7 +5,7 @@ import os
 import pytest
 
 from pytest_klaus.engine.scope import Scope
-from pytest_klaus.engine.secrets import Secrets
+from pytest_klaus.masking.secrets import Secrets
 from tests.support.project import get
 
 NESTED = """

@@ -5,9 +5,9 @@ from decimal import Decimal
 import pytest
 
 from pytest_klaus.engine.scope import Scope
-from pytest_klaus.engine.secrets import Secrets
 from pytest_klaus.errors import StepError
 from pytest_klaus.language import template
+from pytest_klaus.masking.secrets import Secrets
 from pytest_klaus.values import compact, parse_json
 from tests.support.project import get
 

@@ -3,7 +3,7 @@
 import pytest
 
 from pytest_klaus.engine.scope import Scope
-from pytest_klaus.engine.secrets import Secrets
+from pytest_klaus.masking.secrets import Secrets
 from tests.support.project import get
 
 ITEMS = '{"items":[{"name":"a","id":"x1"},{"name":"b","id":"x2","only":"x2"}],"ids":["x2"]}'

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from pytest_klaus.differences import differences
 from pytest_klaus.engine.masking import mask_record
-from pytest_klaus.engine.secrets import Secrets
+from pytest_klaus.masking.secrets import Secrets
 from pytest_klaus.noise import noisy_paths
 from pytest_klaus.records import StepRecord
 from tests.support.project import get

@@ -8,8 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pytest_klaus.engine.masking import mask_text
-from pytest_klaus.engine.secrets import Secrets
 from pytest_klaus.engine.url_secrets import url_to_record
+from pytest_klaus.masking.secrets import Secrets
 from pytest_klaus.transport.address import split_url
 from pytest_klaus.urls import as_sent
 from tests.support.project import get

@@ -8,8 +8,8 @@ from itertools import accumulate
 from typing import Any
 
 from pytest_klaus.digits import Digits, written_out
-from pytest_klaus.engine.needles import Span
-from pytest_klaus.engine.secrets import Secrets
+from pytest_klaus.masking.needles import Span
+from pytest_klaus.masking.secrets import Secrets
 from pytest_klaus.values import as_number, compact, leaves, plain_text
 
 _NOT_AN_INTEGER = re.compile(r"[-+]?[0-9]*(?:\.[0-9]+(?:[eE][-+]?[0-9]{1,3})?|[0-9][eE][-+]?[0-9]{1,3})")

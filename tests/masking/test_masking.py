@@ -8,7 +8,7 @@ from hypothesis import Phase, example, given, settings
 from hypothesis import strategies as st
 
 from pytest_klaus.engine.masking import mask_text
-from pytest_klaus.engine.secrets import Secrets
+from pytest_klaus.masking.secrets import Secrets
 from tests.support.project import Project, capped, failing, get
 from tests.support.ui import running_ui
 

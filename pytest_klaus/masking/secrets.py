@@ -5,9 +5,9 @@ import threading
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from pytest_klaus.engine import secret_forms
-from pytest_klaus.engine.needles import Needles, Span, Words
-from pytest_klaus.engine.secret_forms import MIN_LENGTH
+from pytest_klaus.masking import encodings
+from pytest_klaus.masking.encodings import MIN_LENGTH
+from pytest_klaus.masking.needles import Needles, Span, Words
 from pytest_klaus.values import is_number, leaves, plain_text
 
 _BASE64_TAIL = re.compile(r"[A-Za-z0-9+/_-]{0,3}={1,2}|[A-Za-z0-9+/_-]?")
@@ -30,8 +30,8 @@ class Secrets:
         """Ignores text under four characters, which would match all over."""
         if len(secret) < MIN_LENGTH or secret in self._known:
             return
-        needles: dict[str, bool | None] = dict(secret_forms.base64_forms(secret))
-        needles |= dict.fromkeys(secret_forms.plain_forms(secret))
+        needles: dict[str, bool | None] = dict(encodings.base64_forms(secret))
+        needles |= dict.fromkeys(encodings.plain_forms(secret))
         with self._lock:
             # A search on another thread needs a needle's entry here as soon as it can find the needle.
             self._needles |= needles
@@ -58,19 +58,19 @@ class Secrets:
 
     def spans(self, text: str) -> list[Span]:
         """Where secrets stand in `text`: ascending, with those that overlap made one."""
-        layers = secret_forms.layers(text)
+        layers = encodings.layers(text)
         found: list[Span] = []
         while layers:
             layer = layers.pop()
             if found:
-                offsets = secret_forms.offsets_before_peeling(layer, [offset for span in found for offset in span])
+                offsets = encodings.offsets_before_peeling(layer, [offset for span in found for offset in span])
                 found = list(zip(offsets, offsets, strict=True))
             found = merged([*found, *self._occurrences(layer)])
         return found
 
     def _occurrences(self, text: str) -> Iterator[Span]:
         yield from self._words.find(text)
-        haystack = secret_forms.comparable(text)
+        haystack = encodings.comparable(text)
         for needles in (self._long, self._short):
             for needle, start, end in needles.find(haystack):
                 shares_start = self._needles[needle]

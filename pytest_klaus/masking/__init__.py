@@ -1,0 +1,1 @@
+"""All secrecy: what is a credential, the secrets of a run, and replacing them with the mask."""
