@@ -13,7 +13,7 @@ SECRETS = 100
 
 
 def linearity(folder: Path, stopwatch: Stopwatch) -> Iterator[Figure]:
-    from pytest_klaus.engine.masking import mask_text
+    from pytest_klaus.masking.replacing import mask_text
     from pytest_klaus.masking.secrets import Secrets
 
     dice = random.Random(1)
@@ -41,8 +41,28 @@ def linearity(folder: Path, stopwatch: Stopwatch) -> Iterator[Figure]:
     yield ratio(f"masking {SECRETS} secrets in 10 MiB, against 1 MiB", large, small, None)
 
 
+def detection(folder: Path, stopwatch: Stopwatch) -> Iterator[Figure]:
+    from pytest_klaus.masking.masker import Masker
+
+    def cost(text: str) -> Cost:
+        started = time.perf_counter()
+        masked = Masker().text(f'{text} "password": "hunter-22')
+        seconds = time.perf_counter() - started
+        assert masked.endswith("***")
+        return Cost(seconds, 0)
+
+    pieces = {
+        "broken JSON": '{"id": 7,, "link": "/a?page=2&code=ok", "tags": ["new" "sale"], "token": "abc"\n',
+        "JSON that nests without end": '{"token": [',
+    }
+    for name, piece in pieces.items():
+        texts = [piece * (size * 2**20 // len(piece)) + "}" for size in (1, 10)]
+        small, large = medians(tuple(map(cost, texts)) for _ in range(stopwatch.rounds))
+        yield ratio(f"finding credentials in 10 MiB of {name}, against 1 MiB", large, small, 12)
+
+
 def many_secrets(folder: Path, stopwatch: Stopwatch) -> Iterator[Figure]:
-    from pytest_klaus.engine.masking import mask_text
+    from pytest_klaus.masking.replacing import mask_text
     from pytest_klaus.masking.secrets import Secrets
 
     dice = random.Random(1)

@@ -1,5 +1,2 @@
 run:
   env: demo
-secrets: [token]
-mask:
-  headers: [Authorization, Cookie, Set-Cookie]

@@ -14,7 +14,6 @@ Status = Literal["passed", "failed", "error", "skipped"]
 VERSION: Final = 1
 MASK: Final = "***"
 STATUSES: Final[tuple[Status, ...]] = get_args(Status)
-CREDENTIAL_HEADERS: Final = frozenset({"authorization", "proxy-authorization", "cookie", "set-cookie"})
 # Readers need these fields whole. Every other field of every record is masked, so a new one cannot leak.
 UNMASKED_FIELDS: Final = frozenset(
     {"v", "run_id", "flow", "step", "file", "env", "git", "started_at", "duration_ms", "status", "iteration", "loop"}
@@ -184,6 +183,7 @@ class StepRecord(Recorded):
     shape_hash: Annotated[str | None, doc("For drift: a hash of the answer's shape.")] = None
     request_hash: Annotated[str | None, doc("For drift: a hash of the request as it is written, masked.")] = None
     shape: Annotated[dict[str, Any] | None, doc("For drift: the answer's shape, if part of it was left out.")] = None
+    credentials_masked: Annotated[bool, doc("Whether credentials were masked, and not only declared secrets.")] = False
 
     def __post_init__(self) -> None:
         """Older lines, and the TypeScript tool's, have no `kind`."""

@@ -30,6 +30,11 @@ QUERIES = [
     "diff",
     "diff --all --flow orders",
 ]
+# What that commit left in the clear, or masked along with its scheme.
+MASKED_SINCE = {
+    "running.json": {"in-the-clear": "***", '"Authorization": "***"': '"Authorization": "Bearer ***"'},
+    "reading.json": {'"value": "in-the-clear"': '"value": "***"'},
+}
 VARYING = {"runId", "startedAt", "durationMs", "date", "server", "sec-websocket-accept", "version"}
 
 
@@ -56,7 +61,10 @@ def as_far_as(old, new):
 def assert_as_released(name, answers):
     if RECORDING:
         (CASE / name).write_text(json.dumps(answers, indent=1) + "\n", encoding="utf-8")
-    old = json.loads((CASE / name).read_text(encoding="utf-8"))
+    text = (CASE / name).read_text(encoding="utf-8")
+    for before, now in MASKED_SINCE[name].items():
+        text = text.replace(before, now)
+    old = json.loads(text)
     assert as_far_as(old, answers) == old
 
 

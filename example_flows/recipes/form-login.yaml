@@ -1,6 +1,5 @@
 name: form login
 http: {cookies: true, followRedirects: true}
-secrets: [csrf]
 steps:
   - name: open the form
     request: {method: GET, url: "{{baseUrl}}/sign-in"}

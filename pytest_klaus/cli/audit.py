@@ -16,11 +16,12 @@ from pytest_klaus.paths import shown_path
 @json_or_text
 def audit(folder: Path | None, as_json: bool) -> int:
     """List where history holds credentials that were not masked."""
+    from pytest_klaus.flow.outside_pytest import catalog_for
     from pytest_klaus.history import audit as auditing
     from pytest_klaus.render.listings import exposure_json
 
     with reading(store(folder), expects_history=True) as reader:
-        exposures, files = auditing.audit(reader)
+        exposures, files = auditing.audit(reader, catalog_for().config(Path.cwd()).mask.rules)
     if as_json:
         print_json_list(starmap(exposure_json, exposures.items()))
     else:

@@ -31,8 +31,6 @@ baseUrl: http://127.0.0.1:8000
     "klaus.config.yaml": """\
 run:
   env: local
-mask:
-  headers: [Authorization, Proxy-Authorization, Cookie, Set-Cookie, X-Api-Key]
 """,
 }
 # The files by which pytest may find its rootdir.

@@ -13,7 +13,7 @@ from pytest_klaus.values import ABSENT, parsed_if_json, type_name
 
 def print_found(entries: list[Entry], path: str) -> None:
     """One line of JSON for each execution of the step. Raises UsageError."""
-    found = [_found(entry.record(), path) for entry in entries if entry.status != "skipped" or len(entries) == 1]
+    found = [_found(entry.stored_record(), path) for entry in entries if entry.status != "skipped" or len(entries) == 1]
     if len(found) != 1:
         say(f"the step ran {len(found):,} times, and each has a line")
     for value in found:

@@ -122,6 +122,8 @@ class Attempt:
     def _check(self, block: Assertions) -> Iterator[Result]:
         yield from self.action.check(block)
         if block.that and not self._reads_a_miss(block):
+            # An expression may change a credential beyond recognition.
+            self.action.learn_credentials()
             scope = self.action.context.scope
             own: dict[str, Callable[[], Any]] = {"response": self.action.response_variable}
             if isinstance(self.action, CheckAction) and scope.has("response"):

@@ -3,10 +3,12 @@
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from pytest_klaus.engine.attempt import Attempt
 from pytest_klaus.engine.results import Result
+from pytest_klaus.errors import StepError
+from pytest_klaus.flow.requests import source_of
 from pytest_klaus.transport.deadline import Stop
 
 # How long the flow waits for a WebSocket script to send everything. The script may be waiting for an acknowledgement
@@ -25,6 +27,7 @@ class Background:
         self._stop = Stop()
         self._opened_at: float | None = None
         self._is_ready = threading.Event()
+        self._items_searched = -1
         self._outcome: list[Result] | BaseException = []
         attempt.action.on_listening = self._listening
         self._thread = threading.Thread(target=self._listen, name="klaus-background", daemon=True)
@@ -38,6 +41,18 @@ class Background:
                 if self._opened_at and time.monotonic() > self._opened_at + _SCRIPT_SECONDS:
                     break
         return self._opened_at is not None
+
+    def learn_secrets(self) -> None:
+        """Learns those that have come so far, since a step before the `wait` may echo one."""
+        action, scope = self.attempt.action, self.attempt.action.context.scope
+        if self._items_searched == action.item_count:
+            return
+        self._items_searched = action.item_count
+        action.learn_credentials()
+        for name, source in action.step.capture.items():
+            if scope.is_secret(name):
+                with suppress(StepError):
+                    scope.learn(name, action.capture(source_of(source)))
 
     def stop(self) -> None:
         self._stop.request()

@@ -42,7 +42,7 @@ class Context:
         """`inner` has the settings of the flows that run as steps, outermost first."""
         layers = [settings for settings in (case.config.http, case.flow.written.http, *inner) if settings]
         self._inner = inner
-        self._apps = apps
+        self.apps = apps
 
         def setting(name: str, default: Any) -> Any:
             return next((value for layer in reversed(layers) if (value := getattr(layer, name)) is not None), default)
@@ -87,7 +87,7 @@ class Context:
 
     def for_inner_flow(self, settings: HttpDefaults | None, scope: Scope) -> "Context":
         context = Context(
-            self.case, scope, self._shared, read_only=self.read_only, inner=[*self._inner, settings], apps=self._apps
+            self.case, scope, self._shared, read_only=self.read_only, inner=[*self._inner, settings], apps=self.apps
         )
         context._jar = self._jar
         return context
@@ -124,7 +124,7 @@ class Context:
         if self._client is None:
             allowed_hosts = self.case.config.guard.allowed_hosts
             self._client = Client(
-                self._shared.transports, self._connection_settings(), allowed_hosts, self._inspect, self._apps
+                self._shared.transports, self._connection_settings(), allowed_hosts, self._inspect, self.apps
             )
         return self._client
 

@@ -49,7 +49,7 @@ class DriftChecks:
         if (known := self._steps.get(names := (*callers, attempt.step.name))) is None:
             way = self._way(callers, attempt.step)
             is_in_loop = (bool(callers) or attempt.step.is_loop) and any(_has_varying_items(step) for _, step in way)
-            known = self._steps[names] = request_hash(way, self._inputs, self._context.secrets), is_in_loop
+            known = self._steps[names] = request_hash(way, self._inputs, self._context.secrets.declared), is_in_loop
         shaped = Shaped(self._shapes.setdefault(shape_hash := shape.hash(), shape), shape_hash, known[0])
         if not known[1]:
             self._flow = self._flow or flow_id(record)

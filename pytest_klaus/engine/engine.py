@@ -8,9 +8,9 @@ from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from pytest_klaus.engine import masking
 from pytest_klaus.engine.base_urls import default_urls
 from pytest_klaus.engine.context import Context, Shared
+from pytest_klaus.engine.credential_uses import Uses, credential_uses, with_inner_captures
 from pytest_klaus.engine.execution import Execution, Executions
 from pytest_klaus.engine.fixture_values import Same
 from pytest_klaus.engine.git import git_state
@@ -25,8 +25,10 @@ from pytest_klaus.flow.cases import Case
 from pytest_klaus.flow.references import named_variables
 from pytest_klaus.flow.request_rules import credential_variables
 from pytest_klaus.language.condition import parse_condition
+from pytest_klaus.masking.masker import Masker
+from pytest_klaus.masking.names import Rank
 from pytest_klaus.masking.secrets import Secrets
-from pytest_klaus.records import Git, StepRecord, worst
+from pytest_klaus.records import MASK, Git, StepRecord, worst
 from pytest_klaus.transport.deadline import Stop
 from pytest_klaus.values import compact
 
@@ -75,6 +77,7 @@ class Engine:
         self._shared = Shared(self.secrets)
         self._unread: list[Case] = []
         self._secret_names: defaultdict[Case, set[str]] = defaultdict(set)
+        self._credential_uses: defaultdict[Case, Uses] = defaultdict(dict)
         self._prerequisites = Prerequisites()
         self._names = cache(_template_names)
 
@@ -91,11 +94,18 @@ class Engine:
     def admit(self, case: Case) -> None:
         """Registers a collected case before any runs. A flow's `secrets` also apply to the flows that it needs."""
         family = case.with_needs()
-        names = {name for member in family for name in member.flow.secret_names}
+        flows = [flow for member in family for flow in member.flow.with_inner]
+        names = {name for flow in flows for name in flow.secret_names}
         for member in family:
             if member not in self._secret_names:
                 self._unread.append(member)
-            self._secret_names[member].update(names, member.config.secrets, credential_variables(member.config.http))
+            declared = self._secret_names[member]
+            declared |= with_inner_captures(
+                {*names, *member.config.secrets, *credential_variables(member.config.http)}, flows
+            )
+            uses = self._credential_uses[member]
+            for name, rank in credential_uses(flows, member.config, declared).items():
+                uses[name] = max(rank, uses.get(name, rank))
         for needed in family[:-1]:
             self._prerequisites.add(needed)
 
@@ -108,6 +118,9 @@ class Engine:
     def learn_fixtures(self, case: Case, fixtures: Fixtures) -> None:
         """Learns the secrets among fixture values, even if the flow never gets to run."""
         self._scope(case, fixtures).learn_secrets()
+
+    def masker_for(self, case: Case) -> Masker:
+        return Masker(self.secrets, case.config.mask.rules)
 
     def is_needed(self, case: Case) -> bool:
         return case in self._prerequisites
@@ -184,7 +197,8 @@ class Engine:
 
     def _scope(self, case: Case, fixtures: Fixtures, variables: Mapping[str, Any] | None = None) -> Scope:
         make = self._options.replay.scope if self._options.replay else Scope
-        return make(case, {**self._variables, **(variables or {})}, fixtures, self.secrets, self._secret_names[case])
+        given = {**self._variables, **(variables or {})}
+        return make(case, given, fixtures, self.secrets, self._secret_names[case], self._credential_uses[case])
 
     def _inputs(self, case: Case, scope: Scope) -> Hashable:
         """The values of the variables that the flow reads. A needed flow runs again only if these differ."""
@@ -222,7 +236,7 @@ class Engine:
             dependencies.playback.start(scope)
         scope.learn_secrets()
         context = Context(case, scope, self._shared, read_only=bool(self._protection(case)), apps=apps)
-        recorder = Recorder(context, self._run_id, self.git, param, self.secrets)
+        recorder = Recorder(context, self._run_id, self.git, param)
         if self.openapi:
             dependencies = dependencies._replace(openapi=self.openapi.for_flow(execution, context))
         with CtrlC() as ctrl_c:
@@ -235,7 +249,7 @@ class Engine:
                     f'it needs the flow "{broken.case.flow.name}" ({broken.case.file}), which did not pass'
                 )
             elif case.flow.written.vars:
-                execution.problem = self._set_variables(runner, case)
+                execution.problem = self._set_variables(runner, case, scope)
             journal.abandoned = execution.reason or (execution.problem and "the flow's vars could not be set")
             runner.run(until)
         execution.steps = journal.results
@@ -246,7 +260,10 @@ class Engine:
             if not execution.went_wrong:
                 execution.status, execution.problem = "error", "the flow was interrupted"
         execution.captures = runner.captures
-        execution.warnings = [masking.mask_text(warning, self.secrets) for warning in scope.warnings]
+        if case.iteration:
+            hidden = {name: MASK for name in case.row if scope.credential_uses.get(name) is Rank.CREDENTIAL}
+            execution.row = scope.masker.value({**case.row, **hidden})
+        execution.warnings = [scope.masker.text(warning) for warning in scope.warnings]
         execution.duration_ms = round((time.perf_counter() - started) * 1000, 2)
         return execution
 
@@ -258,12 +275,12 @@ class Engine:
 
         return DriftChecks(self._options.past_shapes, caller, context, fails=mode == "fail")
 
-    def _set_variables(self, runner: Runner, case: Case) -> str | None:
+    def _set_variables(self, runner: Runner, case: Case, scope: Scope) -> str | None:
         """Returns the masked error, if the flow's `vars` cannot be set."""
         try:
             runner.set_variables()
         except StepError as error:
-            return masking.mask_text(f"{case.file}:{case.flow.written.line('vars')}: {error}", self.secrets)
+            return scope.masker.text(f"{case.file}:{case.flow.written.line('vars')}: {error}")
         return None
 
 

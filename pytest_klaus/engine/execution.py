@@ -11,7 +11,7 @@ from pytest_klaus.errors import Place
 from pytest_klaus.flow.cases import Case
 from pytest_klaus.identity import StepId, without_loop_numbers
 from pytest_klaus.outcomes import SnapshotUse
-from pytest_klaus.records import Status, StepRecord
+from pytest_klaus.records import JsonObject, Status, StepRecord
 from pytest_klaus.run_records import Drift
 
 if TYPE_CHECKING:
@@ -65,6 +65,7 @@ class Execution:
     problem: str | None = None
     # Why the steps did not run.
     reason: str | None = None
+    row: JsonObject | None = None
     warnings: list[str] = field(default_factory=list)
     captures: dict[str, Any] = field(default_factory=dict)
 

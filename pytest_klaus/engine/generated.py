@@ -6,7 +6,6 @@ from collections.abc import Callable
 from datetime import UTC, datetime
 from typing import Any
 
-from pytest_klaus.masking.secrets import Secrets
 from pytest_klaus.records import MASK, StepRecord, timestamp
 
 GENERATORS: dict[str, Callable[[], Any]] = {
@@ -34,15 +33,9 @@ class Generated:
         """Keeps the values generated for a secret variable out of history."""
         self.values = [(key, MASK if key == variable else value) for key, value in self.values]
 
-    def describe(self, record: StepRecord, secrets: Secrets) -> None:
+    def describe(self, record: StepRecord) -> None:
         if self.values:
             by_key: dict[str, list[Any]] = {}
             for key, value in self.values:
                 by_key.setdefault(key, []).append(value)
-            record.generated = without_pieces(by_key, secrets)
-
-
-def without_pieces(generated: dict[str, list[Any]], secrets: Secrets) -> dict[str, list[Any]]:
-    """Hides the values that are part of a secret: masking finds `pw-{{newUuid}}`, but not its UUID alone."""
-    known = "\0".join(secrets.known())
-    return {key: [MASK if str(value) in known else value for value in values] for key, values in generated.items()}
+            record.generated = by_key

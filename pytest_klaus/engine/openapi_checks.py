@@ -6,7 +6,6 @@ from weakref import WeakKeyDictionary
 from pytest_klaus.engine.attempt import Attempt
 from pytest_klaus.engine.context import Context
 from pytest_klaus.engine.execution import Execution
-from pytest_klaus.engine.masking import mask_text
 from pytest_klaus.engine.openapi_actions import Exchange, OpenApiAction, watched
 from pytest_klaus.engine.openapi_documents import Documents, LoadedDocument
 from pytest_klaus.engine.results import result
@@ -76,8 +75,10 @@ class FlowChecks:
             )
         # A bad document might have had the path, and a redirect to another origin has left the API.
         elif len(usable) == len(loaded) and exchange.is_at_first_origin:
-            secrets = self._context.secrets
-            name = request_name(exchange.method, mask_text(url_to_record(exchange.url, secrets), secrets))
+            action.learn_credentials()
+            masker = self._context.scope.masker
+            url = url_to_record(exchange.url, masker.secrets.declared)
+            name = request_name(masker.text(exchange.method), masker.text(url))
             if name not in self._coverage.undocumented and len(self._coverage.undocumented) < _MAX_UNDOCUMENTED:
                 self._coverage.undocumented.append(name)
             if self._is_strict:

@@ -10,13 +10,14 @@ from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 from pytest_klaus.engine.context import Context
-from pytest_klaus.engine.masking import mask_record, mask_text
 from pytest_klaus.engine.steps.http import HttpAction
 from pytest_klaus.errors import DefinitionError, Problem, StepError
 from pytest_klaus.flow.cases import Case
 from pytest_klaus.flow.model import Step
 from pytest_klaus.flow.requests import RequestBlock
 from pytest_klaus.language.template import has_placeholder
+from pytest_klaus.masking.masker import Masker
+from pytest_klaus.masking.replacing import mask_record, mask_value
 from pytest_klaus.masking.secrets import Secrets
 from pytest_klaus.openapi.document import Document, parse_document, read_document
 from pytest_klaus.openapi.files import MAX_BYTES, is_url
@@ -126,10 +127,10 @@ class Documents:
         except DefinitionError as error:
             self.refuse(error, source if url else None)
             return None
-        names: Any = [operation.name for operation in document.operations]
+        names = [operation.name for operation in document.operations]
         statuses = (list(operation.responses) for operation in document.operations)
-        listing = list(zip(mask_record(names, self._secrets), statuses, strict=True))
-        record = RecordedDocument.of(mask_text(source, self._secrets), listing)
+        listing = list(zip(mask_value(names, self._secrets.declared), statuses, strict=True))
+        record = RecordedDocument.of(Masker(self._secrets.declared).text(source), listing)
         self._tell(record)
         return LoadedDocument(document, Routes(document, url), ResponseChecker(document), record, bool(url))
 

@@ -1,37 +1,36 @@
 """Makes the masked record of an attempt, whatever its outcome."""
 
-from collections.abc import Callable, Set
-from itertools import islice
+from collections.abc import Callable
 from typing import Any
 
 from msgspec.structs import replace
 
-from pytest_klaus.credentials import is_credential_name
-from pytest_klaus.engine import masking
 from pytest_klaus.engine.attempt import Attempt
 from pytest_klaus.engine.context import Context
 from pytest_klaus.engine.execution import Evidence
-from pytest_klaus.engine.secret_members import exchanged_values, learn_members
 from pytest_klaus.errors import Place
 from pytest_klaus.flow.requests import Capture
-from pytest_klaus.masked_values import types_in_doubt
 from pytest_klaus.masking.encodings import MIN_LENGTH
+from pytest_klaus.masking.masker import MaskedStep, Masker
+from pytest_klaus.masking.names import Rank
+from pytest_klaus.masking.replacing import mask_record, mask_text
 from pytest_klaus.masking.secrets import Secrets
-from pytest_klaus.records import CREDENTIAL_HEADERS, MASK, VERSION, Git, StepRecord, timestamp
+from pytest_klaus.masking.shapes import is_distinctive
+from pytest_klaus.records import MASK, VERSION, Git, StepRecord, timestamp
 from pytest_klaus.size_limits import limited
-from pytest_klaus.values import leaves
-
-_MAX_MASKED_TYPES = 20
+from pytest_klaus.values import is_number, leaves, plain_text
 
 
 class Recorder:
-    def __init__(self, context: Context, run_id: str, git: Git | None, param: str | None, secrets: Secrets) -> None:
+    def __init__(self, context: Context, run_id: str, git: Git | None, param: str | None) -> None:
         self._param = param
         self._context = context
         self._run_id = run_id
         self._git = git
-        self._secrets = secrets
-        self._hidden_headers = {name.lower() for name in context.case.config.mask.headers}
+        self._masker = context.scope.masker
+        settings = context.case.config.mask
+        # With `credentials: false`, history has less masked than all else has.
+        self._for_history = None if settings.credentials else Masker(context.secrets, settings.declared_rules)
         # What was captured from a cookie or a credential header, in case a `flow` step passes it on.
         self._credentials: set[str] = set()
         self._max_bytes = context.case.config.history.max_body_bytes
@@ -43,26 +42,20 @@ class Recorder:
 
         `check` sees the record masked but whole, and may fail the attempt.
         """
-        raw = self._unmasked(attempt, name, loop)
-        if self._hidden_headers:
-            self._learn(raw, attempt, self._hidden_headers, self._secrets)
-        record = self._masked(raw, attempt, self._hidden_headers, self._secrets)
+        real = self._unmasked(attempt, name, loop)
+        masked = self._masked(real, attempt)
+        record = self._for_history.record(real) if self._for_history else masked.record
         if check:
             check(record)
-            if len(attempt.results) != len(raw.assertions):
+            if len(attempt.results) != len(real.assertions):
                 return self.record(attempt, name, loop)
         record = limited(record, self._max_bytes)
-        return record, self._evidence(raw, attempt, record) if raw.went_wrong else None
+        return record, self._evidence(masked, attempt, record) if real.went_wrong else None
 
     def for_a_repository(self, attempt: Attempt, name: str, loop: int | None) -> StepRecord:
-        """The exchange, with no limit on its size, and without anything that even looks like a credential."""
-        from pytest_klaus.engine.credential_removal import without_credentials
-
-        raw, credentials = self._unmasked(attempt, name, loop), Secrets()
-        hidden = CREDENTIAL_HEADERS | self._hidden_headers
-        self._learn(raw, attempt, hidden, credentials)
-        masked = self._masked(raw, attempt, hidden, self._secrets, credentials)
-        return without_credentials(replace(masked, assertions=[], captures=None))
+        """The exchange, with no limit on its size and with all credentials masked."""
+        real = replace(self._unmasked(attempt, name, loop), assertions=[], captures=None)
+        return self._masked(real, attempt).record
 
     def _unmasked(self, attempt: Attempt, name: str, loop: int | None) -> StepRecord:
         case, step = self._context.case, attempt.step
@@ -88,9 +81,8 @@ class Recorder:
             kind=step.kind,
         )
         attempt.action.describe(record)
-        if members := case.config.mask.members:
-            learn_members(exchanged_values(record), members, self._secrets)
-        attempt.generated.describe(record, self._secrets)
+        attempt.generated.describe(record)
+        self._masker.learn_cookies(attempt.action.cookies())
         if attempt.captures or attempt.collected:
             record.captures = self._captures(attempt)
         return record
@@ -100,7 +92,8 @@ class Recorder:
         for name, value in (attempt.captures | attempt.collected).items():
             source = step.capture.get(name) or step.collect[name]
             values = value if name in attempt.collected else [value]
-            if not isinstance(source, str) and name not in attempt.defaulted and self._is_credential(source, values):
+            is_found = not isinstance(source, str) and name not in attempt.defaulted
+            if is_found and isinstance(source, Capture) and self._is_credential(source, values, attempt):
                 self._credentials.update(item for item in values if isinstance(item, str))
                 value = MASK
             elif step.flow and not self._credentials.isdisjoint(leaves(value)):
@@ -108,59 +101,36 @@ class Recorder:
             shown[name] = value
         return shown
 
-    def _is_credential(self, source: Capture, values: list[Any]) -> bool:
+    def _is_credential(self, source: Capture, values: list[Any], attempt: Attempt) -> bool:
         """Whether a capture is from a cookie or a credential header, or is a piece that a regex cut out of a secret."""
-        header = (source.header or "").lower()
-        if source.cookie or header in CREDENTIAL_HEADERS or header in self._hidden_headers:
+        rules = self._masker.rules
+        if source.cookie:
+            return Rank.REVEALED not in (rules.rank(source.cookie), rules.header_rank("set-cookie"))
+        if source.header and rules.header_rank(source.header) >= Rank.CREDENTIAL:
             return True
-        if header and is_credential_name(header):
-            return True
-        pieces = [value for value in values if source.regex and len(value) >= MIN_LENGTH]
-        return bool(pieces) and any(piece in secret for secret in self._secrets.known() for piece in pieces)
+        if pieces := [value for value in values if source.regex and len(value) >= MIN_LENGTH]:
+            attempt.action.learn_credentials()
+        return any(map(self._masker.secrets.has_piece, pieces))
 
-    def _masked(self, raw: StepRecord, attempt: Attempt, headers: Set[str], *secrets: Secrets) -> StepRecord:
-        if headers:
-            raw = masking.without_headers(_without_header_results(raw, attempt, headers), headers)
-        masked = masking.mask_record(_without_pieces(raw, secrets) if raw.traceback else raw, *secrets)
-        if raw.response and masked.response and masked.response.body is not raw.response.body and raw.kind != "ws":
-            # A masked number is stored as text, so `diff` could not tell from the body if its type has changed.
-            types = islice(types_in_doubt(raw.response.body, masked.response.body), _MAX_MASKED_TYPES)
-            masked.response.masked_types = {masking.mask_text(path, *secrets): name for path, name in types} or None
-        return masked
+    def _masked(self, real: StepRecord, attempt: Attempt) -> MaskedStep:
+        masked = self._masker.step(real)
+        if not (attempt.captures and (words := self._short_credentials(attempt))):
+            return masked
+        return masked._replace(record=replace(mask_record(masked.record, words), request=masked.record.request))
 
-    def _learn(self, raw: StepRecord, attempt: Attempt, headers: Set[str], secrets: Secrets) -> None:
-        masking.learn_headers(raw, headers, secrets)
-        if headers & {"cookie", "set-cookie"}:
-            for cookie in attempt.action.cookies():
-                masking.learn_header(cookie, secrets)
+    def _short_credentials(self, attempt: Attempt) -> Secrets:
+        """Captures that the flow will send as credentials, but that are too short to be masked in every step."""
+        uses = self._context.scope.credential_uses
+        values = (value for name, value in attempt.captures.items() if uses.get(name) is Rank.CREDENTIAL)
+        texts = (plain_text(value) for value in values if isinstance(value, str) or is_number(value))
+        return Secrets.of_words(text for text in texts if text != MASK and not is_distinctive(text))
 
-    def _evidence(self, raw: StepRecord, attempt: Attempt, stored: StepRecord) -> Evidence:
-        credentials = Secrets()
-        self._learn(raw, attempt, CREDENTIAL_HEADERS, credentials)
+    def _evidence(self, masked: MaskedStep, attempt: Attempt, stored: StepRecord) -> Evidence:
+        found = Secrets.of_words(find.text for find in masked.finds if find.may_recur)
 
         def shown(place: Place) -> Place:
-            return place._replace(source=masking.mask_text(place.source, self._secrets, credentials))
+            return place._replace(source=mask_text(self._masker.text(place.source), found))
 
         places = [shown(result.owner.place(result.key)) for result in attempt.results if not result.ok]
-        record = self._masked(raw, attempt, CREDENTIAL_HEADERS | self._hidden_headers, self._secrets, credentials)
-        return Evidence(limited(record, self._max_bytes, like=stored), shown(attempt.step.place("name")), places)
-
-
-def _without_header_results(raw: StepRecord, attempt: Attempt, headers: Set[str]) -> StepRecord:
-    """Hides `actual` in assertions on masked headers. A short value would not be found by the search for secrets."""
-    entries = []
-    for entry, owner, matcher in attempt.results:
-        if getattr(owner, "name", "").lower() in headers and isinstance(entry.actual, str) and matcher != "type":
-            entry = replace(entry, actual=MASK, message=(entry.message or "").replace(f'"{entry.actual}"', f'"{MASK}"'))
-        entries.append(entry)
-    return replace(raw, assertions=entries)
-
-
-def _without_pieces(raw: StepRecord, secrets: tuple[Secrets, ...]) -> StepRecord:
-    """Masks the pieces of secrets in tracebacks and messages that Python code wrote."""
-    traceback, error = (text and masking.mask_pieces(text, *secrets) for text in (raw.traceback, raw.error))
-    results = [
-        replace(entry, message=masking.mask_pieces(entry.message or "", *secrets)) if entry.kind == "call" else entry
-        for entry in raw.assertions
-    ]
-    return replace(raw, traceback=traceback, error=error, assertions=results)
+        record = limited(masked.record, self._max_bytes, like=stored)
+        return Evidence(record, shown(attempt.step.place("name")), places)

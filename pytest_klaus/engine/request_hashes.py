@@ -3,10 +3,10 @@
 import zlib
 from collections.abc import Iterable
 
-from pytest_klaus.engine.masking import mask_text
 from pytest_klaus.flow.loader import Flow
 from pytest_klaus.flow.model import Step
 from pytest_klaus.flow.source import Node
+from pytest_klaus.masking.replacing import mask_text
 from pytest_klaus.masking.secrets import Secrets
 
 _KEYS_BESIDE_THE_REQUEST = ("ws", "call", "flow", "with", "vars", "forEach")

@@ -3,12 +3,10 @@
 from typing import Any, NamedTuple
 
 from pytest_klaus.engine.context import Context
-from pytest_klaus.engine.masking import learn_header
 from pytest_klaus.engine.scope import Scope
 from pytest_klaus.engine.settings import token
 from pytest_klaus.errors import StepError
 from pytest_klaus.flow.requests import Headers
-from pytest_klaus.records import CREDENTIAL_HEADERS
 from pytest_klaus.transport.headers import Repeated
 
 
@@ -40,10 +38,6 @@ def _repeated(name: str, templates: list[str], context: Context) -> tuple[Any, s
     if name.lower() == "cookie":
         # RFC 6265 allows only one such line.
         return "; ".join(values), "; ".join(sent)
-    if name.lower() in CREDENTIAL_HEADERS.union(map(str.lower, context.case.config.mask.headers)):
-        # Masking learns only from a header that is one text, and a server may echo any one of these.
-        for value in values:
-            learn_header(value, context.secrets)
     return values, Repeated(sent)
 
 

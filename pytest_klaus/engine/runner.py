@@ -65,6 +65,7 @@ class Runner:
         # What the flow's `vars` have generated, until the line of its first step takes it.
         self._unrecorded: list[tuple[str, Any]] = []
         self._callers: tuple[Caller, ...] = ()
+        self._outer: Runner | None = None
         self._capturable = flow.captured
         # Whether an `always` step called it.
         self._is_cleanup = False
@@ -121,8 +122,14 @@ class Runner:
         self._bind(attempt.captures)
         for name, items in attempt.collected.items():
             self.captures[name] += items
+        for background in self._all_listening():
+            background.learn_secrets()
         self._journal.add(attempt, self._callers)
         return self._ended_as(attempt.step, before_settling or attempt.status)
+
+    def _all_listening(self) -> list[Background]:
+        """Its own background steps, and those of the flows that called it."""
+        return [*self._listening.values(), *(self._outer._all_listening() if self._outer else ())]
 
     def _ended_as(self, step: Step, status: Status) -> Status:
         if status in ("failed", "error") and not step.continue_on_error and self._halted is None:
@@ -248,7 +255,7 @@ class Runner:
         if checks and checks.snapshot and attempt.error is None and attempt.action.was_answered:
             record = self._journal.for_a_repository(attempt, self._callers)
             results, attempt.snapshot = self._dependencies.snapshots().check(
-                checks, record, self._context.case.flow.path
+                checks, record, self._context.case.flow.path, self._scope.masker
             )
             attempt.results += results
 
@@ -261,6 +268,7 @@ class Runner:
             flow, context.for_inner_flow(flow.written.http, scope), self._journal, self._stops, self._dependencies
         )
         inner._callers = (*self._callers, Caller(step.name, attempt.loop, step.place("name")))
+        inner._outer = self
         inner._capturable |= self._capturable
         inner._is_cleanup = self._is_cleanup or step.always
         inner.set_variables()

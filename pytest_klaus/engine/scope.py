@@ -13,6 +13,7 @@ from pytest_klaus.language.expected import Either
 from pytest_klaus.language.jsonpath import SoleMatch
 from pytest_klaus.language.number_settings import NumberTemplate
 from pytest_klaus.language.template import Placeholder, has_placeholder, parse, reads
+from pytest_klaus.masking.names import Rank
 from pytest_klaus.masking.secrets import Secrets
 from pytest_klaus.spelling import nearest
 from pytest_klaus.values import ABSENT, json_copy, plain_text, type_name
@@ -32,9 +33,9 @@ class Judgement(NamedTuple):
 class Scope(Variables):
     def __init__(
         self, case: Case, options: Mapping[str, str], fixtures: Sequence[Mapping[str, Any]], secrets: Secrets,
-        secret_names: Collection[str],
+        secret_names: Collection[str], credential_uses: Mapping[str, Rank] | None = None,
     ) -> None:  # fmt: skip
-        super().__init__(case, options, fixtures, secrets, secret_names)
+        super().__init__(case, options, fixtures, secrets, secret_names, credential_uses)
         # For the user to read after the run, each once. They hold only text of the flow, but are not masked yet.
         self.warnings: list[str] = []
 
@@ -81,7 +82,7 @@ class Scope(Variables):
             if _URL_SYNTAX.search(text):
                 for start, end in self._secrets.spans(text):
                     for piece in re.split("[?&#=]", text[start:end]):
-                        self._secrets.add(piece)
+                        self._secrets.add_derived(piece, text[start:end])
         return "".join(pieces)
 
     def value(self, written: Any, *, lenient: bool = False, if_known: bool = False) -> Any:
@@ -182,14 +183,14 @@ class Scope(Variables):
             raise StepError(self.why_unknown(placeholder.name))
         if not placeholder.filters:
             return value
-        is_secret = bool(self._secrets.spans(plain_text(value)))
+        source = plain_text(value)
         try:
             for entry in placeholder.filters:
                 value = entry.apply(value)
         except ValueError as error:
             raise StepError(f'the variable "{placeholder.name}" {error}') from None
-        if is_secret and not isinstance(value, dict | list):
-            self._secrets.add(plain_text(value))
+        if not isinstance(value, dict | list):
+            self._secrets.add_derived(plain_text(value), source)
         return value
 
 

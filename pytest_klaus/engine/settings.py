@@ -4,6 +4,7 @@ from typing import Any, Protocol, TypeVar
 
 from msgspec.structs import replace
 
+from pytest_klaus.engine.scope import Scope
 from pytest_klaus.errors import StepError
 from pytest_klaus.flow.definition import HTTP_TOKEN, Definition
 from pytest_klaus.language.matching import brief
@@ -35,11 +36,13 @@ def number(setting: N, scope: TemplateFiller) -> N:
     return filled
 
 
-def token(typed: str, what: str, scope: TemplateFiller) -> str:
+def token(typed: str, what: str, scope: Scope) -> str:
     """Fills a method or a header's name, and checks that it is an HTTP token. Raises StepError."""
     name = scope.text(typed)
     if name != typed and not HTTP_TOKEN.fullmatch(name):
         raise StepError(f'{what} "{typed}" came out as "{name}", which is not a valid one')
+    if name != typed:
+        scope.learn_in_any_case(name)
     return name
 
 

@@ -15,10 +15,11 @@ from pytest_klaus.errors import DefinitionError, StepError
 from pytest_klaus.flow.assertions import Assertions
 from pytest_klaus.identity import step_id
 from pytest_klaus.language.matching import brief
+from pytest_klaus.masking.masker import Masker
 from pytest_klaus.outcomes import SnapshotUse
 from pytest_klaus.paths import shown_path
 from pytest_klaus.records import JsonObject, RecordedResponse, StepRecord
-from pytest_klaus.snapshots.content import block_of, entry_of, narrowed
+from pytest_klaus.snapshots.content import block_of, entry_of, stored_entry
 from pytest_klaus.snapshots.files import Entries, read_entries, snapshot_key, snapshot_path
 from pytest_klaus.values import ABSENT
 
@@ -34,7 +35,9 @@ class SnapshotChecks:
         self._is_ci = os.environ.get("CI", "").lower() not in ("", "0", "false")
         self._read = cache(read_entries)
 
-    def check(self, checks: Assertions, record: StepRecord, flow_file: Path) -> tuple[list[Result], SnapshotUse]:
+    def check(
+        self, checks: Assertions, record: StepRecord, flow_file: Path, masker: Masker
+    ) -> tuple[list[Result], SnapshotUse]:
         """Raises StepError."""
         block = block_of(checks.snapshot)
         path, key = snapshot_path(flow_file), snapshot_key(step_id(record), block.name)
@@ -49,7 +52,7 @@ class SnapshotChecks:
             where = shown_path(path, self._folder)
             words = f'{where} has none for "{key}", and CI is set; take it with {_ACCEPT} and commit it'
             return [verdict(False, words)], SnapshotUse(key)
-        found = _between(narrowed(stored, block, is_events=record.kind == "sse"), entry, record)
+        found = _between(stored_entry(stored, record, block, masker), entry, record)
         results = [
             verdict(False, _in_words(change), change.before, change.after) for change in found[:_MAX_DIFFERENCES]
         ]

@@ -10,12 +10,12 @@ from typing import Any, Self
 
 from pytest_klaus.engine.fixture_values import Same, as_json, reach
 from pytest_klaus.engine.generated import GENERATORS, Generated
-from pytest_klaus.engine.masking import learn_header
-from pytest_klaus.engine.secret_members import learn_members
 from pytest_klaus.errors import DefinitionError, StepError
 from pytest_klaus.flow.cases import Case
 from pytest_klaus.flow.environment import templates_in
 from pytest_klaus.language.template import OS_PREFIX, reads
+from pytest_klaus.masking.masker import Masker
+from pytest_klaus.masking.names import Rank
 from pytest_klaus.masking.numbers import declare_secret, other_spellings
 from pytest_klaus.masking.secrets import Secrets
 from pytest_klaus.paths import from_os
@@ -44,7 +44,7 @@ class _Headers(dict[str, Any]):
 class Variables(ABC):
     def __init__(
         self, case: Case, options: Mapping[str, str], fixtures: Sequence[Mapping[str, Any]], secrets: Secrets,
-        secret_names: Collection[str],
+        secret_names: Collection[str], credential_uses: Mapping[str, Rank] | None = None,
     ) -> None:  # fmt: skip
         self.captures: dict[str, Any] = {}
         # The runner replaces it for each iteration of a step.
@@ -60,6 +60,9 @@ class Variables(ABC):
         self._layers: list[Layer] = [self.captures, case.row, *self._given, self.defaults, self._environment]
         self._secrets = secrets
         self._secret_names = secret_names
+        # The variables that the flow sends in a credential's place.
+        self.credential_uses = credential_uses or {}
+        self.masker = Masker(secrets, case.config.mask.rules)
 
     @abstractmethod
     def value(self, written: Any) -> Any:
@@ -86,7 +89,7 @@ class Variables(ABC):
         return any(name in layer for layer in self._layers[:-2])
 
     def is_secret(self, name: str) -> bool:
-        return any(declared.partition(".")[0] == name for declared in self._secret_names)
+        return any(declared.partition(".")[0] == name for declared in (*self._secret_names, *self.credential_uses))
 
     def has(self, name: str) -> bool:
         return any(name in layer for layer in self._layers)
@@ -171,12 +174,12 @@ class Variables(ABC):
         return self.fingerprint(holder) if holder else None
 
     def learn_secrets(self, named: Iterable[str] = ()) -> None:
-        """Makes secrets of each declared variable's value in every layer, and of the OS variables among `named`."""
+        """Learns the value of each secret variable in every layer, and those of the OS variables among `named`."""
         for name in named:
             if name.startswith(OS_PREFIX):
                 with suppress(StepError):
                     self.find(name)
-        for name in self._secret_names:
+        for name in dict.fromkeys([*self._secret_names, *self.credential_uses]):
             if name.startswith(OS_PREFIX):
                 with suppress(StepError):
                     declare_secret(self._os_variable(name, ()), self._secrets)
@@ -186,14 +189,19 @@ class Variables(ABC):
                     self.learn(name, self._from_layer(layer, name))
 
     def learn(self, name: str, value: Any) -> None:
-        """Makes a secret of a variable's value, or of the parts of it that are declared so."""
-        if value is ABSENT:
-            return
+        """Makes a secret of a variable's value, or of the parts of it that are declared so or sent as credentials."""
         for declared in self._secret_names:
-            if declared == name or name.startswith(f"{declared}."):
-                declare_secret(value, self._secrets)
-            elif declared.startswith(f"{name}."):
-                declare_secret(reach(value, declared.removeprefix(f"{name}.").split(".")), self._secrets)
+            if (part := _part(declared, name, value)) is not ABSENT:
+                declare_secret(part, self._secrets)
+        for used, rank in self.credential_uses.items():
+            if (part := _part(used, name, value)) is not ABSENT:
+                self.masker.learn_value(part, rank)
+
+    def learn_in_any_case(self, name: str) -> None:
+        """For a method or a header's name, whose case we and servers change: a secret in it is one in any case."""
+        for start, end in self._secrets.spans(name):
+            for change in (str.lower, str.upper, str.title):
+                self._secrets.add_derived(change(name)[start:end], name[start:end])
 
     def _os_text(self, name: str) -> str | None:
         variable, case = name.removeprefix(OS_PREFIX), self._case
@@ -238,16 +246,8 @@ class Variables(ABC):
 
     def _read_from(self, layer: Layer, name: str, rest: VariablePath) -> tuple[Any, VariablePath]:
         value, holds_objects = layer[name], self._holds_objects(layer)
-        if name == "response" and (members := self._case.config.mask.members):
-            # Now, as for the headers below.
-            learn_members([reach(value, [part]) for part in ("body", "events", "messages")], members, self._secrets)
         if name == "response" and rest[:1] == ("headers",) and isinstance(headers := reach(value, ["headers"]), dict):
             value, name, rest = headers, "response.headers", rest[1:]
-            # These are masked when the step is recorded, but by then an expression may have changed them beyond
-            # recognition.
-            for hidden in map(_Headers(headers).get, self._case.config.mask.headers):
-                if isinstance(hidden, str):
-                    learn_header(hidden, self._secrets)
         elif holds_objects or layer is self._environment:
             # Only the part that is asked for is converted or filled.
             while rest and not isinstance(value, str) and (inner := reach(value, [str(rest[0])])) is not ABSENT:
@@ -275,6 +275,13 @@ class Variables(ABC):
 
     def _holds_objects(self, layer: Layer) -> bool:
         return id(layer) in map(id, self._given)
+
+
+def _part(wanted: str, name: str, value: Any) -> Any:
+    """What the variable `name` with this value holds of the dotted name `wanted`, or ABSENT."""
+    if value is ABSENT or wanted == name or name.startswith(f"{wanted}."):
+        return value
+    return reach(value, wanted.removeprefix(f"{name}.").split(".")) if wanted.startswith(f"{name}.") else ABSENT
 
 
 def _stored(layer: Layer, name: str) -> Any:

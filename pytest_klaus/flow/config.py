@@ -2,6 +2,7 @@
 
 import os
 import re
+from functools import cache
 from pathlib import Path
 from typing import Annotated, ClassVar, Literal
 
@@ -16,6 +17,7 @@ from pytest_klaus.flow.requests import HttpDefaults
 from pytest_klaus.flow.shape import convert
 from pytest_klaus.flow.source import read_yaml
 from pytest_klaus.language import template
+from pytest_klaus.masking.rules import Rules
 from pytest_klaus.paths import to_os
 from pytest_klaus.records import doc
 from pytest_klaus.report_formats import REPORT_FORMATS, listed
@@ -23,6 +25,8 @@ from pytest_klaus.report_formats import REPORT_FORMATS, listed
 FILE_NAME = "klaus.config.yaml"
 
 _HOST_PATTERN = re.compile(r"(\*|(\*\.)?[\w.-]+|\[[0-9a-fA-F:.]+\])(:\d{1,5})?")
+# Flows with the same settings share one, with the names that it has learnt.
+_rules = cache(Rules)
 
 
 class _Literal(Definition, frozen=True):
@@ -59,7 +63,17 @@ class MaskSettings(Definition, frozen=True):
 
     headers: Annotated[list[Name], doc("Headers whose values are masked.")] = []
     members: Annotated[list[Name], doc("Members of bodies, forms and queries whose values are masked.")] = []
-    reveal: Annotated[list[Name], doc("OS variables that are no secret, such as a base URL.")] = []
+    reveal: Annotated[list[Name], doc("OS variables, members and headers that are no secret.")] = []
+    credentials: Annotated[bool, doc("Whether history and the hook have what looks like a credential masked.")] = True
+
+    @property
+    def rules(self) -> Rules:
+        return _rules(tuple(self.members), tuple(self.headers), tuple(self.reveal))
+
+    @property
+    def declared_rules(self) -> Rules:
+        """Those that mask only what is listed here."""
+        return _rules(tuple(self.members), tuple(self.headers), guesses=False)
 
 
 class HistorySettings(_Literal, frozen=True):

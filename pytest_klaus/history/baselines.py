@@ -17,6 +17,8 @@ from pytest_klaus.history.moves import Moves
 from pytest_klaus.history.reader import Reader
 from pytest_klaus.history.search_limits import MAX_BYTES, MAX_DAYS, MAX_PARSED_BYTES, MIN_PARSED, PASSING_RUNS
 from pytest_klaus.identity import StepId, step_fields, step_id
+from pytest_klaus.masking.masker import Masker
+from pytest_klaus.masking.replacing import mask_record, mask_value
 from pytest_klaus.noise import noisy_paths, with_noise_marked
 from pytest_klaus.records import StepRecord
 from pytest_klaus.values import ABSENT
@@ -103,22 +105,26 @@ def _trimmed(passes: list[Entry]) -> list[Entry]:
 
 
 @collector_paused()
-def since_last_pass(
-    passes: RecentPasses, record: StepRecord, fit_to_show: Callable[[StepRecord], StepRecord] = lambda record: record
-) -> LastPass | None:
-    """None if the step has no pass in the part of history that is searched."""
+def since_last_pass(passes: RecentPasses, record: StepRecord, masker: Masker | None = None) -> LastPass | None:
+    """None if the step has no pass in the part of history that is searched.
+
+    `masker` has today's secrets and settings, which the stored line may be older than.
+    """
     passes.moves.see(record.flow, record.file, datetime.fromisoformat(record.started_at).astimezone(), record.run_id)
     entries = passes.of(step_id(record))
     if not entries:
         return None
-    parse = Entry.record
+    parse = Entry.stored_record
     while len(entries) > MIN_PARSED and sum(entry.size for entry in entries) > MAX_PARSED_BYTES:
         del entries[0]
         parse = Entry.rough_record
     stored = replace(entries[-1].record(), assertions=[])
+    masker = masker or Masker()
+    if masker.rules.members or masker.rules.headers:
+        stored = masker.record(stored)
     # Masking is slower than comparing, so a JSON body is compared first and only the differences are masked.
     masks_late = all(side.response and isinstance(side.response.body, dict | list) for side in (stored, record))
-    last = fit_to_show(_with_body(stored, ABSENT) if masks_late else stored)
+    last = mask_record(_with_body(stored, ABSENT) if masks_late else stored, masker.secrets)
     compared = _with_body(last, stored.response.body) if masks_late and stored.response else last
     changes = [found for found in differences(compared, record) if found.path != "status"]
     noisy = noisy_paths(chain(map(parse, entries[:-1]), [stored]), changes)
@@ -129,8 +135,8 @@ def since_last_pass(
         *grouped(found for found in changes if not found.is_noise),
         *(found for found in changes if found.is_noise),
     ]
-    if masks_late and (shown := fit_to_show(_with_body(stored, [[d.path, d.before] for d in changes])).response):
-        masked = zip(changes, shown.body, strict=True)
+    if masks_late:
+        masked = zip(changes, mask_value([[d.path, d.before] for d in changes], masker.secrets), strict=True)
         changes = [d._replace(path=path, before=old, keys=(), replacement=()) for d, (path, old) in masked]
     news, noise = ([found for found in changes if found.is_noise is wanted] for wanted in (False, True))
     return LastPass(last, entries[-1].started_at, news, noise)

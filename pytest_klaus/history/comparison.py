@@ -143,7 +143,7 @@ def _compared(
     noisy, is_learning = set[str](), False
     if any(map(can_be_learnt, found)):
         history = passes.of(step_id(min(old, new, key=Entry.order)))
-        noisy, is_learning = noisy_paths(map(Entry.record, history), found), len(history) < 2
+        noisy, is_learning = noisy_paths(map(Entry.stored_record, history), found), len(history) < 2
     marked = with_noise_marked(found, noisy, AssertedPaths(records))
     shown = [difference for difference in marked if show_noise or not difference.is_noise]
     state: Literal["different", "same"] = "different" if shown else "same"

@@ -29,10 +29,13 @@ class Entry(msgspec.Struct, rename="camel", gc=False):
     attempts: int | None = None
     shape_hash: str | None = None
     request_hash: str | None = None
+    credentials_masked: bool = False
     # The line's file and position, set by the reader. The leading space keeps the names apart from stored fields.
     source: Any = msgspec.field(default=None, name=" source")
     offset: int = msgspec.field(default=0, name=" offset")
     size: int = msgspec.field(default=0, name=" size")
+    # Set by its run: a function that gives a Masker, which knows the credentials in the run's other lines.
+    run_masker: Any = msgspec.field(default=None, name=" run masker")
 
     @property
     def in_error_log(self) -> bool:
@@ -48,20 +51,30 @@ class Entry(msgspec.Struct, rename="camel", gc=False):
         line = _parsed(self._read())
         if line is None or line.get("runId") != self.run_id:
             # The full line does not parse, or the file was edited since it was listed: use the fields that we have.
-            head = msgspec.to_builtins(msgspec.structs.replace(self, source=None))
+            head = msgspec.to_builtins(msgspec.structs.replace(self, source=None, run_masker=None))
+            del head["credentialsMasked"]
             return {key: value for key, value in head.items() if value is not None and key[0] != " "}
         return line | {"status": self.status}
 
     def record(self) -> StepRecord:
-        """The full record. Fields of an unexpected type, which another tool may have written, are dropped."""
-        return _as_record(self.stored())
+        """The record to show. An earlier release or another tool may have stored credentials, which this masks."""
+        if self.credentials_masked:
+            return self.stored_record()
+        from pytest_klaus.masking.masker import Masker
+
+        masker: Masker = self.run_masker() if self.run_masker else Masker()
+        return masker.record(self.stored_record())
+
+    def stored_record(self) -> StepRecord:
+        """The record as it is. Fields of an unexpected type, which another tool may have written, are dropped."""
+        return as_record(self.stored())
 
     def rough_record(self) -> StepRecord:
-        """Like `record`, but three times as fast for a large line, because decimals are rounded to floats."""
+        """Like `stored_record`, but three times as fast for a large line, because decimals are rounded to floats."""
         try:
             return msgspec.json.decode(self._read(), type=StepRecord)
         except (ValueError, RecursionError):
-            return self.record()
+            return self.stored_record()
 
     def _read(self) -> bytes:
         with self.source.path.open("rb") as file:
@@ -74,7 +87,7 @@ def _parsed(line: bytes) -> JsonObject | None:
     return value if isinstance(value, dict) else None
 
 
-def _as_record(line: JsonObject) -> StepRecord:
+def as_record(line: JsonObject) -> StepRecord:
     try:
         return msgspec.convert(line, StepRecord)
     except ValueError:

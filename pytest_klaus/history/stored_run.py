@@ -1,10 +1,11 @@
 """A run from history, with each step line under the execution that it belongs to."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
-from functools import cached_property
+from functools import cache, cached_property, partial
+from typing import TYPE_CHECKING
 
 from pytest_klaus.errors import UsageError
 from pytest_klaus.history.entries import Entry
@@ -13,6 +14,9 @@ from pytest_klaus.history.step_names import name_list, steps_named
 from pytest_klaus.identity import FlowId, distinct_titles, flow_id, without_loop_numbers
 from pytest_klaus.run_records import Drift, RunStatus
 from pytest_klaus.runs import FlowTry, Run
+
+if TYPE_CHECKING:
+    from pytest_klaus.masking.masker import Masker
 
 
 @dataclass(eq=False)
@@ -70,6 +74,13 @@ class StoredRun:
     run: Run
     # All its step lines, errors included, oldest first.
     entries: list[Entry]
+
+    def __post_init__(self) -> None:
+        if unmasked := [entry for entry in self.entries if not entry.credentials_masked]:
+            masker = cache(partial(_masker_for, unmasked))
+            for entry in unmasked:
+                entry.run_masker = masker
+            _mask_run_log(self.run, masker)
 
     @cached_property
     def flows(self) -> list[StoredFlow]:
@@ -148,6 +159,24 @@ def _take_owner(owners: list[StoredFlow], entry: Entry) -> StoredFlow:
             if flow.execution.record and entry.duration_ms in flow.execution.record.durations:
                 return owners.pop(index)
     return owners.pop(0)
+
+
+def _masker_for(entries: list[Entry]) -> "Masker":
+    from pytest_klaus.masking.masker import Masker
+
+    masker = Masker()
+    for entry in entries:
+        masker.learn(entry.rough_record())
+    return masker
+
+
+def _mask_run_log(run: Run, masker: Callable[[], "Masker"]) -> None:
+    for part in run.parts:
+        for flow in part.flows:
+            if flow.row or flow.problem:
+                flow.row, flow.problem = masker().value([flow.row, flow.problem])
+        for problem in (problem for line in (part.start, part.end) if line for problem in line.problems):
+            problem.message = masker().text(problem.message)
 
 
 def _no_such(noun: str, name: str, known: Iterable[str]) -> UsageError:

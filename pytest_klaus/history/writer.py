@@ -72,12 +72,6 @@ class StepWriter:
             self._file.close()
 
 
-def write_step(root: Path, record: StepRecord) -> None:
-    """Leaves no file open. Raises OSError."""
-    with closing(StepWriter(root)) as writer:
-        writer.write(record)
-
-
 def append_line(path: str | Path, line: bytes) -> None:
     """Leaves no file open. Raises OSError."""
     with closing(LineFile(Path(path))) as file:

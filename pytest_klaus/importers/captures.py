@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 from urllib.parse import unquote
 
-from pytest_klaus.importers.credentials import has_credential_shape, is_credential, looks_random
+from pytest_klaus.importers.credentials import credentials_of, is_credential, looks_random
 from pytest_klaus.importers.draft import Draft, DraftFlow, DraftStep
 from pytest_klaus.importers.fields import Field, change_fields, resource
 from pytest_klaus.importers.names import camel_case, json_path, singular, words
@@ -137,7 +137,7 @@ class _Capturer:
             name = camel_case(singular(candidate.owner) if is_bare else "", re.sub(r"(?i)^x-", "", candidate.name))
             candidate.variable = self._draft.new_name(name)
             candidate.step.captures[candidate.variable] = candidate.source
-            if is_credential(candidate.name, text) or has_credential_shape(text):
+            if is_credential(candidate.name, text) or credentials_of(text):
                 self._flow.secrets.append(candidate.variable)
         return candidate.variable + candidate.filter
 

@@ -1,15 +1,13 @@
-"""Recognises credentials by name or shape, and assigns an OS variable to each."""
+"""Assigns an OS variable to each credential of an imported file, and keeps it out of names and comments."""
 
 import base64
 import json
 import re
 from collections import defaultdict
 from collections.abc import Callable
-from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from urllib.parse import quote, quote_plus, unquote
 
-from pytest_klaus.credentials import JWT, is_credential_name
 from pytest_klaus.importers.names import unused, words
 from pytest_klaus.importers.placeholders import (
     PLACEHOLDER,
@@ -19,91 +17,51 @@ from pytest_klaus.importers.placeholders import (
     rewritten,
     sole_expression,
 )
+from pytest_klaus.masking import shapes
+from pytest_klaus.masking.detector import Detector, Find
+from pytest_klaus.masking.names import Rank
+from pytest_klaus.masking.replacing import mask_text
+from pytest_klaus.masking.rules import DEFAULT_RULES, Kind
+from pytest_klaus.masking.secrets import Secrets
+from pytest_klaus.masking.texts import credentials_in
 from pytest_klaus.records import MASK
 
-# Broader than the names that the history audit knows, since hiding a harmless value costs little here.
-_NAME = re.compile(
-    r"(?:passw(?:or)?d|passphrase|passcode|pwd|(?:^| )(?:pass|pw|pin|otp|auth|sid|cvv|cvc|pat)|secret|token|jwt|bearer"
-    r"|authori[sz]ation|authentication|credentials?|cookie|[cx]srf|sess(?:ion)? ?id|client assertion|code verifier"
-    r"|(?:api|app|access|secret|private|auth|subscription|client|consumer|license|master|signing|functions) ?key)"
-    r"(?: ?\d+| (?:value|confirm|confirmation|again|repeat|hash|new|old|dev|test|staging|prod|admin|user))?$"
-)
-# These names count only if the value looks random.
-_AMBIGUOUS_NAME = re.compile(
-    r"(?:key|sig|signature|session|code|appid|hmac|assertion|ticket)$|secret|token|passw|auth\b"
-)
-_CURSOR_NAME = re.compile(r"\b(?:page|next|continuation|cursor|sync|idempotency|max)\b|pagetoken|nexttoken")
-_RANDOM = re.compile(r"(?=\D*\d)(?=[^A-Za-z]*[A-Za-z])[\w.~+/=%-]{16,}")
-_SHAPE = re.compile(
-    rf"{JWT.pattern}|(?<![\w-])(?:(?:gh[pousr]_|github_pat_|glpat-|xox[abeprs]-|[sr]k_(?:live|test)_"
-    r"|sk-|AIza|PMAK-)(?=[\w-]{0,200}[0-9A-Z])[\w-]{16,}|A[KS]IA[0-9A-Z]{16}\b)"
-    r"|(?<=/bot)\d+:[\w-]{30,}|(?<=hooks\.slack\.com/services/)[\w/]{20,}"
-    r"|-----BEGIN [A-Z ]*PRIVATE KEY-----[^-]+-----END [A-Z ]*PRIVATE KEY-----"
-)
-# The ways in which text pairs a name with a value: code and JSON, XML, queries, multipart, headers, `Bearer x`.
-_NAMED = [
-    re.compile(pattern)
-    for pattern in (
-        r"""(?<![\w-])(?P<name>[\w-]{1,60})\\?["']?\]?\s{0,9}(?:[:,]|={1,3})\s{0,9}(\\?["'`])(?P<value>(?:\\.|[^\\\n])*?)\2""",
-        r"""<(?:\w+:)?(?P<name>[\w-]{1,60})(?: [^<>]{0,300})?>(?:<!\[CDATA\[)?(?P<value>[^<>]+?)(?:\]\]>)?</""",
-        r"""(?:^|[?&;#\s"'])(?P<name>[\w.-]{1,60})=(?P<value>[^&#;\s"'=][^&#;\s"']*)""",
-        r"""name="(?P<name>[^"\n]{1,60})"\r?\n\r?\n(?P<value>[^\r\n]+)""",
-        r"""(?m)^[ \t]*(?P<name>[\w-]{1,60}): (?P<value>[^\s"'`{\[$]+)\r?$""",
-        r"""\b(?P<name>Bearer) (?P<value>(?=[A-Za-z]*[\d_.-])[\w.~+/=-]{8,})""",
-    )
-]
-_USERINFO = re.compile(r"(?<=://)([^/?#@:\s]*:)([^/?#\s]+)(?=@)")
 _STRING = re.compile(r"""(["'`])((?:\\.|[^\\\n])*?)\1""")
 _STRING_OR_COMMENT = re.compile(rf"{_STRING.pattern}|(?<!\S)//.*|/\*[\s\S]*?\*/")
 _NAMED_NUMBER = re.compile(r"(\b\w{1,60} ?[:=] ?)\d{4,}")
-_HANDLES_SECRETS = re.compile(r"(?i)hmac|crypt|btoa|base64|sign|secret|passw|auth|api.?key")
+_HANDLES_SECRETS = re.compile(
+    r"(?i)hmac|crypt|btoa|base64|(?<!de)(?<!as)sign|secret|passw|auth(?!or(?!i[sz]))|api.?key"
+)
 _MIN_LENGTH = 4
 
 
-@lru_cache(maxsize=4096)
-def _name_words(name: str) -> str:
-    return " ".join(words(name[-80:]))
-
-
 def looks_random(value: str) -> bool:
-    return bool(_RANDOM.fullmatch(literal_part(value)))
+    return shapes.looks_random(literal_part(value))
 
 
-def is_credential(name: str, value: str) -> bool:
-    spelt = _name_words(name)
-    if _CURSOR_NAME.search(spelt) or value.lower() in ("true", "false", "null"):
-        return False
-    return bool(
-        is_credential_name(name) or _NAME.search(spelt) or (_AMBIGUOUS_NAME.search(spelt) and looks_random(value))
-    )
+def is_credential(name: str, value: str = "") -> bool:
+    """Without a value: whether the name alone says so."""
+    rank = DEFAULT_RULES.rank(name)
+    return not shapes.is_no_value(value) if rank >= Rank.CREDENTIAL else rank > Rank.ORDINARY and looks_random(value)
 
 
-def has_credential_shape(value: str) -> bool:
-    return bool(_SHAPE.search(value))
+def credentials_of(value: Any) -> list[Find]:
+    """Those that have no placeholder in them."""
+    detector = Detector(DEFAULT_RULES)
+    detector.value(value)
+    return [find for find in detector.finds if not PLACEHOLDER.search(find.text)]
 
 
 def with_embedded_replaced(text: str, replace: Callable[[str, str], str]) -> str:
     """Replaces the credentials in unparsed text, such as XML or JavaScript, with `replace(name, value)`."""
-
-    def named(match: re.Match[str]) -> str:
-        if not is_credential(match["name"], match["value"]) or not match["value"].strip():
-            return match[0]
-        start, end = match.span("value")
-        return (
-            match.string[match.start() : start]
-            + replace(match["name"], match["value"])
-            + match.string[end : match.end()]
-        )
-
-    for pattern in _NAMED:
-        text = pattern.sub(named, text)
-    text = _USERINFO.sub(lambda match: match[1] + replace("password", match[2]), text)
-    return rewritten(text, lambda literal: _SHAPE.sub(lambda match: replace("token", match[0]), literal))
-
-
-def _is_plain_word(value: str) -> bool:
-    """A password such as `admin` may also be a username or a path segment, so it is not replaced everywhere."""
-    return value.isascii() and value.isalpha() and len(value) <= 8
+    pieces, position = list[str](), 0
+    for hit in credentials_in(text, DEFAULT_RULES, is_sent=True):
+        # A placeholder looks random too.
+        if hit.kind not in (Kind.RANDOM, Kind.KEY) or not PLACEHOLDER.search(hit.value) or looks_random(hit.value):
+            name = hit.name or ("password" if hit.kind is Kind.URL_PASSWORD else "token")
+            pieces += text[position : hit.start], replace(name, text[hit.start : hit.end])
+            position = hit.end
+    return "".join(pieces) + text[position:]
 
 
 class Occurrence(NamedTuple):
@@ -127,6 +85,7 @@ class Credentials:
         self._spellings: dict[str, str] = {}
         # The spellings by their first characters, so that a text is searched only for those that it may hold.
         self._by_start: dict[str, list[str]] = defaultdict(list)
+        self._secrets = Secrets()
 
     def ask_for(self, name: str, place: str) -> str:
         """The placeholder for a credential whose value the file does not hold."""
@@ -142,6 +101,11 @@ class Credentials:
             self._learn(value, f"env.{self._names[value]}")
         return self._found(self._names[value], plain, place)
 
+    def hide(self, source: Any) -> None:
+        """Keeps the credentials in a part of the file that is not imported out of descriptions and comments."""
+        for find in credentials_of(source):
+            self._secrets.guess(find.text)
+
     def is_asked_for(self, variable: str) -> bool:
         return variable in self._asked.values()
 
@@ -154,6 +118,7 @@ class Credentials:
         return placeholder(f"env.{variable}")
 
     def _learn(self, value: str, code: str) -> None:
+        self._secrets.guess(value)
         if len(value) >= _MIN_LENGTH:
             data = value.encode("utf-8", "replace")
             spellings = {
@@ -185,7 +150,7 @@ class Credentials:
         """`text` with a placeholder for each known credential, also inside the strings of expressions."""
 
         def replacement(found: str) -> str:
-            return found if _is_plain_word(found) else placeholder(self._spellings[found])
+            return found if shapes.is_plain_word(found) else placeholder(self._spellings[found])
 
         def in_string(string: re.Match[str]) -> str:
             if not PLACEHOLDER.search(marked := self._replace(string[0], replacement)):
@@ -201,7 +166,8 @@ class Credentials:
     def masked(self, text: str) -> str:
         """A name, description or message with its credentials masked."""
         text = with_embedded_replaced(text, lambda _, value: value if PLACEHOLDER.search(value) else MASK)
-        return as_prose(self._replace(text, lambda found: found if _is_plain_word(found) else MASK))
+        text = self._replace(text, lambda found: found if shapes.is_plain_word(found) else MASK)
+        return mask_text(as_prose(text), self._secrets)
 
     def masked_code(self, code: str) -> str:
         """A script without its comments. Any string may be a key, so all are masked if it signs or authenticates."""
@@ -212,7 +178,7 @@ class Credentials:
             return f"{match[1]}{MASK}{match[1]}" if is_hidden else match[0]
 
         code = _STRING_OR_COMMENT.sub(lambda match: string(match) if match[1] else "", code)
-        code = _NAMED_NUMBER.sub(lambda match: match[1] + MASK if is_credential(match[1], "") else match[0], code)
+        code = _NAMED_NUMBER.sub(lambda match: match[1] + MASK if is_credential(match[1]) else match[0], code)
         return self.masked(code)
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
-from pytest_klaus.importers.credentials import is_credential, looks_random, with_embedded_replaced
+from pytest_klaus.importers.credentials import credentials_of, is_credential, looks_random, with_embedded_replaced
 from pytest_klaus.importers.draft import Draft, DraftFlow, DraftStep
 from pytest_klaus.importers.fields import Field, change_fields, changed
 from pytest_klaus.importers.os_variables import name_os_variables
@@ -19,9 +19,9 @@ from pytest_klaus.importers.placeholders import (
     unquoted,
 )
 from pytest_klaus.language.matchers import MATCHERS
+from pytest_klaus.masking.shapes import SCHEME, is_distinctive
 from pytest_klaus.values import as_text, leaves
 
-_SCHEME = re.compile(r"(?i)(?:basic|bearer|token|digest|api-?key|jwt|oauth|bot|ssws|key|negotiate|ntlm) +")
 _NO_PASSWORD = ("", "x", "X", "x-oauth-basic", "api_token")
 _NAME = re.compile(r"'[^']*'|\| *\w+|(?<![\w.])([^\W\d]\w*)")
 # The second group is a string that is neither a filter's argument nor a member's name.
@@ -50,7 +50,7 @@ def hide_credentials(draft: Draft) -> None:
 
 
 def _reads_credential(name: str, source: Any) -> bool:
-    return is_credential(name, "") or (isinstance(source, dict) and "cookie" in source)
+    return is_credential(name) or (isinstance(source, dict) and "cookie" in source)
 
 
 def _variables_in(value: Any) -> Iterator[str]:
@@ -74,6 +74,10 @@ class _CredentialFinder:
                 step.request["auth"] = None
         change = partial(self._field, step.place)
         change_fields(step.request, change)
+        # What only its place in the body gives away, as in {"token": {"value": "..."}}.
+        for find in credentials_of([step.request.get(key) for key in ("body", "graphql", "multipart", "send")]):
+            if is_distinctive(find.text):
+                self._draft.credentials.add(find.name, find.text, step.place)
         if auth:
             step.request["auth"] = step.request["auth"] or auth
         for entry in (*step.assertions.get("body", ()), *step.assertions.get("headers", ())):
@@ -93,7 +97,7 @@ class _CredentialFinder:
         return self._field(place, field._replace(name=subject) if field.name in MATCHERS else field)
 
     def _in_condition(self, place: str, code: str) -> str:
-        name = next((name for name in _MEMBER.findall(code) if is_credential(name, "")), "")
+        name = next((name for name in _MEMBER.findall(code) if is_credential(name)), "")
 
         def in_string(string: re.Match[str]) -> str:
             text = unquoted(string[2] or "''")
@@ -139,7 +143,7 @@ class _CredentialFinder:
         add = partial(self._draft.credentials.add, "token" if name.lower() in ("authorization", "bearer") else name)
         if not isinstance(value, str):
             return placeholder(f"{sole_expression(add(as_text(value), place))} | number")
-        scheme = match[0] if (match := _SCHEME.match(value)) else ""
+        scheme = match[0] if (match := SCHEME.match(value)) else ""
         value = value.removeprefix(scheme)
         if value == literal_part(value):
             return scheme + (add(value, place) if value.strip() else value)
@@ -149,7 +153,7 @@ class _CredentialFinder:
 
         def in_string(string: re.Match[str]) -> str:
             text = unquoted(string[2] or "''")
-            is_secret = len(text) >= shortest and not _SCHEME.fullmatch(text) and "@example.com" not in text
+            is_secret = len(text) >= shortest and not SCHEME.fullmatch(text) and "@example.com" not in text
             return expressions(add(text, place))[0] if is_secret else string[0]
 
         return scheme + rewritten(

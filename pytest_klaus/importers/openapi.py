@@ -43,6 +43,8 @@ def read_openapi(document: Document) -> Draft:
     draft.flows = [_OperationReader(document, operation, draft).flow() for operation in document.operations] or [
         DraftFlow()
     ]
+    if names := [name for name in ("username", "clientId") if name in draft.environments[0].values]:
+        draft.remarks.append(f"Set {' and '.join(names)} in the environment.")
     if document.root["webhooks"].value:
         draft.losses.append(Loss("webhooks", "these are requests that the API sends, so they have no flows"))
     return draft
@@ -128,7 +130,7 @@ class _OperationReader:
         """Replaces each made-up credential in `value` with an OS variable."""
         if isinstance(value, dict):
             return {key: self._with_credentials_asked_for(key, member) for key, member in value.items()}
-        is_secret = isinstance(value, str) and value.startswith("string") and is_credential(name, "")
+        is_secret = isinstance(value, str) and value.startswith("string") and is_credential(name)
         return self._draft.credentials.ask_for(name, self._step.place) if is_secret else value
 
     def _parameter_value(self, parameter: Element) -> Any:
@@ -185,11 +187,11 @@ class _OperationReader:
             if kind == "apiKey":
                 self._put(scheme["in"].value, name := as_text(scheme["name"].value), ask(name))
             elif kind == "http" and http_scheme in ("basic", "digest"):
-                auth = {http_scheme: {"username": ask("username"), "password": ask("password")}}
+                auth = {http_scheme: {"username": self._draft.define("username", "user"), "password": ask("password")}}
             elif kind == "oauth2" and isinstance(token_url, str):
                 origin = "/".join(_base_url(self._operation.servers[0]).split("/")[:3])
                 fields = {"tokenUrl": token_url if "://" in token_url else f"{origin}/{token_url.lstrip('/')}"}
-                fields |= {"clientId": ask("clientId"), "clientSecret": ask("clientSecret")}
+                fields |= {"clientId": self._draft.define("clientId", "client"), "clientSecret": ask("clientSecret")}
                 fields |= {"scope": " ".join(_flat(required.value))} if required.value else {}
                 auth = {"oauth2": {"grant": "client_credentials"} | fields}
             elif kind in ("oauth2", "openIdConnect") or http_scheme == "bearer":

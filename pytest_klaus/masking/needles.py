@@ -67,12 +67,13 @@ class Needles:
 class Words:
     """Short texts, found only where no letter or digit touches them."""
 
-    def __init__(self, max_length: int) -> None:
-        self._max_length = max_length
+    def __init__(self) -> None:
+        self._max_length = 0
         self._all: set[str] = set()
         self._patterns: list[re.Pattern[str]] = []
 
     def add(self, word: str) -> None:
+        self._max_length = max(self._max_length, len(word))
         if len(self._all) < _FEW:
             self._patterns.append(re.compile(rf"(?<![^\W_])(?=({re.escape(word)})(?![^\W_]))"))
         self._all.add(word)

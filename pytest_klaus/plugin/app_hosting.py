@@ -9,8 +9,7 @@ import pytest
 
 from pytest_klaus.engine.engine import Engine
 from pytest_klaus.engine.execution import Executions
-from pytest_klaus.engine.masking import learn_header, mask_text
-from pytest_klaus.masking.secrets import Secrets
+from pytest_klaus.masking.masker import Masker
 from pytest_klaus.paths import from_os
 from pytest_klaus.plugin import events
 from pytest_klaus.plugin.flow_test import flow_tests
@@ -29,7 +28,7 @@ class Hosting:
     def __init__(
         self, config: pytest.Config, folder: Path, engine: Engine, tell: Callable[[events.Event], None]
     ) -> None:
-        self._secrets = engine.secrets
+        self._masker = Masker(engine.secrets)
         self._tell = tell
         self._monitor = Monitor(folder, self._app_raised)
         self._servers = AppServers(self._monitor, engine.loop)
@@ -72,11 +71,8 @@ class Hosting:
         for base_url, was_asked in self._was_asked.items():
             if was_asked or may_be_a_mistake:
                 self._tell(events.AppUsed(base_url, was_asked))
-        credentials = Secrets()
-        for value in self._monitor.credentials:
-            learn_header(value, credentials)
         for message, tracebacks in self._monitor.warnings:
-            self._tell(events.Remark(self._worded(message, tracebacks, credentials), is_warning=True))
+            self._tell(events.Remark(self._worded(message, tracebacks), is_warning=True))
 
     def take_exit(self) -> BaseException | None:
         """The exception from quitting the debugger inside the app. The app catches it, so the caller must raise it."""
@@ -120,6 +116,6 @@ class Hosting:
         elif self._errors is not None:
             self._errors.append((datetime.now(UTC), error))
 
-    def _worded(self, words: str, tracebacks: list[str], *more_secrets: Secrets) -> str:
-        masked = mask_text("\n\n".join(tracebacks), self._secrets, *more_secrets)
+    def _worded(self, words: str, tracebacks: list[str]) -> str:
+        masked = self._masker.text("\n\n".join(tracebacks))
         return "\n".join([words, *(f"  {line}" for line in traceback_lines(masked))])

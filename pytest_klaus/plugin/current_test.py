@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from pytest_klaus.engine.engine import Engine
 from pytest_klaus.engine.execution import Execution
-from pytest_klaus.engine.masking import mask_record
+from pytest_klaus.masking.replacing import mask_record
 from pytest_klaus.outcomes import FlowOutcome
 from pytest_klaus.plugin import events, fixture_failures, report_masking, subtests, verdicts
 from pytest_klaus.plugin.flow_test import FLOW_TEST, FlowTest
@@ -91,7 +91,7 @@ class CurrentTest:
                 fixture_failures.reword(report, call, item, test, self._engine, self._folder)
                 record = verdicts.amended(outcome.record, report, has_run=test.outcome is not None)
                 self._current = test, replace(outcome, record=record)
-            report_masking.mask_output(report, self._engine.secrets)
+            report_masking.mask_output(report, self._engine.masker_for(test.case))
             if call.when == "teardown":
                 self.end()
         return report

@@ -1,4 +1,4 @@
-"""What a process that executes flows tells the reporter. Events go one way, and all of them are masked."""
+"""What a process that executes flows tells the reporter. Events go one way, and all but one are masked."""
 
 from msgspec import Struct
 
@@ -37,6 +37,12 @@ class FlowBegan(_Event):
 class StepEnded(_Event):
     record: StepRecord
     keeps_history: bool
+
+
+class CredentialsFound(_Event):
+    """For a recording or an HTML report. Written at the end, they can mask these in earlier steps too."""
+
+    values: list[str]
 
 
 class StepShown(_Event):
@@ -82,6 +88,7 @@ Event = (
     | WholeFiles
     | FlowBegan
     | StepEnded
+    | CredentialsFound
     | StepShown
     | FlowEnded
     | HookRaised

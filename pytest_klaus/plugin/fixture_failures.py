@@ -32,7 +32,7 @@ def reword(
     given = values.get("klaus_vars")
     for case in test.case.with_needs():
         engine.learn_fixtures(case, [values, given if isinstance(given, Mapping) else {}])
-    report_masking.mask_failure(report, call, engine.secrets)
+    report_masking.mask_failure(report, call, engine.masker_for(test.case))
 
 
 def _missing_fixture(test: FlowTest, name: str | None, folder: Path) -> str | None:

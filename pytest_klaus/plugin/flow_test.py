@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import pytest
 
-from pytest_klaus.engine.masking import mask_text
+from pytest_klaus.masking.replacing import mask_text
 
 if TYPE_CHECKING:
     from pytest_klaus.engine.engine import Fixtures
@@ -42,11 +42,14 @@ class FlowTest:
         return self.case.flow.written.line("name")
 
     def masked_param(self, secrets: "Secrets") -> str | None:
-        """Parameters that are secrets all mask to the same text, so they get the test's number too."""
+        """Parameters that are secrets all mask to the same text, so they get the test's number too.
+
+        Guesses are left alone: they depend on which tests came first, and the test's identity must not.
+        """
         if self.param is None:
             return None
         text, number = self.param
-        masked = mask_text(text, secrets)
+        masked = mask_text(text, secrets.declared)
         return text if masked == text else f"{masked} ({number})"
 
     def variables(self, fixture_values: Mapping[str, Any]) -> "Fixtures":

@@ -3,8 +3,8 @@
 import hashlib
 from collections.abc import Mapping
 
-from pytest_klaus.engine.masking import mask_text
 from pytest_klaus.flow.cases import Case
+from pytest_klaus.masking.replacing import mask_text
 from pytest_klaus.masking.secrets import Secrets
 from pytest_klaus.values import dump_json
 

@@ -4,22 +4,21 @@ import itertools
 from datetime import UTC, datetime, timedelta
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
-from pytest_klaus.credentials import is_credential_name
-from pytest_klaus.engine import masking
 from pytest_klaus.engine.execution import Evidence, Execution, StepResult
 from pytest_klaus.errors import Place
 from pytest_klaus.flow.cases import Case
 from pytest_klaus.history.store import FOLDER
 from pytest_klaus.identity import FlowId, flow_id
+from pytest_klaus.masking.masker import Masker
 from pytest_klaus.masking.secrets import Secrets
 from pytest_klaus.outcomes import FlowOutcome, StepOutcome
 from pytest_klaus.paths import shown_path
 from pytest_klaus.plugin.flow_test import FlowTest
-from pytest_klaus.records import MASK, VERSION, JsonObject, StepRecord
+from pytest_klaus.records import VERSION, JsonObject, StepRecord
 from pytest_klaus.render.failure import headline, repeated_error_text, step_text
 from pytest_klaus.render.problems import location
 from pytest_klaus.render.snapshot_advice import snapshot_advice
@@ -72,7 +71,7 @@ class OutcomeBuilder:
         for step in execution.steps:
             record.steps.setdefault(step.status, []).append((step.started_at - started_at) // _MILLISECOND)
         steps = [self._step(case, step) for step in execution.steps]
-        row = masking.mask_record(cast(Any, case.row), self._secrets) if case.iteration and steps else None
+        row = execution.row if steps else None
         record.row = row and _for_the_run_log(row)
         return FlowOutcome(record, steps, test.position, row if execution.went_wrong else None)
 
@@ -120,19 +119,16 @@ class OutcomeBuilder:
         from pytest_klaus.history.baselines import since_last_pass
 
         try:
-            return since_last_pass(
-                self._passes, record, lambda old: masking.for_logs(old, self._secrets, case.config.mask)
-            )
+            return since_last_pass(self._passes, record, Masker(self._secrets, case.config.mask.rules))
         except Exception:
             # Whatever state history is in, it cannot change a run.
             return None
 
 
 def _for_the_run_log(row: JsonObject) -> JsonObject:
-    """The data row as the run log keeps it: without large values, or columns that are named like a credential."""
+    """The data row as the run log keeps it: without large values."""
     shown = {}
     for name, value in row.items():
         size = len(dump_json(value))
-        is_large = size > _MAX_ROW_VALUE_BYTES
-        shown[name] = MASK if is_credential_name(name) else f"({counted(size, 'byte')})" if is_large else value
+        shown[name] = f"({counted(size, 'byte')})" if size > _MAX_ROW_VALUE_BYTES else value
     return shown

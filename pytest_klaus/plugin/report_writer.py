@@ -3,35 +3,37 @@
 import os
 import sys
 from collections.abc import Sequence
-from functools import reduce
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING
 
 from pytest_klaus.history.store import FOLDER
-from pytest_klaus.history.writer import write_step
 from pytest_klaus.outcomes import RunOutcome, never_ran
 from pytest_klaus.records import StepRecord
 from pytest_klaus.render.reports import junit_report, tap_report
 from pytest_klaus.render.summary import replay_line
 
+if TYPE_CHECKING:
+    from pytest_klaus.history.spool import Spool
+    from pytest_klaus.masking.secrets import Secrets
+
 Reports = Sequence[tuple[str, Path]]
 
 
 class ReportWriter:
-    def __init__(self, reports: Reports, folder: Path) -> None:
+    def __init__(self, reports: Reports, folder: Path, credentials: "Secrets | None" = None) -> None:
         self._reports = reports
+        self._credentials = credentials
         self._folder = folder
         self._formats = {name for name, _ in reports}
-        # The page shows every step, even if history is off or cannot be written.
-        self._steps = TemporaryDirectory(prefix="klaus-") if "html" in self._formats else None
-        self._lost_step: OSError | None = None
+        self._steps: Spool | None = None
+        if "html" in self._formats:
+            from pytest_klaus.history import spool
+
+            self._steps = spool.Spool()
 
     def step_ended(self, record: StepRecord) -> None:
         if self._steps:
-            try:
-                write_step(Path(self._steps.name), record)
-            except OSError as error:
-                self._lost_step = error
+            self._steps.add(record)
 
     def write_files(self, outcome: RunOutcome) -> list[str]:
         """Returns a message for each that could not be written."""
@@ -41,8 +43,8 @@ class ReportWriter:
             try:
                 path.parent.mkdir(parents=True, exist_ok=True)
                 path.write_bytes(contents[name](outcome))
-                if name == "html" and self._lost_step:
-                    raise self._lost_step
+                if name == "html" and self._steps and self._steps.write_error:
+                    raise self._steps.write_error
             except OSError as error:
                 failures.append(f"cannot write the report {path}: {error.strerror}")
         return failures
@@ -50,7 +52,7 @@ class ReportWriter:
     def close(self, outcome: RunOutcome) -> list[str]:
         """Appends GitHub's step summary, which must not be written twice, and returns the annotations to print."""
         if self._steps:
-            self._steps.cleanup()
+            self._steps.close()
         if "github" not in self._formats:
             return []
         from pytest_klaus.render import github
@@ -65,19 +67,14 @@ class ReportWriter:
         return lines
 
     def _page(self, outcome: RunOutcome) -> bytes:
-        from pytest_klaus.history.entries import Entry
         from pytest_klaus.history.reader import Reader
-        from pytest_klaus.history.runs import summarize
-        from pytest_klaus.history.stored_run import StoredRun
-        from pytest_klaus.runs import Run
+        from pytest_klaus.masking.masker import Masker
         from pytest_klaus.ui.export import run_page
 
         assert self._steps is not None
-        steps = Reader(Path(self._steps.name))
-        entries = sorted((entry for file in steps.files for entry in steps.entries(file)), key=Entry.order)
-        stored = StoredRun(reduce(Run.joined, summarize(entries).values(), outcome.run), entries)
         note = replay_line(outcome.replay) if outcome.replay else ""
-        return "".join(run_page(Reader(self._folder / FOLDER), stored, stored.flows, note)).encode()
+        with self._steps.stored_run(outcome.run, Masker(self._credentials)) as stored:
+            return "".join(run_page(Reader(self._folder / FOLDER), stored, stored.flows, note)).encode()
 
 
 def replace_reports(reports: Reports, messages: list[str]) -> list[str]:

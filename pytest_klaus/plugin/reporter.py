@@ -19,6 +19,7 @@ from pytest_klaus.plugin.options import asked_reports, is_only_looking
 from pytest_klaus.plugin.step_reports import StepReports
 
 if TYPE_CHECKING:
+    from pytest_klaus.masking.secrets import Secrets
     from pytest_klaus.outcomes import FlowOutcome, RunOutcome
     from pytest_klaus.plugin.events import Event
     from pytest_klaus.plugin.live_run import LiveRun
@@ -82,7 +83,13 @@ class Reporter:
     def _report_writer(self) -> "ReportWriter":
         from pytest_klaus.plugin.report_writer import ReportWriter
 
-        return ReportWriter(self._reports, self._config.invocation_params.dir)
+        return ReportWriter(self._reports, self._config.invocation_params.dir, self._credentials)
+
+    @cached_property
+    def _credentials(self) -> "Secrets":
+        from pytest_klaus.masking.secrets import Secrets
+
+        return Secrets()
 
     @cached_property
     def _recorder(self) -> "FolderWriter":
@@ -119,8 +126,11 @@ class Reporter:
                     if self._reports:
                         self._report_writer.step_ended(event.record)
                     if self._config.option.klaus_record is not None:
-                        self._recorder.step_ended(event.record)
+                        self._recorder.steps.add(event.record)
                     return self._call_hook(event.record)
+                case events.CredentialsFound():
+                    for value in event.values:
+                        self._credentials.guess(value)
                 case events.StepShown():
                     self._live.printer.add(event.flow, event.text)
                 case events.FlowBegan():
@@ -275,9 +285,8 @@ class Reporter:
 
         folder = from_os(self._config.option.klaus_record)
         try:
-            self.notes[f"{counted(self._recorder.write(self._live.conclude().run), 'flow')} recorded in {folder}"] = (
-                None
-            )
+            count = self._recorder.write(self._live.conclude().run, self._credentials)
+            self.notes[f"{counted(count, 'flow')} recorded in {folder}"] = None
         except OSError as error:
             self._live.problems["record"] = f"cannot write the recording in {folder}: {error.strerror}"
 

@@ -1,6 +1,7 @@
 """The side of a run that collects and executes flows: the only process, or an xdist worker."""
 
 import os
+import warnings
 from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
@@ -12,12 +13,13 @@ from msgspec.structs import replace
 from pytest_klaus.engine.engine import Engine, EngineOptions, Fixtures
 from pytest_klaus.engine.execution import Executions
 from pytest_klaus.engine.interrupts import Stops
-from pytest_klaus.engine.masking import mask_record, mask_text
 from pytest_klaus.flow.cases import Case
 from pytest_klaus.garbage import keep_what_exists
 from pytest_klaus.history.past_shapes import PastShapes
 from pytest_klaus.history.store import FOLDER
 from pytest_klaus.identity import flow_id
+from pytest_klaus.masking.masker import Masker
+from pytest_klaus.masking.replacing import mask_record
 from pytest_klaus.outcomes import FlowOutcome
 from pytest_klaus.paths import from_os, shown_path
 from pytest_klaus.plugin import events, report_masking, subtests
@@ -42,7 +44,6 @@ from pytest_klaus.values import counted
 
 if TYPE_CHECKING:
     from pytest_klaus.plugin.app_hosting import Hosting
-    from pytest_klaus.plugin.debugging import ShownSteps
     from pytest_klaus.plugin.jobs import Jobs
     from pytest_klaus.transport.apps.mounts import Apps
 
@@ -74,7 +75,9 @@ class FlowSession:
         )
         self._engine = Engine(run_id, self.folder, dict(options.klaus_var), self._step_ended, engine_options)
         self._secrets = self._engine.secrets
-        self._send = listener_for(config, run_id, lambda text: mask_text(text, self._secrets))
+        self._masker = Masker(self._secrets)
+        self._send = listener_for(config, run_id, self._masker.text)
+        self._guesses_sent = 0
         self._builder = OutcomeBuilder(run_id, self.folder, self._secrets, keeps_records=command.keeps_records)
         self.marker: Callable[[str], pytest.MarkDecorator] = tag_marker(config)
         self.app_fixtures = AppFixtures.of(config)
@@ -100,19 +103,13 @@ class FlowSession:
     @cached_property
     def keys(self) -> FlowKeys:
         return FlowKeys(
-            self._run_id, dict(self._config.option.klaus_var), self._config.option.klaus_data, self._secrets
+            self._run_id, dict(self._config.option.klaus_var), self._config.option.klaus_data, self._secrets.declared
         )
 
     def _hosting(self) -> "Hosting":
         from pytest_klaus.plugin.app_hosting import Hosting
 
         return Hosting(self._config, self.folder, self._engine, self._send)
-
-    @cached_property
-    def _shown_steps(self) -> "ShownSteps":
-        from pytest_klaus.plugin.debugging import ShownSteps
-
-        return ShownSteps(self._secrets)
 
     def cases(self, path: Path) -> list[Case]:
         cases = self.loading.cases(path)
@@ -128,7 +125,7 @@ class FlowSession:
         return list(dict.fromkeys(name for flow in flows for name in flow.written.fixtures))
 
     def warn(self, text: str) -> None:
-        self._send(events.Remark(mask_text(text, self._secrets), is_warning=True))
+        self._send(events.Remark(self._masker.text(text), is_warning=True))
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_collection_finish(self, session: pytest.Session) -> None:
@@ -212,8 +209,12 @@ class FlowSession:
         return self._builder.not_loaded(shown_path(path, self.folder), key, why)
 
     def mask_report(self, report: pytest.TestReport, call: pytest.CallInfo[None]) -> None:
-        report_masking.mask_output(report, self._secrets)
-        report_masking.mask_failure(report, call, self._secrets)
+        report_masking.mask_output(report, self._masker)
+        report_masking.mask_failure(report, call, self._masker)
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_warning_recorded(self, warning_message: warnings.WarningMessage) -> None:
+        report_masking.mask_warning(warning_message, self._masker)
 
     def execute(self, item: pytest.Function, test: FlowTest) -> tuple[FlowOutcome, BaseException | None]:
         self._check_run_id(item)
@@ -248,9 +249,17 @@ class FlowSession:
         return subtests.misread_by_a_tool(self._config)
 
     def _step_ended(self, case: Case, record: StepRecord) -> None:
+        options = self._config.option
+        needs_guesses = options.klaus_record is not None or not record.credentials_masked
+        if needs_guesses and (guesses := self._secrets.guesses(start := self._guesses_sent)):
+            self._guesses_sent = start + len(guesses)
+            self._send(events.CredentialsFound(guesses))
         self._send(events.StepEnded(record, case.config.run.history))
-        if self._config.option.klaus_show:
-            self._send(events.StepShown(flow_id(record), self._shown_steps.text(case, record)))
+        if options.klaus_show:
+            from pytest_klaus.render.step_in_full import step_in_full
+
+            shown = Masker(self._secrets, case.config.mask.rules).stored(record)
+            self._send(events.StepShown(flow_id(record), step_in_full(shown)))
         if listener := self._listeners.get(case):
             listener(record)
 

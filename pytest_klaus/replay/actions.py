@@ -7,7 +7,6 @@ from typing import Any, TypeVar
 from msgspec.structs import replace
 
 from pytest_klaus.engine.context import Context
-from pytest_klaus.engine.masking import mask_record
 from pytest_klaus.engine.replay_protocol import RunInner
 from pytest_klaus.engine.response_body import ResponseBody
 from pytest_klaus.engine.results import ReadableBody, Result, result
@@ -69,7 +68,7 @@ class ReplayedExchange(ReplayedAction):
             raise StepError(f"the step is {_KINDS[kind]}, but was recorded as {_KINDS.get(line.kind, line.kind)}")
         request = now(line.request)
         if requests.changes(line.request, request) or requests.differs_past_the_cut(line.request, request):
-            masked = [mask_record(side, self.context.secrets) for side in (line.request, request)]
+            masked = [self.context.scope.masker.request(side) for side in (line.request, request)]
             if changes := requests.changes(*masked):
                 raise StepError(f"the request is not the recorded one; {'; '.join(changes)}")
             if requests.differs_past_the_cut(*masked):

@@ -34,7 +34,6 @@ _NOTHING: dict[str, Any] = {name: [] for name in _LISTS} | dict.fromkeys(_SINGLE
 _UNLIKE_TEXTS = ("", string.printable * 100)
 # These schema keywords can fail on an object or a list because of one masked member.
 _ABOUT_WHOLE_VALUES = frozenset({"anyOf", "oneOf", "not", "contains", "uniqueItems", "enum", "const"})
-_MAX_MASKED_TYPES = 20
 
 
 class ReplayedAction(Action):
@@ -62,10 +61,14 @@ class ReplayedAction(Action):
     def _answer_has_mask(self) -> bool:
         return self.line is not None and has_mask([self.line.response, self.line.events])
 
-    @property
+    @cached_property
     def _masks_are_text(self) -> bool:
-        types = self.line.response.masked_types if self.line and self.line.response else None
-        return types is not None and len(types) < _MAX_MASKED_TYPES and set(types.values()) == {"string"}
+        """Whether the line has the type of each masked value that could be a number, and none of them is one."""
+        response = self.line.response if self.line else None
+        if response is None or not (types := response.masked_types):
+            return False
+        in_doubt = sum(isinstance(leaf, str) and may_be_number(leaf) for leaf in leaves(response.body))
+        return len(types) >= in_doubt and set(types.values()) == {"string"}
 
     def own_results(self, block: Assertions) -> Iterator[Result]:
         return super().check(block)  # type: ignore[safe-super]

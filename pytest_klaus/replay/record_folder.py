@@ -2,23 +2,16 @@
 
 import os
 import re
-from functools import reduce
+from contextlib import closing
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 from msgspec.structs import replace
 
-from pytest_klaus.engine.credential_removal import without_credentials
-from pytest_klaus.engine.generated import without_pieces
-from pytest_klaus.history.entries import Entry
-from pytest_klaus.history.reader import Reader
-from pytest_klaus.history.runs import summarize
+from pytest_klaus.history.spool import Spool
 from pytest_klaus.history.store import ERRORS, HISTORY
-from pytest_klaus.history.stored_run import StoredRun
-from pytest_klaus.history.writer import write_step
 from pytest_klaus.identity import FlowId
-from pytest_klaus.masked_values import types_in_doubt
+from pytest_klaus.masking.masker import Masker
 from pytest_klaus.masking.secrets import Secrets
 from pytest_klaus.noise import is_noisy_header
 from pytest_klaus.records import StepRecord
@@ -27,40 +20,27 @@ from pytest_klaus.runs import Run
 from pytest_klaus.values import dump_json, parse_line
 
 _MAX_NAME = 80
+_EXPIRY = re.compile(r"(?i)expires=[^;]*?GMT|max-age=\d+")
 _FLOW_INTERRUPTED = "the flow was interrupted"
 
 
 class FolderWriter:
-    """Only the process that reports the run has one. Lines wait in a temporary folder until the run ends."""
+    """Only the process that reports the run has one."""
 
     def __init__(self, folder: Path) -> None:
+        self.steps = Spool()
         self._folder = folder
-        self._scratch = TemporaryDirectory(prefix="klaus-")
-        self._write_error: OSError | None = None
 
-    def step_ended(self, record: StepRecord) -> None:
-        try:
-            write_step(Path(self._scratch.name), record)
-        except OSError as error:
-            self._write_error = error
-
-    def write(self, run: Run) -> int:
+    def write(self, run: Run, credentials: Secrets) -> int:
         """Returns how many flows it recorded. Raises OSError."""
-        with self._scratch:
-            if self._write_error:
-                raise self._write_error
-            reader = Reader(Path(self._scratch.name))
-            entries = sorted((entry for file in reader.files for entry in reader.entries(file)), key=Entry.order)
-            recorded = RecordedRun(StoredRun(reduce(Run.joined, summarize(entries).values(), run), entries))
-            # Learn from every line first: only a later one may show that a value is a credential.
-            credentials = Secrets()
-            for entry in entries:
-                without_credentials(entry.record(), credentials)
+        with closing(self.steps), self.steps.stored_run(run, Masker(credentials)) as stored:
+            if self.steps.write_error:
+                raise self.steps.write_error
             by_flow: dict[FlowId, list[Recording]] = {}
-            for recording in filter(_is_worth_keeping, recorded.recordings):
+            for recording in filter(_is_worth_keeping, RecordedRun(stored).recordings):
                 by_flow.setdefault(recording.id, []).append(recording)
             for flow, recordings in by_flow.items():
-                self._replace(flow, _lines(flow, recordings, credentials))
+                self._replace(flow, _lines(flow, recordings))
             return len(by_flow)
 
     def _replace(self, flow: FlowId, records: list[StepRecord]) -> None:
@@ -95,26 +75,16 @@ def _is_worth_keeping(recording: Recording) -> bool:
     return outcome.status != "incomplete"
 
 
-def _lines(flow: FlowId, recordings: list[Recording], credentials: Secrets) -> list[StepRecord]:
+def _lines(flow: FlowId, recordings: list[Recording]) -> list[StepRecord]:
     """With a copy of the flows that it needed, so that recording another flow cannot change their answers."""
+    # `git` would change every line with each commit. The other fields are for drift, which a replay does not check.
+    left_out = dict.fromkeys(("git", "shape", "shape_hash", "request_hash"))
     return [
-        replace(_fit_to_share(entry.record(), credentials), run_id=lasting_run_id(flow, number))
+        replace(entry.record(), run_id=lasting_run_id(flow, number), **left_out)
         for number, own in enumerate(recordings)
         for recording in (*own.needed(), own)
         for entry in recording.entries.values()
     ]
-
-
-def _fit_to_share(record: StepRecord, credentials: Secrets) -> StepRecord:
-    # `git` would change every line with each commit. The other fields are for drift, which a replay does not check.
-    record = replace(record, git=None, shape=None, shape_hash=None, request_hash=None)
-    shared = without_credentials(record, credentials)
-    if shared.generated:
-        shared.generated = without_pieces(shared.generated, credentials)
-    if record.response and shared.response and record.kind != "ws":
-        types = dict(types_in_doubt(record.response.body, shared.response.body))
-        shared.response.masked_types = (types | (shared.response.masked_types or {})) or None
-    return shared
 
 
 def _file_name(flow: FlowId) -> str:
@@ -136,6 +106,12 @@ def _stable_part(line: Any) -> bytes:
         return b""
     line = {key: value for key, value in line.items() if key not in ("startedAt", "durationMs")}
     if isinstance(response := line.get("response"), dict) and isinstance(headers := response.get("headers"), dict):
-        steady = {name: "" if is_noisy_header(name) and name != "content-length" else v for name, v in headers.items()}
+        steady = {name: _steady_header(name, value) for name, value in headers.items()}
         line["response"] = response | {"headers": steady}
     return dump_json(line)
+
+
+def _steady_header(name: str, value: Any) -> Any:
+    if name == "set-cookie" and isinstance(value, str):
+        return _EXPIRY.sub("", value)
+    return "" if is_noisy_header(name) and name != "content-length" else value

@@ -49,7 +49,7 @@ class Recording:
         """Raises StepError."""
         entry = self.entries.get((step, loop))
         try:
-            return entry.record() if entry else None
+            return entry.stored_record() if entry else None
         except OSError as error:
             raise StepError(f"cannot read the recording in {error.filename}: {error.strerror}") from None
 

@@ -1,14 +1,13 @@
 """Snapshot checks in a replay. Snapshots are masked too, so only a mask that the snapshot lacks is a problem."""
 
 from pytest_klaus.engine.attempt import Attempt
-from pytest_klaus.engine.credential_removal import without_credentials
 from pytest_klaus.errors import StepError
 from pytest_klaus.flow.snapshot_block import Snapshot
 from pytest_klaus.records import MASK, StepRecord
 from pytest_klaus.replay.responses import shortened
 from pytest_klaus.replay.step_replay import StepReplay
 from pytest_klaus.size_limits import cut_of
-from pytest_klaus.snapshots.content import block_of, entry_of, narrowed
+from pytest_klaus.snapshots.content import block_of, entry_of, stored_entry
 from pytest_klaus.snapshots.files import read_entries, snapshot_path
 from pytest_klaus.values import compact
 
@@ -28,10 +27,8 @@ def drop_if_mask_decides(attempt: Attempt, replay: StepReplay) -> None:
         return
     if MASK in compact([line.response, line.events]):
         block, stored = block_of(checks.snapshot), read_entries(snapshot_path(attempt.action.context.case.flow.path))
-        sides = (
-            entry_of(without_credentials(line), block),
-            narrowed(stored[use.key], block, is_events=line.kind == "sse"),
-        )
+        masker = attempt.action.context.scope.masker
+        sides = entry_of(masker.record(line), block), stored_entry(stored[use.key], line, block, masker)
         if compact(sides[0]).count(MASK) > compact(sides[1]).count(MASK):
             attempt.results = [result for result in attempt.results if result is not passed]
             replay.mark_not_checked(passed)

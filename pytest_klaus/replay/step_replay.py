@@ -14,7 +14,6 @@ from pytest_klaus.engine.skipping import CONDITION_IS_FALSE
 from pytest_klaus.errors import StepError
 from pytest_klaus.flow.model import Step
 from pytest_klaus.identity import without_loop_numbers
-from pytest_klaus.masking.secrets import Secrets
 from pytest_klaus.records import MASK, StepRecord, timestamp
 from pytest_klaus.replay.recordings import Recording
 from pytest_klaus.spelling import nearest
@@ -132,8 +131,8 @@ class StepReplay(Generated):
         before = self._line(self.loop - 1) if self.loop and self.loop > 1 else None
         return before is None or (before.went_wrong and not (self.step.continue_on_error or self.step.always))
 
-    def describe(self, record: StepRecord, secrets: Secrets) -> None:
-        super().describe(record, secrets)
+    def describe(self, record: StepRecord) -> None:
+        super().describe(record)
         record.replayed = True
         record.not_checked = list(self.not_checked) or None
 

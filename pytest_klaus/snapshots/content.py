@@ -3,10 +3,14 @@
 from collections.abc import Iterator
 from typing import Any
 
+from msgspec.structs import replace
+
 from pytest_klaus.errors import StepError
 from pytest_klaus.flow.snapshot_block import Snapshot
 from pytest_klaus.language.jsonpath_queries import locations
-from pytest_klaus.records import JsonObject, StepRecord
+from pytest_klaus.masked_values import is_masked, parse_masked_json
+from pytest_klaus.masking.masker import Masker
+from pytest_klaus.records import MASK, JsonObject, RecordedResponse, StepRecord
 from pytest_klaus.values import ABSENT, indented, json_copy, leaves, parsed_if_json, type_name
 
 IGNORED = "[ignored]"
@@ -20,8 +24,10 @@ def block_of(written: bool | Snapshot | None) -> Snapshot:
 def entry_of(record: StepRecord, block: Snapshot) -> JsonObject:
     """Raises StepError if it would check nothing."""
     assert record.response is not None
-    whole = {"status": record.response.status, "headers": record.response.headers, "body": _body(record)}
-    entry = narrowed(whole, block, is_events=record.kind == "sse")
+    # With its value masked, a cookie would still differ in the date at which it expires.
+    headers = {name: MASK if name == "set-cookie" else value for name, value in record.response.headers.items()}
+    whole = {"status": record.response.status, "headers": headers, "body": _body(record)}
+    entry = _narrowed(whole, block, is_events=record.kind == "sse")
     if "body" in entry and (values := list(leaves(entry["body"]))) and block.ignore and set(values) == {IGNORED}:
         raise StepError('"ignore" leaves nothing of the body, so the snapshot would not check it; ignore less')
     return entry
@@ -33,15 +39,39 @@ def _body(record: StepRecord) -> Any:
     if response.binary:
         return response.binary.as_json()
     if record.kind == "ws" and isinstance(response.body, list):
-        return [parsed_if_json(message) for message in response.body]
+        return [_parsed(message) for message in response.body]
     if response.body is not ABSENT:
         return response.body
     if response.text is not None:
         return response.text
-    return [event.as_json() | {"data": parsed_if_json(event.data)} for event in record.events or ()]
+    return [event.as_json() | {"data": _parsed(event.data)} for event in record.events or ()]
 
 
-def narrowed(entry: JsonObject, block: Snapshot, *, is_events: bool) -> JsonObject:
+def _parsed(item: Any) -> Any:
+    """An event's data or a message. A masked number has made its JSON invalid."""
+    if not isinstance(item, str):
+        return item
+    value = parse_masked_json(item)[0] if MASK in item else ABSENT
+    return parsed_if_json(item) if value is ABSENT else value
+
+
+def stored_entry(stored: JsonObject, record: StepRecord, block: Snapshot, masker: Masker) -> JsonObject:
+    """What to compare the entry of `record` with. The file may be older than the rules and settings that mask it."""
+    assert record.response is not None
+    headers, body = stored.get("headers"), stored.get("body", ABSENT)
+    if record.kind == "ws" and isinstance(body, list):
+        body = [_parsed(item) if is_masked(item) else item for item in body]
+    elif record.kind == "sse" and isinstance(body, list):
+        body = [
+            e | {"data": _parsed(e["data"])} if isinstance(e, dict) and is_masked(e.get("data")) else e for e in body
+        ]
+    response = RecordedResponse(record.response.status, headers=headers if isinstance(headers, dict) else {}, body=body)
+    masked = masker.record(replace(record, events=None, response=response)).response
+    parts = {part: getattr(masked, part) for part in ("headers", "body") if stored.get(part)}
+    return _narrowed(stored | parts, block, is_events=record.kind == "sse")
+
+
+def _narrowed(entry: JsonObject, block: Snapshot, *, is_events: bool) -> JsonObject:
     """A copy with only what `block` asks for. It is applied to the stored side too, so `ignore` works at once."""
     entry = {part: json_copy(entry[part]) for part in block.include if part in entry}
     if isinstance(headers := entry.get("headers"), dict):

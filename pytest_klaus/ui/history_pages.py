@@ -85,7 +85,8 @@ class HistoryPages:
         return render("step.html", run=model, entry=entry, is_whole="whole" in request.args, **neighbours)
 
     def line(self, name: str, locator: str) -> Response:
-        line = inert_json(self._located(name, locator)[1].stored())
+        entry = self._located(name, locator)[1]
+        line = inert_json(entry.stored() if entry.credentials_masked else entry.record().as_json())
         return Response(line, mimetype="application/json", headers={"Content-Disposition": "attachment"})
 
     def compare(self) -> str:

@@ -150,4 +150,4 @@ def _concerns(drift: Drift, entry: Entry) -> bool:
 
 
 def _first_given_cookies(flow: StoredFlow) -> Entry | None:
-    return next((step for step in flow.steps if may_set_cookies(step.record())), None)
+    return next((step for step in flow.steps if may_set_cookies(step.stored_record())), None)

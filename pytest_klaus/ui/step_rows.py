@@ -80,7 +80,7 @@ def _callers(entries: list[Entry]) -> set[_Key]:
         return set()
     lines = {key: entry for entry in entries if (key := _key(entry))[0] in possible}
     one_of_each = {name: entry for (name, _), entry in lines.items()}
-    certain = {name for name, entry in one_of_each.items() if entry.record().kind == "flow"}
+    certain = {name for name, entry in one_of_each.items() if entry.stored_record().kind == "flow"}
     return {key for key in lines if key[0] in certain}
 
 

@@ -25,10 +25,12 @@ def test_every_view_has_the_traceback_masked_and_the_next_flow_runs(project):
     assert project.statuses() == {"/boom": "failed", "/hang": "error", "/name": "passed"}
     for text in by_pytest.text, by_klaus.text:
         assert '\n  | Traceback (most recent call last):\n  |   File "main.py", line' in text
-        assert "\n  | KeyError: '<b>***</b> ***'\n" in text and "in hang\n  |     await asyncio.sleep(3600)" in text
+        assert (
+            "\n  | KeyError: '<b>***</b> Bearer ***'\n" in text and "in hang\n  |     await asyncio.sleep(3600)" in text
+        )
         assert "starlette" not in text and TOKEN not in text
     stored = project.steps()["/boom"]
-    assert stored["traceback"].endswith(f"KeyError: '<b>***</b> Bearer {TOKEN}'")
+    assert stored["traceback"].endswith("KeyError: '<b>***</b> Bearer ***'")
     shown = project.klaus("history", "show", "latest", "--errors", "--text").out
     assert "| KeyError: '<b>***</b>" in shown and "await asyncio.sleep(3600)" in shown
     with running_ui(project) as ui:
@@ -60,7 +62,7 @@ def test_an_exception_behind_a_passing_step_is_a_masked_warning(project):
     result = project.pytest(env=SECRET)
     assert result.code == 0
     assert result.err.startswith("klaus: warning: the app raised an exception after it had answered:\n  | Traceback")
-    assert result.err.endswith("  | KeyError: '<b>***</b> ***'\n")
+    assert result.err.endswith("  | KeyError: '<b>***</b> Bearer ***'\n")
 
 
 @pytest.mark.parametrize("phase", ["startup", "shutdown"])

@@ -5,7 +5,7 @@ import pytest
 from pytest_klaus.engine.engine import Engine, EngineOptions
 from pytest_klaus.engine.interrupts import Stops
 from pytest_klaus.history.past_shapes import PastShapes
-from pytest_klaus.history.writer import write_step
+from pytest_klaus.history.writer import StepWriter
 from tests.support.engine import Flows
 from tests.support.project import Project, get
 
@@ -20,7 +20,8 @@ class Drifting(Flows):
         run_id, root, base = str(uuid.uuid4()), self.folder / ".klaus", base or self.api.url
         given = {"base": base, "ws": base.replace("http", "ws")} | (variables or {})
         options = EngineOptions(drift_mode=mode, past_shapes=PastShapes(root, run_id))
-        engine = Engine(run_id, self.folder, given, lambda case, record: write_step(root, record), options)
+        writer = StepWriter(root)
+        engine = Engine(run_id, self.folder, given, lambda case, record: writer.write(record), options)
         cases = self.cases()
         for case in cases:
             engine.admit(case)
@@ -29,6 +30,7 @@ class Drifting(Flows):
             self.executions = [engine.execute(case, [fixtures or {}], Stops()).own for case in cases]
         finally:
             engine.close()
+            writer.close()
         self.outcomes = {execution.status for execution in self.executions}
         assert self.outcomes == {"passed"} or mode == "fail", self.errors()
         drift = (found for execution in self.executions for found in execution.drift)

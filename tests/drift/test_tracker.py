@@ -168,7 +168,7 @@ PLANTS = {
     "feed: events[*].data.by: removed": ("feed", lambda events: events[0][1].pop("by")),
     "feed: events[*].data.id: number to string": ("feed", lambda events: events[1][1].update(id="2")),
     "socket: body[*].open: removed": ("socket", lambda messages: messages[1].pop("open")),
-    "socket: body[*].session: UUID to empty": ("socket", lambda messages: messages[0].update(session="")),
+    "socket: body[*].session: text to empty": ("socket", lambda messages: messages[0].update(session="")),
     "create: status: 201 to 200": ("status", None),
 }
 

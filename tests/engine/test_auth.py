@@ -26,7 +26,7 @@ def test_the_nearest_credentials_win_and_none_reach_history(flows):
     assert set(flows.run().values()) == {"passed"}
     assert authorizations(flows.api) == ["Bearer from-config", "Basic em/DqzpwYXNzOndvcmQ=", None, "Own"]
     echoed = [line["response"]["body"]["headers"].get("authorization") for line in flows.lines()]
-    assert echoed == ["Bearer ***", "Basic ***", None, "Own"]
+    assert echoed == ["Bearer ***", "Basic ***", None, "***"]
 
 
 def test_a_token_is_reused_across_flows(flows):

@@ -1,7 +1,5 @@
 from datetime import UTC, datetime, timedelta
 
-import yaml
-
 from tests.support.project import finish, get
 from tests.support.stored import line, store
 
@@ -24,7 +22,7 @@ def test_audit_names_places_and_settings_but_no_value(project):
         "response.body.users[*].password": ("secrets: [password]", 2),
         "response.body.note": ("secrets: [note]", 2),
         "response.body": ("secrets: [token]", 2),
-        "events[*].data.refresh_token": ("secrets: [refresh_token]", 1),
+        "events[*].data (refresh_token:)": ("secrets: [refresh_token]", 1),
     }
     assert {found.get("member") for found in result.json} == {
         None,
@@ -47,15 +45,15 @@ def test_audit_reads_the_starts_of_cut_values_and_fields_that_it_does_not_know(p
     ]
 
 
-def test_the_audits_advice_can_be_pasted(project):
-    body = b'{"token":"issued-token","refresh_token":"never-captured"}'
-    login = get(f"/reply?Set-Cookie=sid%3Dabcdefgh&hex={body.hex()}", capture={"token": "$.token"})
-    project.flow("a", login, get("/echo", request={"headers": {"Authorization": "Bearer {{token}}"}}))
+def test_the_audit_is_clean_after_its_advice(project):
+    project.flow("a", get("/reply?Set-Cookie=sid%3Dabcdefgh&hex=" + b'{"token":"issued-token"}'.hex()))
+    project.config(mask={"credentials": False})
     project.run().expect(0)
-    *_, advice, files = project.klaus("history", "audit", "--text").expect(4).out.split("\n\n")
-    project.config(**yaml.safe_load(advice))
+    files = project.klaus("history", "audit", "--text").expect(4).out.split("\n\n")[-1]
     (project.folder / files.split()[-1]).unlink()
+    project.config(mask={"reveal": ["token"]})
     project.run().expect(0)
+    assert project.lines()[0]["response"]["body"] == {"token": "issued-token"}
     project.klaus("history", "audit").expect(0)
 
 

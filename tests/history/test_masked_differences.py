@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pytest_klaus.differences import differences
-from pytest_klaus.engine.masking import mask_record
+from pytest_klaus.masking.replacing import mask_record
 from pytest_klaus.masking.secrets import Secrets
 from pytest_klaus.noise import noisy_paths
 from pytest_klaus.records import StepRecord
@@ -125,7 +125,7 @@ def test_a_failure_shows_no_earlier_value_of_what_is_secret_now(project):
     project.flow("orders", get("/document", "read", 201, capture={"token": "$.token"}), secrets=["token"])
     store(project, [line(1, body={"token": "old-token", "note": "old-token at 1", "gone": {"a": "new-token"}, "n": 1})])
     out = project.pytest().expect(1).out
-    assert 'response.body.note: changed to "*** at 2"' in out and 'removed, was {"a":"***"}' in out
+    assert 'response.body.note: "*** at 1" -> "*** at 2"' in out and 'removed, was {"a":"***"}' in out
     assert "-token" not in out
 
 

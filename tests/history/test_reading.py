@@ -11,6 +11,7 @@ from pytest_klaus.history.listing import StepFilter
 from pytest_klaus.history.reader import Reader
 from pytest_klaus.history.runs import find_run, newest_runs
 from pytest_klaus.history.stats import step_stats
+from pytest_klaus.masking.rules import DEFAULT_RULES
 from pytest_klaus.render.curl import curl_script
 from pytest_klaus.render.har import har
 from pytest_klaus.render.run_view import stored_run_parts
@@ -215,7 +216,7 @@ def test_any_line_is_read_or_counted_but_breaks_no_query(tmp_path, edits, junk):
     entries = list(reader.entries(reader.files[0]))
     assert len(entries) == 2 or reader.damage() or record["v"] != 1 or record["v"] is True
     records = [entry.record() for entry in entries]
-    assert list(newest_runs(reader)) and step_stats(reader, StepFilter()) and audit(reader)
+    assert list(newest_runs(reader)) and step_stats(reader, StepFilter()) and audit(reader, DEFAULT_RULES)
     assert compare_runs(reader, entries[:1], entries[-1:]) and har(records, "1")
     stored = find_run(reader, entries[-1].run_id or run_id(0))
     texts = [*curl_script((found, True) for found in records), *run_page(reader, stored, stored.flows)]

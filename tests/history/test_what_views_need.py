@@ -28,7 +28,6 @@ def test_the_run_log_has_each_rows_values_without_its_secrets(project):
     project.flow("b", get("/echo"))
     project.pytest().expect(0)
     assert [line.get("row") for line in project.lines("runs") if line["kind"] == "flow"] == [
-        row | {"pin": "***", "password": "***", "essay": "(2,002 bytes)"},
+        row | {"pin": "***", "password": "***", "essay": "(2,002 bytes)", "link": "/?token=***"},
         None,
     ]
-    assert [found["place"] for found in project.klaus("history", "audit").expect(4).json] == ["run.row.link (token=)"]

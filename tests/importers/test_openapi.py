@@ -128,6 +128,16 @@ def test_forms_and_uploads(imports):
     ]
 
 
+def test_a_users_name_goes_into_the_environment_and_stays_readable(imports):
+    schemes = {"securitySchemes": {"basic": {"type": "http", "scheme": "basic"}}}
+    paths = {"/echo/admin/users": {"get": OK}}
+    report = imports.load(document(paths, imports.api.url, components=schemes, security=[{"basic": []}]))
+    assert [variable["name"] for variable in report["osVariables"]] == ["API_PASSWORD"]
+    assert "Set username in the environment." in report["remarks"]
+    imports.run(variables={"username": "admin"}, os_variables={"API_PASSWORD": "hunter-22"})
+    assert imports.lines()[0]["request"]["url"].endswith("/echo/admin/users")
+
+
 def test_a_schema_that_would_expand_without_end(imports):
     def level(n):
         return {

@@ -179,6 +179,27 @@ def test_no_credential_is_written(imports):
     assert "TGVhay" not in imports.written and "YWRhOk" not in imports.written
 
 
+def test_nor_one_in_a_body_that_stays_text_or_that_a_description_quotes(imports):
+    signed = pairs(**{"X-Signature": "1"})
+    basic = auth("basic", username="ada", password="tiger")
+    oauth1 = auth("oauth1", consumerSecret="Leak-3", token="Leak-4")
+    written = collection(
+        item("a", URL, "POST", header=signed, body=raw('{"roles": ["x"], "password": "Leak-1"}')),
+        item("b", URL, "POST", body=raw('{"token": {"value": "Leak-2"}}')),
+        item("c", URL, auth=basic, description="It sends Basic YWRhOnRpZ2Vy"),
+        item("d", URL, auth=oauth1, description="Sign with Leak-3 and Leak-4"),
+    )
+    imports.load(written)
+    assert not re.search("Leak-|tiger|YWRhOn", imports.written)
+
+
+def test_names_of_things_are_no_credentials(imports):
+    script = 'pm.sendRequest("https://shop.test/design?by=author");'
+    body = raw('{"author": "Ada Lovelace", "key": "PROJ-12"}')
+    imports.load(collection(folder("Auth: Digest", item("Token: refresh", URL, "POST", script, body=body))))
+    assert "***" not in imports.written and imports.report["osVariables"] == []
+
+
 def test_a_collection_cannot_ask_for_an_os_variable(imports, monkeypatch):
     monkeypatch.setenv("PRIVATE", "from the machine")
     url = f"{imports.api.url}/echo"

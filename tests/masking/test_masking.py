@@ -1,4 +1,5 @@
 import base64
+import hashlib
 import html
 import json
 import re
@@ -7,7 +8,7 @@ from urllib.parse import quote, quote_plus
 from hypothesis import Phase, example, given, settings
 from hypothesis import strategies as st
 
-from pytest_klaus.engine.masking import mask_text
+from pytest_klaus.masking.replacing import mask_text
 from pytest_klaus.masking.secrets import Secrets
 from tests.support.project import Project, capped, failing, get
 from tests.support.ui import running_ui
@@ -46,6 +47,10 @@ def check():
     def is_empty(value):
         assert {"value": value} == {}
     return is_empty
+
+def pytest_klaus_step(record):
+    with open("hook.txt", "a", encoding="utf-8", errors="replace") as file:
+        print(record, file=file)
 """
 
 
@@ -72,12 +77,55 @@ def test_overlapping_secrets_vanish_entirely():
     assert mask_text("<abcdefgh> <ababababab>", secrets_of("abcde", "defgh", "abab")) == "<***> <***>"
 
 
-@given(st.lists(SECRETS, min_size=4, max_size=4))
+def undeclared(project, by_name, by_use):
+    """Steps that bring in credentials with no setting, each in another way, and the values that they bring."""
+    ways = [
+        "header",
+        "cookie",
+        "query",
+        "form",
+        "part",
+        "xml",
+        "graphql",
+        "message",
+        "event",
+        "unclear",
+        "jwt",
+        "url",
+        "origin",
+        "redirect",
+    ]
+    keys = {way: f"Qz{hashlib.sha256(f'{way}{by_name}'.encode()).hexdigest()[:30]}" for way in ways}
+    sent = {"method": "POST", "headers": {"X-Api-Key": keys["header"]}, "query": {"access_token": keys["query"]}}
+    keys["jwt"] = f"eyJ{keys['jwt']}.e30.c2ln"
+    shapes = [keys["jwt"], f"postgres://ada:{keys['url']}@db"]
+    found = {"user": {"hashed_password": by_name}, "a": by_use, "tokens": [keys["unclear"]], "b": shapes}
+    project.api.documents |= {"/document/me": lambda _: found, "/document/tokens": lambda _: {"sha1": keys["origin"]}}
+    cookie = f"/reply?Set-Cookie=sid%3D{keys['cookie']}&Location=/back%3Fcode%3D{keys['redirect']}"
+    event = json.dumps({"refreshToken": keys["event"]}).encode().hex()
+    bodies = [{"form": {"client_secret": keys["form"]}}, {"multipart": {"passcode": keys["part"]}}]
+    bodies += [{"body": f"<a><SessionToken>{keys['xml']}</SessionToken></a>"}]
+    bodies += [{"graphql": {"query": f'mutation {{ login(password: "{keys["graphql"]}") }}'}}]
+    steps = [
+        get("/document/me", status=404, capture={"pat": "$.a"}, check={"body": [{"path": "$.b", "equals": []}]}),
+        get("/document/tokens", check={"snapshot": True}),
+        get(cookie, "cookie", 404),
+        *(get("/echo", f"body {number}", 404, request=sent | body) for number, body in enumerate(bodies)),
+        get(f"/events?hex={event}", "event", sse={}, check={"events": [{"equals": "a"}]}),
+        {"name": "message", "ws": {"url": "{{ws}}/socket", "send": [{"jwt": keys["message"]}], "maxMessages": 1}},
+        get("/echo", "use", 404, request={"method": "POST", "body": {"password": "{{pat}}"}}),
+    ]
+    return steps, [*keys.values()]
+
+
+@given(st.lists(SECRETS, min_size=6, max_size=6))
 @settings(max_examples=2, phases=[Phase.explicit, Phase.generate])
-@example([f"Zq{n}00000Xk{odd}Vw{n}00000Jy" for n, odd in enumerate(["?a=b", "#&/", '" é日', "\\%41+"], 1)])
+@example([f"Zq{n}00000Xk{odd}Vw{n}00000Jy" for n, odd in enumerate(["?a=b", "#&/", '" é日', "\\%41+", "'<", ";"], 1)])
 def test_nothing_that_is_emitted_holds_a_secret(shared_project, tmp_path_factory, planted):
     project = Project(tmp_path_factory.mktemp("leaks"), shared_project.api)
-    from_os, from_option, from_auth, from_server = planted
+    from_os, from_option, from_auth, from_server, by_name, by_use = planted
+    first_steps, keys = undeclared(project, by_name, by_use)
+    planted = [*planted, *keys]
     echoes = {name: [encode(secret) for secret in planted] for name, encode in ENCODINGS.items()}
     project.api.documents["/document"] = lambda n: {"token": from_server, from_os: echoes, f"new {n}": planted}
     project.env |= {"PLANTED": from_os, "PLANTED_AUTH": from_auth}
@@ -98,7 +146,9 @@ def test_nothing_that_is_emitted_holds_a_secret(shared_project, tmp_path_factory
     signed["query"] = {"piece": "{{piece}}", "parsed": "{{ (payload | json | fromjson).a }}"}
     project.flow("_inner", get("/echo?{{ own | urlencode }}", capture={"all": "$"}, check={"snapshot": True}))
     project.write("conftest.py", CHECK)
+    project.env |= {"GITHUB_STEP_SUMMARY": str(project.folder / "summary.md")}
     steps = [
+        *first_steps,
         get("/document", "deliver", capture={"token": "$.token"}, check=wrong),
         get(
             "/echo/{{env.PLANTED}}", "path", 404, request=sent | basic | {"method": "POST", "form": {"a": "{{token}}"}}
@@ -123,10 +173,10 @@ def test_nothing_that_is_emitted_holds_a_secret(shared_project, tmp_path_factory
         "--log-file=log.txt",
         "--log-cli-level=DEBUG",
     ]
-    emitted = [project.pytest(option, *loud, "--junitxml=a.xml", "--klaus-junit=b.xml").expect(1).text]
-    emitted += [project.pytest(option, "-q", "-p", "xdist", "-n1").expect(1).text]
+    emitted = [project.pytest(option, *loud, "--junitxml=a.xml", "--klaus-junit=b.xml", "--klaus-show").expect(1).text]
+    emitted += [project.pytest(option, "-q", "-p", "xdist", "-n1", "--klaus-record=recordings").expect(1).text]
     emitted += [
-        project.run(form, "--report=junit,tap", f"--var=given={from_option}").expect(3).text
+        project.run(form, "--report=junit,tap,html,github", f"--var=given={from_option}").expect(3).text
         for form in ("--json", "--text")
     ]
     emitted += [
@@ -152,7 +202,8 @@ def test_nothing_that_is_emitted_holds_a_secret(shared_project, tmp_path_factory
     written = [path for path in project.folder.rglob("*") if path.is_file() and path.suffix != ".yaml"]
     everything = "\n".join(emitted + [path.read_text("utf-8", "replace") for path in written]).lower()
     assert len(project.lines() + project.lines("errors")) == 4 * (len(steps) + 1)
-    assert [trace for secret in planted for trace in traces(secret) if trace.lower() in everything] == []
+    leaks = [at for secret in planted for trace in traces(secret) if (at := everything.find(trace.lower())) >= 0]
+    assert [everything[max(at - 200, 0) : at + 50] for at in leaks] == []
 
 
 def test_masking_leaves_the_contract_whole(project):
@@ -171,9 +222,9 @@ def test_masking_leaves_the_contract_whole(project):
     assert line["response"]["body"] == dict.fromkeys([*secrets, "***"], "***")
 
 
-def test_only_what_is_declared_is_masked(project):
+def test_without_guesses_only_what_is_declared_is_masked(project):
     project.yaml("environments/local.yaml", {"literal": "literal-value"})
-    project.config(mask={"reveal": ["PUBLIC"], "headers": ["X-Key"]})
+    project.config(mask={"reveal": ["PUBLIC"], "headers": ["X-Key"], "credentials": False})
     request = {"headers": {"x-key": "key-value", "Authorization": "Bearer literal-token"}}
     project.flow("a", get("/echo/{{env.SHORT}}/{{env.PUBLIC}}/{{literal}}", request=request), env="local")
     project.run(env={"SHORT": "abc", "PUBLIC": "public-value"}).expect(0)
@@ -192,6 +243,7 @@ def test_a_later_flows_secret_is_masked_in_an_earlier_flow(project):
 
 
 def test_failure_text_hides_credential_headers_that_history_keeps(project):
+    project.config(mask={"credentials": False})
     request = {"headers": {"Authorization": "Bearer literal-token", "Cookie": "sid=literal-cookie"}}
     project.flow("a", get("/echo", status=404, request=request))
     project.flow("b", get("/reply?Set-Cookie=s%3D%78%79z", check={"headers": [{"name": "set-cookie", "equals": "no"}]}))

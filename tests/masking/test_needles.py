@@ -3,7 +3,7 @@ import re
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pytest_klaus.engine.masking import mask_text
+from pytest_klaus.masking.replacing import mask_text
 from pytest_klaus.masking.secrets import Secrets
 
 

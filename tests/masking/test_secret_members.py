@@ -6,7 +6,7 @@ import pytest
 from tests.support.project import get
 
 SECRET = "hush/hush+value"
-JSON = json.dumps({"data": [{"Refresh_Token": SECRET}], "echo": f"is {SECRET}", "status": "kept"})
+JSON = json.dumps({"data": [{"Tax_Number": SECRET}], "echo": f"is {SECRET}", "status": "kept"})
 
 
 def reply(body="", **headers):
@@ -22,16 +22,16 @@ STEPS = {
     "an unexpected response": get(reply(JSON), status=401),
     "JSON sent as text": get(reply(JSON, **{"Content-Type": "text/plain"})),
     "JSON that is cut short": get(reply(JSON[:-5])),
-    "a form as the response": get(reply(urlencode({"refresh_token": SECRET}), **{"Content-Type": "text/plain"})),
-    "an object under the name": get(reply(json.dumps({"refresh_token": {"value": SECRET}}))),
-    "a header's URL": get(reply("{}", Location=f"/home#refresh_token={quote(SECRET)}")),
-    "a body": sends(body={"refresh_token": SECRET}),
-    "a form": sends(form={"refresh_token": SECRET}),
-    "a multipart body": sends(multipart={"refresh_token": SECRET}),
-    "a query": get("/echo", request={"query": {"refresh_token": SECRET}}),
+    "a form as the response": get(reply(urlencode({"tax_number": SECRET}), **{"Content-Type": "text/plain"})),
+    "an object under the name": get(reply(json.dumps({"tax_number": {"value": SECRET}}))),
+    "a header's URL": get(reply("{}", Location=f"/home#tax_number={quote(SECRET)}")),
+    "a body": sends(body={"tax_number": SECRET}),
+    "a form": sends(form={"tax_number": SECRET}),
+    "a multipart body": sends(multipart={"tax_number": SECRET}),
+    "a query": get("/echo", request={"query": {"tax_number": SECRET}}),
     "an event": get("/events?" + urlencode({"data": JSON}), sse={}),
-    "a message": {"name": "ws", "ws": {"url": "{{ws}}/socket", "send": [{"refresh_token": SECRET}], "maxMessages": 1}},
-    "an expression": get(reply(JSON), check={"that": ["{{ response.body.data[0].Refresh_Token | upper == 'x' }}"]}),
+    "a message": {"name": "ws", "ws": {"url": "{{ws}}/socket", "send": [{"tax_number": SECRET}], "maxMessages": 1}},
+    "an expression": get(reply(JSON), check={"that": ["{{ response.body.data[0].Tax_Number | upper == 'x' }}"]}),
 }
 
 
@@ -41,7 +41,7 @@ def test_a_listed_member_is_masked_though_nothing_captures_it(flows, step):
     flows.run()
     assert "hush" in "".join(flows.stored).lower()
     flows.stored.clear()
-    flows.config(mask={"members": ["refresh_token"]})
+    flows.config(mask={"members": ["tax_number"]})
     flows.run()
     assert flows.stored and "hush" not in "".join(flows.stored).lower()
 
@@ -59,7 +59,7 @@ def test_a_failure_does_not_show_what_history_stored_before_the_setting(project)
     def run(**body):
         return project.pytest(f"--klaus-var=hex={json.dumps(body).encode().hex()}")
 
-    run(ok=True, refresh_token="hush-old").expect(0)
-    project.config(mask={"members": ["refresh_token"]})
-    out = run(ok=False, refresh_token="hush-new").expect(1).out
+    run(ok=True, tax_number="hush-old").expect(0)
+    project.config(mask={"members": ["tax_number"]})
+    out = run(ok=False, tax_number="hush-new").expect(1).out
     assert "since it last passed" in out and "hush" not in out

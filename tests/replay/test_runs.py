@@ -227,7 +227,6 @@ def test_a_recording_passes_the_audit_and_still_replays(project):
         http={"cookies": True},
     )
     project.run("--record", "tape").expect(0)
-    project.klaus("history", "audit").expect(4)
     project.klaus("history", "audit", "--dir", "tape").expect(0)
     stored = b"".join(files(project.folder / "tape").values()).decode()
     word = json.loads(project.api.bodies[1])["password"].removeprefix("pw-")

@@ -171,6 +171,9 @@ def test_audit_and_prune_cover_it(project):
     project.write("conftest.py", "import pytest\n@pytest.fixture\ndef db():\n    raise OSError('db://ada:hunter2@db')")
     project.flow("a", get("/echo"), fixtures=["db"])
     project.pytest()
+    log = project.read(run_log(project))
+    assert "db://ada:***@db" in log
+    project.write(run_log(project), log.replace("***", "hunter2"))
     (found,) = project.klaus("history", "audit").expect(4).json
     assert (found["flow"], found["place"], found["kind"]) == ("a", "run.problem", "password in a URL")
     run_log(project).rename(run_log(project).with_stem(str(date.today() - timedelta(days=9))))

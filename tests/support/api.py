@@ -99,10 +99,11 @@ class Api:
         return web.json_response({"access_token": "issued-token"})
 
     async def events(self, request):
-        """Sends each `data` of the query, or else the cookies it got, and stays open if told to."""
+        """Sends each `data` or `hex` of the query, or else the cookies it got, and stays open if told to."""
         stream = web.StreamResponse(headers={"Content-Type": "text/event-stream"})
         await stream.prepare(request)
-        for data in request.query.getall("data", [json.dumps(dict(request.cookies))]):
+        decoded = [bytes.fromhex(text).decode() for text in request.query.getall("hex", [])]
+        for data in request.query.getall("data", decoded or [json.dumps(dict(request.cookies))]):
             await stream.write(f"data: {data}\n\n".encode())
         while "stay" in request.query:
             await asyncio.sleep(0.01)

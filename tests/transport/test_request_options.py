@@ -60,7 +60,7 @@ def test_a_list_repeats_a_header(flows):
     flows.config(http={"headers": {"x-tag": ["replaced"]}})
     request, _, recorded = send(flows, REQUESTS["headers"])
     assert (request.headers.getall("X-Tag"), request.headers.getall("Cookie")) == (["a", "5"], ["a=1; b=2"])
-    assert recorded["headers"] == {"X-Tag": ["a", " 5 "], "Cookie": "a=1; b=2"}
+    assert recorded["headers"] == {"X-Tag": ["a", " 5 "], "Cookie": "a=***; b=***"}
 
 
 def test_a_handshake_repeats_a_header_too(flows):

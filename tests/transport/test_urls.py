@@ -7,8 +7,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pytest_klaus.engine.masking import mask_text
 from pytest_klaus.engine.url_secrets import url_to_record
+from pytest_klaus.masking.replacing import mask_text
 from pytest_klaus.masking.secrets import Secrets
 from pytest_klaus.transport.address import split_url
 from pytest_klaus.urls import as_sent
@@ -91,8 +91,8 @@ def test_credentials_in_a_secret_url_are_secrets_in_every_form(flows, place, use
     assert "Zq17" not in str(flows.stored) and header.split()[1] not in str(flows.stored)
 
 
-def test_credentials_that_are_no_secret_stay_and_are_sent_byte_for_byte(flows):
+def test_credentials_in_a_url_are_sent_byte_for_byte(flows):
     flows.flow("a", get(f"http://bob:caf%E9@127.0.0.1:{flows.api.port}/echo/" + "{{env.KEY}}"))
     flows.run(os_variables={"KEY": "elsewhere"})
-    echoed = flows.lines()[0]["response"]["body"]["headers"]["authorization"]
-    assert echoed == "Basic " + base64.b64encode(b"bob:caf\xe9").decode()
+    assert flows.lines()[0]["request"]["url"].startswith("http://bob:***@")
+    assert flows.api.requests[0].headers["Authorization"] == "Basic " + base64.b64encode(b"bob:caf\xe9").decode()

@@ -9,7 +9,7 @@ from pytest_klaus.engine.results import Result
 from pytest_klaus.flow.assertions import Assertions
 from pytest_klaus.flow.model import Step
 from pytest_klaus.flow.requests import Capture
-from pytest_klaus.records import StepRecord
+from pytest_klaus.records import VERSION, StepRecord
 from pytest_klaus.transport.deadline import Stop
 
 
@@ -41,6 +41,11 @@ class Action(ABC):
     def was_answered(self) -> bool:
         """Whether anything came back, even if `perform` then raised."""
 
+    @property
+    def item_count(self) -> int:
+        """How many events or messages have come."""
+        return 0
+
     @abstractmethod
     def check(self, block: Assertions) -> Iterator[Result]: ...
 
@@ -55,6 +60,12 @@ class Action(ABC):
     @abstractmethod
     def describe(self, record: StepRecord) -> None:
         """Adds the request and the response to `record`, unmasked, as far as there were any."""
+
+    def learn_credentials(self) -> None:
+        """Learns those that were sent and received so far, for whatever may show them before the step is recorded."""
+        self.describe(record := StepRecord(VERSION, "", "", "", ""))
+        self.context.scope.masker.learn(record)
+        self.context.scope.masker.learn_cookies(self.cookies())
 
     def cookies(self) -> Iterable[str]:
         """Each cookie that the step sent or received, as `name=value`, even if its record does not show it."""

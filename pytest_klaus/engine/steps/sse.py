@@ -29,6 +29,10 @@ class SseAction(WebAction):
         return [event.data for event in self._events]
 
     @property
+    def item_count(self) -> int:
+        return len(self._events)
+
+    @property
     def _is_by_lines(self) -> bool:
         return self.step.request is not None and self.step.request.parse_as == "ndjson"
 

@@ -95,6 +95,9 @@ class WebAction(Action):
     def perform(self, stop: Stop) -> list[Result]:
         self._authorize(stop)
         self.context.client()
+        if self.context.apps:
+            # An app in this process may print them, or warn of them, while it answers.
+            self.learn_credentials()
         started = time.perf_counter()
         try:
             return self.exchange(stop)
@@ -172,7 +175,7 @@ class WebAction(Action):
 
     def describe(self, record: StepRecord) -> None:
         if self.recorded:
-            self.recorded.url = url_to_record(self.request.url, self.context.secrets)
+            self.recorded.url = url_to_record(self.request.url, self.context.secrets.declared)
         record.request = self.recorded
         record.traceback = "\n\n".join(self.response.tracebacks) or record.traceback
         record.redirects = self.response.redirects or None

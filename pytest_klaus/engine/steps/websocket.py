@@ -41,6 +41,10 @@ class WebSocketAction(WebAction):
         self._conversation: Conversation | None = None
 
     @property
+    def item_count(self) -> int:
+        return len(self._received)
+
+    @property
     def _close(self) -> Close:
         return (self._conversation and self._conversation.closed) or Close(None, "")
 

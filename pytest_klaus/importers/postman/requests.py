@@ -155,6 +155,7 @@ class RequestReader:
 
     def _authorized(self, auth: dict[str, Any], url: str, headers: Pairs) -> tuple[str, Pairs, dict[str, Any] | None]:
         kind = text(auth.get("type")) or "noauth"
+        self._draft.credentials.hide(auth)
         listed = auth.get(kind)
         given = (
             listed

@@ -115,7 +115,7 @@ class PostmanVariables:
         if found is ABSENT:
             if name not in self.undefined:
                 self.undefined.append(name)
-                if not is_credential(name, ""):
+                if not is_credential(name):
                     self.step.lose(f'nothing defines "{name}" by then; give it a value in the environment file')
             return values.variable(self.name(name), "string")
         if found != self._given[name]:
@@ -240,5 +240,5 @@ class PostmanVariables:
             except Unsupported:
                 written[name] = as_text(value)
         for name in dict.fromkeys([*self.undefined, *reader.undefined]):
-            written.setdefault(name, "" if is_credential(name, "") else f"{{{{{name}}}}}")
+            written.setdefault(name, "" if is_credential(name) else f"{{{{{name}}}}}")
         return {reader.name(name): text for name, text in written.items() if self.is_needed(name)}

@@ -22,6 +22,11 @@ class KnownSecrets(Protocol):
 
     def add_named(self, value: Any) -> None: ...
 
+    def guess(self, text: str) -> None: ...
+
+    @property
+    def declared(self) -> "KnownSecrets": ...
+
 
 def _spelling(value: Any) -> str:
     """The value as text. Empty for booleans, null, lists and objects, which are never secrets themselves."""
@@ -34,6 +39,8 @@ class SecretTracker:
     def __init__(self, secrets: KnownSecrets) -> None:
         self._secrets = secrets
         self._derived: set[str] = set()
+        # Otherwise only guesses went in. What comes of them, such as a claim in a JWT, is no more than a guess.
+        self._has_declared = False
 
     def follow(self, secrecy: Secrecy, make: Callable[[Any], Any], inputs: list[Any]) -> Any:
         """Returns `make(inputs)`, and remembers which parts of it are made from a secret."""
@@ -63,11 +70,11 @@ class SecretTracker:
         """Registers the parts of `value` that were made from secrets as secrets of the run."""
         if self._derived:
             for text in self._derived.intersection(map(_spelling, parts(value))):
-                self._secrets.add_named(text)
+                self._secrets.add_named(text) if self._has_declared else self._secrets.guess(text)
 
     def is_short_secret(self, value: Any) -> bool:
         """Whether `value` is a secret so short that masking would miss it inside a longer word."""
-        return 0 < len(_spelling(value)) < SHORTEST_FOUND_ANYWHERE and self.holds_secret(value)
+        return 0 < len(_spelling(value)) < SHORTEST_FOUND_ANYWHERE and self.holds_secret(value) and self._has_declared
 
     def shown(self, value: Any) -> Any:
         """Masks intermediate secrets for a message. The run's own secrets are masked later, with the record."""
@@ -87,7 +94,9 @@ class SecretTracker:
             return []
         texts = set(map(_spelling, parts(value)))
         joined = "\0".join(texts - self._derived)
-        return [*texts & self._derived, *(joined[start:end] for start, end in self._secrets.spans(joined))]
+        found = [joined[start:end] for start, end in self._secrets.spans(joined)]
+        self._has_declared = self._has_declared or bool(found and self._secrets.declared.spans(joined))
+        return [*texts & self._derived, *found]
 
     def _blanked(self, value: Any) -> Any:
         def blank(leaf: Any) -> Any:

@@ -7,7 +7,6 @@ from contextvars import ContextVar
 
 from pytest_klaus import tracebacks
 from pytest_klaus.errors import StepError
-from pytest_klaus.records import CREDENTIAL_HEADERS
 from pytest_klaus.transport.address import Address
 from pytest_klaus.transport.apps.monitor import AppWarning, Clock, Monitor
 from pytest_klaus.transport.base import HeaderLines, Hop
@@ -43,8 +42,6 @@ class Call(ABC):
             self.hop.tracebacks.append(text)
         if self._is_closed or self._looks_fine():
             self.monitor.warnings.append(AppWarning("the app raised an exception after it had answered:", [text]))
-            sent = (value for name, value in self.hop.headers.items() if name.lower() in CREDENTIAL_HEADERS)
-            self.monitor.credentials.extend(sent)
         self.monitor.on_error(tracebacks.first_cause(error))
 
     @abstractmethod

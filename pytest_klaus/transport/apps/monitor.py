@@ -28,8 +28,6 @@ class Monitor:
         self.folder = folder
         self.on_error = on_error
         self.warnings: list[AppWarning] = []
-        # The credential headers of the requests behind the warnings, to mask the warnings with.
-        self.credentials: list[str] = []
         # The total seconds of finished pauses, and when the current one began. One tuple, so threads read both at once.
         self._pauses: tuple[float, float | None] = 0, None
 

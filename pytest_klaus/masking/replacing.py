@@ -1,8 +1,8 @@
-"""The one place that masks. Everything that users see derives from what `mask_record` returns."""
+"""Replaces known secrets with the mask, wherever a record, a value or a text has them."""
 
 import re
 from bisect import bisect_right
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Iterable
 from functools import cache
 from itertools import accumulate, compress
 from operator import is_
@@ -11,13 +11,11 @@ from typing import Any, TypeVar
 from msgspec.structs import astuple, replace
 
 from pytest_klaus.digits import Digits
-from pytest_klaus.engine.secret_members import exchanged_values, learn_members
-from pytest_klaus.flow.config import MaskSettings
-from pytest_klaus.language.jsonpath import SoleMatch
 from pytest_klaus.masking.needles import Span
 from pytest_klaus.masking.numbers import behind_exponents
 from pytest_klaus.masking.secrets import Secrets, merged
-from pytest_klaus.records import CREDENTIAL_HEADERS, MASK, UNMASKED_FIELDS, Recorded, RecordedMessage, StepRecord
+from pytest_klaus.masking.shapes import looks_random
+from pytest_klaus.records import MASK, UNMASKED_FIELDS, Recorded
 from pytest_klaus.values import plain_text
 
 R = TypeVar("R", bound=Recorded)
@@ -27,14 +25,17 @@ _BATCH_TEXTS = 20_000
 _LONG_TEXT = 2**16
 _MIN_PIECE = 6
 _MIN_END = 3
-_MIN_HEADER_PIECE = 8
-_HEADER_PIECE = re.compile(r"^\w+ +(\S+)$|(?:^|[;,] *)(?!(?i:path|domain|expires|max-age|samesite)=)[^=;, ]+=([^;,]+)")
 
 
 def mask_record(record: R, *secrets: Secrets) -> R:
     """`record` without the secrets, in every field that is not one of UNMASKED_FIELDS. `record` is not changed."""
+    masked: R = mask_value(record, *secrets)
+    return masked
+
+
+def mask_value(value: Any, *secrets: Secrets) -> Any:
     if not any(secrets):
-        return record
+        return value
     texts: list[str] = []
     replacements: dict[str, str] = {}
 
@@ -42,10 +43,9 @@ def mask_record(record: R, *secrets: Secrets) -> R:
         replacements.update(_replacements(batch, secrets))
         batch.clear()
 
-    _collect([record], texts, search)
+    _collect([value], texts, search)
     search(texts)
-    masked: R = _replaced(record, replacements.get) if replacements else record
-    return masked
+    return _replaced(value, replacements.get) if replacements else value
 
 
 def mask_text(text: str, *secrets: Secrets) -> str:
@@ -57,7 +57,10 @@ def mask_pieces(text: str, *secrets: Secrets) -> str:
     text = mask_text(text, *secrets)
     if "..." not in text and "Skipping" not in text:
         return text
-    known = [secret for group in secrets for secret in group.known()]
+    # Pieces of a guess such as `wrong-password` are ordinary words.
+    known = [
+        secret for group in secrets for secret in (*group.declared.known(), *filter(looks_random, group.guesses()))
+    ]
     pieces = {secret[at : at + _MIN_PIECE] for secret in known for at in range(len(secret) - _MIN_PIECE + 1)}
     spans = [(at, at + _MIN_PIECE) for at in range(len(text)) if text[at : at + _MIN_PIECE] in pieces]
     # Next to a "...", even three characters of a secret's start or end are masked.
@@ -66,41 +69,7 @@ def mask_pieces(text: str, *secrets: Secrets) -> str:
         for before, after in (cut.span() for cut in re.finditer(r"\.\.\.", text)):
             spans += [(before - size, before)] if text[max(before - size, 0) : before] in starts else []
             spans += [(after, after + size)] if text[after : after + size] in ends else []
-    return _blanked(text, merged((max(start, 0), min(end, len(text))) for start, end in spans))
-
-
-def without_headers(record: StepRecord, names: Collection[str]) -> StepRecord:
-    """`record` without the values of the headers of these lower-case names."""
-
-    def hidden(side: RecordedMessage) -> RecordedMessage:
-        return replace(side, headers={key: MASK if key.lower() in names else v for key, v in side.headers.items()})
-
-    return replace(record, **{name: hidden(side) for name, side in record.sides.items()})
-
-
-def learn_headers(record: StepRecord, names: Collection[str], secrets: Secrets) -> None:
-    """Makes secrets of the values of the named headers, so that an echo of one is masked too."""
-    for side in record.sides.values():
-        for name, value in side.headers.items():
-            if name.lower() in names and isinstance(value, str):
-                learn_header(value, secrets)
-
-
-def learn_header(value: str, secrets: Secrets) -> None:
-    """Makes secrets of a header's whole value, of the token after its scheme, and of each cookie's value."""
-    secrets.add(value)
-    for token, cookie in _HEADER_PIECE.findall(value):
-        if len(token or cookie) >= _MIN_HEADER_PIECE:
-            secrets.add(token or cookie)
-
-
-def for_logs(record: StepRecord, secrets: Secrets, settings: MaskSettings) -> StepRecord:
-    """A stored `record` as failure text may show it: without credential headers, and with today's `mask` applied."""
-    credentials, hidden = Secrets(), CREDENTIAL_HEADERS.union(name.lower() for name in settings.headers)
-    learn_headers(record, hidden, credentials)
-    if settings.members:
-        learn_members(exchanged_values(record), settings.members, credentials)
-    return mask_record(without_headers(record, hidden), credentials, secrets)
+    return blanked(text, merged((max(start, 0), min(end, len(text))) for start, end in spans))
 
 
 @cache
@@ -124,7 +93,7 @@ def _collect(values: Iterable[Any], texts: list[str], search: Callable[[list[str
         elif kind is dict:
             texts += value
             _collect(value.values(), texts, search)
-        elif kind is list or kind is SoleMatch:
+        elif isinstance(value, list):
             for start in range(0, len(value), _BATCH_TEXTS):
                 _collect(value[start : start + _BATCH_TEXTS], texts, search)
         elif kind is Digits:
@@ -158,10 +127,10 @@ def _replacements(texts: list[str], secrets: tuple[Secrets, ...]) -> dict[str, s
             local = max(start - starts[index], 0), min(end - starts[index], len(texts[index]))
             if local[0] < local[1]:
                 by_text.setdefault(index, []).append(local)
-    return {texts[index]: _blanked(texts[index], local_spans) for index, local_spans in by_text.items()}
+    return {texts[index]: blanked(texts[index], local_spans) for index, local_spans in by_text.items()}
 
 
-def _blanked(text: str, spans: list[Span]) -> str:
+def blanked(text: str, spans: list[Span]) -> str:
     kept_from = [0, *(end for _, end in spans)]
     kept_to = [*(start for start, _ in spans), len(text)]
     return MASK.join(text[start:end] for start, end in zip(kept_from, kept_to, strict=True))
@@ -172,7 +141,7 @@ def _replaced(value: Any, replacement: Callable[[str, Any], Any]) -> Any:
     kind = type(value)
     if kind is str:
         return replacement(value, value)
-    if kind is list or kind is SoleMatch:
+    if isinstance(value, list):
         items = [_replaced(item, replacement) for item in value]
         return value if kind is list and all(map(is_, items, value)) else items
     if kind is int or kind is float:

@@ -1,0 +1,164 @@
+"""Which variables a flow sends in a credential's place. Its text tells this before any of them has a value."""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+from functools import lru_cache
+from typing import Any
+
+from pytest_klaus.flow.config import Config
+from pytest_klaus.flow.loader import Flow
+from pytest_klaus.flow.model import Step
+from pytest_klaus.flow.requests import source_of
+from pytest_klaus.flow.source import Node
+from pytest_klaus.language import template
+from pytest_klaus.masking.detector import Detector, Find
+from pytest_klaus.masking.names import Rank, is_session_cookie
+from pytest_klaus.masking.rules import Kind, Rules
+from pytest_klaus.masking.shapes import SCHEME
+
+# For each variable, the rank of its value: CREDENTIAL if it is all of one, and UNCLEAR if it is a part or may be one.
+Uses = dict[str, Rank]
+
+# Stands for a placeholder while the detector searches a request as it is written. It looks random, as a token does.
+_STAND_IN = "Zq7xK2mV9wL{}p4RtY8nB3c"
+_STAND_INS = re.compile(_STAND_IN.format(r"(\d+)"))
+_SURE = (Kind.HEADER, Kind.NAMED, Kind.URL_PASSWORD)
+_NAMES_IN_PATH = re.compile(r"""\$(?:\.([\w.-]+)|\[['"]([^'"]+)['"]\])?""")
+
+
+def credential_uses(flows: Iterable[Flow], config: Config, declared: Iterable[str]) -> Uses:
+    """`flows` run together, and so share variables. `declared` are the names of those that are secret anyway."""
+    flows = list(flows)
+    uses = dict.fromkeys(declared := set(declared), Rank.CREDENTIAL)
+    found = [*(use for flow in flows for use in _sent_by(flow, config.mask.rules))]
+    found += _Search(config.mask.rules).in_request(config.written("http"))
+    pending = [*uses.items(), *found]
+    while pending:
+        name, rank = pending.pop()
+        uses[name] = max(rank, uses.get(name, rank))
+        sources = (source for flow in flows for source in _sources(name, rank, flow))
+        pending += (source for source in sources if source[1] > uses.get(source[0], Rank.ORDINARY))
+    captured = {name for flow in flows for name in flow.captured}
+    # A part may as well be a user's name from the environment, which must stay readable.
+    wanted = (name for name, rank in uses.items() if rank is Rank.CREDENTIAL or name.partition(".")[0] in captured)
+    return {name: uses[name] for name in wanted if name not in declared and not name.startswith(template.OS_PREFIX)}
+
+
+def with_inner_captures(names: Iterable[str], flows: Iterable[Flow]) -> set[str]:
+    """`names`, and the captures of inner flows that `flow` steps pass on under these names."""
+    found, pending, callers = set[str](), list(names), [flow for flow in flows if flow.inner]
+    while pending:
+        if (name := pending.pop()) not in found:
+            found.add(name)
+            pending += (inner for flow in callers for inner in _inner_captures(name, flow))
+    return found
+
+
+@lru_cache(maxsize=256)
+def _sent_by(flow: Flow, rules: Rules) -> list[tuple[str, Rank]]:
+    search = _Search(rules)
+    uses = [*search.in_request(flow.written.written("http")), *search.in_variables(flow.written.written("vars"))]
+    for step in flow.steps:
+        if block := step.request or step.ws:
+            uses += search.in_request(block.node)
+        if step.vars or step.arguments:
+            uses += search.in_variables(step.written("vars"))
+            uses += search.in_request(step.written("with")) if step.call else search.in_variables(step.written("with"))
+    return uses
+
+
+class _Search:
+    def __init__(self, rules: Rules) -> None:
+        self._rules = rules
+        self._placeholders: list[template.Placeholder] = []
+
+    def in_request(self, node: Node | None) -> list[tuple[str, Rank]]:
+        if not isinstance(written := self._with_stand_ins(node), dict):
+            return []
+        detector = Detector(self._rules)
+        detector.headers(written.pop("headers", {}), None)
+        # The variables of `auth` are secret in any case, apart from the user's name.
+        written.pop("auth", None)
+        detector.value(written)
+        return self._uses(detector.finds)
+
+    def in_variables(self, node: Node | None) -> list[tuple[str, Rank]]:
+        """A variable may hold a whole body."""
+        if not isinstance(written := self._with_stand_ins(node), dict):
+            return []
+        detector = Detector(self._rules)
+        detector.value(list(written.values()))
+        return self._uses(detector.finds)
+
+    def _with_stand_ins(self, node: Node | None) -> Any:
+        """The templates below `node`. Whatever has none is left out."""
+        if node is None:
+            return None
+        if type(node.value) is dict:
+            return {key: found for key, member in node.value.items() if (found := self._with_stand_ins(member))}
+        if type(node.value) is list:
+            return [*filter(None, map(self._with_stand_ins, node.value))]
+        if type(node.value) is not str or not template.has_placeholder(node.value):
+            return None
+        text = ""
+        with suppress(ValueError):
+            for part in template.parse(node.value):
+                if not isinstance(part, str):
+                    self._placeholders.append(part)
+                text += part if isinstance(part, str) else _STAND_IN.format(len(self._placeholders) - 1)
+        return text
+
+    def _uses(self, finds: list[Find]) -> list[tuple[str, Rank]]:
+        uses = []
+        for find in finds:
+            is_sure = find.kind in _SURE or (find.kind is Kind.COOKIE and is_session_cookie(find.name))
+            is_whole = is_sure and _STAND_INS.fullmatch(find.text)
+            for placeholder in (self._placeholders[int(number)] for number in _STAND_INS.findall(find.text)):
+                for name in template.carried_names(f"{{{{{placeholder.expression or placeholder.name}}}}}"):
+                    uses.append((name, Rank.CREDENTIAL if is_whole and name == placeholder.name else Rank.UNCLEAR))
+        return uses
+
+
+def _sources(name: str, rank: Rank, flow: Flow) -> Iterator[tuple[str, Rank]]:
+    """The variables from which `flow` gives the variable `name` its value."""
+    yield from _made_of(name, rank, flow.written.vars)
+    for step in flow.steps:
+        if step.vars or step.arguments:
+            yield from (*_made_of(name, rank, step.vars), *_made_of(name, rank, step.arguments))
+        if step.for_each is not None:
+            yield from _made_of(name, rank, {step.item_name: step.for_each})
+    yield from ((inner, rank) for inner in _inner_captures(name, flow))
+
+
+def _made_of(name: str, rank: Rank, variables: Mapping[str, Any]) -> Iterator[tuple[str, Rank]]:
+    root, _, rest = name.partition(".")
+    written = variables.get(root)
+    while rest and isinstance(written, dict):
+        key, _, rest = rest.partition(".")
+        written = written.get(key)
+    for text in written if isinstance(written, list) else [written]:
+        if isinstance(text, str) and template.has_placeholder(text):
+            first, *more = template.parse(SCHEME.sub("", text, 1) if SCHEME.match(text) else text)
+            for source in template.carried_names(text):
+                is_same = not (more or rest or isinstance(first, str)) and first.name == source
+                # `login: "{{user}}"` and `{{login.key}}` make `user.key` a credential, and not all of `user`.
+                yield (source, rank) if is_same else (f"{source}.{rest}" if rest else source, Rank.UNCLEAR)
+
+
+def _inner_captures(name: str, flow: Flow) -> Iterator[str]:
+    root, dot, rest = name.partition(".")
+    for step in (step for step in flow.steps if step.flow) if flow.inner else ():
+        if root in step.capture or root in step.collect:
+            yield from _read_by(step, root, dot + rest, flow.inner[step.name])
+
+
+def _read_by(step: Step, capture: str, below: str, inner: Flow) -> Iterable[str]:
+    """The inner flow's captures that this one takes. All of them, unless it is by a path that starts with a name."""
+    source = source_of(step.capture.get(capture) or step.collect[capture])
+    if not isinstance(source, str) or not (start := _NAMES_IN_PATH.match(source)):
+        return inner.captured
+    path = start[1] or start[2] or ""
+    if start.end() == len(source):
+        path = (path + below).strip(".")
+    return [path] if path.partition(".")[0] in inner.captured else inner.captured

@@ -1,0 +1,118 @@
+"""What a name says about its value. A name is read as words, so `refreshToken` and `X-Refresh-Token` say the same."""
+
+import re
+from enum import IntEnum
+from functools import lru_cache
+from typing import NamedTuple
+
+
+class Rank(IntEnum):
+    """How likely a value is to be a credential, going by its place. The higher, the fewer values stay readable."""
+
+    # The user has said that it is none.
+    REVEALED = 0
+    # Only a value with a credential's shape is one.
+    ORDINARY = 1
+    # It stands among credentials, so long random text is one.
+    NEARBY = 2
+    # `key` or `code`: random text is one.
+    UNCLEAR = 3
+    # `tokens` or `session`: likewise, and the members of an object are NEARBY.
+    GROUP = 4
+    # Any text is one, and a long number.
+    CREDENTIAL = 5
+    # A short number is one too.
+    PASSWORD = 6
+    # The user has listed the name.
+    DECLARED = 7
+
+
+class Meaning(NamedTuple):
+    rank: Rank
+    # Such as `value`: it stands for whatever holds it.
+    is_generic: bool = False
+    # Such as `userId` or `etag`: random text under it is public.
+    is_public: bool = False
+
+
+_WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
+_MAX_NAME = 80
+# Words that may follow the telling one, as in `password_confirmation`.
+_QUALIFIERS = (
+    r"(?: (?:value|confirm|confirmation|again|repeat|hash|digest|new|old|plain|plaintext|raw|hex|base|b|v|encrypted"
+    r"|dev|test|staging|prod|admin|user))*$"
+)
+# These run on a name's words in lower case, joined by spaces. Without \b, a word also counts at the end of another.
+_PASSWORD = re.compile(
+    r"(?:pass ?(?:word|wd|phrase|code)|pwd|secret|\b(?:pw|pin|pin code|t?otp|cvv|cvc))" + _QUALIFIERS
+)
+_CREDENTIAL = re.compile(
+    r"(?:token|jwt|bearer|authori[sz]ation|cookie|credentials?|[cx]srf|sess(?:ion)? ?id|client assertion|code verifier"
+    r"|\bpass|\bx auth|saml response|(?:recovery|backup) codes?|(?:api|app|access|secret|private|auth|subscription"
+    r"|client|consumer|license|master|signing|encryption|functions) ?key)" + _QUALIFIERS
+)
+_GROUP = re.compile(r"(?:tokens|secrets|passwords|cookies|api ?keys|session|auth|authentication)$")
+_UNCLEAR = re.compile(
+    r"(?:keys?|signature|\b(?:code|sig|sid|pat|appid|hmac|assertion|ticket))$|secret|token|passw|\bauth\b"
+)
+# Tokens and keys that only mark a position or a request.
+_HARMLESS = re.compile(
+    r"(?:page|paging|pagination|next|prev|previous|continuation|continue|cursor|sync|resume|skip|delta|idempotency"
+    r"|idempotence) ?(?:token|key)$|\b(?:public|publishable|cache|surrogate|partition|sort|row|object|evaluated|start"
+    r"|web ?socket|ssh|gpg|routing|foreign|dedup|deduplication) keys?$"
+)
+_PUBLIC = re.compile(
+    r"\b(?:ids?|[ug]?uid|url|uri|href|at|by|type|name|etag|cursor|next|fingerprint|thumbprint|ref|sub|user|owner|account"
+    r"|tenant|org|organization|project|client|avatar|commit|version|revision|kid)$"
+)
+_GENERIC = frozenset({
+    "", "value", "text", "data", "result", "raw", "plain", "access", "refresh", "new", "old", "current", "first",
+    "second",
+})  # fmt: skip
+
+_PATH = re.compile(r"(?:[^/?#]*//[^/?#]*)?([^?#]*)")
+_HANDS_OUT = re.compile(
+    r"(?:tokens?|(?:api|access) ?keys?|credentials?|secrets?|log ?in|sign ?(?:in|up)|register|sessions?|\bo?auth"
+    r"|authenticate|authorize)(?: json)?$"
+)
+_ACTION = re.compile(r"rotate|regenerate|refresh|renew|roll|reset|create|new|verify|exchange")
+
+
+def _words(name: str) -> str:
+    return " ".join(_WORD.findall(name[-_MAX_NAME:])).lower()
+
+
+@lru_cache(maxsize=4096)
+def meaning_of(name: str) -> Meaning:
+    words = _words(name)
+    if _HARMLESS.search(words):
+        return Meaning(Rank.ORDINARY, is_public=True)
+    for pattern, rank in ((_PASSWORD, Rank.PASSWORD), (_CREDENTIAL, Rank.CREDENTIAL), (_GROUP, Rank.GROUP)):
+        if pattern.search(words):
+            return Meaning(rank)
+    if _PUBLIC.search(words):
+        return Meaning(Rank.ORDINARY, is_public=True)
+    return Meaning(Rank.UNCLEAR if _UNCLEAR.search(words) else Rank.ORDINARY, name.lower() in _GENERIC)
+
+
+def is_session_cookie(name: str) -> bool:
+    return meaning_of(name).rank > Rank.ORDINARY or any(word in name.lower() for word in ("sess", "remember", "login"))
+
+
+def hands_out_credentials(method: str, url: str) -> bool:
+    """Whether the path is one such as /login, /users/ada/tokens or /api-keys/7/rotate."""
+    path = _PATH.match(url)
+    assert path is not None
+    return _is_credential_path(method == "GET", path[1])
+
+
+@lru_cache(maxsize=1024)
+def _is_credential_path(is_get: bool, path: str) -> bool:
+    segments = path.rstrip("/").split("/")[-3:]
+    # An action or an id may follow the resource's name.
+    if segments[1:] and _ACTION.fullmatch(segments[-1]):
+        segments.pop()
+    if segments[1:] and any(map(str.isdigit, segments[-1])) and not _HANDS_OUT.search(_words(segments[-1])):
+        segments.pop()
+    # To read /keys is mostly to list public ones.
+    return bool(_HANDS_OUT.search(_words(segments[-1]))) or (segments[-1] == "keys" and not is_get)
