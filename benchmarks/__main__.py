@@ -13,6 +13,7 @@ SUITES = {
     "idle": flows.without_flows,
     "history": history.queries,
     "masking": masking.linearity,
+    "detection": masking.detection,
     "secrets": masking.many_secrets,
     "tags": flows.many_tags,
     "loop": flows.long_loop,
