@@ -23,6 +23,7 @@ Uses = dict[str, Rank]
 # Stands for a placeholder while the detector searches a request as it is written. It looks random, as a token does.
 _STAND_IN = "Zq7xK2mV9wL{}p4RtY8nB3c"
 _STAND_INS = re.compile(_STAND_IN.format(r"(\d+)"))
+_MAX_DEPTH = 4
 _SURE = (Kind.HEADER, Kind.NAMED, Kind.URL_PASSWORD)
 _NAMES_IN_PATH = re.compile(r"""\$(?:\.([\w.-]+)|\[['"]([^'"]+)['"]\])?""")
 
@@ -38,6 +39,8 @@ def credential_uses(flows: Iterable[Flow], config: Config, declared: Iterable[st
         name, rank = pending.pop()
         uses[name] = max(rank, uses.get(name, rank))
         sources = (source for flow in flows for source in _sources(name, rank, flow))
+        # `with: {user: "{{user.profile}}"}` would otherwise make ever longer names.
+        sources = (source for source in sources if source[0].count(".") <= _MAX_DEPTH)
         pending += (source for source in sources if source[1] > uses.get(source[0], Rank.ORDINARY))
     captured = {name for flow in flows for name in flow.captured}
     # A part may as well be a user's name from the environment, which must stay readable.

@@ -126,7 +126,7 @@ class Recorder:
         return Secrets.of_words(text for text in texts if text != MASK and not is_distinctive(text))
 
     def _evidence(self, masked: MaskedStep, attempt: Attempt, stored: StepRecord) -> Evidence:
-        found = Secrets.of_words(find.text for find in masked.finds if find.may_recur)
+        found = Secrets.of_words(find.text for find in masked.finds if find.may_recur and len(find.text) > 2)
 
         def shown(place: Place) -> Place:
             return place._replace(source=mask_text(self._masker.text(place.source), found))

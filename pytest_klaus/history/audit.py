@@ -21,6 +21,7 @@ from pytest_klaus.values import member_path, parse_line
 
 _PLAIN_NAME = re.compile(r"[\w.-]{1,40}")
 _KNOWN_FIELDS = frozenset(StepRecord.__struct_encode_fields__)
+_NESTED_FIELDS = ("request", "response", "events", "assertions", "captures", "redirects")
 
 
 class Exposure(NamedTuple):
@@ -60,9 +61,11 @@ def audit(reader: Reader, rules: Rules) -> tuple[Counter[Exposure], list[Path]]:
 def _in_steps(reader: Reader, file: DayFile, rules: Rules) -> Iterator[tuple[str, str, list[Find]]]:
     for line, entry in reader.lines(file):
         if entry and isinstance(stored := parse_line(line), dict):
-            search_step(as_record(stored | {"v": entry.v}), detector := Detector(rules))
-            # Another tool, or a later release, may have written more.
-            if unknown := stored.keys() - _KNOWN_FIELDS:
+            search_step(record := as_record(stored | {"v": entry.v}), detector := Detector(rules))
+            # Another tool may have written more fields, or types that a record cannot hold.
+            unknown = stored.keys() - _KNOWN_FIELDS
+            unknown.update(name for name in _NESTED_FIELDS if stored.get(name) and not getattr(record, name))
+            if unknown:
                 detector.value({name: stored[name] for name in sorted(unknown)})
             if detector.finds:
                 yield entry.flow, entry.step, detector.finds

@@ -42,7 +42,7 @@ def looks_random(value: str) -> bool:
 def is_credential(name: str, value: str = "") -> bool:
     """Without a value: whether the name alone says so."""
     rank = DEFAULT_RULES.rank(name)
-    return not shapes.is_no_value(value) if rank >= Rank.CREDENTIAL else rank > Rank.ORDINARY and looks_random(value)
+    return not shapes.is_constant(value) if rank >= Rank.CREDENTIAL else rank > Rank.ORDINARY and looks_random(value)
 
 
 def credentials_of(value: Any) -> list[Find]:

@@ -19,7 +19,8 @@ from pytest_klaus.values import ABSENT, compact, counted, json_equal, member_pat
 _TRAIL: Trail = ((None, "assertions"), None)
 _LAST_NAME = re.compile(r"([^\W\d][\w-]*+)(?:\W|\d)*+\Z")
 _MAX_SUBJECT = 200
-_MAX_COOKIES = 200
+_MAX_SEARCHED = 200
+_VALUE_IN_MESSAGE = re.compile(r'[^\s",:=;\[\]{}]+')
 # These kinds quote nothing of a request or a response.
 _WITHOUT_VALUES = frozenset({"status", "duration", "closeCode", "drift"})
 # The `actual` of these matchers describes the value, and is not the value.
@@ -28,8 +29,33 @@ _DESCRIBING = ("type", "exists", "length")
 _COMPARING = ("equals", "oneOf", "includes")
 
 
-def without_credentials(entry: RecordedAssertion, detector: Detector, finds: list[Find]) -> RecordedAssertion:
-    """`finds` are those of the exchange. One that is not searched for everywhere is masked if the message names it."""
+class ExchangeFinds:
+    """The credentials of the exchange that the assertions are about."""
+
+    def __init__(self, finds: list[Find]) -> None:
+        self.texts = {find.text for find in finds}
+        # Those that the search for secrets will miss: by the name that a message would have for them, and by text.
+        self._missed: dict[str, dict[str, Find]] = {}
+        for find in finds:
+            if not (find.may_recur and shapes.is_distinctive(find.text)):
+                name = "cookie" if find.kind is Kind.COOKIE else find.name.lower()
+                self._missed.setdefault(name, {})[find.text] = find
+
+    def quoted_in(self, subject: str, rest: str) -> Iterator[Find]:
+        """The short ones that a message has, if it names their place or its path could lead anywhere."""
+        if not self._missed:
+            return
+        message = f"{subject} {rest}"
+        lower, is_wild = message.lower(), subject.endswith(("*", "*]")) or ".." in subject
+        for name, by_text in islice(self._missed.items(), _MAX_SEARCHED):
+            if name in lower or (is_wild and name != "cookie"):
+                if len(by_text) > _MAX_SEARCHED:
+                    yield from (by_text[word] for word in _VALUE_IN_MESSAGE.findall(message) if word in by_text)
+                else:
+                    yield from (find for text, find in by_text.items() if text in message or compact(text) in message)
+
+
+def without_credentials(entry: RecordedAssertion, detector: Detector, found: ExchangeFinds) -> RecordedAssertion:
     if entry.kind in _WITHOUT_VALUES:
         return entry
     subject, colon, rest = (entry.message or "").partition(": ")
@@ -49,7 +75,7 @@ def without_credentials(entry: RecordedAssertion, detector: Detector, finds: lis
     expected = entry.expected
     if matcher in _COMPARING or (matcher == "contains" and isinstance(expected, str) and shapes.looks_random(expected)):
         expected = searched(expected, "expected", is_whole=True)
-        if not entry.ok and isinstance(expected, str) and any(find.text == entry.actual for find in finds):
+        if not entry.ok and isinstance(expected, str) and isinstance(entry.actual, str) and entry.actual in found.texts:
             # The name may say nothing, but what was expected in a credential's place is likely one too.
             expected = detector.value(expected, (_TRAIL, "expected"), name, Rank.PASSWORD)
     elif isinstance(expected, dict) and matcher in ("not", "each", "any"):
@@ -64,11 +90,11 @@ def without_credentials(entry: RecordedAssertion, detector: Detector, finds: lis
     if not family:
         # A condition or an exception may quote anything.
         subject, rest = (searched(text, "message", is_whole=False) for text in (subject, rest))
-    quoted = [*detector.finds[count:], *_named_in(subject + rest, finds)]
+    quoted = [*detector.finds[count:], *found.quoted_in(subject, rest)]
     if not quoted:
         return entry
     # A cookie's value may be as common as 1, so it is looked for behind its name.
-    for name, text in islice({(find.name, find.text) for find in quoted if find.kind is Kind.COOKIE}, _MAX_COOKIES):
+    for name, text in islice({(find.name, find.text) for find in quoted if find.kind is Kind.COOKIE}, _MAX_SEARCHED):
         rest = re.sub(rf'(?<={re.escape(name)}=)(?:\\?")?{re.escape(text)}', MASK, rest) if text in rest else rest
     words = Secrets.of_words(find.text for find in quoted if find.kind is not Kind.COOKIE or not find.name)
     masked = mask_record(replace(entry, message=None, **changes), words)
@@ -77,16 +103,6 @@ def without_credentials(entry: RecordedAssertion, detector: Detector, finds: lis
 
 def _last_name(path: str) -> str:
     return found[1] if (found := _LAST_NAME.search(path[-_MAX_SUBJECT:])) else ""
-
-
-def _named_in(message: str, finds: list[Find]) -> Iterator[Find]:
-    """Those that the message quotes with their name, and that the search for secrets would miss."""
-    lower = message.lower()
-    for find in finds:
-        is_missed = not (find.may_recur and shapes.is_distinctive(find.text))
-        name = "cookie" if find.kind is Kind.COOKIE else find.name.lower()
-        if is_missed and name and name in lower and (find.text in message or compact(find.text) in message):
-            yield find
 
 
 def with_difference(real: RecordedAssertion, masked: RecordedAssertion) -> RecordedAssertion:

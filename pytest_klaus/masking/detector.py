@@ -25,8 +25,6 @@ _SCHEME = re.compile(r"[A-Za-z][\w-]{1,19} +(?=\S)")
 _COOKIE = re.compile(r"(?:^|;) *+(?:(?P<name>[^=;]*+)=)?(?P<value>[^;]*+)")
 # History joins repeated headers with a comma, and the date in Expires has one too.
 _SET_COOKIE = re.compile(r"(?:^|, (?=[^;,=\s]++=))(?:(?P<name>[^=;]*+)=)?(?P<value>(?:[^;,]|,(?! [^;,=\s]++=))*+)")
-# A path, a time zone, an address or a language.
-_PREFERENCE = re.compile(r"(?i)[/@ ]|%2F|%40|^[a-z]{2}[-_][a-z]{2,4}$")
 
 
 class Find(NamedTuple):
@@ -37,7 +35,7 @@ class Find(NamedTuple):
     trail: Trail
     # For one within a text: the sign between its name and itself.
     sign: str = ""
-    # False for a cookie such as `lang=en-GB`, whose value is hidden in its header and harmless anywhere else.
+    # False for one that is likely harmless elsewhere: the cookie `region=eu-west-1`, or a UUID under `key`.
     may_recur: bool = True
 
 
@@ -125,7 +123,7 @@ class Detector:
         for cookie in pattern.finditer(header):
             name, value = (cookie["name"] or "").strip(), cookie["value"].strip('" ')
             if not shapes.is_blank(value) and (rank is Rank.DECLARED or self.rules.rank(name) is not Rank.REVEALED):
-                may_recur = is_session_cookie(name) or not _PREFERENCE.search(value) or shapes.looks_random(value)
+                may_recur = is_session_cookie(name) or (shapes.looks_random(value) and not shapes.UUID.fullmatch(value))
                 self.finds.append(Find(value, Kind.COOKIE, name, trail, may_recur=may_recur))
                 spans.append(cookie.span("value"))
         return spans
@@ -192,11 +190,13 @@ class Detector:
         rules = self.rules
         if (start := credential_start(rank, text, is_sent=self._is_sent, is_item=is_item)) is not None:
             is_jwt = rank is not Rank.DECLARED and text.startswith("eyJ", start)
-            self.finds.append(Find(text[start:], Kind.JWT if is_jwt else Kind.of(rank), name, trail))
+            may_be_id = rank is Rank.UNCLEAR and name and not self._is_sent and shapes.UUID.fullmatch(text)
+            kind = Kind.JWT if is_jwt else Kind.of(rank)
+            self.finds.append(Find(text[start:], kind, name, trail, may_recur=not may_be_id))
             return self._blanked(text, [(start, len(text))]) if start else MASK
-        if (rank is Rank.REVEALED or not rules.guesses) and (rules.guesses or not rules.members):
-            return text
-        if not HINT.search(text):
+        # Without guesses every name has that rank, and a text may still hold a listed member.
+        is_searched = rank is not Rank.REVEALED if rules.guesses else bool(rules.members)
+        if not (is_searched and HINT.search(text)):
             return text
         # Only a whole body is handed out: the parameters of a link in it are not.
         is_handed_out = self._is_handed_out and not name and not is_item

@@ -159,7 +159,8 @@ def search_step(record: StepRecord, detector: Detector) -> tuple[StepRecord, lis
             for name, value in record.captures.items()
         }
     finds = list(detector.finds)
-    changes["assertions"] = [assertions.without_credentials(entry, detector, finds) for entry in record.assertions]
+    found = assertions.ExchangeFinds(finds)
+    changes["assertions"] = [assertions.without_credentials(entry, detector, found) for entry in record.assertions]
     for name, stored in (("error", "error"), ("traceback", "traceback"), ("captures_start", "capturesStart")):
         if value := getattr(record, name):
             changes[name] = detector.value(value, (None, stored))

@@ -44,26 +44,26 @@ _QUALIFIERS = (
 )
 # These run on a name's words in lower case, joined by spaces. Without \b, a word also counts at the end of another.
 _PASSWORD = re.compile(
-    r"(?:pass ?(?:word|wd|phrase|code)|pwd|secret|\b(?:pw|pin|pin code|t?otp|cvv|cvc))" + _QUALIFIERS
+    r"(?:pass ?(?:words?|wd|phrase|code)|pwd|secret|\b(?:pw|pin|pin code|t?otp|cvv|cvc))" + _QUALIFIERS
 )
 _CREDENTIAL = re.compile(
     r"(?:token|jwt|bearer|authori[sz]ation|cookie|credentials?|[cx]srf|sess(?:ion)? ?id|client assertion|code verifier"
-    r"|\bpass|\bx auth|saml response|(?:recovery|backup) codes?|(?:api|app|access|secret|private|auth|subscription"
+    r"|\bpass|^x auth$|saml response|(?:recovery|backup) codes?|(?:api|app|access|secret|private|auth|subscription"
     r"|client|consumer|license|master|signing|encryption|functions) ?key)" + _QUALIFIERS
 )
-_GROUP = re.compile(r"(?:tokens|secrets|passwords|cookies|api ?keys|session|auth|authentication)$")
+_GROUP = re.compile(r"(?:tokens|secrets|cookies|api ?keys|session|auth|authentication)$")
 _UNCLEAR = re.compile(
     r"(?:keys?|signature|\b(?:code|sig|sid|pat|appid|hmac|assertion|ticket))$|secret|token|passw|\bauth\b"
 )
 # Tokens and keys that only mark a position or a request.
 _HARMLESS = re.compile(
-    r"(?:page|paging|pagination|next|prev|previous|continuation|continue|cursor|sync|resume|skip|delta|idempotency"
+    r"\b(?:(?:next)?page|paging|pagination|next|prev|previous|continuation|continue|cursor|sync|skip|delta|idempotency"
     r"|idempotence) ?(?:token|key)$|\b(?:public|publishable|cache|surrogate|partition|sort|row|object|evaluated|start"
     r"|web ?socket|ssh|gpg|routing|foreign|dedup|deduplication) keys?$"
 )
 _PUBLIC = re.compile(
     r"\b(?:ids?|[ug]?uid|url|uri|href|at|by|type|name|etag|cursor|next|fingerprint|thumbprint|ref|sub|user|owner|account"
-    r"|tenant|org|organization|project|client|avatar|commit|version|revision|kid)$"
+    r"|tenant|org|organization|project|client|avatar|commit|version|revision|build|device|kid|checksum|\w+ sha)$"
 )
 _GENERIC = frozenset({
     "", "value", "text", "data", "result", "raw", "plain", "access", "refresh", "new", "old", "current", "first",

@@ -84,8 +84,8 @@ def credential_start(rank: Rank, text: str, *, is_sent: bool, is_item: bool = Fa
     elif shapes.is_blank(value):
         is_credential = False
     else:
-        is_message = not is_sent and shapes.is_message(text, is_item=is_item)
-        is_credential = rank is Rank.DECLARED or not (is_message or shapes.is_no_value(value))
+        is_harmless = shapes.is_constant(value) or (not is_sent and shapes.is_remark(text, is_item=is_item))
+        is_credential = rank is Rank.DECLARED or not is_harmless
     return start if is_credential else None
 
 

@@ -98,7 +98,7 @@ class Secrets:
 
     def has_piece(self, text: str) -> bool:
         """Whether `text` is a part of a secret."""
-        return any(text in "\0".join(index.texts) for index in self._searched)
+        return any(text in index.joined() for index in self._searched)
 
     def in_lower_case(self, text: str) -> list[str]:
         """The declared secrets that `text` spells in lower case, as it spells them."""
@@ -129,6 +129,7 @@ class _Index:
         self._long = Needles(gram=5, stride=4)
         self._short = Needles(gram=MIN_LENGTH, stride=1)
         self._words = Words()
+        self._joined = 0, ""
 
     def add(self, text: str) -> None:
         needles: dict[str, bool | None] = dict(encodings.base64_forms(text))
@@ -140,6 +141,12 @@ class _Index:
                 (self._long if len(needle) >= self._long.min_length else self._short).add(needle)
             self.texts.append(text)
             self.known.add(text)
+
+    def joined(self) -> str:
+        count, text = self._joined
+        if more := self.texts[count:]:
+            self._joined = count + len(more), (text := "\0".join([text, *more]))
+        return text
 
     def add_word(self, text: str) -> None:
         if text not in self.known:

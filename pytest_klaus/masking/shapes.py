@@ -16,13 +16,16 @@ SHAPE = re.compile(
     r"|Basic (?P<basic>[A-Za-z0-9+/]{8,}+=*+)"
     r"|Bearer (?P<bearer>[\w.~+/-]{8,}+=*+)(?![\"'\w]))"
     r"|://[^/?#@:\s\"<>]*+:(?P<password>[^/?#\s\"<>]+)@"
+    r"|://(?P<user>[\w-]{20,}+)@"
+    r"|/(?:reset[-_]?password|password[-_/]?reset|magic[-_]?link)/(?P<link>[\w-]{16,}+)"
     r"|(?:/bot(?=\d++:[\w-]{30})|hooks\.slack\.com/services/)(?P<in_path>\d++:[\w-]++|[\w/]{20,}+)"
     r"|(?P<private_key>-----BEGIN [A-Z ]{0,30}PRIVATE KEY(?: BLOCK)?-----(?:[^\"'<-]|-(?!----))*+"
     r"(?:-----END [A-Z ]{0,50}-----)?)"
 )
 _SHAPE_HINTS = (
     rf"(?<=[-_.])(?=[\w-]{{16}})(?:{'|'.join(f'(?<={prefix})' for prefix in _PREFIXES)})|(?<=eyJ)|(?<=A)(?:Iza|[KS]IA)"
-    r"|(?<=B)(?:earer |asic |EGIN )|(?<=:)//(?:[^/?#@:\s]*+:[^/@]*+@|hooks\.slack)|(?<=/)bot\d"
+    r"|(?<=B)(?:earer |asic |EGIN )|(?<=:)//(?:[^/?#@:\s]*+(?::[^/@]*+)?@|hooks\.slack)"
+    r"|(?<=/)(?:bot\d|reset|password|magic)"
 )
 
 
@@ -40,7 +43,7 @@ UUID = re.compile(r"[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}")
 _MIN_RANDOM = 16
 _TOKEN = re.compile(r"[A-Za-z0-9_.~+/=%:|-]++")
 _TIME = r"\d{4}-?\d\d-?\d\dT[\d:.+Z-]++"
-_URL_FILE_OR_TIME = re.compile(rf"[a-z]{{2,9}}://.*|.*\.(?:[a-z]{{2,4}}|mp[34])|{_TIME}")
+_URL_FILE_OR_TIME = re.compile(rf"[a-z]{{2,9}}://.*|/?[a-z]{{5,20}}/.*|.*\.(?:[a-z]{{2,4}}|mp[34])|{_TIME}")
 _CHUNK = re.compile(r"[A-Za-z0-9]+")
 _HEX = re.compile(r"(?=.*[a-fA-F])(?=.*\d)[0-9a-fA-F]{12,}")
 _PIECE = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+")
@@ -49,12 +52,11 @@ _MAX_WORD_AMONG_OTHERS = 14
 _MIN_MEAN_WORD = 3.6
 
 _BLANKS = "*•… \t\r\n"
-_NO_VALUE = re.compile(
-    r"(?i:true|false|null|none|undefined|basic|bearer)|[\[<][\w -]+[\]>]|\{\{[^{}]*\}\}|https?://\S*"
-    rf"|{_TIME}"
-)
+_CONSTANT = re.compile(r"(?i:true|false|null|none|undefined|basic|bearer)|\{\{[^{}]*\}\}")
+_STAND_IN = re.compile(rf"[\[<][A-Za-z ]+[\]>]|include|omit|same-origin|{_TIME}")
+_LINK = re.compile(r"https?://\S*")
 _COMPLAINTS = r"required|invalid|missing|incorrect|expired|blank"
-_COMPLAINT = re.compile(rf"(?i)\b(?:{_COMPLAINTS}|is|must|should|may|can|cannot|too|not|wrong|empty|least)\b")
+_COMPLAINT = re.compile(rf"(?i)(?<![a-z])(?:{_COMPLAINTS}|must|should|cannot|too|not|wrong|empty|least)(?![a-z])")
 _ONE_WORD_COMPLAINT = re.compile(rf"(?i){_COMPLAINTS}")
 
 _MIN_DISTINCTIVE = 6
@@ -91,16 +93,26 @@ def is_blank(text: str) -> bool:
     return not text.strip(_BLANKS)
 
 
-def is_no_value(text: str) -> bool:
-    """Whether it only stands where a credential could: `true`, `[FILTERED]`, a template, a link, a time."""
-    return bool(_NO_VALUE.fullmatch(text))
+def is_constant(text: str) -> bool:
+    """Whether it is a word such as `true`, a scheme with nothing after it, or a template."""
+    return bool(_CONSTANT.fullmatch(text))
 
 
-def is_message(text: str, *, is_item: bool) -> bool:
-    """Whether it reads as a server's complaint about a field. `is_item`: it is in a list, as these often are."""
-    if " " not in text:
-        return bool(_ONE_WORD_COMPLAINT.fullmatch(text))
-    return is_item or text.endswith((".", "!")) or bool(_COMPLAINT.search(text))
+def is_remark(text: str, *, is_item: bool) -> bool:
+    """Whether a server has put it in a credential's place to say something: a complaint, `[FILTERED]`, a link.
+
+    `is_item`: it is in a list, as complaints about a field often are.
+    """
+    if _LINK.fullmatch(text):
+        return not any(map(looks_random, text.split("/")[3:]))
+    if _STAND_IN.fullmatch(text) or _ONE_WORD_COMPLAINT.fullmatch(text):
+        return True
+    if " " in text and (text.endswith(".") or _COMPLAINT.search(text)):
+        return True
+    is_wordy = is_item and not any(map(str.isdigit, text))
+    return is_wordy and (
+        " " in text or not text.isascii() or (bool(_COMPLAINT.search(text)) and not looks_random(text))
+    )
 
 
 def is_distinctive(text: str) -> bool:

@@ -5,7 +5,7 @@ Every pattern here must take time in proportion to the text, whatever a server s
 
 import re
 from collections.abc import Iterator
-from functools import partial
+from functools import cached_property, partial
 from typing import NamedTuple
 
 from pytest_klaus.masking import encodings, shapes
@@ -16,33 +16,48 @@ from pytest_klaus.masking.rules import Kind, Rules, credential_start, is_credent
 HINT = shapes.hint_pattern("=<%&\"'`", r"""(?<=[=<%])|(?<=:)[\s"'`\\\[{]|(?<=["'`])[:,]|(?<=&)[#\w]++;""")
 _SHAPE_HINT = shapes.hint_pattern()
 
-_STRING = r"""b?(?P<quote>["'`])(?P<value>(?:\\.|(?!(?P=quote))[^\\\n])*+)"""
+_STRING = r"""b?(?P<quote>["'`])(?:""(?=[^"]))?(?P<value>(?:\\.|(?!(?P=quote))[^\\\n])*+)"""
 _NUMBER = r"(?P<number>-?\d[\d.]*+)(?![\w:-])"
 # A name, up to where its value would start: `name=`, `name: `, `"name": `, `["name"] == ` or `set("name", `.
+# One after a `$` is a GraphQL variable, and what follows is its type.
 _NAMED = re.compile(
-    r"""(?<![\w.-])(?P<name>[\w.-]++)(?:(?P<closed>\]?["'`]?\]?) ?(?P<sign>:|==?=?>?)|(?P<comma>["'],))"""
+    r"""(?<![\w.$-])(?P<name>[\w.-]++)"""
+    r"""(?:(?:(?P<closed>\]?["'`]\]?)\s{0,40}+|\[?\]| is(?=:)| )?(?P<sign>:|==?=?>?)|(?P<comma>["'],))"""
 )
 _VALUE = re.compile(rf"\s{{0,40}}+(?:{_STRING}|(?P<bracket>[\[{{])|{_NUMBER})")
 _NEXT_TOKEN = re.compile(
-    rf"[\s,]*+(?:(?:{_STRING}(?P=quote)?|(?P<word>[A-Za-z_*][\w*]*+))(?P<colon>\s*+:)?|(?P<bracket>[\[\]{{}}])|{_NUMBER})"
+    rf"[\s,]*+(?:(?:{_STRING}(?P=quote)?|(?P<word>[A-Za-z_*][\w*]*+))(?P<colon>\s*+:)?"
+    rf"|(?P<bracket>[\[\]{{}}])|{_NUMBER})"
 )
-_PARAMETER = re.compile(r"""(?:[^&#;,\s"'<>\\]|[;,'](?![\w-]{1,40}=)(?=[^\s"&]))*+""")
+# A parameter's value: in a URL or a form, amid other text, and if only a random one counts.
+_PARAMETER = re.compile(r"[^&#]*+")
+_PARAMETER_IN_TEXT = re.compile(r"""(?:[^&#;,\s"'<>\\]|[;,'](?![\w-]{1,40}=)(?=[^\s"&]))*+""")
 _RANDOM_PARAMETER = re.compile(r"[\w.~+/%:|-]*+=*+")
-_LINE_VALUE = re.compile(r""" (?P<value>(?:[A-Za-z]{3,9} (?=[^\s"]{8}))?[^\s"'`,;{}\[\]()<>$\\]++)(?P<end>\r?\n|\Z)?""")
+_URL_OR_FORM = re.compile(r"""[^\s"'<\[{]\S*+""")
 _CODE = re.compile(r"[A-Za-z_.]++[(),\[]")
+_LINE_VALUE = re.compile(r""" (?P<value>(?:[A-Za-z]{3,9} (?=[^\s"]{8}))?[^\s"'`,;{}\[\]()<>$\\]++)(?P<end>\r?\n|\Z)?""")
 _XML_TAG = re.compile(r"<(?:\w++:)?(?P<name>[\w.-]++)(?:\s[^<>]{0,300}+)?>")
 _XML_TEXT = re.compile(
     r"\s*+(?:<(?:\w++:)?[Vv]alue>\s*+)?(?:<!\[CDATA\[(?P<data>(?:[^\]]|\](?!\]>))*+)|(?P<text>[^<>]++)(?=</|\Z))"
 )
 # The name is itself a value: an HTML input or meta tag, a part of a multipart body, {"name": ..., "value": ...}.
-_FIELD = re.compile(r"""\b(?:name|key)["']? ?[:=] ?["'](?P<name>[\w.\[\]-]{1,80}+)["']""")
-_FIELD_VALUE = re.compile(
-    rf"""[^<>{{}}]{{0,200}}?\b(?:value|content)["']? ?[:=] ?{_STRING}"""
-    r"""|(?:\r?\n[^\r\n]{{1,99}})?\r?\n\r?\n(?P<part>[^\r\n]++)"""
+_FIELD = re.compile(
+    r"""\b(?:(?:name|key)["']? ?[:=] ?["']|name=|type=["']?(?=password))(?P<name>[\w.\[\]-]{1,80}+)(?:["']|(?=[ >]))"""
 )
-_VALUE_BEFORE_FIELD = re.compile(rf"\b(?:value|content)={_STRING}[^<>]*+\Z")
+_ATTRIBUTE = rf"""\b(?:value|content)["']? ?(?:[:=] ?{_STRING}|=(?P<bare>[^\s"'<>]++))"""
+_FIELD_VALUE = re.compile(
+    rf"[^<>{{}}]{{0,200}}?{_ATTRIBUTE}|>(?P<text>[^<>\s]++)</(?:entry|param|property|setting|item|string|textarea)\b"
+    r"|(?:\r?\n[^\r\n]{1,99})?\r?\n\r?\n(?P<part>[^\r\n]++)"
+)
+_VALUE_BEFORE_FIELD = re.compile(rf"{_ATTRIBUTE}[^<>]*+\Z")
 _MAX_TAG = 1000
-_KINDS_OF_SHAPE = {"jwt": Kind.JWT, "password": Kind.URL_PASSWORD, "bearer": Kind.HEADER, "basic": Kind.HEADER}
+_KINDS_OF_SHAPE = {
+    "jwt": Kind.JWT,
+    "password": Kind.URL_PASSWORD,
+    "user": Kind.URL_PASSWORD,
+    "bearer": Kind.HEADER,
+    "basic": Kind.HEADER,
+}
 
 
 class Hit(NamedTuple):
@@ -63,7 +78,10 @@ def credentials_in(text: str, rules: Rules, *, is_sent: bool = False, is_handed_
         if hits:
             offsets = encodings.offsets_before_peeling(layer, [offset for hit in hits for offset in hit[:2]])
             hits = [Hit(next(offsets), next(offsets), *hit[2:]) for hit in hits]
-        hits = _without_overlaps([*_Search(layer, rules, is_sent, is_handed_out).hits(), *hits])
+        own = _Search(layer, rules, is_sent, is_handed_out).hits()
+        # With its escapes undone, a string may seem to end elsewhere.
+        starts = {hit.start for hit in own if hit.name}
+        hits = _without_overlaps([*own, *(hit for hit in hits if hit.start not in starts)])
     return hits
 
 
@@ -96,13 +114,21 @@ class _Search:
         self._hits: list[Hit] = []
         self._ranks = _Ranks(rules, is_handed_out)
 
+    @cached_property
+    def _has_brackets(self) -> bool:
+        return "{" in self._text or "(" in self._text
+
+    @cached_property
+    def _is_url_or_form(self) -> bool:
+        return bool(_URL_OR_FORM.fullmatch(self._text))
+
     def hits(self) -> list[Hit]:
         if self._rules.guesses and _SHAPE_HINT.search(self._text):
             self._hits += self._by_shape()
         self._by_name()
         if "<" in self._text:
             self._in_elements()
-        if "name" in self._text or "key" in self._text:
+        if any(word in self._text for word in ("name", "key", "password")):
             self._in_fields()
         return self._hits
 
@@ -122,11 +148,13 @@ class _Search:
             value = match[group]
             if group == "prefixed" and not shapes.looks_random(match["rest"]):
                 continue
+            if group in ("user", "link") and not shapes.looks_random(value):
+                continue
             if group == "basic" and not shapes.basic_credential(value):
                 continue
             if group == "bearer" and not (shapes.looks_random(value) or any(map(str.isdigit, value))):
                 continue
-            if not (shapes.is_blank(value) or shapes.is_no_value(value)):
+            if not (shapes.is_blank(value) or shapes.is_constant(value)):
                 yield Hit(*match.span(group), _KINDS_OF_SHAPE.get(group, Kind.KEY), "", "", value)
 
     def _by_name(self) -> None:
@@ -142,7 +170,8 @@ class _Search:
         if named["comma"] and before not in ("('", '("', "b'"):
             return start
         is_parameter = sign == "=" and text[start - 2] != " "
-        value = None if is_parameter and before.endswith(("?", "&")) else _VALUE.match(text, start)
+        is_in_query = is_parameter and (before.endswith(("?", "&")) or (not before and self._is_url_or_form))
+        value = None if is_in_query else _VALUE.match(text, start)
         if value and value["quote"]:
             # In `"label": "Password:", "size": 8`, the quote after the colon ends a string.
             is_between_strings = not named["closed"] and value["value"].lstrip().startswith((",", "}", "]", "<", "+"))
@@ -151,24 +180,32 @@ class _Search:
         if value and value["bracket"]:
             return self._in_structure(rank, name, value.start("bracket")) if rank > Rank.NEARBY else start
         if is_parameter:
-            return self._in_parameter(rank, name, start)
+            return self._in_parameter(rank, name, start, before[-1:])
         if value:
             self._judge_number(rank, name, value)
         elif sign == ":" and (line := _LINE_VALUE.match(text, start)):
             # A line of headers or of YAML. Prose has colons too, so elsewhere the value must look like a credential.
             is_line = line["end"] is not None and "\n" in (line["end"][-1:] or before[-1:])
             word = line["value"].rpartition(" ")[2]
+            # In source code or GraphQL, a word there is a type or a field.
+            is_line = is_line and not (word.isidentifier() and self._has_brackets)
             if is_line or shapes.looks_random(word) or (shapes.is_distinctive(word) and re.search(r"\d", word)):
                 self._judge(rank, name, sign, line.span("value"))
         return start
 
-    def _in_parameter(self, rank: Rank, name: str, start: int) -> int:
-        is_named = rank >= Rank.CREDENTIAL
-        if is_named and (_CODE.match(self._text, start) or self._text.startswith(("http://", "https://"), start)):
+    def _in_parameter(self, rank: Rank, name: str, start: int, before: str) -> int:
+        """`before` is the character before the name."""
+        if rank < Rank.CREDENTIAL:
+            pattern = _RANDOM_PARAMETER
+        elif before in ("", "?", "&", "#") and self._is_url_or_form:
+            pattern = _PARAMETER
+        elif before in (" ", "(") and rank is not Rank.DECLARED and _CODE.match(self._text, start):
             return start
-        value = (_PARAMETER if is_named else _RANDOM_PARAMETER).match(self._text, start)
+        else:
+            pattern = _PARAMETER_IN_TEXT
+        value = pattern.match(self._text, start)
         assert value is not None
-        return value.end() if self._judge(rank, name, "=", value.span()) or is_named else start
+        return value.end() if self._judge(rank, name, "=", value.span()) or rank >= Rank.CREDENTIAL else start
 
     def _in_structure(self, rank: Rank, name: str, position: int) -> int:
         """Follows a list or an object to its end, or as far as it reads like JSON. Returns that position."""
@@ -198,7 +235,7 @@ class _Search:
         """For a URL in a structure, which the search for names has passed over."""
         for named in _NAMED.finditer(self._text, start, end):
             if named.start() >= start and named["sign"] == "=" and (rank := self._ranks[named["name"]]) > Rank.ORDINARY:
-                start = self._in_parameter(rank, named["name"], named.end())
+                start = self._in_parameter(rank, named["name"], named.end(), " ")
 
     def _in_elements(self) -> None:
         position = 0
@@ -221,4 +258,4 @@ class _Search:
             if value is None and tag_start >= 0:
                 value = _VALUE_BEFORE_FIELD.search(self._text, tag_start, field.start())
             if value:
-                self._judge(rank, field["name"], "=", value.span("value" if value["quote"] else "part"))
+                self._judge(rank, field["name"], "=", value.span(value.lastgroup or ""))

@@ -121,7 +121,7 @@ class ReplayedWeb(ReplayedExchange, WebAction):
             return self._for_each_text(take, compact)
         except StepError:
             recorded = self.recorded_capture(source, as_list)[1]
-            if recorded is ABSENT or not self._some_layout_gives(take, recorded):
+            if recorded is ABSENT or not (has_mask(recorded) or self._some_layout_gives(take, recorded)):
                 raise
             return recorded
 

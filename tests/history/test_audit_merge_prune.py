@@ -45,6 +45,11 @@ def test_audit_reads_the_starts_of_cut_values_and_fields_that_it_does_not_know(p
     ]
 
 
+def test_audit_reads_a_response_of_odd_types(project):
+    store(project, [line(1, response={"status": "200", "body": {"token": "abc"}})])
+    assert [found["place"] for found in project.klaus("history", "audit").expect(4).json] == ["response.body.token"]
+
+
 def test_the_audit_is_clean_after_its_advice(project):
     project.flow("a", get("/reply?Set-Cookie=sid%3Dabcdefgh&hex=" + b'{"token":"issued-token"}'.hex()))
     project.config(mask={"credentials": False})

@@ -89,7 +89,7 @@ def failure_after(project, past):
 
 def test_a_failure_says_what_changed_but_shows_no_old_secret(project):
     old = line(
-        1, body={"total": 12, "token": "old-token", "echo": "old-cookie"}, headers={"set-cookie": "a=old-cookie"}
+        1, body={"total": 12, "token": "old-token", "echo": "old-cookie"}, headers={"set-cookie": "sid=old-cookie"}
     )
     out = failure_after(project, [old | {"git": {"commit": "abcdef0123", "dirty": True}}])
     assert "commit abcdef0+dirty, run 00000001):\n    response.body.total: 12 -> 13\n" in out

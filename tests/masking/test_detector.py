@@ -83,6 +83,12 @@ def test_other_names_do_not(name):
         },
         {"query": "mutation ($password: String!) { login(password: $password) { token } }"},
         {"link": "https://ada@host/a:b@c", "fields": '["password", "email"]', "form": '{"label":"Password:","a":"b"}'},
+        {"query": "mutation (\n  $password: String!\n) {\n  token: accessToken\n}", "key": f"uploads/2026/{HEX}"},
+        {
+            "password": ["validation.required", "too_short"],
+            "session": {"commit_sha": HEX},
+            "X-Auth-User": "ada-1",
+        },
         {"page": f"<p>Fixed in <code>{HEX}</code></p>", "trace": "  login(user, password=password)"},
     ],
     ids=str,
@@ -104,6 +110,9 @@ def test_what_is_no_credential_stays(body):
         f'["use <ghp_{KEY}>", "/bot<12:{KEY}{KEY}>/send", "https://hooks.slack.com/services/<T0/B0/{KEY}>"]',
         '{"a": "/login?next=%2Fa%3Fapi_key%3D<abc>%26b%3D1", "b": "Server=db;Password=<abc>;Port=1"}',
         '{"a": "{\\"b\\": {\\"password\\": \\"<abc>\\"}}", "b": "sent Basic <YWRhOmFiYw==>"}',
+        f'["https://<{HEX}>@git.test/a", "go to /reset-password/<{KEY}> now", "Your password is: <{KEY}>"]',
+        f'{{"secret": "<https://a.test/{KEY}>", "async_token": "<a>", "password": "<My dog Rex 42!>", "n": "b"}}',
+        '{"passwords": ["<hunter2x>"], "recovery_codes": ["<abcd 1234>"], "password"  : "<a\\\\>", "n": "b"}',
         json.dumps({"pem": f"<{PEM}>", "aws": "<AKIAIOSFODNN7EXAMPLE>"}),
     ],
 )
@@ -156,14 +165,25 @@ def test_other_paths_hand_out_nothing(path):
 def test_a_found_value_is_masked_wherever_it_recurs_unless_it_is_short_or_a_word():
     masker = Masker()
     sent = {"password": "admin", "pin": 1234, "secret": "Administrator", "token": "hunter-22"}
-    first = masker.record(exchange(sent=sent, headers={"set-cookie": f"next=/admin/users, x={KEY}"}))
+    first = masker.record(exchange(sent=sent, headers={"set-cookie": f"region=eu-west-1, x={KEY}"}))
     assert first.request.body == dict.fromkeys(sent, "***")
-    echo = ["/admin/users", 1234, "Administrator", "was hunter-22", quote(f"a {KEY}")]
-    assert masker.record(exchange(echo)).response.body == [*echo[:3], "was ***", "a%20***"]
+    echo = ["/admin/users", 1234, "Administrator", "eu-west-1", "was hunter-22", quote(f"a {KEY}")]
+    assert masker.record(exchange(echo)).response.body == [*echo[:4], "was ***", "a%20***"]
 
 
 def test_what_is_sent_as_a_password_is_no_error_message():
     assert Masker().record(exchange(sent={"password": "It is too short."})).request.body == {"password": "***"}
+
+
+@pytest.mark.parametrize("value", ["Autumn,2024", "abc(123", "[Spring24]", 'ab"cd<12;e=f', "https://a.test/b"])
+@pytest.mark.parametrize(("name", "rules"), [("password", DEFAULT_RULES), ("iban", Rules(members=["iban"]))])
+def test_any_value_that_is_sent_is_masked_whole(name, rules, value):
+    for sent, shown in (({name: value}, {name: "***"}), (f"{name}={value}&a=1", f"{name}=***&a=1")):
+        assert Masker(rules=rules).record(exchange(sent=sent)).request.body == shown
+
+
+def test_a_uuid_under_an_unclear_name_is_masked_only_there():
+    assert masked({"key": UUID, "id": UUID}) == {"key": "***", "id": UUID}
 
 
 def test_a_masked_value_keeps_its_type():
@@ -189,9 +209,15 @@ def test_reveal_takes_the_names_of_members_and_headers():
         '{"token": ' + "[" * 5000 + '"VALUE"',
         '\ufeff)]}\',\n{"password":\n  "VALUE"}\n{"password": null}',
         "<a><Password>VALUE",
+        "<input type=hidden name=csrf_token value=VALUE>",
+        '<input value="VALUE" type=password name=p1>',
+        '<entry key="password">VALUE</entry>',
+        'name="password"\r\nContent-Type: text/plain\r\n\r\nVALUE\r\n',
+        'login(password: """VALUE""")',
+        "/a?token[]=VALUE",
         "<p>{&quot;password&quot;: &quot;VALUE&quot;}",
     ],
-    ids=range(7),
+    ids=lambda text: repr(text[-40:]),
 )
 def test_a_malformed_or_deep_body_is_masked(text):
     assert masked(text.replace("VALUE", "abc")) == text.replace("VALUE", "***")

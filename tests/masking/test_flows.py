@@ -74,6 +74,20 @@ def test_secrets_reach_the_inner_step_that_delivered_the_value(delivering, path)
     assert VALUE not in "".join(delivering.stored)
 
 
+def test_a_variable_that_is_made_of_a_member_of_its_namesake(delivering):
+    delivering.flow("_send", send(**BEARER))
+    delivering.flow("a", deliver(pat="$.b"), {"name": "in", "flow": "_send.yaml", "with": {"pat": "{{pat.c}}"}})
+    assert delivering.run() == {"a": "passed"}
+    assert VALUE not in "".join(delivering.stored)
+
+
+def test_a_regex_capture_of_a_credential_replays(project):
+    project.api.documents["/document"] = lambda _: {"link": f"/reset/{VALUE}"}
+    project.flow("a", deliver(pat={"regex": r"reset/([\w-]+)"}), send(**BEARER))
+    project.run().expect(0)
+    assert project.run("--replay=latest").expect(0).json["summary"]["passed"] == 2
+
+
 def test_captures_that_are_sent_elsewhere_stay(delivering):
     request = {"query": {"pageToken": "{{pat}}"}, "headers": {"Idempotency-Key": "{{pat}}"}}
     basic = {"headers": {"Authorization": "Basic {{ (user ~ ':' ~ 'hunter-22') | base64 }}"}}
@@ -148,7 +162,7 @@ def test_no_kind_of_assertion_quotes_a_short_credential(project):
     body = [{"path": "$.password", key: value} for key, value in {"exists": True, "length": 2, "regex": "^a"}.items()]
     body += [{"path": "$.users", "each": {"path": "$.password", "equals": "zqother"}}]
     body += [{"path": "$.users[*].password", "includes": "zqthird"}, {"path": "$.gone.token", "equals": "zqfourth"}]
-    body += [{"path": "$.password", "not": {"equals": "zqword"}}]
+    body += [{"path": "$.password", "not": {"equals": "zqword"}}, {"path": "$.*", "contains": "no"}]
     schema = {"properties": {"password": {"minLength": 9}}}
     that = ["{{ response.body.password == 'zqfifth' }}"]
     checks = [
