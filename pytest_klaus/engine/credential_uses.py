@@ -22,7 +22,7 @@ Uses = dict[str, Rank]
 
 # Stands for a placeholder while the detector searches a request as it is written. It looks random, as a token does.
 _STAND_IN = "Zq7xK2mV9wL{}p4RtY8nB3c"
-_STAND_INS = re.compile(_STAND_IN.format(r"(\d+)"))
+_STAND_INS = re.compile(_STAND_IN.format("((?:[0-9a-f]{2})+)"))
 _MAX_DEPTH = 4
 _SURE = (Kind.HEADER, Kind.NAMED, Kind.URL_PASSWORD)
 _NAMES_IN_PATH = re.compile(r"""\$(?:\.([\w.-]+)|\[['"]([^'"]+)['"]\])?""")
@@ -33,7 +33,7 @@ def credential_uses(flows: Iterable[Flow], config: Config, declared: Iterable[st
     flows = list(flows)
     uses = dict.fromkeys(declared := set(declared), Rank.CREDENTIAL)
     found = [*(use for flow in flows for use in _sent_by(flow, config.mask.rules))]
-    found += _Search(config.mask.rules).in_request(config.written("http"))
+    found += _in_request(config.written("http"), config.mask.rules)
     pending = [*uses.items(), *found]
     while pending:
         name, rank = pending.pop()
@@ -60,67 +60,73 @@ def with_inner_captures(names: Iterable[str], flows: Iterable[Flow]) -> set[str]
 
 @lru_cache(maxsize=256)
 def _sent_by(flow: Flow, rules: Rules) -> list[tuple[str, Rank]]:
-    search = _Search(rules)
-    uses = [*search.in_request(flow.written.written("http")), *search.in_variables(flow.written.written("vars"))]
+    uses = [*_in_request(flow.written.written("http"), rules), *_in_variables(flow.written.written("vars"), rules)]
     for step in flow.steps:
         if block := step.request or step.ws:
-            uses += search.in_request(block.node)
+            uses += _in_request(block.node, rules)
         if step.vars or step.arguments:
-            uses += search.in_variables(step.written("vars"))
-            uses += search.in_request(step.written("with")) if step.call else search.in_variables(step.written("with"))
-    return uses
+            uses += _in_variables(step.written("vars"), rules)
+            uses += (_in_request if step.call else _in_variables)(step.written("with"), rules)
+    return list(dict.fromkeys(uses))
 
 
-class _Search:
-    def __init__(self, rules: Rules) -> None:
-        self._rules = rules
-        self._placeholders: list[template.Placeholder] = []
-
-    def in_request(self, node: Node | None) -> list[tuple[str, Rank]]:
-        if not isinstance(written := self._with_stand_ins(node), dict):
-            return []
-        detector = Detector(self._rules)
-        detector.headers(written.pop("headers", {}), None)
+def _in_request(node: Node | None, rules: Rules) -> Iterator[tuple[str, Rank]]:
+    for key, member in node.value.items() if node else ():
+        if key == "headers" and type(member.value) is dict:
+            for name, header in member.value.items():
+                for line in header.children() or [header]:
+                    yield from _in_header(name, line.typed or "", rules)
         # The variables of `auth` are secret in any case, apart from the user's name.
-        written.pop("auth", None)
-        detector.value(written)
-        return self._uses(detector.finds)
+        elif key != "auth" and (written := _templates(member)):
+            detector = Detector(rules)
+            detector.value(written, None, key, rules.rank(key))
+            yield from _uses(detector.finds)
 
-    def in_variables(self, node: Node | None) -> list[tuple[str, Rank]]:
-        """A variable may hold a whole body."""
-        if not isinstance(written := self._with_stand_ins(node), dict):
-            return []
-        detector = Detector(self._rules)
-        detector.value(list(written.values()))
-        return self._uses(detector.finds)
 
-    def _with_stand_ins(self, node: Node | None) -> Any:
-        """The templates below `node`. Whatever has none is left out."""
-        if node is None:
-            return None
-        if type(node.value) is dict:
-            return {key: found for key, member in node.value.items() if (found := self._with_stand_ins(member))}
-        if type(node.value) is list:
-            return [*filter(None, map(self._with_stand_ins, node.value))]
-        if type(node.value) is not str or not template.has_placeholder(node.value):
-            return None
-        text = ""
+@lru_cache(maxsize=256)
+def _in_header(name: str, text: str, rules: Rules) -> list[tuple[str, Rank]]:
+    detector = Detector(rules)
+    detector.header(name, _with_stand_ins(text))
+    return _uses(detector.finds)
+
+
+def _in_variables(node: Node | None, rules: Rules) -> list[tuple[str, Rank]]:
+    """A variable may hold a whole body."""
+    detector = Detector(rules)
+    detector.value([*map(_templates, node.children())] if node else [])
+    return _uses(detector.finds)
+
+
+def _templates(node: Node) -> Any:
+    """The value of `node` with stand-ins for its placeholders. Whatever has none is left out."""
+    if type(node.value) is dict:
+        return {key: found for key, member in node.value.items() if (found := _templates(member))}
+    if type(node.value) is list:
+        return [*filter(None, map(_templates, node.value))]
+    return _with_stand_ins(node.value) if type(node.value) is str else ""
+
+
+def _with_stand_ins(text: str) -> str:
+    """Empty if `text` has no placeholder."""
+    if template.has_placeholder(text):
         with suppress(ValueError):
-            for part in template.parse(node.value):
-                if not isinstance(part, str):
-                    self._placeholders.append(part)
-                text += part if isinstance(part, str) else _STAND_IN.format(len(self._placeholders) - 1)
-        return text
+            return "".join(part if isinstance(part, str) else _stand_in(part) for part in template.parse(text))
+    return ""
 
-    def _uses(self, finds: list[Find]) -> list[tuple[str, Rank]]:
-        uses = []
-        for find in finds:
-            is_sure = find.kind in _SURE or (find.kind is Kind.COOKIE and is_session_cookie(find.name))
-            is_whole = is_sure and _STAND_INS.fullmatch(find.text)
-            for placeholder in (self._placeholders[int(number)] for number in _STAND_INS.findall(find.text)):
-                for name in template.carried_names(f"{{{{{placeholder.expression or placeholder.name}}}}}"):
-                    uses.append((name, Rank.CREDENTIAL if is_whole and name == placeholder.name else Rank.UNCLEAR))
-        return uses
+
+def _stand_in(placeholder: template.Placeholder) -> str:
+    return _STAND_IN.format((placeholder.expression or placeholder.name).encode("utf-8", "replace").hex())
+
+
+def _uses(finds: list[Find]) -> list[tuple[str, Rank]]:
+    uses = []
+    for find in finds:
+        is_sure = find.kind in _SURE or (find.kind is Kind.COOKIE and is_session_cookie(find.name))
+        is_whole = is_sure and _STAND_INS.fullmatch(find.text)
+        for code in (bytes.fromhex(digits).decode() for digits in _STAND_INS.findall(find.text)):
+            for name in template.carried_names(f"{{{{ {code} }}}}"):
+                uses.append((name, Rank.CREDENTIAL if is_whole and name == code else Rank.UNCLEAR))
+    return uses
 
 
 def _sources(name: str, rank: Rank, flow: Flow) -> Iterator[tuple[str, Rank]]:

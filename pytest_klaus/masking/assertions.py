@@ -11,8 +11,9 @@ from pytest_klaus.masking import shapes
 from pytest_klaus.masking.detector import Detector, Find, Trail
 from pytest_klaus.masking.names import Rank
 from pytest_klaus.masking.replacing import mask_record, mask_text
-from pytest_klaus.masking.rules import Kind
+from pytest_klaus.masking.rules import Kind, Rules
 from pytest_klaus.masking.secrets import Secrets
+from pytest_klaus.masking.texts import HINT
 from pytest_klaus.records import MASK, RecordedAssertion
 from pytest_klaus.values import ABSENT, compact, counted, json_equal, member_path, type_name
 
@@ -41,6 +42,10 @@ class ExchangeFinds:
                 name = "cookie" if find.kind is Kind.COOKIE else find.name.lower()
                 self._missed.setdefault(name, {})[find.text] = find
 
+    @property
+    def has_short_ones(self) -> bool:
+        return bool(self._missed)
+
     def quoted_in(self, subject: str, rest: str) -> Iterator[Find]:
         """The short ones that a message has, if it names their place or its path could lead anywhere."""
         if not self._missed:
@@ -61,6 +66,8 @@ def without_credentials(entry: RecordedAssertion, detector: Detector, found: Exc
     subject, colon, rest = (entry.message or "").partition(": ")
     family, _, matcher = entry.kind.rpartition(".")
     name = _last_name(subject) if family else ""
+    if family and _is_plainly_harmless(entry, name, detector.rules) and not found.has_short_ones:
+        return entry
     count = len(detector.finds)
 
     def searched(value: Any, field: str, *, is_whole: bool) -> Any:
@@ -99,6 +106,15 @@ def without_credentials(entry: RecordedAssertion, detector: Detector, found: Exc
     words = Secrets.of_words(find.text for find in quoted if find.kind is not Kind.COOKIE or not find.name)
     masked = mask_record(replace(entry, message=None, **changes), words)
     return replace(masked, message=entry.message and subject + colon + mask_text(rest, words))
+
+
+def _is_plainly_harmless(entry: RecordedAssertion, name: str, rules: Rules) -> bool:
+    """A shortcut for most assertions: one that held, on a number or simple text under an ordinary name."""
+    if not (entry.ok and name in rules.ordinary_names and entry.kind.startswith("body.")):
+        return False
+    return all(
+        type(v) in (int, bool) or (type(v) is str and not HINT.search(v)) for v in (entry.actual, entry.expected)
+    )
 
 
 def _last_name(path: str) -> str:

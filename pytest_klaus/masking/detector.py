@@ -18,7 +18,7 @@ from pytest_klaus.values import compact, is_number
 # The way to a value: the trail of what holds it, and its own name. The name of a list's item is None.
 Trail = tuple["Trail", str | None] | None
 
-_MAX_ORDINARY_NAMES = 10_000
+_MAX_CACHED = 5000
 # The token or a cookie in a header that the user lists is a secret too, if it has this many characters.
 _MIN_PIECE_OF_HEADER = 8
 _SCHEME = re.compile(r"[A-Za-z][\w-]{1,19} +(?=\S)")
@@ -43,10 +43,10 @@ class Detector:
     """One search. `finds` gathers what it has masked. A list or an object without a credential is not copied."""
 
     def __init__(self, rules: Rules, secrets: Secrets | None = None) -> None:
-        """`secrets` are masked along with the credentials of a text: one that a mask has cut could not be found."""
+        """Declared `secrets` are masked along with a text's credentials: one that a mask has cut could not be found."""
         self.finds: list[Find] = []
         self.rules = rules
-        self._secrets = secrets
+        self._secrets = secrets.declared if secrets else None
         self._is_sent = False
         self._is_handed_out = False
 
@@ -95,11 +95,14 @@ class Detector:
         return replace(event, data=data, data_start=start) if len(self.finds) > count else event
 
     def headers(self, headers: dict[str, Any], holder: Trail) -> dict[str, Any]:
-        trail, rank_of = (holder, "headers"), self.rules.header_rank
-        changed = {}
-        for name, value in headers.items():
-            if rank_of(name) is not Rank.ORDINARY or type(value) is not str or HINT.search(value):
-                changed[name] = self.header(name, value, (trail, name))
+        harmless, changed = self.rules.harmless_headers, {}
+        for pair in headers.items():
+            name, value = pair
+            if self._is_sent or type(value) is not str or pair not in harmless:
+                count = len(self.finds)
+                changed[name] = self.header(name, value, ((holder, "headers"), name))
+                if len(self.finds) == count and changed[name] is value and type(value) is str and not self._is_sent:
+                    _remember(harmless, pair)
         return headers | changed if changed else headers
 
     def header(self, name: str, value: Any, trail: Trail = None) -> Any:
@@ -182,8 +185,8 @@ class Detector:
             # As in {"name": "DB_PASSWORD", "value": "..."}.
             label = next(filter(None, map(members.get, ("name", "key", "Name", "Key"))), None)
             return max(rank, rules.rank(label)) if isinstance(label, str) and rank is not Rank.REVEALED else rank
-        if rank is Rank.ORDINARY and len(self.finds) == count and len(rules.ordinary_names) < _MAX_ORDINARY_NAMES:
-            rules.ordinary_names.add(name)
+        if rank is Rank.ORDINARY and len(self.finds) == count:
+            _remember(rules.ordinary_names, name)
         return rank
 
     def _text(self, text: str, trail: Trail, name: str, rank: Rank, is_item: bool) -> str:
@@ -208,3 +211,9 @@ class Detector:
         if not spans:
             return text
         return blanked(text, merged([*spans, *(self._secrets.spans(text) if self._secrets else ())]))
+
+
+def _remember(cache: set[Any], key: Any) -> None:
+    if len(cache) >= _MAX_CACHED:
+        cache.clear()
+    cache.add(key)

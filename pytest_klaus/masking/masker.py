@@ -42,6 +42,8 @@ class Masker:
         self._remember(detector.finds)
 
     def learn_value(self, value: Any, rank: Rank) -> None:
+        if isinstance(value, str) and value in self._secrets:
+            return
         detector = Detector(self.rules)
         detector.value(value, rank=rank)
         self._remember(detector.finds)
@@ -54,7 +56,9 @@ class Masker:
             self._remember(detector.finds)
 
     def _remember(self, finds: list[Find]) -> None:
-        for find in islice({(find.text, find.kind, find.may_recur): find for find in finds}.values(), _MAX_REMEMBERED):
+        if len(finds) > _MAX_REMEMBERED:
+            finds = [*islice({find.text: find for find in finds if find.may_recur}.values(), _MAX_REMEMBERED)]
+        for find in finds:
             if find.kind is not Kind.DECLARED:
                 if find.may_recur:
                     self._secrets.guess(find.text)

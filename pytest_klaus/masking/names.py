@@ -75,6 +75,7 @@ _HANDS_OUT = re.compile(
     r"(?:tokens?|(?:api|access) ?keys?|credentials?|secrets?|log ?in|sign ?(?:in|up)|register|sessions?|\bo?auth"
     r"|authenticate|authorize)(?: json)?$"
 )
+_MAY_HAND_OUT = re.compile("token|key|cred|secret|log|sign|register|session|auth")
 _ACTION = re.compile(r"rotate|regenerate|refresh|renew|roll|reset|create|new|verify|exchange")
 
 
@@ -103,16 +104,13 @@ def hands_out_credentials(method: str, url: str) -> bool:
     """Whether the path is one such as /login, /users/ada/tokens or /api-keys/7/rotate."""
     path = _PATH.match(url)
     assert path is not None
-    return _is_credential_path(method == "GET", path[1])
-
-
-@lru_cache(maxsize=1024)
-def _is_credential_path(is_get: bool, path: str) -> bool:
-    segments = path.rstrip("/").split("/")[-3:]
+    if not _MAY_HAND_OUT.search(path[1].lower()):
+        return False
+    segments = path[1].rstrip("/").split("/")[-3:]
     # An action or an id may follow the resource's name.
     if segments[1:] and _ACTION.fullmatch(segments[-1]):
         segments.pop()
     if segments[1:] and any(map(str.isdigit, segments[-1])) and not _HANDS_OUT.search(_words(segments[-1])):
         segments.pop()
     # To read /keys is mostly to list public ones.
-    return bool(_HANDS_OUT.search(_words(segments[-1]))) or (segments[-1] == "keys" and not is_get)
+    return bool(_HANDS_OUT.search(_words(segments[-1]))) or (segments[-1] == "keys" and method != "GET")

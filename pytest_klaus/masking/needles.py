@@ -24,6 +24,9 @@ class Needles:
         # For a piece: how far into a needle it lies, and that needle's length. Needles that end alike share these.
         self._pieces: dict[str, tuple[tuple[int, int], ...]] = {}
 
+    def __len__(self) -> int:
+        return len(self._all)
+
     def add(self, needle: str) -> None:
         size = len(needle)
         for offset in range(size - self.min_length, size - self._gram + 1):
@@ -71,6 +74,9 @@ class Words:
         self._max_length = 0
         self._all: set[str] = set()
         self._patterns: list[re.Pattern[str]] = []
+
+    def __len__(self) -> int:
+        return len(self._all)
 
     def add(self, word: str) -> None:
         self._max_length = max(self._max_length, len(word))

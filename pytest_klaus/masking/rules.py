@@ -45,6 +45,8 @@ class Rules:
         self.guesses = guesses
         # The member names seen so far that say nothing about their values. Most responses repeat the same ones.
         self.ordinary_names: set[str] = set()
+        # Likewise the response headers, with their values, that hold no credential.
+        self.harmless_headers: set[tuple[str, str]] = set()
         self._revealed_headers = frozenset(map(str.lower, self.revealed))
 
     def rank(self, name: str, holder: Rank = Rank.ORDINARY, *, is_handed_out: bool = False) -> Rank:

@@ -55,7 +55,10 @@ class Secrets:
         return view
 
     def __bool__(self) -> bool:
-        return any(index.texts for index in self._searched)
+        return bool(self._searched[0].texts or self._searched[-1].texts)
+
+    def __contains__(self, text: str) -> bool:
+        return text in self._guessed.known or text in self._declared.known
 
     def add(self, secret: str) -> None:
         """Ignores text under four characters, which would match all over."""
@@ -78,8 +81,7 @@ class Secrets:
 
     def guess(self, text: str) -> None:
         """A value that seems to be a credential. Ignores one that is short, a plain word, or partly masked."""
-        is_new = text not in self._guessed.known and text not in self._declared.known
-        if is_new and len(text) <= _MAX_GUESS and "***" not in text and shapes.is_distinctive(text):
+        if text not in self and len(text) <= _MAX_GUESS and "***" not in text and shapes.is_distinctive(text):
             self._guessed.add(text)
 
     def add_derived(self, text: str, source: str) -> None:
@@ -155,9 +157,10 @@ class _Index:
             self.known.add(text)
 
     def find(self, text: str) -> Iterator[Span]:
-        yield from self._words.find(text)
+        if self._words:
+            yield from self._words.find(text)
         haystack = encodings.comparable(text)
-        for needles in (self._long, self._short):
+        for needles in filter(None, (self._long, self._short)):
             for needle, start, end in needles.find(haystack):
                 shares_start = self._needles[needle]
                 if shares_start is None:
