@@ -13,7 +13,7 @@ from benchmarks.measuring import Cost, Figure, Stopwatch, medians, ratio
 from benchmarks.server import running_server
 from pytest_klaus.history.comparison import compare_runs
 from pytest_klaus.history.reader import Reader
-from pytest_klaus.records import timestamp
+from pytest_klaus.model.records import timestamp
 
 EARLIER_RUNS = 100
 ITEMS = 50_000

@@ -4,12 +4,12 @@ from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
-from pytest_klaus.masked_values import may_be_one_key
-from pytest_klaus.records import MASK
-from pytest_klaus.run_records import DriftKind
+from pytest_klaus.base.values import member_path
+from pytest_klaus.compare.text_formats import EMPTY, FORMATS, MASKED, TEXT
+from pytest_klaus.masking.masked_values import may_be_one_key
+from pytest_klaus.model.records import MASK
+from pytest_klaus.model.run_records import DriftKind
 from pytest_klaus.shapes import ALL_ITEMS, IN_DOUBT, AnswerShape, Shape
-from pytest_klaus.text_formats import EMPTY, FORMATS, MASKED, TEXT
-from pytest_klaus.values import member_path
 
 # A path whose type has changed this often in the past is expected to vary, and is not reported.
 _CHANGES_THAT_MEAN_IT_VARIES = 2

@@ -14,12 +14,12 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import replace
 
-from pytest_klaus.digits import Digits
-from pytest_klaus.masked_values import may_be_number
-from pytest_klaus.record_view import RecordView
-from pytest_klaus.records import StepRecord
-from pytest_klaus.text_formats import EMPTY, FORMATS, MASKED, TEXT, format_of, is_id
-from pytest_klaus.values import ABSENT, dump_json, member_path
+from pytest_klaus.base.digits import Digits
+from pytest_klaus.base.values import ABSENT, dump_json, member_path
+from pytest_klaus.compare.record_view import RecordView
+from pytest_klaus.compare.text_formats import EMPTY, FORMATS, MASKED, TEXT, format_of, is_id
+from pytest_klaus.masking.masked_values import may_be_number
+from pytest_klaus.model.records import StepRecord
 
 # The type of a masked value that may have been a number or a string.
 IN_DOUBT = "masked"

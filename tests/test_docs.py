@@ -19,7 +19,7 @@ from pytest_klaus.flow.cases import Catalog, Choices
 from pytest_klaus.flow.config import load_config
 from pytest_klaus.flow.editor_schema import editor_schema
 from pytest_klaus.flow.environment import load_environment
-from pytest_klaus.run_records import RunProblem
+from pytest_klaus.model.run_records import RunProblem
 from tests.support.project import ROOT, get
 from tests.support.wording import steady
 

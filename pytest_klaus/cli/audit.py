@@ -5,10 +5,10 @@ from pathlib import Path
 
 import click
 
+from pytest_klaus.base.files import shown_path
 from pytest_klaus.cli import reading as common
 from pytest_klaus.cli.output import Exit, json_or_text, print_json_list, print_text
 from pytest_klaus.cli.reading import reading, store
-from pytest_klaus.paths import shown_path
 
 
 @click.command()

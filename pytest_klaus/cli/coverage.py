@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING
 
 import click
 
+from pytest_klaus.base.errors import UsageError
+from pytest_klaus.base.files import shown_path
 from pytest_klaus.cli import reading as common
 from pytest_klaus.cli.output import Exit, json_or_text, print_json, print_text, say
 from pytest_klaus.cli.reading import reading, store
-from pytest_klaus.errors import UsageError
-from pytest_klaus.openapi_coverage import Coverage, OperationCoverage
-from pytest_klaus.paths import shown_path
+from pytest_klaus.model.coverage import Coverage, OperationCoverage
 from pytest_klaus.render.coverage import coverage_json, undocumented, undocumented_lines
 from pytest_klaus.render.text import clipped
 

@@ -4,10 +4,10 @@ from pathlib import Path
 
 import click
 
+from pytest_klaus.base.errors import UsageError
 from pytest_klaus.cli import reading as common
 from pytest_klaus.cli.output import Exit, json_or_text, print_json, print_text, say
 from pytest_klaus.cli.reading import reading, store
-from pytest_klaus.errors import UsageError
 
 
 @click.command()
@@ -33,7 +33,7 @@ def diff(
 
     A run is an id, the start of one, latest, previous, passed (the latest that passed before the other) or git:REF.
     """
-    from pytest_klaus.differences import ignoring
+    from pytest_klaus.compare.differences import ignoring
     from pytest_klaus.history.comparison import compare_stored_runs
     from pytest_klaus.history.missing_lines import missing_lines_note
     from pytest_klaus.history.runs import find_run, is_described

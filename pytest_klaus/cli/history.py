@@ -7,6 +7,9 @@ from pathlib import Path
 
 import click
 
+from pytest_klaus.base.errors import UsageError
+from pytest_klaus.base.files import from_os
+from pytest_klaus.base.values import as_text, counted
 from pytest_klaus.cli import reading as common
 from pytest_klaus.cli.audit import audit
 from pytest_klaus.cli.export import export
@@ -15,14 +18,11 @@ from pytest_klaus.cli.output import json_or_text, print_json_list, print_text, s
 from pytest_klaus.cli.prune import prune
 from pytest_klaus.cli.reading import reading, store
 from pytest_klaus.cli.stats import stats
-from pytest_klaus.errors import UsageError
 from pytest_klaus.history.listing import StepFilter, latest_steps, step_names
 from pytest_klaus.history.reader import Reader
 from pytest_klaus.history.step_names import steps_named
-from pytest_klaus.paths import from_os
-from pytest_klaus.records import STATUSES, StepRecord
+from pytest_klaus.model.records import STATUSES, StepRecord
 from pytest_klaus.render.text import clipped
-from pytest_klaus.values import as_text, counted
 
 _DEFAULT_FIELDS = "startedAt,runId,flow,step,status,durationMs"
 
@@ -161,8 +161,8 @@ def show(
 def runs(last: int, failed: bool, since: datetime | None, folder: Path | None, as_json: bool) -> None:
     """List the latest runs, newest first."""
     from pytest_klaus.history.runs import newest_runs
+    from pytest_klaus.model.runs import NOT_GREEN
     from pytest_klaus.render.listings import run_summary_json
-    from pytest_klaus.runs import NOT_GREEN
 
     with reading(store(folder), expects_history=True) as reader:
         recent = takewhile(lambda run: since is None or run.started_at >= since, newest_runs(reader))

@@ -7,10 +7,10 @@ from typing import Any
 
 import click
 
+from pytest_klaus.base.files import shown_path
+from pytest_klaus.base.values import counted
 from pytest_klaus.cli.output import json_or_text, print_json, print_text
-from pytest_klaus.paths import shown_path
 from pytest_klaus.render.text import clipped, printable
-from pytest_klaus.values import counted
 
 _FILE = click.Path(path_type=Path, allow_dash=True)
 _out_dir = click.option(

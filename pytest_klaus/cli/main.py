@@ -7,8 +7,8 @@ from pathlib import Path
 
 import click
 
+from pytest_klaus.base.errors import DefinitionError, UsageError
 from pytest_klaus.cli.output import Exit, say
-from pytest_klaus.errors import DefinitionError, UsageError
 
 _COMMANDS = ("run", "validate", "history", "diff", "coverage", "ui", "init", "import", "generate", "schema")
 # The module and function of each command that is not cli/NAME.py's function NAME.

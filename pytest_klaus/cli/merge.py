@@ -4,13 +4,13 @@ from pathlib import Path
 
 import click
 
+from pytest_klaus.base.errors import UsageError
+from pytest_klaus.base.values import counted
 from pytest_klaus.cli import reading as common
 from pytest_klaus.cli.output import print_line
 from pytest_klaus.cli.reading import reading, store
-from pytest_klaus.errors import UsageError
 from pytest_klaus.history.reader import Reader
 from pytest_klaus.history.store import FOLDER, day_files, named_store
-from pytest_klaus.values import counted
 
 
 @click.command()

@@ -11,13 +11,13 @@ from typing import TYPE_CHECKING
 
 import click
 
+from pytest_klaus.base.files import from_os
 from pytest_klaus.cli.output import say
 from pytest_klaus.history.reader import Reader
 from pytest_klaus.history.store import named_store, nearest_store
-from pytest_klaus.paths import from_os
 
 if TYPE_CHECKING:
-    from pytest_klaus.runs import Run
+    from pytest_klaus.model.runs import Run
 
 _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 _QUIET_SECONDS = 1

@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from pytest_klaus.base.errors import DefinitionError, Place, Problem, UsageError
+from pytest_klaus.base.files import from_os
 from pytest_klaus.cli.output import Exit, json_or_text, print_json, print_text, say
-from pytest_klaus.errors import DefinitionError, Place, Problem, UsageError
 from pytest_klaus.flow.discovery import SUFFIXES
-from pytest_klaus.paths import from_os
-from pytest_klaus.report_formats import REPORT_FORMATS, chosen_reports, files_by_format, listed
+from pytest_klaus.flow.report_formats import REPORT_FORMATS, chosen_reports, files_by_format, listed
 
 if TYPE_CHECKING:
     from pytest_klaus.cli.run_plugin import RunPlugin
@@ -101,7 +101,7 @@ def _missing(files: list[Path]) -> list[Problem]:
 
 
 def _replace_reports(reports: dict[str, Path], messages: list[str]) -> None:
-    from pytest_klaus.plugin.report_writer import replace_reports
+    from pytest_klaus.plugin.report.report_writer import replace_reports
 
     for failure in replace_reports(list(reports.items()), messages):
         say(failure)

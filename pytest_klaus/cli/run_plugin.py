@@ -10,9 +10,9 @@ import msgspec
 import pytest
 
 from pytest_klaus.cli.output import print_text
-from pytest_klaus.identity import StepId, step_id
-from pytest_klaus.plugin.reporter import REPORTER, Reporter
-from pytest_klaus.records import JsonObject, StepRecord
+from pytest_klaus.model.identity import StepId, step_id
+from pytest_klaus.model.records import JsonObject, StepRecord
+from pytest_klaus.plugin.report.reporter import REPORTER, Reporter
 from pytest_klaus.render.problems import SAID_ABOVE
 
 if TYPE_CHECKING:

@@ -12,6 +12,6 @@ from pytest_klaus.cli.output import print_bytes
 def schema(target: str) -> None:
     """Print a JSON Schema, for editors to complete and explain keys."""
     from pytest_klaus.flow.editor_schema import editor_schema
-    from pytest_klaus.run_records import run_log_schema
+    from pytest_klaus.model.run_records import run_log_schema
 
     print_bytes([json.dumps(run_log_schema() if target == "runs" else editor_schema(target), indent=2).encode(), b"\n"])

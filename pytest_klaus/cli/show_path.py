@@ -2,13 +2,13 @@
 
 from typing import Any
 
+from pytest_klaus.base.errors import StepError, UsageError
+from pytest_klaus.base.values import ABSENT, parsed_if_json, type_name
 from pytest_klaus.cli.output import print_json, say
-from pytest_klaus.errors import StepError, UsageError
 from pytest_klaus.history.entries import Entry
-from pytest_klaus.language.jsonpath import deepest_match, select
-from pytest_klaus.records import StepRecord
+from pytest_klaus.language.paths.jsonpath import deepest_match, select
+from pytest_klaus.model.records import StepRecord
 from pytest_klaus.render.exchange import missing_body
-from pytest_klaus.values import ABSENT, parsed_if_json, type_name
 
 
 def print_found(entries: list[Entry], path: str) -> None:

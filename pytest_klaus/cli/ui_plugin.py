@@ -5,11 +5,11 @@ from pathlib import Path
 import msgspec
 import pytest
 
-from pytest_klaus.paths import from_os
-from pytest_klaus.plugin.flow_test import flow_tests
-from pytest_klaus.plugin.reporter import REPORTER
+from pytest_klaus.base.files import from_os
+from pytest_klaus.base.values import dump_json, parse_json
+from pytest_klaus.plugin.collect.flow_test import flow_tests
+from pytest_klaus.plugin.report.reporter import REPORTER
 from pytest_klaus.ui.run_request import RunReply, RunRequest, Selection
-from pytest_klaus.values import dump_json, parse_json
 
 
 class UiPlugin:

@@ -6,19 +6,19 @@ from datetime import UTC, datetime
 from functools import partial
 from typing import Any
 
+from pytest_klaus.base.errors import NothingToCapture, StepError
+from pytest_klaus.base.values import ABSENT
+from pytest_klaus.engine.checks.results import Result, result
+from pytest_klaus.engine.checks.that import named_in, on_conditions
 from pytest_klaus.engine.context import Context
-from pytest_klaus.engine.results import Result, result
 from pytest_klaus.engine.steps.base import Action
 from pytest_klaus.engine.steps.check import CheckAction
-from pytest_klaus.engine.that import named_in, on_conditions
-from pytest_klaus.errors import NothingToCapture, StepError
 from pytest_klaus.flow.assertions import Assertions
 from pytest_klaus.flow.model import Retry, Step
 from pytest_klaus.flow.requests import Capture, source_of
-from pytest_klaus.outcomes import SnapshotUse
-from pytest_klaus.records import Status
+from pytest_klaus.model.outcomes import SnapshotUse
+from pytest_klaus.model.records import Status
 from pytest_klaus.transport.deadline import Stop
-from pytest_klaus.values import ABSENT
 
 _is_ok = operator.attrgetter("entry.ok")
 

@@ -5,9 +5,9 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
+from pytest_klaus.base.errors import StepError
 from pytest_klaus.engine.attempt import Attempt
-from pytest_klaus.engine.results import Result
-from pytest_klaus.errors import StepError
+from pytest_klaus.engine.checks.results import Result
 from pytest_klaus.flow.requests import source_of
 from pytest_klaus.transport.deadline import Stop
 

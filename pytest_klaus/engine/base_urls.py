@@ -2,8 +2,8 @@
 
 from typing import TYPE_CHECKING
 
-from pytest_klaus.engine.scope import Scope
-from pytest_klaus.errors import StepError
+from pytest_klaus.base.errors import StepError
+from pytest_klaus.engine.variables.scope import Scope
 from pytest_klaus.flow.cases import Case
 from pytest_klaus.transport.address import split_url
 

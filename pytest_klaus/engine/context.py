@@ -5,12 +5,12 @@ import re
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NoReturn
 
-from pytest_klaus.engine.auth import Authorizer
-from pytest_klaus.engine.method_overrides import query_fields, unsafe_override
-from pytest_klaus.engine.scope import Scope
-from pytest_klaus.engine.settings import number
-from pytest_klaus.engine.url_secrets import learn_credentials
-from pytest_klaus.errors import StepError
+from pytest_klaus.base.errors import StepError
+from pytest_klaus.engine.request.auth import Authorizer
+from pytest_klaus.engine.request.method_overrides import query_fields, unsafe_override
+from pytest_klaus.engine.request.url_secrets import learn_credentials
+from pytest_klaus.engine.variables.scope import Scope
+from pytest_klaus.engine.variables.settings import number
 from pytest_klaus.flow.cases import Case
 from pytest_klaus.flow.requests import Auth, HttpDefaults
 from pytest_klaus.masking.secrets import Secrets

@@ -4,19 +4,19 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from msgspec.structs import replace
 
+from pytest_klaus.base.values import compact, dump_json, json_copy
 from pytest_klaus.drift import shape_changes
 from pytest_klaus.engine.attempt import Attempt
+from pytest_klaus.engine.checks.results import result
 from pytest_klaus.engine.context import Context
 from pytest_klaus.engine.execution import Shaped, StepResult
 from pytest_klaus.engine.request_hashes import request_hash
-from pytest_klaus.engine.results import result
 from pytest_klaus.flow.loader import Flow
 from pytest_klaus.flow.model import Step
-from pytest_klaus.identity import WHOLE_LOOP, FlowId, StepId, flow_id, without_loop_numbers
-from pytest_klaus.records import StepRecord
-from pytest_klaus.run_records import Drift
+from pytest_klaus.model.identity import WHOLE_LOOP, FlowId, StepId, flow_id, without_loop_numbers
+from pytest_klaus.model.records import StepRecord
+from pytest_klaus.model.run_records import Drift
 from pytest_klaus.shapes import AnswerShape, answer_shape, merged
-from pytest_klaus.values import compact, dump_json, json_copy
 
 # Takes a step and the hashes of its request and its shape. Gives its past shapes, newest first, or None
 # if the latest has the same hash.

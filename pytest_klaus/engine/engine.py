@@ -8,19 +8,20 @@ from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from pytest_klaus.base.errors import StepError
+from pytest_klaus.base.values import compact
 from pytest_klaus.engine.base_urls import default_urls
 from pytest_klaus.engine.context import Context, Shared
-from pytest_klaus.engine.credential_uses import Uses, credential_uses, with_inner_captures
 from pytest_klaus.engine.execution import Execution, Executions
-from pytest_klaus.engine.fixture_values import Same
 from pytest_klaus.engine.git import git_state
 from pytest_klaus.engine.interrupts import CtrlC, Stops
 from pytest_klaus.engine.journal import Journal
 from pytest_klaus.engine.prerequisites import Prerequisites
 from pytest_klaus.engine.recording import Recorder
 from pytest_klaus.engine.runner import Dependencies, Runner
-from pytest_klaus.engine.scope import Scope
-from pytest_klaus.errors import StepError
+from pytest_klaus.engine.variables.credential_uses import Uses, credential_uses, with_inner_captures
+from pytest_klaus.engine.variables.fixture_values import Same
+from pytest_klaus.engine.variables.scope import Scope
 from pytest_klaus.flow.cases import Case
 from pytest_klaus.flow.references import named_variables
 from pytest_klaus.flow.request_rules import credential_variables
@@ -28,9 +29,8 @@ from pytest_klaus.language.condition import parse_condition
 from pytest_klaus.masking.masker import Masker
 from pytest_klaus.masking.names import Rank
 from pytest_klaus.masking.secrets import Secrets
-from pytest_klaus.records import MASK, Git, StepRecord, worst
+from pytest_klaus.model.records import MASK, Git, StepRecord, worst
 from pytest_klaus.transport.deadline import Stop
-from pytest_klaus.values import compact
 
 if TYPE_CHECKING:
     from pytest_klaus.engine.drift_checks import DriftChecks, ShapeLookup

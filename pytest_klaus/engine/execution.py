@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from msgspec.structs import replace
 
-from pytest_klaus.errors import Place
+from pytest_klaus.base.errors import Place
 from pytest_klaus.flow.cases import Case
-from pytest_klaus.identity import StepId, without_loop_numbers
-from pytest_klaus.outcomes import SnapshotUse
-from pytest_klaus.records import JsonObject, Status, StepRecord
-from pytest_klaus.run_records import Drift
+from pytest_klaus.model.identity import StepId, without_loop_numbers
+from pytest_klaus.model.outcomes import SnapshotUse
+from pytest_klaus.model.records import JsonObject, Status, StepRecord
+from pytest_klaus.model.run_records import Drift
 
 if TYPE_CHECKING:
     from pytest_klaus.shapes import AnswerShape

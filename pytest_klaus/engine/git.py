@@ -3,8 +3,8 @@
 import subprocess
 from pathlib import Path
 
-from pytest_klaus.paths import repository_root
-from pytest_klaus.records import Git
+from pytest_klaus.base.files import repository_root
+from pytest_klaus.model.records import Git
 
 _TIMEOUT_SECONDS = 5
 

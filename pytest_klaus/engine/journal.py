@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from msgspec.structs import replace
 
+from pytest_klaus.base.errors import Place
 from pytest_klaus.engine.attempt import Attempt
 from pytest_klaus.engine.execution import Shaped, StepResult
 from pytest_klaus.engine.interrupts import CtrlC
 from pytest_klaus.engine.recording import Recorder
-from pytest_klaus.errors import Place
 from pytest_klaus.flow.model import Step
-from pytest_klaus.identity import step_id
-from pytest_klaus.records import StepRecord, timestamp
+from pytest_klaus.model.identity import step_id
+from pytest_klaus.model.records import StepRecord, timestamp
 
 if TYPE_CHECKING:
     from pytest_klaus.engine.drift_checks import DriftChecks

@@ -3,12 +3,12 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from pytest_klaus.engine.scope import Scope
-from pytest_klaus.engine.settings import number
-from pytest_klaus.errors import StepError
+from pytest_klaus.base.errors import StepError
+from pytest_klaus.base.values import ABSENT, type_name
+from pytest_klaus.engine.variables.scope import Scope
+from pytest_klaus.engine.variables.settings import number
 from pytest_klaus.flow.model import Step
 from pytest_klaus.language import template
-from pytest_klaus.values import ABSENT, type_name
 
 
 class Iterations:

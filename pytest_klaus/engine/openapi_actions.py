@@ -2,12 +2,12 @@
 
 from typing import NamedTuple, cast
 
-from pytest_klaus.engine.results import Result
+from pytest_klaus.engine.checks.results import Result
 from pytest_klaus.engine.steps.base import Action
 from pytest_klaus.engine.steps.http import HttpAction
 from pytest_klaus.engine.steps.sse import SseAction
 from pytest_klaus.engine.steps.web import WebAction
-from pytest_klaus.records import StepRecord
+from pytest_klaus.model.records import StepRecord
 from pytest_klaus.transport.address import Address
 from pytest_klaus.transport.base import Answer, Hop
 from pytest_klaus.transport.client import Client

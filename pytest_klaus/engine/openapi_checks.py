@@ -3,19 +3,19 @@
 from collections.abc import Iterator
 from weakref import WeakKeyDictionary
 
+from pytest_klaus.base.errors import DefinitionError
 from pytest_klaus.engine.attempt import Attempt
+from pytest_klaus.engine.checks.results import result
 from pytest_klaus.engine.context import Context
 from pytest_klaus.engine.execution import Execution
 from pytest_klaus.engine.openapi_actions import Exchange, OpenApiAction, watched
 from pytest_klaus.engine.openapi_documents import Documents, LoadedDocument
-from pytest_klaus.engine.results import result
-from pytest_klaus.engine.url_secrets import url_to_record
-from pytest_klaus.errors import DefinitionError
+from pytest_klaus.engine.request.url_secrets import url_to_record
+from pytest_klaus.model.coverage import entry_for
+from pytest_klaus.model.coverage_records import FlowCoverage
 from pytest_klaus.openapi.document import Operation
 from pytest_klaus.openapi.routes import best_match, request_name
 from pytest_klaus.openapi.violations import Violation
-from pytest_klaus.openapi_coverage import entry_for
-from pytest_klaus.openapi_records import FlowCoverage
 from pytest_klaus.transport.deadline import Stop
 
 _MAX_UNDOCUMENTED = 20

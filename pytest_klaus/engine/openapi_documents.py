@@ -9,9 +9,10 @@ from pathlib import Path
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
+from pytest_klaus.base.errors import DefinitionError, Problem, StepError
+from pytest_klaus.base.files import shown_path, to_os
 from pytest_klaus.engine.context import Context
 from pytest_klaus.engine.steps.http import HttpAction
-from pytest_klaus.errors import DefinitionError, Problem, StepError
 from pytest_klaus.flow.cases import Case
 from pytest_klaus.flow.model import Step
 from pytest_klaus.flow.requests import RequestBlock
@@ -19,13 +20,12 @@ from pytest_klaus.language.template import has_placeholder
 from pytest_klaus.masking.masker import Masker
 from pytest_klaus.masking.replacing import mask_record, mask_value
 from pytest_klaus.masking.secrets import Secrets
+from pytest_klaus.model.coverage_records import RecordedDocument
+from pytest_klaus.model.run_records import RunProblem
 from pytest_klaus.openapi.document import Document, parse_document, read_document
 from pytest_klaus.openapi.files import MAX_BYTES, is_url
 from pytest_klaus.openapi.responses import ResponseChecker
 from pytest_klaus.openapi.routes import Routes
-from pytest_klaus.openapi_records import RecordedDocument
-from pytest_klaus.paths import shown_path, to_os
-from pytest_klaus.run_records import RunProblem
 from pytest_klaus.transport.address import split_url
 from pytest_klaus.transport.deadline import Stop
 from pytest_klaus.transport.messages import DEFAULT_TIMEOUT_MS

@@ -5,10 +5,11 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from pytest_klaus.base.errors import Place
+from pytest_klaus.base.values import is_number, leaves, plain_text
 from pytest_klaus.engine.attempt import Attempt
 from pytest_klaus.engine.context import Context
 from pytest_klaus.engine.execution import Evidence
-from pytest_klaus.errors import Place
 from pytest_klaus.flow.requests import Capture
 from pytest_klaus.masking.encodings import MIN_LENGTH
 from pytest_klaus.masking.masker import MaskedStep, Masker
@@ -16,9 +17,8 @@ from pytest_klaus.masking.names import Rank
 from pytest_klaus.masking.replacing import mask_record, mask_text
 from pytest_klaus.masking.secrets import Secrets
 from pytest_klaus.masking.shapes import is_distinctive
-from pytest_klaus.records import MASK, VERSION, Git, StepRecord, timestamp
-from pytest_klaus.size_limits import limited
-from pytest_klaus.values import is_number, leaves, plain_text
+from pytest_klaus.model.records import MASK, VERSION, Git, StepRecord, timestamp
+from pytest_klaus.model.size_limits import limited
 
 
 class Recorder:

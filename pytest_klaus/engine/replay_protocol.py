@@ -5,10 +5,10 @@ from typing import Any, Protocol
 
 from pytest_klaus.engine.attempt import Attempt
 from pytest_klaus.engine.context import Context
-from pytest_klaus.engine.generated import Generated
-from pytest_klaus.engine.scope import Scope
 from pytest_klaus.engine.steps.base import Action
 from pytest_klaus.engine.steps.flow import InnerOutcome
+from pytest_klaus.engine.variables.generated import Generated
+from pytest_klaus.engine.variables.scope import Scope
 from pytest_klaus.flow.cases import Case
 from pytest_klaus.flow.model import Step
 

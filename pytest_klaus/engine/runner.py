@@ -5,22 +5,22 @@ from contextlib import nullcontext
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from pytest_klaus.base.errors import StepError
 from pytest_klaus.engine import skipping
 from pytest_klaus.engine.attempt import Attempt
 from pytest_klaus.engine.background import Background
 from pytest_klaus.engine.context import Context
-from pytest_klaus.engine.generated import OF_A_FLOW, Generated
 from pytest_klaus.engine.interrupts import Stops
 from pytest_klaus.engine.journal import Caller, Held, Journal, name_and_loop
 from pytest_klaus.engine.loops import Iterations, evaluate, reads_own_names
-from pytest_klaus.engine.settings import with_numbers
 from pytest_klaus.engine.steps import action_for
 from pytest_klaus.engine.steps.base import Action
 from pytest_klaus.engine.steps.flow import FlowAction, InnerOutcome
-from pytest_klaus.errors import StepError
+from pytest_klaus.engine.variables.generated import OF_A_FLOW, Generated
+from pytest_klaus.engine.variables.settings import with_numbers
 from pytest_klaus.flow.loader import Flow
 from pytest_klaus.flow.model import Step, cleanup_start
-from pytest_klaus.records import Status, worst
+from pytest_klaus.model.records import Status, worst
 from pytest_klaus.transport.deadline import Stop, Stopped
 
 if TYPE_CHECKING:

@@ -2,13 +2,13 @@
 
 from collections.abc import Mapping, Set
 
-from pytest_klaus.engine.scope import Scope
-from pytest_klaus.errors import StepError
+from pytest_klaus.base.errors import StepError
+from pytest_klaus.base.values import plain_text
+from pytest_klaus.engine.variables.scope import Scope
 from pytest_klaus.flow.loader import Flow
 from pytest_klaus.flow.model import Step
 from pytest_klaus.language.condition import parse_condition
-from pytest_klaus.records import Status
-from pytest_klaus.values import plain_text
+from pytest_klaus.model.records import Status
 
 CONDITION_IS_FALSE = "the condition is false"
 

@@ -9,19 +9,18 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from pytest_klaus.differences import Difference, differences
-from pytest_klaus.engine.results import Result, result
-from pytest_klaus.errors import DefinitionError, StepError
+from pytest_klaus.base.errors import DefinitionError, StepError
+from pytest_klaus.base.files import shown_path
+from pytest_klaus.base.values import ABSENT, brief
+from pytest_klaus.compare.differences import Difference, differences
+from pytest_klaus.engine.checks.results import Result, result
 from pytest_klaus.flow.assertions import Assertions
-from pytest_klaus.identity import step_id
-from pytest_klaus.language.matching import brief
 from pytest_klaus.masking.masker import Masker
-from pytest_klaus.outcomes import SnapshotUse
-from pytest_klaus.paths import shown_path
-from pytest_klaus.records import JsonObject, RecordedResponse, StepRecord
+from pytest_klaus.model.identity import step_id
+from pytest_klaus.model.outcomes import SnapshotUse
+from pytest_klaus.model.records import JsonObject, RecordedResponse, StepRecord
 from pytest_klaus.snapshots.content import block_of, entry_of, stored_entry
 from pytest_klaus.snapshots.files import Entries, read_entries, snapshot_key, snapshot_path
-from pytest_klaus.values import ABSENT
 
 _MAX_DIFFERENCES = 50
 _NOT_ASCII = re.compile(r"[^\0-\x7f]+")

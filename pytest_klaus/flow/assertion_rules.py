@@ -4,14 +4,14 @@ import re
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
-from pytest_klaus.errors import Problem
+from pytest_klaus.base.errors import Problem
 from pytest_klaus.flow.assertions import Assertions, CountCheck, Matchers
 from pytest_klaus.flow.definition import is_token, one_of
 from pytest_klaus.flow.source import Node
-from pytest_klaus.language.entries import xpath_faults
-from pytest_klaus.language.matchers import LIST_MATCHERS, MATCHERS
-from pytest_klaus.language.matching import Fault, syntax_faults
-from pytest_klaus.language.number_matchers import range_faults
+from pytest_klaus.language.matchers.base import Fault, syntax_faults
+from pytest_klaus.language.matchers.entries import xpath_faults
+from pytest_klaus.language.matchers.numbers import range_faults
+from pytest_klaus.language.matchers.table import LIST_MATCHERS, MATCHERS
 from pytest_klaus.language.template import has_placeholder
 
 STATUS_PATTERN = re.compile(r"[1-9](?:[0-9]{2}|xx|XX)")

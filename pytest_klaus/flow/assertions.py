@@ -7,9 +7,9 @@ from msgspec import UNSET, Meta, defstruct
 
 from pytest_klaus.flow.definition import Count, Definition, Name
 from pytest_klaus.flow.snapshot_block import Snapshot
-from pytest_klaus.language import matchers
-from pytest_klaus.language.matchers import MATCHERS, ON_JSON, ON_TEXT
-from pytest_klaus.records import doc
+from pytest_klaus.language.matchers import table as matchers
+from pytest_klaus.language.matchers.table import MATCHERS, ON_JSON, ON_TEXT
+from pytest_klaus.model.records import doc
 
 StatusCode = Annotated[int, Meta(ge=100, le=999)]
 NotEmpty = Meta(min_length=1)

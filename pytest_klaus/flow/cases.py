@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 from functools import cache, partial
 from pathlib import Path
 
-from pytest_klaus.errors import DefinitionError, Place, Problem
+from pytest_klaus.base.errors import DefinitionError, Place, Problem
+from pytest_klaus.base.files import repository_root, shown_path
 from pytest_klaus.flow.config import Config, RunSettings, find_config, load_config
 from pytest_klaus.flow.data import Row
 from pytest_klaus.flow.discovery import is_fragment
@@ -15,7 +16,6 @@ from pytest_klaus.flow.loader import Flow, Loader
 from pytest_klaus.flow.project import Project
 from pytest_klaus.flow.shape import convert
 from pytest_klaus.flow.source import read_yaml
-from pytest_klaus.paths import repository_root, shown_path
 
 
 @dataclass(frozen=True)

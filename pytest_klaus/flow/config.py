@@ -8,19 +8,19 @@ from typing import Annotated, ClassVar, Literal
 
 from msgspec import Meta
 
-from pytest_klaus.errors import DefinitionError, Problem
+from pytest_klaus.base.errors import DefinitionError, Problem
+from pytest_klaus.base.files import to_os
 from pytest_klaus.flow.definition import Count, Definition, Limit, Name
 from pytest_klaus.flow.project import Project
 from pytest_klaus.flow.references import named_variables
+from pytest_klaus.flow.report_formats import REPORT_FORMATS, listed
 from pytest_klaus.flow.request_rules import http_problems
 from pytest_klaus.flow.requests import HttpDefaults
 from pytest_klaus.flow.shape import convert
 from pytest_klaus.flow.source import read_yaml
 from pytest_klaus.language import template
 from pytest_klaus.masking.rules import Rules
-from pytest_klaus.paths import to_os
-from pytest_klaus.records import doc
-from pytest_klaus.report_formats import REPORT_FORMATS, listed
+from pytest_klaus.model.records import doc
 
 FILE_NAME = "klaus.config.yaml"
 

@@ -6,10 +6,10 @@ import re
 from pathlib import Path
 from typing import Any
 
-from pytest_klaus.errors import DefinitionError, Place, Problem
+from pytest_klaus.base.errors import DefinitionError, Place, Problem
+from pytest_klaus.base.values import counted, parse_json
 from pytest_klaus.flow.discovery import SUFFIXES
 from pytest_klaus.flow.source import Node, read_text, read_yaml
-from pytest_klaus.values import counted, parse_json
 
 Row = dict[str, Any]
 

@@ -6,7 +6,7 @@ from typing import Annotated, Any, ClassVar
 
 from msgspec import Meta, Struct, field
 
-from pytest_klaus.errors import Place, Problem
+from pytest_klaus.base.errors import Place, Problem
 from pytest_klaus.flow.source import Node
 from pytest_klaus.language.template import with_samples
 

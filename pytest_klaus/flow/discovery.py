@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from pytest_klaus.spelling import is_slip_of
+from pytest_klaus.base.spelling import is_slip_of
 
 SUFFIXES = (".yaml", ".yml")
 MAX_FILE_BYTES = 5 * 2**20

@@ -9,7 +9,7 @@ from pytest_klaus.flow.assertions import BodyCheck
 from pytest_klaus.flow.config import Config
 from pytest_klaus.flow.definition import BOOKKEEPING, Definition
 from pytest_klaus.flow.model import FlowDefinition
-from pytest_klaus.records import StepRecord
+from pytest_klaus.model.records import StepRecord
 
 _MODELS: dict[str, Any] = {"flow": FlowDefinition, "config": Config, "history": StepRecord}
 _TEMPLATE = {"type": "string", "pattern": r"\{\{"}

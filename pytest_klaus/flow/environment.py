@@ -5,14 +5,14 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
-from pytest_klaus.errors import DefinitionError, Place, Problem
+from pytest_klaus.base.errors import DefinitionError, Place, Problem
+from pytest_klaus.base.files import from_os
+from pytest_klaus.base.spelling import nearest
 from pytest_klaus.flow.discovery import SUFFIXES
 from pytest_klaus.flow.project import Project
 from pytest_klaus.flow.references import named_variables
 from pytest_klaus.flow.source import Node, read_yaml
 from pytest_klaus.language import template
-from pytest_klaus.paths import from_os
-from pytest_klaus.spelling import nearest
 
 Protection = bool | Literal["readonly"]
 

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Collection
 
-from pytest_klaus.language.matchers import MATCHERS
-from pytest_klaus.spelling import is_slip_of, nearest
+from pytest_klaus.base.spelling import is_slip_of, nearest
+from pytest_klaus.language.matchers.table import MATCHERS
 
 _OTHER_TOOLS_KEYS = {"json": "body", "params": "query", "expect": "assert", "response": "assert", "save": "capture"}
 _OTHER_TOOLS_KEYS |= {"all": "each", "every": "each", "some": "any", "distinct": "unique", "approx": "closeTo"}

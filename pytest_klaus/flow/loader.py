@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING
 
 from msgspec.structs import fields, replace
 
-from pytest_klaus.errors import DefinitionError, Place, Problem
+from pytest_klaus.base.errors import DefinitionError, Place, Problem
+from pytest_klaus.base.spelling import is_slip_of
 from pytest_klaus.flow import rules
 from pytest_klaus.flow.assertions import Assertions
 from pytest_klaus.flow.data import Row, load_rows, rows_of
@@ -24,7 +25,6 @@ from pytest_klaus.flow.shape import convert
 from pytest_klaus.flow.source import Node, read_yaml
 from pytest_klaus.flow.templated_schema import TemplatedSchema
 from pytest_klaus.language.schema_templates import has_templates
-from pytest_klaus.spelling import is_slip_of
 
 if TYPE_CHECKING:
     from pytest_klaus.flow.schemas import SchemaLoader

@@ -7,7 +7,7 @@ from msgspec import Meta, field
 from pytest_klaus.flow.assertions import Assertions, NotEmpty
 from pytest_klaus.flow.definition import Definition, Limit, Name
 from pytest_klaus.flow.requests import Capture, HttpDefaults, RequestBlock, Sse, WebSocket
-from pytest_klaus.records import doc
+from pytest_klaus.model.records import doc
 
 StepKind = Literal["http", "sse", "ws", "flow", "call", "check"]
 

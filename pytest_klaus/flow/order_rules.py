@@ -2,11 +2,11 @@
 
 from collections.abc import Iterable, Iterator, Set
 
-from pytest_klaus.errors import Problem
+from pytest_klaus.base.errors import Problem
+from pytest_klaus.base.spelling import nearest
 from pytest_klaus.flow.model import Step
 from pytest_klaus.language.condition import parse_condition
-from pytest_klaus.records import STATUSES
-from pytest_klaus.spelling import nearest
+from pytest_klaus.model.records import STATUSES
 
 
 class EarlierSteps:

@@ -3,9 +3,9 @@
 from collections.abc import Iterable
 from pathlib import Path
 
+from pytest_klaus.base.files import upward
 from pytest_klaus.flow.cases import Catalog, Choices
 from pytest_klaus.flow.config import FILE_NAME
-from pytest_klaus.paths import upward
 
 PYTEST_FILES = ("pytest.toml", ".pytest.toml", "pytest.ini", ".pytest.ini", "pyproject.toml", "tox.ini", "setup.cfg")
 

@@ -8,9 +8,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from pytest_klaus.errors import DefinitionError, Place
+from pytest_klaus.base.errors import DefinitionError, Place
+from pytest_klaus.base.files import to_os, upward
 from pytest_klaus.flow.source import read_text
-from pytest_klaus.paths import to_os, upward
 
 
 @dataclass(frozen=True)

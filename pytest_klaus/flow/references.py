@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
-from pytest_klaus.errors import Problem
+from pytest_klaus.base.errors import Problem
 from pytest_klaus.flow.source import Node
 from pytest_klaus.language.template import has_placeholder, names
 

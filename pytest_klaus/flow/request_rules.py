@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from msgspec.structs import replace
 
-from pytest_klaus.errors import Problem
+from pytest_klaus.base.errors import Problem
 from pytest_klaus.flow.assertion_rules import matcher_problems, syntax_problems, xpath_problems
 from pytest_klaus.flow.assertions import Assertions
 from pytest_klaus.flow.definition import HTTP_TOKEN, is_token, one_of
@@ -22,10 +22,10 @@ from pytest_klaus.flow.requests import (
     source_of,
 )
 from pytest_klaus.flow.source import Node
-from pytest_klaus.language.jsonpath import compile_path
+from pytest_klaus.language.paths.jsonpath import compile_path
 from pytest_klaus.language.patterns import compile_pattern
 from pytest_klaus.language.template import GENERATED, OS_PREFIX, carried_names, has_placeholder, parse, with_samples
-from pytest_klaus.records import header_value
+from pytest_klaus.model.records import header_value
 
 _KIND_NAMES = {"http": "an HTTP step", "sse": "an SSE step", "ws": "a WebSocket step"}
 _ONLY_FOR = {

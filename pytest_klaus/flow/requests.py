@@ -6,7 +6,7 @@ from msgspec import UNSET
 
 from pytest_klaus.flow.assertions import ItemMatch, NotEmpty
 from pytest_klaus.flow.definition import Count, Definition, Limit, Milliseconds, Name
-from pytest_klaus.records import doc
+from pytest_klaus.model.records import doc
 
 ClientAuth = Literal["basic", "rawBasic", "form"]
 Format = Literal["json", "ndjson", "xml", "html"]

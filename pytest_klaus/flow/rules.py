@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from pytest_klaus.errors import Problem
+from pytest_klaus.base.errors import Problem
 from pytest_klaus.flow.assertion_rules import assertion_problems
 from pytest_klaus.flow.assertions import Assertions
 from pytest_klaus.flow.definition import Definition, one_of

@@ -10,11 +10,11 @@ from urllib.request import url2pathname
 
 from jsonschema import ValidationError
 
-from pytest_klaus.errors import DefinitionError, Place, Problem
+from pytest_klaus.base.errors import DefinitionError, Place, Problem
+from pytest_klaus.base.values import ABSENT, parse_json
 from pytest_klaus.flow.project import Project
-from pytest_klaus.flow.schema_documents import Schema, SchemaDocument
 from pytest_klaus.flow.source import read_text, read_yaml
-from pytest_klaus.values import ABSENT, parse_json
+from pytest_klaus.schemas.documents import Schema, SchemaDocument
 
 _MAX_FILE_BYTES = 50 * 2**20
 

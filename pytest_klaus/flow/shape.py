@@ -9,14 +9,14 @@ from typing import Any, NamedTuple, TypeVar
 
 from msgspec import inspect as types
 
-from pytest_klaus.digits import Digits
-from pytest_klaus.errors import Problem
+from pytest_klaus.base.digits import Digits
+from pytest_klaus.base.errors import Problem
+from pytest_klaus.base.spelling import nearest
 from pytest_klaus.flow.definition import BOOKKEEPING, Definition
 from pytest_klaus.flow.key_remedies import remedy_for_key
 from pytest_klaus.flow.source import Node
 from pytest_klaus.language.number_settings import NumberKind, NumberTemplate
 from pytest_klaus.language.template import has_placeholder
-from pytest_klaus.spelling import nearest
 
 D = TypeVar("D", bound=Definition)
 

@@ -5,11 +5,11 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, field
 
-from pytest_klaus.errors import Problem
+from pytest_klaus.base.errors import Problem
 from pytest_klaus.flow.definition import Definition, Name
-from pytest_klaus.language.jsonpath import compile_path
+from pytest_klaus.language.paths.jsonpath import compile_path
 from pytest_klaus.language.template import has_placeholder
-from pytest_klaus.records import doc
+from pytest_klaus.model.records import doc
 
 
 class Snapshot(Definition, frozen=True):

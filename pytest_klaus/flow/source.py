@@ -10,8 +10,8 @@ from typing import Any
 import msgspec
 import yaml
 
-from pytest_klaus import digits
-from pytest_klaus.errors import DefinitionError, Place, Problem
+from pytest_klaus.base import digits
+from pytest_klaus.base.errors import DefinitionError, Place, Problem
 from pytest_klaus.flow.discovery import MAX_FILE_BYTES
 
 MAX_DEPTH = 100

@@ -3,9 +3,9 @@
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
-from pytest_klaus.errors import DefinitionError, Place, StepError
+from pytest_klaus.base.errors import DefinitionError, Place, StepError
+from pytest_klaus.base.values import compact, parse_json
 from pytest_klaus.language.schema_templates import SchemaFiller, filled, without_templates
-from pytest_klaus.values import compact, parse_json
 
 if TYPE_CHECKING:
     from pytest_klaus.flow.schemas import BodySchema, SchemaLoader

@@ -7,6 +7,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
+from pytest_klaus.base.values import member_path, parse_line
 from pytest_klaus.history.entries import as_record
 from pytest_klaus.history.reader import Reader
 from pytest_klaus.history.run_log import run_log_lines
@@ -15,9 +16,8 @@ from pytest_klaus.masking.detector import Detector, Find
 from pytest_klaus.masking.masker import search_step
 from pytest_klaus.masking.rules import Kind, Rules
 from pytest_klaus.masking.shapes import looks_random
-from pytest_klaus.records import StepRecord
-from pytest_klaus.run_records import FlowRecord
-from pytest_klaus.values import member_path, parse_line
+from pytest_klaus.model.records import StepRecord
+from pytest_klaus.model.run_records import FlowRecord
 
 _PLAIN_NAME = re.compile(r"[\w.-]{1,40}")
 _KNOWN_FIELDS = frozenset(StepRecord.__struct_encode_fields__)

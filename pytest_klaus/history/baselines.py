@@ -8,20 +8,20 @@ from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
-from pytest_klaus.asserted_paths import AssertedPaths
-from pytest_klaus.differences import Difference, differences
-from pytest_klaus.garbage import collector_paused
-from pytest_klaus.grouping import grouped
+from pytest_klaus.base.garbage import collector_paused
+from pytest_klaus.base.values import ABSENT
+from pytest_klaus.compare.asserted_paths import AssertedPaths
+from pytest_klaus.compare.differences import Difference, differences
+from pytest_klaus.compare.grouping import grouped
+from pytest_klaus.compare.noise import noisy_paths, with_noise_marked
 from pytest_klaus.history.entries import Entry
 from pytest_klaus.history.moves import Moves
 from pytest_klaus.history.reader import Reader
 from pytest_klaus.history.search_limits import MAX_BYTES, MAX_DAYS, MAX_PARSED_BYTES, MIN_PARSED, PASSING_RUNS
-from pytest_klaus.identity import StepId, step_fields, step_id
 from pytest_klaus.masking.masker import Masker
 from pytest_klaus.masking.replacing import mask_record, mask_value
-from pytest_klaus.noise import noisy_paths, with_noise_marked
-from pytest_klaus.records import StepRecord
-from pytest_klaus.values import ABSENT
+from pytest_klaus.model.identity import StepId, step_fields, step_id
+from pytest_klaus.model.records import StepRecord
 
 
 class LastPass(NamedTuple):

@@ -4,8 +4,8 @@ import re
 import subprocess
 from pathlib import Path
 
-from pytest_klaus.errors import UsageError
-from pytest_klaus.paths import repository_root
+from pytest_klaus.base.errors import UsageError
+from pytest_klaus.base.files import repository_root
 
 _TIMEOUT_SECONDS = 10
 

@@ -5,10 +5,12 @@ from collections.abc import Iterable, Iterator
 from itertools import chain
 from typing import Literal, NamedTuple
 
-from pytest_klaus.asserted_paths import AssertedPaths
-from pytest_klaus.differences import Difference, differences
-from pytest_klaus.garbage import collector_paused
-from pytest_klaus.grouping import grouped
+from pytest_klaus.base.garbage import collector_paused
+from pytest_klaus.base.values import as_text
+from pytest_klaus.compare.asserted_paths import AssertedPaths
+from pytest_klaus.compare.differences import Difference, differences
+from pytest_klaus.compare.grouping import grouped
+from pytest_klaus.compare.noise import can_be_learnt, noisy_paths, with_noise_marked
 from pytest_klaus.history.baselines import RecentPasses
 from pytest_klaus.history.entries import Entry
 from pytest_klaus.history.listing import StepFilter
@@ -17,10 +19,8 @@ from pytest_klaus.history.moves import Moves
 from pytest_klaus.history.reader import Reader
 from pytest_klaus.history.runs import newest_runs, run_order
 from pytest_klaus.history.stored_run import StoredRun
-from pytest_klaus.identity import FlowId, StepId, step_fields, step_id
-from pytest_klaus.noise import can_be_learnt, noisy_paths, with_noise_marked
-from pytest_klaus.runs import Run
-from pytest_klaus.values import as_text
+from pytest_klaus.model.identity import FlowId, StepId, step_fields, step_id
+from pytest_klaus.model.runs import Run
 
 _Pair = tuple[Entry | None, Entry | None]
 

@@ -5,9 +5,9 @@ from typing import Annotated, Any, Literal
 
 import msgspec
 
+from pytest_klaus.base.values import parse_line
 from pytest_klaus.history.store import DayFile
-from pytest_klaus.records import VERSION, Git, JsonObject, Status, StepRecord
-from pytest_klaus.values import parse_line
+from pytest_klaus.model.records import VERSION, Git, JsonObject, Status, StepRecord
 
 _REQUIRED = ("v", "runId", "flow", "step", "startedAt")
 

@@ -3,11 +3,11 @@
 from collections import Counter
 from typing import TYPE_CHECKING
 
-from pytest_klaus.identity import FlowId
-from pytest_klaus.values import counted
+from pytest_klaus.base.values import counted
+from pytest_klaus.model.identity import FlowId
 
 if TYPE_CHECKING:
-    from pytest_klaus.runs import Run
+    from pytest_klaus.model.runs import Run
 
 
 def missing_lines(run: "Run") -> Counter[FlowId]:

@@ -6,7 +6,7 @@ from datetime import datetime
 from itertools import combinations
 from pathlib import Path
 
-from pytest_klaus.identity import StepId
+from pytest_klaus.model.identity import StepId
 
 
 @dataclass(slots=True)

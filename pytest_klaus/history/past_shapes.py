@@ -13,15 +13,15 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from pytest_klaus.garbage import collector_paused
+from pytest_klaus.base.garbage import collector_paused
+from pytest_klaus.base.values import parse_json
 from pytest_klaus.history.entries import Entry
 from pytest_klaus.history.moves import Moves
 from pytest_klaus.history.reader import Reader
 from pytest_klaus.history.search_limits import MAX_BYTES, MAX_DAYS, MAX_PARSED_BYTES, MIN_PARSED, PASSING_RUNS
 from pytest_klaus.history.store import DayFile
-from pytest_klaus.identity import WHOLE_LOOP, StepId, step_fields, without_loop_numbers
+from pytest_klaus.model.identity import WHOLE_LOOP, StepId, step_fields, without_loop_numbers
 from pytest_klaus.shapes import AnswerShape, answer_shape, merged
-from pytest_klaus.values import parse_json
 
 _WINDOW_BYTES = 2**19
 _TEXT = rb'("(?:[^"\\]|\\.)*+")'

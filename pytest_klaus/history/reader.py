@@ -7,9 +7,9 @@ from pathlib import Path
 
 import msgspec
 
+from pytest_klaus.base.values import counted
 from pytest_klaus.history.entries import Entry, decode_with_care
 from pytest_klaus.history.store import DayFile, day_files
-from pytest_klaus.values import counted
 
 _BLOCK_BYTES = 2**18
 _NO_END = 2**63

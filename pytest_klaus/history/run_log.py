@@ -8,14 +8,14 @@ from pathlib import Path
 
 import msgspec
 
+from pytest_klaus.base.values import dump_json, parse_line
 from pytest_klaus.history.locks import is_held, lock, unlock
 from pytest_klaus.history.reader import Reader
 from pytest_klaus.history.store import RUNS, DayFile
 from pytest_klaus.history.writer import LineFile, open_private
-from pytest_klaus.records import VERSION, timestamp
-from pytest_klaus.run_records import AnyRunLogLine, FlowRecord
-from pytest_klaus.runs import Part, Run
-from pytest_klaus.values import dump_json, parse_line
+from pytest_klaus.model.records import VERSION, timestamp
+from pytest_klaus.model.run_records import AnyRunLogLine, FlowRecord
+from pytest_klaus.model.runs import Part, Run
 
 _LOCK_SUFFIX = ".lock"
 

@@ -8,15 +8,15 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from pytest_klaus.errors import UsageError
+from pytest_klaus.base.errors import UsageError
+from pytest_klaus.base.values import counted
 from pytest_klaus.history.entries import Entry
 from pytest_klaus.history.reader import Reader
 from pytest_klaus.history.run_log import logged_runs
 from pytest_klaus.history.store import DayFile
 from pytest_klaus.history.stored_run import StoredRun
-from pytest_klaus.identity import FlowId, flow_fields
-from pytest_klaus.runs import Run
-from pytest_klaus.values import counted
+from pytest_klaus.model.identity import FlowId, flow_fields
+from pytest_klaus.model.runs import Run
 
 Runs = dict[str, Run]
 Summarize = Callable[[Reader, DayFile], Runs]
@@ -98,7 +98,7 @@ def find_run(
         name = runs[-1].run_id
     found = _runs_starting_with(reader, name) if name else {}
     if name and not found:
-        from pytest_klaus.run_ids import run_id_for
+        from pytest_klaus.model.run_ids import run_id_for
 
         found = _runs_starting_with(reader, run_id_for(name))
     # A run whose KLAUS_RUN_ID was "passed" or "git:..." takes precedence.

@@ -9,15 +9,15 @@ from typing import IO
 
 import msgspec
 
+from pytest_klaus.base.values import dump_json, parse_line
 from pytest_klaus.history.entries import Entry
 from pytest_klaus.history.reader import Reader
 from pytest_klaus.history.runs import summarize
 from pytest_klaus.history.stored_run import StoredRun
 from pytest_klaus.history.writer import StepWriter
 from pytest_klaus.masking.masker import Masker
-from pytest_klaus.records import StepRecord
-from pytest_klaus.runs import Run
-from pytest_klaus.values import dump_json, parse_line
+from pytest_klaus.model.records import StepRecord
+from pytest_klaus.model.runs import Run
 
 
 class Spool:

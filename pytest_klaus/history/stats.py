@@ -13,8 +13,8 @@ from pytest_klaus.history.entries import Entry
 from pytest_klaus.history.listing import StepFilter
 from pytest_klaus.history.moves import Moves
 from pytest_klaus.history.reader import Reader
-from pytest_klaus.identity import FlowId, StepId, step_fields, step_id
-from pytest_klaus.records import STATUSES, Status
+from pytest_klaus.model.identity import FlowId, StepId, step_fields, step_id
+from pytest_klaus.model.records import STATUSES, Status
 
 FLAKY_WINDOW = 20
 FLAKY_SWITCHES = 3

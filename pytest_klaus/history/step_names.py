@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable
 
-from pytest_klaus.errors import UsageError
-from pytest_klaus.identity import without_loop_numbers
+from pytest_klaus.base.errors import UsageError
+from pytest_klaus.model.identity import without_loop_numbers
 
 _NAMES_LISTED = 8
 

@@ -5,8 +5,8 @@ from datetime import UTC, date, datetime, time, timedelta
 from pathlib import Path
 from typing import NamedTuple
 
-from pytest_klaus.errors import UsageError
-from pytest_klaus.paths import upward
+from pytest_klaus.base.errors import UsageError
+from pytest_klaus.base.files import upward
 
 FOLDER = ".klaus"
 HISTORY = "history"

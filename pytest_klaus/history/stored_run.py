@@ -7,13 +7,13 @@ from datetime import datetime, timedelta
 from functools import cache, cached_property, partial
 from typing import TYPE_CHECKING
 
-from pytest_klaus.errors import UsageError
+from pytest_klaus.base.errors import UsageError
 from pytest_klaus.history.entries import Entry
 from pytest_klaus.history.missing_lines import missing_lines, missing_lines_note
 from pytest_klaus.history.step_names import name_list, steps_named
-from pytest_klaus.identity import FlowId, distinct_titles, flow_id, without_loop_numbers
-from pytest_klaus.run_records import Drift, RunStatus
-from pytest_klaus.runs import FlowTry, Run
+from pytest_klaus.model.identity import FlowId, distinct_titles, flow_id, without_loop_numbers
+from pytest_klaus.model.run_records import Drift, RunStatus
+from pytest_klaus.model.runs import FlowTry, Run
 
 if TYPE_CHECKING:
     from pytest_klaus.masking.masker import Masker

@@ -5,10 +5,10 @@ from contextlib import closing
 from datetime import datetime
 from pathlib import Path
 
+from pytest_klaus.base.values import dump_json
 from pytest_klaus.history.locks import locked
 from pytest_klaus.history.store import ERRORS, HISTORY
-from pytest_klaus.records import StepRecord
-from pytest_klaus.values import dump_json
+from pytest_klaus.model.records import StepRecord
 
 _FLAGS = os.O_RDWR | os.O_APPEND | os.O_CREAT | getattr(os, "O_BINARY", 0)
 # A longer line is written in pieces, rather than copied to add its line break.

@@ -7,13 +7,13 @@ from dataclasses import dataclass
 from typing import Any
 from urllib.parse import unquote
 
+from pytest_klaus.base.values import as_text, parse_json
 from pytest_klaus.importers.credentials import credentials_of, is_credential, looks_random
 from pytest_klaus.importers.draft import Draft, DraftFlow, DraftStep
 from pytest_klaus.importers.fields import Field, change_fields, resource
 from pytest_klaus.importers.names import camel_case, json_path, singular, words
 from pytest_klaus.importers.placeholders import placeholder, rewritten
 from pytest_klaus.importers.requests import is_json_type
-from pytest_klaus.values import as_text, parse_json
 
 _ID_WORDS = {"id", "ids", "uuid", "guid", "uid", "pk", "slug", "key", "number", "no", "ref", "reference", "code", "sku"}
 _ID_WORDS |= {"cursor", "etag", "version", "handle", "sha", "nonce", "state"}

@@ -24,7 +24,7 @@ from pytest_klaus.masking.replacing import mask_text
 from pytest_klaus.masking.rules import DEFAULT_RULES, Kind
 from pytest_klaus.masking.secrets import Secrets
 from pytest_klaus.masking.texts import credentials_in
-from pytest_klaus.records import MASK
+from pytest_klaus.model.records import MASK
 
 _STRING = re.compile(r"""(["'`])((?:\\.|[^\\\n])*?)\1""")
 _STRING_OR_COMMENT = re.compile(rf"{_STRING.pattern}|(?<!\S)//.*|/\*[\s\S]*?\*/")

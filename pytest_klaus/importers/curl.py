@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from pytest_klaus.errors import DefinitionError, Place
+from pytest_klaus.base.errors import DefinitionError, Place
 from pytest_klaus.importers.credentials import is_credential
 from pytest_klaus.importers.curl_command import steps_of
 from pytest_klaus.importers.draft import Draft, DraftFlow, DraftStep

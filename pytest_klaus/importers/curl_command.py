@@ -10,12 +10,12 @@ from pathlib import PurePosixPath
 from typing import Any
 from urllib.parse import quote, quote_plus
 
+from pytest_klaus.base.values import as_number
 from pytest_klaus.importers.curl_options import IGNORED, options
 from pytest_klaus.importers.draft import Draft, DraftFlow, DraftStep, Unsupported
 from pytest_klaus.importers.placeholders import PLACEHOLDER, expressions, placeholder, rewritten
 from pytest_klaus.importers.requests import FORM, JSON, Pairs, form_fields, request, text_part
 from pytest_klaus.importers.shell import Command
-from pytest_klaus.values import as_number
 
 _DATA = ("data", "data-ascii", "data-binary", "data-raw", "data-urlencode", "json")
 _AS_HEADER = {"user-agent": "User-Agent", "referer": "Referer", "range": "Range"}

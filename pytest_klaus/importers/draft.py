@@ -4,10 +4,10 @@ from dataclasses import dataclass, field
 from pathlib import Path, PureWindowsPath
 from typing import Any, NamedTuple
 
+from pytest_klaus.base.files import to_os
 from pytest_klaus.importers.credentials import Credentials
 from pytest_klaus.importers.names import camel_case, unused
 from pytest_klaus.importers.placeholders import expressions, placeholder
-from pytest_klaus.paths import to_os
 
 
 class Unsupported(Exception):

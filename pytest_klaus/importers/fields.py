@@ -5,10 +5,10 @@ from collections.abc import Callable
 from typing import Any, Literal, NamedTuple
 from urllib.parse import quote, unquote, unquote_plus
 
+from pytest_klaus.base.values import is_number
 from pytest_klaus.importers.placeholders import expressions, placeholder, rewritten
 from pytest_klaus.importers.requests import FORM, media_type
-from pytest_klaus.records import header_value
-from pytest_klaus.values import is_number
+from pytest_klaus.model.records import header_value
 
 Kind = Literal["path", "parameter", "header", "auth", "member", "text"]
 

@@ -10,6 +10,7 @@ from urllib.parse import unquote_plus
 
 import msgspec
 
+from pytest_klaus.base.values import ABSENT, counted
 from pytest_klaus.importers.draft import Draft, DraftFlow, DraftStep, ResponseContent, Unsupported
 from pytest_klaus.importers.requests import (
     FORM,
@@ -21,7 +22,6 @@ from pytest_klaus.importers.requests import (
     request,
     text_part,
 )
-from pytest_klaus.values import ABSENT, counted
 
 _BROWSER_HEADER = re.compile(
     r":.*|sec-.*|proxy-.*|host|connection|keep-alive|user-agent|accept-encoding|accept-language|origin|referer|dnt|te"

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
+from pytest_klaus.base.values import as_text, leaves
 from pytest_klaus.importers.credentials import credentials_of, is_credential, looks_random, with_embedded_replaced
 from pytest_klaus.importers.draft import Draft, DraftFlow, DraftStep
 from pytest_klaus.importers.fields import Field, change_fields, changed
@@ -18,9 +19,8 @@ from pytest_klaus.importers.placeholders import (
     sole_expression,
     unquoted,
 )
-from pytest_klaus.language.matchers import MATCHERS
+from pytest_klaus.language.matchers.table import MATCHERS
 from pytest_klaus.masking.shapes import SCHEME, is_distinctive
-from pytest_klaus.values import as_text, leaves
 
 _NO_PASSWORD = ("", "x", "X", "x-oauth-basic", "api_token")
 _NAME = re.compile(r"'[^']*'|\| *\w+|(?<![\w.])([^\W\d]\w*)")

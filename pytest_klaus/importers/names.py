@@ -7,9 +7,9 @@ from itertools import count
 
 import regex
 
+from pytest_klaus.base.values import compact
 from pytest_klaus.importers.placeholders import as_prose
 from pytest_klaus.language.template import GENERATED
-from pytest_klaus.values import compact
 
 _WORD = regex.compile(r"\p{Lu}+(?!\p{Ll})[\p{M}\p{Nd}]*|\p{Lu}?[\p{Ll}\p{Lo}\p{Lm}\p{M}\p{Nd}]+")
 _TAKEN_IN_EXPRESSIONS = {

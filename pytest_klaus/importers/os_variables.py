@@ -4,11 +4,11 @@ import re
 from collections import defaultdict
 from typing import Any
 
+from pytest_klaus.base.values import leaves
 from pytest_klaus.importers.credentials import Occurrence
 from pytest_klaus.importers.draft import Draft, DraftStep
 from pytest_klaus.importers.names import unused, words
 from pytest_klaus.importers.placeholders import expressions, map_texts, placeholder, rewritten
-from pytest_klaus.values import leaves
 
 # A string is matched too, so that what it holds is skipped.
 _OS_VARIABLE = re.compile(r"'[^']*'|(?<![\w.])env\.(\w+)")

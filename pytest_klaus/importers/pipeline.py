@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import BinaryIO, NamedTuple
 from urllib.parse import unquote
 
-from pytest_klaus.errors import DefinitionError, Place, Problem
+from pytest_klaus.base.errors import DefinitionError, Place, Problem
 from pytest_klaus.importers.captures import add_captures
 from pytest_klaus.importers.draft import Draft, DraftFlow, Loss
 from pytest_klaus.importers.hiding import hide_credentials

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from pathlib import Path
 
+from pytest_klaus.base.files import from_os, shown_path
 from pytest_klaus.flow.outside_pytest import catalog_for
 from pytest_klaus.importers.draft import Draft
-from pytest_klaus.paths import from_os, shown_path
 
 
 def environment_remarks(draft: Draft, environments: dict[Path, str], flows_folder: Path) -> Iterator[str]:

@@ -8,10 +8,10 @@ from itertools import groupby
 from typing import Any
 from urllib.parse import quote, quote_plus, unquote, unquote_plus
 
+from pytest_klaus.base.values import ABSENT, parse_json
 from pytest_klaus.importers.draft import DraftStep, Unsupported
 from pytest_klaus.importers.placeholders import PLACEHOLDER
-from pytest_klaus.records import header_value
-from pytest_klaus.values import ABSENT, parse_json
+from pytest_klaus.model.records import header_value
 
 FORM = "application/x-www-form-urlencoded"
 JSON = "application/json"

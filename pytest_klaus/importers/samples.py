@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
-from pytest_klaus.errors import StepError
+from pytest_klaus.base.errors import StepError
+from pytest_klaus.base.values import ABSENT, is_number
 from pytest_klaus.language import patterns
 from pytest_klaus.openapi.elements import Element
-from pytest_klaus.values import ABSENT, is_number
 
 _FORMATS = {
     "date": "2030-01-01",

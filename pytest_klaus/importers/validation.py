@@ -5,13 +5,13 @@ from collections.abc import Callable
 from itertools import accumulate
 from pathlib import Path
 
-from pytest_klaus.errors import DefinitionError, Place, Problem
+from pytest_klaus.base.errors import DefinitionError, Place, Problem
+from pytest_klaus.base.values import compact
 from pytest_klaus.flow.environment import load_environment
 from pytest_klaus.flow.loader import Loader
 from pytest_klaus.flow.project import Project
 from pytest_klaus.importers.draft import Draft, DraftStep, Loss
 from pytest_klaus.importers.yaml_text import environment_text, head_text, step_text
-from pytest_klaus.values import compact
 
 
 def drop_invalid(draft: Draft, source: Path, scratch: Path) -> None:

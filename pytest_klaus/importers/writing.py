@@ -8,13 +8,13 @@ from itertools import count
 from pathlib import Path
 from typing import NamedTuple
 
+from pytest_klaus.base.files import from_os, to_os, upward
 from pytest_klaus.flow.environment import FOLDER, environment_names
 from pytest_klaus.flow.outside_pytest import catalog_for
 from pytest_klaus.flow.project import Project
 from pytest_klaus.importers.draft import Draft, DraftEnvironment, DraftFlow
 from pytest_klaus.importers.names import file_stem
 from pytest_klaus.importers.yaml_text import comments, environment_text, flow_text
-from pytest_klaus.paths import from_os, to_os, upward
 
 _KEY = re.compile(rb"(?m)^[^\s#:]+(?=:)")
 

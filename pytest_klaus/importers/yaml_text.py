@@ -7,11 +7,11 @@ from typing import Any
 
 import yaml
 
-from pytest_klaus.digits import Digits
+from pytest_klaus.base.digits import Digits
+from pytest_klaus.base.values import compact
 from pytest_klaus.importers.credentials import Credentials
 from pytest_klaus.importers.draft import DraftFlow, DraftStep, Loss
 from pytest_klaus.importers.placeholders import as_template, map_texts
-from pytest_klaus.values import compact
 
 _WIDTH = 110
 _NUMBER = re.compile(r"[-+]?(?:\.?[0-9][0-9.]*(?:[eE][-+]?[0-9]+)?|0o[0-7]+)\Z")

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 from urllib.parse import quote
 
-from pytest_klaus.values import as_number, plain_text
+from pytest_klaus.base.values import as_number, plain_text
 
 
 class Filter(NamedTuple):

@@ -3,7 +3,7 @@
 import math
 from typing import NamedTuple
 
-from pytest_klaus.digits import Digits
+from pytest_klaus.base.digits import Digits
 
 
 class NumberKind(NamedTuple):

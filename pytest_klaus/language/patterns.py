@@ -4,7 +4,7 @@ import re
 from functools import lru_cache
 from typing import TYPE_CHECKING
 
-from pytest_klaus.errors import StepError
+from pytest_klaus.base.errors import StepError
 
 if TYPE_CHECKING:
     import regex

@@ -3,9 +3,9 @@
 from collections.abc import Callable, Mapping
 from typing import Any, Protocol
 
-from pytest_klaus.language import expected
+from pytest_klaus.base.values import as_number, compact
+from pytest_klaus.language.matchers import expected
 from pytest_klaus.language.template import has_placeholder
-from pytest_klaus.values import as_number, compact
 
 _ANNOTATIONS = {"title", "description", "default", "example", "examples", "discriminator", "xml", "externalDocs"}
 _DEFINITIONS = {"$defs", "definitions"}

@@ -7,6 +7,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from pytest_klaus.base.values import ABSENT, compact, counted, json_equal, member_path, type_name
 from pytest_klaus.masking import shapes
 from pytest_klaus.masking.detector import Detector, Find, Trail
 from pytest_klaus.masking.names import Rank
@@ -14,8 +15,7 @@ from pytest_klaus.masking.replacing import mask_record, mask_text
 from pytest_klaus.masking.rules import Kind, Rules
 from pytest_klaus.masking.secrets import Secrets
 from pytest_klaus.masking.texts import HINT
-from pytest_klaus.records import MASK, RecordedAssertion
-from pytest_klaus.values import ABSENT, compact, counted, json_equal, member_path, type_name
+from pytest_klaus.model.records import MASK, RecordedAssertion
 
 _TRAIL: Trail = ((None, "assertions"), None)
 _LAST_NAME = re.compile(r"([^\W\d][\w-]*+)(?:\W|\d)*+\Z")

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
+from pytest_klaus.base.values import compact, is_number
 from pytest_klaus.masking import shapes
 from pytest_klaus.masking.names import Rank, hands_out_credentials, is_session_cookie
 from pytest_klaus.masking.needles import Span
@@ -12,8 +13,14 @@ from pytest_klaus.masking.replacing import blanked
 from pytest_klaus.masking.rules import Kind, Rules, credential_start, is_credential_number
 from pytest_klaus.masking.secrets import Secrets, merged
 from pytest_klaus.masking.texts import HINT, credentials_in
-from pytest_klaus.records import MASK, RecordedEvent, RecordedMessage, RecordedRequest, RecordedResponse, StepRecord
-from pytest_klaus.values import compact, is_number
+from pytest_klaus.model.records import (
+    MASK,
+    RecordedEvent,
+    RecordedMessage,
+    RecordedRequest,
+    RecordedResponse,
+    StepRecord,
+)
 
 # The way to a value: the trail of what holds it, and its own name. The name of a list's item is None.
 Trail = tuple["Trail", str | None] | None

@@ -6,15 +6,15 @@ from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
-from pytest_klaus.masked_values import types_in_doubt
 from pytest_klaus.masking import assertions
 from pytest_klaus.masking.detector import Detector, Find
+from pytest_klaus.masking.masked_values import types_in_doubt
 from pytest_klaus.masking.names import Rank
 from pytest_klaus.masking.numbers import declare_secret
 from pytest_klaus.masking.replacing import mask_pieces, mask_record, mask_text, mask_value
 from pytest_klaus.masking.rules import DEFAULT_RULES, Kind, Rules
 from pytest_klaus.masking.secrets import Secrets
-from pytest_klaus.records import MASK, RecordedRequest, StepRecord
+from pytest_klaus.model.records import MASK, RecordedRequest, StepRecord
 
 # Each takes memory for the rest of the run. Any more in one step are masked only where they were found.
 _MAX_REMEMBERED = 10_000

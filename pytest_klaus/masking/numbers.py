@@ -7,10 +7,10 @@ from collections.abc import Callable
 from itertools import accumulate
 from typing import Any
 
-from pytest_klaus.digits import Digits, written_out
+from pytest_klaus.base.digits import Digits, written_out
+from pytest_klaus.base.values import as_number, compact, leaves, plain_text
 from pytest_klaus.masking.needles import Span
 from pytest_klaus.masking.secrets import Secrets
-from pytest_klaus.values import as_number, compact, leaves, plain_text
 
 _NOT_AN_INTEGER = re.compile(r"[-+]?[0-9]*(?:\.[0-9]+(?:[eE][-+]?[0-9]{1,3})?|[0-9][eE][-+]?[0-9]{1,3})")
 # Starts at the letter, which is far quicker to search for than a digit.

@@ -10,13 +10,13 @@ from typing import Any, TypeVar
 
 from msgspec.structs import astuple, replace
 
-from pytest_klaus.digits import Digits
+from pytest_klaus.base.digits import Digits
+from pytest_klaus.base.values import plain_text
 from pytest_klaus.masking.needles import Span
 from pytest_klaus.masking.numbers import behind_exponents
 from pytest_klaus.masking.secrets import Secrets, merged
 from pytest_klaus.masking.shapes import looks_random
-from pytest_klaus.records import MASK, UNMASKED_FIELDS, Recorded
-from pytest_klaus.values import plain_text
+from pytest_klaus.model.records import MASK, UNMASKED_FIELDS, Recorded
 
 R = TypeVar("R", bound=Recorded)
 

@@ -8,10 +8,10 @@ from functools import cached_property
 from itertools import islice
 from typing import Any, Self
 
+from pytest_klaus.base.values import is_number, leaves, plain_text
 from pytest_klaus.masking import encodings, shapes
 from pytest_klaus.masking.encodings import MIN_LENGTH
 from pytest_klaus.masking.needles import Needles, Span, Words
-from pytest_klaus.values import is_number, leaves, plain_text
 
 _BASE64_TAIL = re.compile(r"[A-Za-z0-9+/_-]{0,3}={1,2}|[A-Za-z0-9+/_-]?")
 # A longer value is a document rather than a key, and slow to search for.

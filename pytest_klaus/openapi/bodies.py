@@ -9,14 +9,13 @@ from urllib.parse import unquote
 
 from jsonschema import ValidationError
 
-from pytest_klaus.errors import DefinitionError
-from pytest_klaus.flow.schema_dialects import InvalidSchema
-from pytest_klaus.flow.schema_documents import Schema, SchemaDocument
-from pytest_klaus.language.matching import brief
+from pytest_klaus.base.errors import DefinitionError
+from pytest_klaus.base.values import ABSENT, as_text, brief, member_path
 from pytest_klaus.openapi.document import Document
 from pytest_klaus.openapi.elements import Element
 from pytest_klaus.openapi.violations import Violation
-from pytest_klaus.values import ABSENT, as_text, member_path
+from pytest_klaus.schemas.dialects import InvalidSchema
+from pytest_klaus.schemas.documents import Schema, SchemaDocument
 
 _MAX_VIOLATIONS = 100
 

@@ -5,12 +5,12 @@ from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
-from pytest_klaus.errors import DefinitionError, Problem
+from pytest_klaus.base.errors import DefinitionError, Problem
+from pytest_klaus.base.values import as_text
 from pytest_klaus.openapi.elements import Element
 from pytest_klaus.openapi.files import DocumentFiles
 from pytest_klaus.openapi.references import link
 from pytest_klaus.openapi.structure import METHODS, VARIABLE, is_extension, structure_problems, version_problem
-from pytest_klaus.values import as_text
 
 _MAX_PROBLEMS = 20
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 from urllib.parse import quote, unquote, urldefrag, urljoin
 
-from pytest_klaus.errors import DefinitionError, Problem
+from pytest_klaus.base.errors import DefinitionError, Problem
 from pytest_klaus.openapi.files import DocumentFile, DocumentFiles
 
 _MAX_HOPS = 100

@@ -9,10 +9,10 @@ from typing import Any
 from urllib.parse import urlsplit
 from urllib.request import url2pathname
 
-from pytest_klaus.errors import DefinitionError, Place, Problem
+from pytest_klaus.base.errors import DefinitionError, Place, Problem
+from pytest_klaus.base.files import repository_root, to_os
+from pytest_klaus.base.values import ABSENT, parse_json
 from pytest_klaus.flow.source import Node, parse_yaml, read_text
-from pytest_klaus.paths import repository_root, to_os
-from pytest_klaus.values import ABSENT, parse_json
 
 MAX_BYTES = 50 * 2**20
 

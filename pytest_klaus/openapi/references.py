@@ -5,7 +5,7 @@ from contextlib import suppress
 from typing import Any
 from urllib.parse import urldefrag, urljoin
 
-from pytest_klaus.errors import DefinitionError, Problem
+from pytest_klaus.base.errors import DefinitionError, Problem
 from pytest_klaus.openapi.elements import Element
 
 # The keys of these mappings are names that the author chose, so `example` or `$ref` means nothing special there.

@@ -4,11 +4,11 @@ from fnmatch import fnmatchcase
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
+from pytest_klaus.base.values import ABSENT
 from pytest_klaus.openapi.document import Document
 from pytest_klaus.openapi.elements import Element
 from pytest_klaus.openapi.violations import Violation
 from pytest_klaus.transport.messages import Response
-from pytest_klaus.values import ABSENT
 
 if TYPE_CHECKING:
     from pytest_klaus.openapi.bodies import BodySchemas

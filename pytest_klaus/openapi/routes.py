@@ -8,10 +8,10 @@ from itertools import islice, product
 from typing import NamedTuple
 from urllib.parse import unquote, urljoin, urlsplit
 
+from pytest_klaus.base.urls import URL, sent_target
+from pytest_klaus.model.records import MASK
 from pytest_klaus.openapi.document import Document, Operation, Server
 from pytest_klaus.openapi.structure import VARIABLE
-from pytest_klaus.records import MASK
-from pytest_klaus.urls import URL, sent_target
 
 _MAX_SERVER_URLS = 2000
 # The start of a server's URL, up to its path. Authors also leave the scheme out, or make a variable of it all.

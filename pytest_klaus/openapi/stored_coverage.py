@@ -4,11 +4,11 @@ import re
 from collections.abc import Iterable, Mapping
 from functools import cache
 
+from pytest_klaus.base.urls import URL
+from pytest_klaus.model.coverage import Coverage, OperationCoverage
+from pytest_klaus.model.records import MASK, StepRecord
 from pytest_klaus.openapi.document import Document
 from pytest_klaus.openapi.routes import Routes, best_match, request_name
-from pytest_klaus.openapi_coverage import Coverage, OperationCoverage
-from pytest_klaus.records import MASK, StepRecord
-from pytest_klaus.urls import URL
 
 _NEVER_CHANGED_BY_A_REDIRECT = ("GET", "HEAD")
 

@@ -3,10 +3,10 @@
 import re
 from collections.abc import Callable, Iterator
 
-from pytest_klaus.errors import Problem
+from pytest_klaus.base.errors import Problem
+from pytest_klaus.base.spelling import is_slip_of
+from pytest_klaus.base.values import as_text
 from pytest_klaus.openapi.elements import Element
-from pytest_klaus.spelling import is_slip_of
-from pytest_klaus.values import as_text
 
 METHODS = ("get", "put", "post", "delete", "options", "head", "patch", "trace")
 VARIABLE = re.compile(r"\{([^{}]*)\}")

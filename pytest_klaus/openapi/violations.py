@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from pytest_klaus.values import ABSENT
+from pytest_klaus.base.values import ABSENT
 
 
 class Violation(NamedTuple):

@@ -9,7 +9,7 @@ import pytest
 
 from pytest_klaus.api import Klaus
 from pytest_klaus.plugin import hookspecs, options
-from pytest_klaus.plugin.imports import skip_assertion_rewriting
+from pytest_klaus.plugin.compat.imports import skip_assertion_rewriting
 
 _RUN_ID = pytest.StashKey[str]()
 _COLLECTORS = pytest.StashKey[dict[Path, pytest.Collector | None]]()
@@ -31,7 +31,7 @@ def pytest_load_initial_conftests(
         result = yield
     except Exception:
         if reports := options.asked_reports(early_config.known_args_namespace, early_config.invocation_params.dir):
-            from pytest_klaus.plugin.report_writer import replace_reports
+            from pytest_klaus.plugin.report.report_writer import replace_reports
 
             replace_reports(reports, ["pytest could not load a conftest.py"])
         raise
@@ -47,15 +47,15 @@ def pytest_configure(config: pytest.Config) -> None:
     if config.option.klaus_run_command:
         skip_assertion_rewriting(config)
     if config.option.klaus_replay is not None or config.option.klaus_record is not None:
-        from pytest_klaus.plugin.replaying import check_options
+        from pytest_klaus.plugin.report.replaying import check_options
 
         check_options(config)
     if hasattr(config, "workerinput"):
-        from pytest_klaus.plugin import workers
+        from pytest_klaus.plugin.report import workers
 
         config.stash[_RUN_ID] = workers.join(config) or run_id(config)
     elif config.option.klaus_run_command or options.asked_reports(config.option, config.invocation_params.dir):
-        from pytest_klaus.plugin.reporter import Reporter
+        from pytest_klaus.plugin.report.reporter import Reporter
 
         # Even if no flow is found, a report of an earlier run must not be left standing.
         Reporter.of(config, run_id(config))
@@ -67,7 +67,7 @@ def pytest_configure(config: pytest.Config) -> None:
 
 @pytest.hookimpl(optionalhook=True)
 def pytest_configure_node(node: Any) -> None:
-    from pytest_klaus.plugin import workers
+    from pytest_klaus.plugin.report import workers
 
     workers.connect_worker(node, run_id(node.config))
 
@@ -108,17 +108,17 @@ def _collector(path: Path, parent: pytest.Collector) -> pytest.Collector | None:
     if not (is_argument and parent.config.option.klaus_run_command):
         is_flow, near_miss = judge_file(path, is_argument=is_argument)
         if near_miss:
-            from pytest_klaus.plugin import near_misses
+            from pytest_klaus.plugin.collect import near_misses
 
             near_misses.note(parent.session, path, near_miss)
         if not is_flow:
             return None
     skip_assertion_rewriting(parent.config)
-    from pytest_klaus.garbage import collector_paused
+    from pytest_klaus.base.garbage import collector_paused
 
     with collector_paused():
-        from pytest_klaus.plugin.collect import FlowFile
-        from pytest_klaus.plugin.session import FlowSession
+        from pytest_klaus.plugin.items import FlowFile
+        from pytest_klaus.plugin.run.session import FlowSession
 
     return FlowFile.from_parent(parent, path=path, flow_session=FlowSession.of(parent.session, run_id(parent.config)))
 
@@ -126,7 +126,7 @@ def _collector(path: Path, parent: pytest.Collector) -> pytest.Collector | None:
 def pytest_collection_finish(session: pytest.Session) -> None:
     """A Python test may have the app set up before it runs its first flow."""
     if any("klaus_app" in getattr(item, "fixturenames", ()) for item in session.items):
-        from pytest_klaus.plugin.apps import AppFixtures
+        from pytest_klaus.plugin.run.apps import AppFixtures
 
         AppFixtures.of(session.config)
 
@@ -137,7 +137,7 @@ def pytest_exception_interact(node: pytest.Item | pytest.Collector, call: pytest
         from pytest_klaus.flow.discovery import search
 
         if search(node.path).flows:
-            from pytest_klaus.plugin.session import FlowSession
+            from pytest_klaus.plugin.run.session import FlowSession
 
             error = call.excinfo.value.__cause__ or call.excinfo.value
             why = f"pytest cannot collect this folder: {type(error).__name__}: {error}"
@@ -146,7 +146,7 @@ def pytest_exception_interact(node: pytest.Item | pytest.Collector, call: pytest
 
 def run_id(config: pytest.Config) -> str:
     if _RUN_ID not in config.stash:
-        from pytest_klaus.run_ids import run_id_for
+        from pytest_klaus.model.run_ids import run_id_for
 
         config.stash[_RUN_ID] = run_id_for(config.option.klaus_run_id or os.environ.get("KLAUS_RUN_ID"))
     return config.stash[_RUN_ID]
@@ -186,6 +186,6 @@ def _klaus(request: pytest.FixtureRequest) -> Klaus:
     skip_assertion_rewriting(request.config)
     from functools import partial
 
-    from pytest_klaus.plugin.python_tests import PythonTests
+    from pytest_klaus.plugin.run.python_tests import PythonTests
 
     return Klaus(partial(PythonTests.of(request.session, run_id(request.config)).run, request))

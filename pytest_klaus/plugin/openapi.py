@@ -5,14 +5,14 @@ from pathlib import Path
 
 import pytest
 
+from pytest_klaus.base.files import from_os
 from pytest_klaus.engine.engine import Engine
 from pytest_klaus.engine.openapi_checks import OpenApiChecks
 from pytest_klaus.engine.openapi_documents import Documents
 from pytest_klaus.flow.cases import Case
-from pytest_klaus.openapi_records import OpenApiUse, RecordedDocument
-from pytest_klaus.paths import from_os
-from pytest_klaus.plugin import events
-from pytest_klaus.run_records import RunProblem
+from pytest_klaus.model.coverage_records import OpenApiUse, RecordedDocument
+from pytest_klaus.model.run_records import RunProblem
+from pytest_klaus.plugin.report import events
 
 _NO_DOCUMENT = "a strict check and a coverage minimum need an OpenAPI document: name one in run.openapi or --openapi"
 _IN_A_REPLAY = (

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from pytest_klaus.paths import from_os
+from pytest_klaus.base.files import from_os
 
 
 def variable(text: str) -> tuple[str, str]:
@@ -80,8 +80,8 @@ def asked_reports(options: argparse.Namespace, folder: Path) -> list[tuple[str, 
     """The format and the path of each."""
     reports = [("junit", folder / options.klaus_junit)] if options.klaus_junit else []
     if options.klaus_report or options.klaus_report_file:
-        from pytest_klaus.errors import UsageError
-        from pytest_klaus.report_formats import chosen_reports
+        from pytest_klaus.base.errors import UsageError
+        from pytest_klaus.flow.report_formats import chosen_reports
 
         try:
             reports += chosen_reports(options.klaus_report, options.klaus_report_file, folder, "--klaus-report").items()

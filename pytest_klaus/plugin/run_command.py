@@ -9,9 +9,9 @@ from pathlib import Path
 
 import pytest
 
+from pytest_klaus.base.files import repository_root
 from pytest_klaus.flow.discovery import SUFFIXES
-from pytest_klaus.paths import repository_root
-from pytest_klaus.plugin.flow_test import FLOW_TEST
+from pytest_klaus.plugin.collect.flow_test import FLOW_TEST
 
 
 @dataclass(eq=False)

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 
 from rich.text import Text
 
+from pytest_klaus.base.values import counted
 from pytest_klaus.history.audit import Exposure
 from pytest_klaus.render.text import clipped
-from pytest_klaus.values import counted
 
 
 def audit_parts(exposures: Counter[Exposure], files: list[str]) -> Iterator[Text]:

@@ -4,10 +4,10 @@ import os
 import re
 from typing import TYPE_CHECKING, Any
 
-from pytest_klaus.differences import Difference
-from pytest_klaus.records import MASK
+from pytest_klaus.base.values import ABSENT, as_text, counted
+from pytest_klaus.compare.differences import Difference
+from pytest_klaus.model.records import MASK
 from pytest_klaus.render.text import clipped, local_time, short_commit, short_id, shown_value
-from pytest_klaus.values import ABSENT, as_text, counted
 
 if TYPE_CHECKING:
     from pytest_klaus.history.baselines import LastPass

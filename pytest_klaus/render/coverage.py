@@ -1,9 +1,9 @@
 """OpenAPI coverage in a run's summary and JSON."""
 
-from pytest_klaus.openapi_coverage import Coverage
-from pytest_klaus.records import JsonObject
+from pytest_klaus.model.coverage import Coverage
+from pytest_klaus.model.records import JsonObject
+from pytest_klaus.model.runs import Run
 from pytest_klaus.render.text import clipped
-from pytest_klaus.runs import Run
 
 _SHOWN = 10
 

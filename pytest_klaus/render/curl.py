@@ -6,13 +6,13 @@ import shlex
 from collections.abc import Iterable, Iterator
 from urllib.parse import quote
 
-from pytest_klaus.forms import form_text, one_by_one
-from pytest_klaus.identity import flow_id, step_id
-from pytest_klaus.records import MASK, JsonObject, RecordedRequest, StepRecord, header_value
+from pytest_klaus.base.forms import form_text, one_by_one
+from pytest_klaus.base.urls import HEADERS_FOR_ANY_ORIGIN, quote_target
+from pytest_klaus.base.values import ABSENT, as_text, compact
+from pytest_klaus.model.identity import flow_id, step_id
+from pytest_klaus.model.records import MASK, JsonObject, RecordedRequest, StepRecord, header_value
 from pytest_klaus.render.exchange import content_type, missing_body
 from pytest_klaus.render.text import CI_COMMAND
-from pytest_klaus.urls import HEADERS_FOR_ANY_ORIGIN, quote_target
-from pytest_klaus.values import ABSENT, as_text, compact
 
 _TOKEN = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
 _ORIGIN = re.compile(r"(?s)^([^/]*//[^/?#]*).*")

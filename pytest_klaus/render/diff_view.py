@@ -5,13 +5,13 @@ from collections.abc import Iterator
 
 from rich.text import Text
 
+from pytest_klaus.base.values import counted
 from pytest_klaus.history.comparison import StepComparison
-from pytest_klaus.identity import distinct_titles
+from pytest_klaus.model.identity import distinct_titles
+from pytest_klaus.model.runs import Run
 from pytest_klaus.render.changes import STILL_LEARNING, change_text, noise_note
 from pytest_klaus.render.run_view import run_heading
 from pytest_klaus.render.text import clipped, short_id
-from pytest_klaus.runs import Run
-from pytest_klaus.values import counted
 
 _KIND_STYLES = {"added": "green", "removed": "red", "type": "red", "changed": "", "reordered": ""}
 _DIFFERENCES_PER_STEP = 30

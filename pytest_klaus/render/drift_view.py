@@ -2,12 +2,12 @@
 
 from collections.abc import Iterable
 
-from pytest_klaus.identity import FlowId, StepId, distinct_titles
-from pytest_klaus.records import JsonObject
+from pytest_klaus.base.values import counted
+from pytest_klaus.model.identity import FlowId, StepId, distinct_titles
+from pytest_klaus.model.records import JsonObject
+from pytest_klaus.model.run_records import Drift
+from pytest_klaus.model.runs import Run
 from pytest_klaus.render.text import clipped
-from pytest_klaus.run_records import Drift
-from pytest_klaus.runs import Run
-from pytest_klaus.values import counted
 
 _LINES = 20
 _MAX_ALIGNED_WIDTH = 50

@@ -3,7 +3,8 @@
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
-from pytest_klaus.records import (
+from pytest_klaus.base.values import ABSENT, as_text, compact, counted
+from pytest_klaus.model.records import (
     RecordedAssertion,
     RecordedEvent,
     RecordedMessage,
@@ -12,9 +13,8 @@ from pytest_klaus.records import (
     StepRecord,
     header_value,
 )
+from pytest_klaus.model.size_limits import Cut, cut_of
 from pytest_klaus.render.text import clipped, duration, json_lines
-from pytest_klaus.size_limits import Cut, cut_of
-from pytest_klaus.values import ABSENT, as_text, compact, counted
 
 _IMPLIED_TYPES = {"form": "application/x-www-form-urlencoded", "multipart": "multipart/form-data"}
 _BEFORE_LAST_FRAME = 24

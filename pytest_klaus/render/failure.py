@@ -5,17 +5,17 @@ from itertools import groupby
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from pytest_klaus.errors import Place
-from pytest_klaus.identity import FlowId, step_id
-from pytest_klaus.outcomes import FlowOutcome
-from pytest_klaus.records import RecordedAssertion, StepRecord
+from pytest_klaus.base.errors import Place
+from pytest_klaus.base.values import as_text, compact, counted, indented
+from pytest_klaus.model.identity import FlowId, step_id
+from pytest_klaus.model.outcomes import FlowOutcome
+from pytest_klaus.model.records import RecordedAssertion, StepRecord
+from pytest_klaus.model.size_limits import uncut
 from pytest_klaus.render.changes import from_first_difference, last_pass_lines
 from pytest_klaus.render.curl import curl_lines
 from pytest_klaus.render.exchange import DisplayLimits, labelled, request_lines, response_lines, traceback_lines
 from pytest_klaus.render.problems import location, source_lines
 from pytest_klaus.render.text import clipped, printable, printable_lines, shown_value
-from pytest_klaus.size_limits import uncut
-from pytest_klaus.values import as_text, compact, counted, indented
 
 if TYPE_CHECKING:
     from pytest_klaus.history.baselines import LastPass

@@ -8,13 +8,13 @@ from itertools import accumulate
 from pathlib import Path
 from typing import NamedTuple
 
-from pytest_klaus.identity import StepId, distinct_titles, flow_id, without_loop_numbers
-from pytest_klaus.outcomes import RunOutcome
-from pytest_klaus.paths import shown_path
+from pytest_klaus.base.files import shown_path
+from pytest_klaus.base.values import counted
+from pytest_klaus.model.identity import StepId, distinct_titles, flow_id, without_loop_numbers
+from pytest_klaus.model.outcomes import RunOutcome
 from pytest_klaus.render.drift_view import drift_text
 from pytest_klaus.render.summary import problem_text, replay_line, summary_lines
 from pytest_klaus.render.text import clipped, printable, printable_lines
-from pytest_klaus.values import counted
 
 # GitHub drops the whole summary of a step if it is larger.
 MAX_SUMMARY_BYTES = 2**20

@@ -5,11 +5,18 @@ from http import HTTPStatus
 from typing import Any
 from urllib.parse import parse_qsl
 
-from pytest_klaus.forms import form_text, one_by_one
-from pytest_klaus.identity import flow_id, step_id
-from pytest_klaus.records import JsonObject, RecordedEvent, RecordedRequest, RecordedResponse, StepRecord, header_value
+from pytest_klaus.base.forms import form_text, one_by_one
+from pytest_klaus.base.values import ABSENT, as_text, compact, counted
+from pytest_klaus.model.identity import flow_id, step_id
+from pytest_klaus.model.records import (
+    JsonObject,
+    RecordedEvent,
+    RecordedRequest,
+    RecordedResponse,
+    StepRecord,
+    header_value,
+)
 from pytest_klaus.render.exchange import content_type, missing_body
-from pytest_klaus.values import ABSENT, as_text, compact, counted
 
 _PHRASES = {status.value: status.phrase for status in HTTPStatus}
 _NOT_RECORDED = {"httpVersion": "HTTP/1.1", "cookies": [], "headersSize": -1, "bodySize": -1}

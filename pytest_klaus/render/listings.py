@@ -2,15 +2,15 @@
 
 from typing import TYPE_CHECKING
 
-from pytest_klaus.records import STATUSES, JsonObject, timestamp
-from pytest_klaus.values import ABSENT
+from pytest_klaus.base.values import ABSENT
+from pytest_klaus.model.records import STATUSES, JsonObject, timestamp
 
 if TYPE_CHECKING:
-    from pytest_klaus.differences import Difference
+    from pytest_klaus.compare.differences import Difference
     from pytest_klaus.history.audit import Exposure
     from pytest_klaus.history.comparison import StepComparison
     from pytest_klaus.history.stats import StepStats
-    from pytest_klaus.runs import Run
+    from pytest_klaus.model.runs import Run
 
 
 def _given(**fields: object) -> JsonObject:

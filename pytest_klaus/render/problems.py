@@ -4,9 +4,9 @@ import unicodedata
 from collections.abc import Iterable
 from pathlib import Path
 
-from pytest_klaus.errors import Place, Problem
-from pytest_klaus.paths import shown_path
-from pytest_klaus.records import JsonObject
+from pytest_klaus.base.errors import Place, Problem
+from pytest_klaus.base.files import shown_path
+from pytest_klaus.model.records import JsonObject
 from pytest_klaus.render.text import clipped, printable
 
 SAID_ABOVE = "as shown above:"

@@ -4,9 +4,9 @@ import json
 from collections import Counter
 from typing import Any, NamedTuple
 
-from pytest_klaus.identity import distinct_titles, flow_id
-from pytest_klaus.outcomes import FlowOutcome, RunOutcome, StepOutcome
-from pytest_klaus.records import STATUSES, JsonObject, timestamp
+from pytest_klaus.model.identity import distinct_titles, flow_id
+from pytest_klaus.model.outcomes import FlowOutcome, RunOutcome, StepOutcome
+from pytest_klaus.model.records import STATUSES, JsonObject, timestamp
 from pytest_klaus.render.coverage import coverage_json
 from pytest_klaus.render.drift_view import drift_json
 from pytest_klaus.render.summary import replay_line

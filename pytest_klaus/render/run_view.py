@@ -4,11 +4,13 @@ from collections.abc import Iterable, Iterator
 
 from rich.text import Text
 
+from pytest_klaus.base.values import as_text, counted
 from pytest_klaus.history.missing_lines import missing_lines_note
 from pytest_klaus.history.stored_run import StoredFlow
-from pytest_klaus.identity import StepId, distinct_titles, flow_id, step_id
-from pytest_klaus.outcomes import FlowOutcome, RunOutcome
-from pytest_klaus.records import StepRecord, worst
+from pytest_klaus.model.identity import StepId, distinct_titles, flow_id, step_id
+from pytest_klaus.model.outcomes import FlowOutcome, RunOutcome
+from pytest_klaus.model.records import StepRecord, worst
+from pytest_klaus.model.runs import Run
 from pytest_klaus.render.drift_view import drift_heading, drift_lines, drift_text
 from pytest_klaus.render.exchange import (
     DisplayLimits,
@@ -23,8 +25,6 @@ from pytest_klaus.render.failure import flow_text
 from pytest_klaus.render.summary import problem_lines
 from pytest_klaus.render.tables import STYLES, status_text
 from pytest_klaus.render.text import clipped, counts_text, duration, local_time, printable, short_commit
-from pytest_klaus.runs import Run
-from pytest_klaus.values import as_text, counted
 
 _BRIEF = DisplayLimits(headers=0, body_lines=6, items=4, width=100)
 _FULL = DisplayLimits(headers=200, body_lines=2000, items=1000, width=20_000)

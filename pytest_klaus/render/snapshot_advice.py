@@ -4,9 +4,9 @@ import json
 import re
 from typing import TYPE_CHECKING
 
-from pytest_klaus.records import RecordedAssertion, StepRecord
+from pytest_klaus.compare.text_formats import format_of
+from pytest_klaus.model.records import RecordedAssertion, StepRecord
 from pytest_klaus.render.text import printable
-from pytest_klaus.text_formats import format_of
 
 if TYPE_CHECKING:
     from pytest_klaus.history.baselines import LastPass

@@ -1,7 +1,7 @@
 """A step's exchange and captures, for --klaus-show."""
 
-from pytest_klaus.identity import step_id
-from pytest_klaus.records import StepRecord
+from pytest_klaus.model.identity import step_id
+from pytest_klaus.model.records import StepRecord
 from pytest_klaus.render.exchange import DisplayLimits, capture_lines, labelled, request_lines, response_lines
 from pytest_klaus.render.text import clipped
 

@@ -3,13 +3,13 @@
 from collections import Counter
 from collections.abc import Iterable
 
-from pytest_klaus.outcomes import Replayed
+from pytest_klaus.base.values import counted
+from pytest_klaus.model.outcomes import Replayed
+from pytest_klaus.model.run_records import RunProblem
+from pytest_klaus.model.runs import Run
 from pytest_klaus.render.coverage import openapi_lines
 from pytest_klaus.render.drift_view import drift_summary
 from pytest_klaus.render.text import clipped, counts_text, printable
-from pytest_klaus.run_records import RunProblem
-from pytest_klaus.runs import Run
-from pytest_klaus.values import counted
 
 _PROBLEMS = 20
 

@@ -9,17 +9,17 @@ from typing import TYPE_CHECKING, Any
 
 from rich.text import Text
 
+from pytest_klaus.base.values import as_text, counted, is_number
 from pytest_klaus.history.entries import Entry
 from pytest_klaus.history.missing_lines import missing_lines
-from pytest_klaus.identity import StepId, distinct_titles
-from pytest_klaus.records import JsonObject
+from pytest_klaus.model.identity import StepId, distinct_titles
+from pytest_klaus.model.records import JsonObject
 from pytest_klaus.render.columns import Cell, Column, Styled, TextTable
 from pytest_klaus.render.text import clipped, counts_text, duration, local_time, short_commit, short_id
-from pytest_klaus.values import as_text, counted, is_number
 
 if TYPE_CHECKING:
     from pytest_klaus.history.stats import StepStats
-    from pytest_klaus.runs import Run
+    from pytest_klaus.model.runs import Run
 
 STYLES = {"passed": "green", "failed": "bold red", "error": "bold magenta", "skipped": "yellow"}
 STYLES |= {"incomplete": "bold yellow", "running": "cyan"}

@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from datetime import datetime
 from typing import Any
 
-from pytest_klaus.records import STATUSES, Git
-from pytest_klaus.values import ABSENT, compact, counted, dump_json, indented
+from pytest_klaus.base.values import ABSENT, compact, counted, dump_json, indented
+from pytest_klaus.model.records import STATUSES, Git
 
 # Controls, line and paragraph separators, bidirectional overrides, surrogates, and what XML forbids.
 _UNSHOWABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")

@@ -6,29 +6,29 @@ from typing import Any, TypeVar
 
 from msgspec.structs import replace
 
+from pytest_klaus.base.errors import StepError
+from pytest_klaus.base.values import ABSENT, as_text, compact
+from pytest_klaus.engine.checks.body import ResponseBody
+from pytest_klaus.engine.checks.results import ReadableBody, Result, result
+from pytest_klaus.engine.checks.that import named_in
 from pytest_klaus.engine.context import Context
 from pytest_klaus.engine.replay_protocol import RunInner
-from pytest_klaus.engine.response_body import ResponseBody
-from pytest_klaus.engine.results import ReadableBody, Result, result
 from pytest_klaus.engine.steps.check import CheckAction
 from pytest_klaus.engine.steps.flow import FlowAction
 from pytest_klaus.engine.steps.http import HttpAction
 from pytest_klaus.engine.steps.value import JsonBody, ValueAction
 from pytest_klaus.engine.steps.web import WebAction
-from pytest_klaus.engine.that import named_in
-from pytest_klaus.errors import StepError
 from pytest_klaus.flow.assertions import Assertions
 from pytest_klaus.flow.model import Step
 from pytest_klaus.flow.requests import Capture
-from pytest_klaus.records import MASK, RecordedRequest, StepRecord
+from pytest_klaus.model.records import MASK, RecordedRequest, StepRecord
+from pytest_klaus.model.size_limits import cut_of
 from pytest_klaus.replay import requests
 from pytest_klaus.replay.checks import ReplayedAction
 from pytest_klaus.replay.masked_matching import has_mask, may_match
 from pytest_klaus.replay.responses import PartlyKept, ReplayedResponse, shortened
-from pytest_klaus.size_limits import cut_of
 from pytest_klaus.transport.cookies import name_and_value
 from pytest_klaus.transport.deadline import Stop
-from pytest_klaus.values import ABSENT, as_text, compact
 
 T = TypeVar("T")
 

@@ -7,25 +7,25 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from pytest_klaus.engine.checks import ItemJudge
-from pytest_klaus.engine.response_body import markup_of
-from pytest_klaus.engine.results import ReadableBody, Result
-from pytest_klaus.engine.schema_checks import on_schema
+from pytest_klaus.base.errors import StepError
+from pytest_klaus.base.values import ABSENT, leaves, parsed_if_json
+from pytest_klaus.engine.checks.assertions import ItemJudge
+from pytest_klaus.engine.checks.body import markup_of
+from pytest_klaus.engine.checks.results import ReadableBody, Result
+from pytest_klaus.engine.checks.schema import on_schema
 from pytest_klaus.engine.steps.base import Action
 from pytest_klaus.engine.steps.value import JsonBody
-from pytest_klaus.errors import StepError
 from pytest_klaus.flow.assertions import Assertions, BodyCheck, HeaderCheck, ItemCheck, Matchers
 from pytest_klaus.flow.requests import Capture, source_of
-from pytest_klaus.language.jsonpath import find
-from pytest_klaus.language.matchers import MATCHERS
-from pytest_klaus.language.matching import Texts
-from pytest_klaus.masked_values import is_masked, may_be_number
-from pytest_klaus.records import MASK, StepRecord
+from pytest_klaus.language.matchers.base import Texts
+from pytest_klaus.language.matchers.table import MATCHERS
+from pytest_klaus.language.paths.jsonpath import find
+from pytest_klaus.masking.masked_values import is_masked, may_be_number
+from pytest_klaus.model.records import MASK, StepRecord
 from pytest_klaus.replay import masked_matching
 from pytest_klaus.replay.masked_matching import has_mask
 from pytest_klaus.replay.step_replay import StepReplay
 from pytest_klaus.transport.headers import listed_values
-from pytest_klaus.values import ABSENT, leaves, parsed_if_json
 
 _LISTS = ("headers", "body", "events", "messages")
 _SINGLE = ("status", "body_schema", "body_text", "duration", "event_count", "message_count", "close_code")

@@ -5,10 +5,10 @@ from collections.abc import Callable, Hashable
 from pytest_klaus.engine.attempt import Attempt
 from pytest_klaus.engine.context import Context
 from pytest_klaus.engine.replay_protocol import RunInner
-from pytest_klaus.engine.scope import Scope
 from pytest_klaus.engine.steps.base import Action
+from pytest_klaus.engine.variables.scope import Scope
 from pytest_klaus.flow.model import Step
-from pytest_klaus.records import MASK
+from pytest_klaus.model.records import MASK
 from pytest_klaus.replay.actions import ReplayedCall, ReplayedCheck, ReplayedFlow, ReplayedHttp, ReplayedWeb
 from pytest_klaus.replay.recordings import Recording
 from pytest_klaus.replay.step_replay import StepReplay

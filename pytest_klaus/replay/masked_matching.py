@@ -4,14 +4,15 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
-from pytest_klaus.engine.checks import ItemJudge
-from pytest_klaus.language import expected, patterns
-from pytest_klaus.language.entries import MatcherEntry, is_there
-from pytest_klaus.language.jsonpath import deepest_match
-from pytest_klaus.language.matching import Expectation, Texts
-from pytest_klaus.masked_values import is_masked, may_be_equal, may_be_number, paired_keys, parse_masked_json
-from pytest_klaus.records import MASK
-from pytest_klaus.values import ABSENT, dump_json, parse_json, plain_text
+from pytest_klaus.base.values import ABSENT, dump_json, parse_json, plain_text
+from pytest_klaus.engine.checks.assertions import ItemJudge
+from pytest_klaus.language import patterns
+from pytest_klaus.language.matchers import expected
+from pytest_klaus.language.matchers.base import Expectation, Texts
+from pytest_klaus.language.matchers.entries import MatcherEntry, is_there
+from pytest_klaus.language.paths.jsonpath import deepest_match
+from pytest_klaus.masking.masked_values import is_masked, may_be_equal, may_be_number, paired_keys, parse_masked_json
+from pytest_klaus.model.records import MASK
 
 _MASK = MASK.encode()
 _LOOKS_AROUND = re.compile(r"\(\?<?[=!]|\\[bB]")

@@ -8,16 +8,16 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from pytest_klaus.base.values import dump_json, parse_line
+from pytest_klaus.compare.noise import is_noisy_header
 from pytest_klaus.history.spool import Spool
 from pytest_klaus.history.store import ERRORS, HISTORY
-from pytest_klaus.identity import FlowId
 from pytest_klaus.masking.masker import Masker
 from pytest_klaus.masking.secrets import Secrets
-from pytest_klaus.noise import is_noisy_header
-from pytest_klaus.records import StepRecord
+from pytest_klaus.model.identity import FlowId
+from pytest_klaus.model.records import StepRecord
+from pytest_klaus.model.runs import Run
 from pytest_klaus.replay.recordings import RecordedRun, Recording, lasting_run_id
-from pytest_klaus.runs import Run
-from pytest_klaus.values import dump_json, parse_line
 
 _MAX_NAME = 80
 _EXPIRY = re.compile(r"(?i)expires=[^;]*?GMT|max-age=\d+")

@@ -8,7 +8,9 @@ from functools import cache, cached_property, reduce
 from itertools import count, takewhile
 from pathlib import Path
 
-from pytest_klaus.errors import StepError, UsageError
+from pytest_klaus.base.errors import StepError, UsageError
+from pytest_klaus.base.files import from_os, to_os
+from pytest_klaus.base.values import compact
 from pytest_klaus.history.entries import Entry
 from pytest_klaus.history.missing_lines import missing_lines_note
 from pytest_klaus.history.reader import Reader
@@ -16,11 +18,9 @@ from pytest_klaus.history.run_log import logged_runs
 from pytest_klaus.history.runs import find_run, summarize
 from pytest_klaus.history.store import named_store, nearest_store
 from pytest_klaus.history.stored_run import StoredFlow, StoredRun
-from pytest_klaus.identity import FlowId, flow_fields
-from pytest_klaus.paths import from_os, to_os
-from pytest_klaus.records import StepRecord
-from pytest_klaus.runs import Run
-from pytest_klaus.values import compact
+from pytest_klaus.model.identity import FlowId, flow_fields
+from pytest_klaus.model.records import StepRecord
+from pytest_klaus.model.runs import Run
 
 
 def lasting_run_id(flow: FlowId, number: int) -> str:

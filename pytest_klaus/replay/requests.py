@@ -7,13 +7,12 @@ from itertools import islice, zip_longest
 from typing import Any
 from urllib.parse import parse_qsl, quote
 
-from pytest_klaus.language.matching import brief
-from pytest_klaus.masked_values import is_masked, may_be_equal, may_start_alike, paired_keys, parse_masked_json
-from pytest_klaus.records import MASK, RecordedRequest
+from pytest_klaus.base.urls import URL, as_sent, sent_target
+from pytest_klaus.base.values import ABSENT, brief, json_equal, member_path, parse_json
+from pytest_klaus.masking.masked_values import is_masked, may_be_equal, may_start_alike, paired_keys, parse_masked_json
+from pytest_klaus.model.records import MASK, RecordedRequest
+from pytest_klaus.model.size_limits import as_cut, cut_of
 from pytest_klaus.replay.masked_matching import has_mask
-from pytest_klaus.size_limits import as_cut, cut_of
-from pytest_klaus.urls import URL, as_sent, sent_target
-from pytest_klaus.values import ABSENT, json_equal, member_path, parse_json
 
 _SHOWN = 5
 _LONG_TEXT = 100

@@ -9,11 +9,11 @@ from typing import Any, SupportsIndex
 
 import msgspec
 
-from pytest_klaus.errors import StepError
-from pytest_klaus.records import MASK, Binary, RecordedResponse, StepRecord
-from pytest_klaus.size_limits import cut_of
+from pytest_klaus.base.errors import StepError
+from pytest_klaus.base.values import ABSENT, as_text, compact, json_equal, parse_json
+from pytest_klaus.model.records import MASK, Binary, RecordedResponse, StepRecord
+from pytest_klaus.model.size_limits import cut_of
 from pytest_klaus.transport.messages import Response
-from pytest_klaus.values import ABSENT, as_text, compact, json_equal, parse_json
 
 _NEXT_COOKIE = re.compile(r", (?=[^;,=\s]+=)")
 _TOKEN = re.compile(r'"(?:[^"\\]++|\\.)*+"|[,:]')

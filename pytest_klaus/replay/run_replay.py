@@ -4,9 +4,9 @@ import threading
 from functools import partial
 
 from pytest_klaus.engine.replay_protocol import Playback
-from pytest_klaus.engine.scope import Scope
+from pytest_klaus.engine.variables.scope import Scope
 from pytest_klaus.flow.cases import Case
-from pytest_klaus.identity import FlowId
+from pytest_klaus.model.identity import FlowId
 from pytest_klaus.replay.flow_replay import FlowReplay
 from pytest_klaus.replay.recordings import Recording, ReplaySource
 from pytest_klaus.replay.scope import ReplayScope

@@ -6,19 +6,19 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 from urllib.parse import quote
 
-from pytest_klaus.engine.fixture_values import reach
-from pytest_klaus.engine.scope import Judgement, Scope
-from pytest_klaus.engine.variables import VariablePath
-from pytest_klaus.errors import StepError
+from pytest_klaus.base.errors import StepError
+from pytest_klaus.base.values import ABSENT, dump_json
+from pytest_klaus.engine.variables.fixture_values import reach
+from pytest_klaus.engine.variables.lookup import VariablePath
+from pytest_klaus.engine.variables.scope import Judgement, Scope
 from pytest_klaus.language.condition import Condition
 from pytest_klaus.language.number_settings import NumberTemplate
 from pytest_klaus.language.template import OS_PREFIX, Placeholder
-from pytest_klaus.masked_values import is_masked, may_be_equal
-from pytest_klaus.records import MASK
+from pytest_klaus.masking.masked_values import is_masked, may_be_equal
+from pytest_klaus.model.records import MASK
 from pytest_klaus.replay.masked_matching import has_mask
 from pytest_klaus.replay.responses import PartlyKept
 from pytest_klaus.replay.step_replay import StepReplay
-from pytest_klaus.values import ABSENT, dump_json
 
 T = TypeVar("T")
 

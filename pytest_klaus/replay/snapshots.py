@@ -1,15 +1,15 @@
 """Snapshot checks in a replay. Snapshots are masked too, so only a mask that the snapshot lacks is a problem."""
 
+from pytest_klaus.base.errors import StepError
+from pytest_klaus.base.values import compact
 from pytest_klaus.engine.attempt import Attempt
-from pytest_klaus.errors import StepError
 from pytest_klaus.flow.snapshot_block import Snapshot
-from pytest_klaus.records import MASK, StepRecord
+from pytest_klaus.model.records import MASK, StepRecord
+from pytest_klaus.model.size_limits import cut_of
 from pytest_klaus.replay.responses import shortened
 from pytest_klaus.replay.step_replay import StepReplay
-from pytest_klaus.size_limits import cut_of
 from pytest_klaus.snapshots.content import block_of, entry_of, stored_entry
 from pytest_klaus.snapshots.files import read_entries, snapshot_path
-from pytest_klaus.values import compact
 
 
 def require_whole(line: StepRecord, written: bool | Snapshot) -> None:

@@ -8,15 +8,15 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from pytest_klaus.engine.generated import GENERATORS, OF_A_FLOW, Generated
-from pytest_klaus.engine.results import Result
+from pytest_klaus.base.errors import StepError
+from pytest_klaus.base.spelling import nearest
+from pytest_klaus.engine.checks.results import Result
 from pytest_klaus.engine.skipping import CONDITION_IS_FALSE
-from pytest_klaus.errors import StepError
+from pytest_klaus.engine.variables.generated import GENERATORS, OF_A_FLOW, Generated
 from pytest_klaus.flow.model import Step
-from pytest_klaus.identity import without_loop_numbers
-from pytest_klaus.records import MASK, StepRecord, timestamp
+from pytest_klaus.model.identity import without_loop_numbers
+from pytest_klaus.model.records import MASK, StepRecord, timestamp
 from pytest_klaus.replay.recordings import Recording
-from pytest_klaus.spelling import nearest
 
 
 class StepReplay(Generated):

@@ -6,22 +6,22 @@ from typing import Any, cast
 
 from msgspec.structs import replace
 
-from pytest_klaus.engine.checks import ItemJudge
-from pytest_klaus.engine.results import Result
+from pytest_klaus.base.errors import StepError
+from pytest_klaus.base.values import ABSENT, as_text, parsed_if_json
+from pytest_klaus.engine.checks.assertions import ItemJudge
+from pytest_klaus.engine.checks.results import Result
 from pytest_klaus.engine.steps.sse import SseAction
 from pytest_klaus.engine.steps.websocket import WebSocketAction
-from pytest_klaus.errors import StepError
 from pytest_klaus.flow.assertions import ItemMatch
-from pytest_klaus.records import RecordedRequest, StepRecord
+from pytest_klaus.model.records import RecordedRequest, StepRecord
+from pytest_klaus.model.size_limits import cut_of
 from pytest_klaus.replay import masked_matching
 from pytest_klaus.replay.actions import ReplayedWeb
 from pytest_klaus.replay.responses import LostItems, PartlyKeptItems, shortened
-from pytest_klaus.size_limits import cut_of
 from pytest_klaus.transport.base import Close
 from pytest_klaus.transport.deadline import Stop
 from pytest_klaus.transport.sse import Event
 from pytest_klaus.transport.websocket import Conversation
-from pytest_klaus.values import ABSENT, as_text, parsed_if_json
 
 _WAITS = ("until", "expect")
 # These errors came from evaluating the flow, not from the connection, so a replay does not just repeat them.

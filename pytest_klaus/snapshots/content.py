@@ -5,13 +5,13 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from pytest_klaus.errors import StepError
+from pytest_klaus.base.errors import StepError
+from pytest_klaus.base.values import ABSENT, indented, json_copy, leaves, parsed_if_json, type_name
 from pytest_klaus.flow.snapshot_block import Snapshot
-from pytest_klaus.language.jsonpath_queries import locations
-from pytest_klaus.masked_values import is_masked, parse_masked_json
+from pytest_klaus.language.paths.queries import locations
+from pytest_klaus.masking.masked_values import is_masked, parse_masked_json
 from pytest_klaus.masking.masker import Masker
-from pytest_klaus.records import MASK, JsonObject, RecordedResponse, StepRecord
-from pytest_klaus.values import ABSENT, indented, json_copy, leaves, parsed_if_json, type_name
+from pytest_klaus.model.records import MASK, JsonObject, RecordedResponse, StepRecord
 
 IGNORED = "[ignored]"
 

@@ -4,11 +4,11 @@ import json
 import os
 from pathlib import Path
 
-from pytest_klaus.errors import DefinitionError, Place
+from pytest_klaus.base.errors import DefinitionError, Place
+from pytest_klaus.base.values import ABSENT, MAX_JSON_DEPTH, indented, parse_json
 from pytest_klaus.flow.source import read_text
-from pytest_klaus.identity import StepId
-from pytest_klaus.records import JsonObject
-from pytest_klaus.values import ABSENT, MAX_JSON_DEPTH, indented, parse_json
+from pytest_klaus.model.identity import StepId
+from pytest_klaus.model.records import JsonObject
 
 Entries = dict[str, JsonObject]
 

@@ -9,8 +9,8 @@ from urllib.parse import unquote_to_bytes
 
 from urllib3.util import parse_url
 
-from pytest_klaus.errors import StepError
-from pytest_klaus.urls import URL, sent_target
+from pytest_klaus.base.errors import StepError
+from pytest_klaus.base.urls import URL, sent_target
 
 
 class Origin(NamedTuple):

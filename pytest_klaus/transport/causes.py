@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 import urllib3
 
-from pytest_klaus.errors import StepError
+from pytest_klaus.base.errors import StepError
 from pytest_klaus.transport.deadline import Deadline, Expired
 from pytest_klaus.transport.head import MAX_HEAD_BYTES, HeadTooLarge
 

@@ -4,11 +4,11 @@ import threading
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
-from pytest_klaus.errors import StepError
+from pytest_klaus.base.errors import StepError
 from pytest_klaus.transport.address import Address, Origin
 from pytest_klaus.transport.base import Transport
 from pytest_klaus.transport.messages import ConnectionSettings
-from pytest_klaus.transport.network import Network
+from pytest_klaus.transport.network.transport import Network
 
 if TYPE_CHECKING:
     from pytest_klaus.transport.apps.mounts import Apps

@@ -9,7 +9,7 @@ import re
 from collections.abc import Callable, Iterator
 from urllib.parse import quote
 
-from pytest_klaus.errors import StepError
+from pytest_klaus.base.errors import StepError
 from pytest_klaus.transport.headers import listed_values
 
 # SHA-512 is in no standard, but servers offer it.

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from pytest_klaus.errors import StepError
+from pytest_klaus.base.errors import StepError
 from pytest_klaus.transport.address import Address
 from pytest_klaus.transport.base import HeaderLines
 from pytest_klaus.transport.cookies import Cookie, Jar

@@ -4,7 +4,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from urllib.parse import quote, urljoin
 
-from pytest_klaus.errors import StepError
+from pytest_klaus.base.errors import StepError
+from pytest_klaus.base.urls import HEADERS_FOR_ANY_ORIGIN, as_sent
+from pytest_klaus.base.values import counted
 from pytest_klaus.transport import decoding
 from pytest_klaus.transport.address import split_url
 from pytest_klaus.transport.base import Answer, Hop
@@ -14,8 +16,6 @@ from pytest_klaus.transport.cookies import Cookie
 from pytest_klaus.transport.deadline import Deadline, Expired, Stop
 from pytest_klaus.transport.headers import readable, take_head, wire_headers
 from pytest_klaus.transport.messages import Request, Response
-from pytest_klaus.urls import HEADERS_FOR_ANY_ORIGIN, as_sent
-from pytest_klaus.values import counted
 
 _DEFAULT_HEADERS = {"Accept": "*/*", "Accept-Encoding": "gzip, deflate"}
 _REDIRECTS = frozenset({301, 302, 303, 307, 308})

@@ -7,10 +7,10 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
-from pytest_klaus.errors import StepError
-from pytest_klaus.records import Binary
+from pytest_klaus.base.errors import StepError
+from pytest_klaus.base.values import ABSENT, MAX_JSON_DEPTH, parse_json
+from pytest_klaus.model.records import Binary
 from pytest_klaus.transport.cookies import Jar
-from pytest_klaus.values import ABSENT, MAX_JSON_DEPTH, parse_json
 
 CHUNK_BYTES = 2**16
 DEFAULT_MAX_BYTES = 100 * 2**20

@@ -7,7 +7,7 @@ from typing import Any
 
 from requests_sse import EventSource
 
-from pytest_klaus.errors import StepError
+from pytest_klaus.base.errors import StepError
 from pytest_klaus.transport.client import Client
 from pytest_klaus.transport.deadline import Deadline, Expired, Stop
 from pytest_klaus.transport.http import opened

@@ -4,7 +4,7 @@ import base64
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from pytest_klaus.errors import StepError
+from pytest_klaus.base.errors import StepError
 from pytest_klaus.transport.address import split_url
 from pytest_klaus.transport.base import Channel, Close, Hop, TooLarge
 from pytest_klaus.transport.causes import timed_out, too_large

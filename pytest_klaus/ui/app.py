@@ -6,7 +6,7 @@ from pathlib import Path
 from flask import Flask, Response, g, request
 from werkzeug.exceptions import HTTPException
 
-from pytest_klaus.errors import UsageError
+from pytest_klaus.base.errors import UsageError
 from pytest_klaus.history.run_log import lock_files
 from pytest_klaus.history.store import day_files
 from pytest_klaus.ui.access import AccessControl

@@ -5,12 +5,12 @@ import threading
 from pathlib import Path
 from typing import NamedTuple
 
-from pytest_klaus.errors import DefinitionError
+from pytest_klaus.base.errors import DefinitionError
+from pytest_klaus.base.files import shown_path, to_os, upward
 from pytest_klaus.flow.cases import Case, Catalog, Choices
 from pytest_klaus.flow.discovery import search, yaml_files
 from pytest_klaus.flow.environment import environment_names
 from pytest_klaus.flow.outside_pytest import PYTEST_FILES, catalog_for
-from pytest_klaus.paths import shown_path, to_os, upward
 from pytest_klaus.render.problems import problems_text
 from pytest_klaus.ui.processes import RunProcess, RunProcesses
 from pytest_klaus.ui.run_request import Selection

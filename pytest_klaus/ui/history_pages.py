@@ -7,16 +7,16 @@ from pathlib import Path
 
 from flask import Response, abort, request
 
-from pytest_klaus.errors import UsageError
+from pytest_klaus.base.errors import UsageError
 from pytest_klaus.history.comparison import compare_stored_runs
 from pytest_klaus.history.entries import Entry
 from pytest_klaus.history.listing import StepFilter
 from pytest_klaus.history.reader import Reader
 from pytest_klaus.history.runs import SummaryCache, find_run, newest_runs, run_order
 from pytest_klaus.history.stats import StepStats, step_stats
-from pytest_klaus.identity import distinct_titles
+from pytest_klaus.model.identity import distinct_titles
+from pytest_klaus.model.runs import NOT_GREEN, Run
 from pytest_klaus.render.text import inert_json
-from pytest_klaus.runs import NOT_GREEN, Run
 from pytest_klaus.ui.page import render
 from pytest_klaus.ui.processes import RunProcesses
 from pytest_klaus.ui.run_page import RunPage

@@ -11,11 +11,11 @@ from pathlib import Path
 
 import msgspec
 
+from pytest_klaus.base.values import compact, parse_line
 from pytest_klaus.flow.outside_pytest import project_folder
 from pytest_klaus.history.store import FOLDER, nearest_store
-from pytest_klaus.run_ids import run_id_for
+from pytest_klaus.model.run_ids import run_id_for
 from pytest_klaus.ui.run_request import RunReply, RunRequest
-from pytest_klaus.values import compact, parse_line
 
 _OUTPUT_BYTES = 20_000
 _COLLECTING_SECONDS = 60

@@ -11,10 +11,10 @@ from pytest_klaus.history.baselines import LastPass, RecentPasses, since_last_pa
 from pytest_klaus.history.entries import Entry
 from pytest_klaus.history.reader import Reader
 from pytest_klaus.history.stored_run import StoredFlow, StoredRun
-from pytest_klaus.identity import FlowId, without_loop_numbers
-from pytest_klaus.records import StepRecord, worst
+from pytest_klaus.model.identity import FlowId, without_loop_numbers
+from pytest_klaus.model.records import StepRecord, worst
+from pytest_klaus.model.run_records import Drift
 from pytest_klaus.render.curl import curl_lines, may_set_cookies
-from pytest_klaus.run_records import Drift
 from pytest_klaus.ui.step_rows import Row, locator_of
 from pytest_klaus.ui.totals import Totals, totals_of
 

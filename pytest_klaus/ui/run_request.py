@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from pytest_klaus.run_records import RunStatus
+from pytest_klaus.model.run_records import RunStatus
 
 
 class RunRequest(Struct):

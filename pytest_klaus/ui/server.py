@@ -7,7 +7,7 @@ from pathlib import Path
 
 from waitress.server import create_server
 
-from pytest_klaus.errors import UsageError
+from pytest_klaus.base.errors import UsageError
 from pytest_klaus.ui.access import AccessControl
 from pytest_klaus.ui.app import create_app
 from pytest_klaus.ui.processes import RunProcesses

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from pytest_klaus.history.entries import Entry
-from pytest_klaus.identity import step_id, without_loop_numbers
-from pytest_klaus.records import Status, worst
+from pytest_klaus.model.identity import step_id, without_loop_numbers
+from pytest_klaus.model.records import Status, worst
 
 _SEPARATOR = " / "
 _OUTER_ITERATION = re.compile(r" \(pass (\d{1,9})\)(?= / )")

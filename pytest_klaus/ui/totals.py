@@ -4,9 +4,9 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from pytest_klaus.records import Status
-from pytest_klaus.run_records import RunStatus
-from pytest_klaus.runs import NOT_GREEN, FlowTry, Run
+from pytest_klaus.model.records import Status
+from pytest_klaus.model.run_records import RunStatus
+from pytest_klaus.model.runs import NOT_GREEN, FlowTry, Run
 
 
 class Totals(NamedTuple):

@@ -6,8 +6,8 @@ from typing import Any
 
 from markupsafe import Markup, escape
 
+from pytest_klaus.base.values import compact, counted, type_name
 from pytest_klaus.render.text import printable, printable_lines
-from pytest_klaus.values import compact, counted, type_name
 
 _MAX_NODES = 2000
 _MAX_CHILDREN = 200

@@ -3,7 +3,7 @@ import threading
 
 import pytest
 
-from pytest_klaus.errors import StepError
+from pytest_klaus.base.errors import StepError
 from pytest_klaus.transport import sse
 from pytest_klaus.transport.apps.monitor import Monitor
 from pytest_klaus.transport.apps.mounts import AppServers

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from pytest_klaus.text_formats import is_id
+from pytest_klaus.compare.text_formats import is_id
 from tests.support.project import get
 from tests.support.stored import line, store
 

@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from pytest_klaus.engine.scope import Scope
+from pytest_klaus.engine.variables.scope import Scope
 from pytest_klaus.masking.secrets import Secrets
 from tests.support.project import get
 

@@ -8,13 +8,13 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from pytest_klaus.engine.scope import Scope
-from pytest_klaus.errors import StepError
+from pytest_klaus.base.errors import StepError
+from pytest_klaus.base.values import compact, leaves, parse_json
+from pytest_klaus.engine.variables.scope import Scope
 from pytest_klaus.language import template
 from pytest_klaus.language.expressions import library, limits
 from pytest_klaus.masking.replacing import mask_record, mask_text
 from pytest_klaus.masking.secrets import Secrets
-from pytest_klaus.values import compact, leaves, parse_json
 from tests.support.project import get
 
 pytestmark = pytest.mark.filterwarnings("error")

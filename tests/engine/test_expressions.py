@@ -4,11 +4,11 @@ from decimal import Decimal
 
 import pytest
 
-from pytest_klaus.engine.scope import Scope
-from pytest_klaus.errors import StepError
+from pytest_klaus.base.errors import StepError
+from pytest_klaus.base.values import compact, parse_json
+from pytest_klaus.engine.variables.scope import Scope
 from pytest_klaus.language import template
 from pytest_klaus.masking.secrets import Secrets
-from pytest_klaus.values import compact, parse_json
 from tests.support.project import get
 
 pytestmark = pytest.mark.filterwarnings("error")

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from lxml import etree
 
 from pytest_klaus.flow.editor_schema import editor_schema
-from pytest_klaus.language import markup, xpath_syntax
+from pytest_klaus.language.matchers import markup, xpath_syntax
 from tests.support.project import get
 
 FEED = """<?xml version="1.0"?>

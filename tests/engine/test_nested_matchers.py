@@ -7,9 +7,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from pytest_klaus.base.values import json_equal
 from pytest_klaus.flow.editor_schema import editor_schema
-from pytest_klaus.language.matchers import MATCHERS
-from pytest_klaus.values import json_equal
+from pytest_klaus.language.matchers.table import MATCHERS
 from tests.support.project import get
 
 BODY = {

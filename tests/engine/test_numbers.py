@@ -10,7 +10,7 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from pytest_klaus.values import ABSENT, compact, indented, parse_json, plain_text
+from pytest_klaus.base.values import ABSENT, compact, indented, parse_json, plain_text
 from tests.support.project import get
 
 NUMBERS = st.one_of(

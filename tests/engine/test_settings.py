@@ -6,8 +6,8 @@ import jsonschema
 import pytest
 import yaml
 
-from pytest_klaus.engine.settings import with_numbers
-from pytest_klaus.errors import DefinitionError, StepError
+from pytest_klaus.base.errors import DefinitionError, StepError
+from pytest_klaus.engine.variables.settings import with_numbers
 from pytest_klaus.flow.config import load_config
 from pytest_klaus.flow.editor_schema import editor_schema
 from tests.support.project import get

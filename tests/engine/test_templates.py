@@ -2,7 +2,7 @@
 
 import pytest
 
-from pytest_klaus.engine.scope import Scope
+from pytest_klaus.engine.variables.scope import Scope
 from pytest_klaus.masking.secrets import Secrets
 from tests.support.project import get
 

@@ -206,7 +206,7 @@ def test_pytest_notes_the_near_misses_within_its_arguments(project):
     project.write(
         "conftest.py",
         """
-        from pytest_klaus.plugin.near_misses import NEAR_MISSES, near_miss_lines
+        from pytest_klaus.plugin.collect.near_misses import NEAR_MISSES, near_miss_lines
         def pytest_collection_finish(session):
             print("noted", near_miss_lines(session.config.stash.get(NEAR_MISSES, {})))
         """,

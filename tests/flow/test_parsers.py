@@ -7,13 +7,13 @@ import yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pytest_klaus.errors import DefinitionError
+from pytest_klaus.base.errors import DefinitionError
+from pytest_klaus.base.values import ABSENT
 from pytest_klaus.flow.cases import Catalog, Choices
 from pytest_klaus.language import template
 from pytest_klaus.language.condition import parse_condition
-from pytest_klaus.language.jsonpath import compile_path, find
+from pytest_klaus.language.paths.jsonpath import compile_path, find
 from pytest_klaus.render.problems import problems_text
-from pytest_klaus.values import ABSENT
 from tests.support.project import ROOT
 
 SOUND = [path.read_text(encoding="utf-8") for path in sorted(ROOT.glob("tests/cases/[pf]*/[!_]*.yaml"))]

@@ -1,6 +1,6 @@
 import pytest
 
-from pytest_klaus.flow.schema_formats import FORMATS
+from pytest_klaus.schemas.formats import FORMATS
 
 # A format whose package is missing passes everything, so each has a value to refuse.
 SAMPLES = {

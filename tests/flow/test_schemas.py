@@ -2,10 +2,10 @@ import json
 
 import pytest
 
-from pytest_klaus.errors import DefinitionError, Place
+from pytest_klaus.base.errors import DefinitionError, Place
+from pytest_klaus.base.values import parse_json
 from pytest_klaus.flow.project import Project
 from pytest_klaus.flow.schemas import SchemaLoader
-from pytest_klaus.values import parse_json
 from tests.support.project import get
 
 DRAFT_7 = "http://json-schema.org/draft-07/schema#"

@@ -2,9 +2,9 @@
 
 import pytest
 
+from pytest_klaus.base.spelling import nearest
 from pytest_klaus.flow.editor_schema import editor_schema
 from pytest_klaus.language.filters import FILTERS
-from pytest_klaus.spelling import nearest
 from tests.support.project import get
 
 SCHEMAS = [editor_schema(target) for target in ("flow", "config")]

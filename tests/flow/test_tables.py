@@ -4,8 +4,8 @@ import pytest
 
 from pytest_klaus.flow.editor_schema import editor_schema
 from pytest_klaus.language.filters import FILTERS
-from pytest_klaus.language.matchers import MATCHERS
-from pytest_klaus.language.matching import Matcher
+from pytest_klaus.language.matchers.base import Matcher
+from pytest_klaus.language.matchers.table import MATCHERS
 from tests.support.project import ROOT, get
 
 

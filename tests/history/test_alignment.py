@@ -5,14 +5,14 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pytest_klaus.alignment import align
-from pytest_klaus.asserted_paths import AssertedPaths
-from pytest_klaus.differences import differences
-from pytest_klaus.grouping import grouped
-from pytest_klaus.noise import noisy_paths, with_noise_marked
-from pytest_klaus.records import StepRecord
+from pytest_klaus.base.values import json_equal
+from pytest_klaus.compare.alignment import align
+from pytest_klaus.compare.asserted_paths import AssertedPaths
+from pytest_klaus.compare.differences import differences
+from pytest_klaus.compare.grouping import grouped
+from pytest_klaus.compare.noise import noisy_paths, with_noise_marked
+from pytest_klaus.model.records import StepRecord
 from pytest_klaus.render.changes import change_text
-from pytest_klaus.values import json_equal
 from tests.support.stored import line
 
 

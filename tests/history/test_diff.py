@@ -5,10 +5,10 @@ from datetime import UTC, datetime, timedelta
 import msgspec
 import pytest
 
-from pytest_klaus.asserted_paths import AssertedPaths
-from pytest_klaus.differences import differences
-from pytest_klaus.noise import with_noise_marked
-from pytest_klaus.records import StepRecord
+from pytest_klaus.compare.asserted_paths import AssertedPaths
+from pytest_klaus.compare.differences import differences
+from pytest_klaus.compare.noise import with_noise_marked
+from pytest_klaus.model.records import StepRecord
 from tests.support.project import get
 from tests.support.stored import line, run_id, store
 from tests.support.ui import running_ui

@@ -7,11 +7,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pytest_klaus.differences import differences
+from pytest_klaus.compare.differences import differences
+from pytest_klaus.compare.noise import noisy_paths
 from pytest_klaus.masking.replacing import mask_record
 from pytest_klaus.masking.secrets import Secrets
-from pytest_klaus.noise import noisy_paths
-from pytest_klaus.records import StepRecord
+from pytest_klaus.model.records import StepRecord
 from tests.support.project import get
 from tests.support.stored import line, store
 from tests.support.ui import running_ui

@@ -11,7 +11,7 @@ import jsonschema
 import pytest
 
 from pytest_klaus.history.writer import LineFile, StepWriter
-from pytest_klaus.records import StepRecord, timestamp
+from pytest_klaus.model.records import StepRecord, timestamp
 from tests.support.project import failing, finish, get, posix_only, wait_until
 
 APPENDER = """

@@ -9,8 +9,8 @@ from urllib.parse import parse_qsl, unquote
 import yaml
 from click.testing import CliRunner
 
+from pytest_klaus.base.errors import DefinitionError
 from pytest_klaus.cli.importing import import_
-from pytest_klaus.errors import DefinitionError
 from pytest_klaus.flow.cases import Catalog, Choices
 from tests.support.engine import Flows
 

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pytest_klaus.errors import DefinitionError
+from pytest_klaus.base.errors import DefinitionError
 from pytest_klaus.importers.writing import OutputFile, write
 from tests.apps.projects import ask, serve
 from tests.importers.importing import Imports, auth, collection, folder, item, pairs, raw

@@ -14,7 +14,7 @@ from pytest_klaus.masking.detector import Detector
 from pytest_klaus.masking.masker import Masker, search_step
 from pytest_klaus.masking.rules import DEFAULT_RULES, Rules
 from pytest_klaus.masking.shapes import looks_random
-from pytest_klaus.records import RecordedRequest, RecordedResponse, StepRecord
+from pytest_klaus.model.records import RecordedRequest, RecordedResponse, StepRecord
 
 HEX = "9f2c4e7a1b8d3f60c5a9e2b7d4f81c3a6e0b5d92"
 KEY = "Zq7xK2mV9wLp4RtY8nB3cD01"

@@ -5,7 +5,7 @@ import textwrap
 
 import pytest
 
-from pytest_klaus.errors import DefinitionError
+from pytest_klaus.base.errors import DefinitionError
 from pytest_klaus.openapi.document import parse_document, read_document
 
 SHOP = """\

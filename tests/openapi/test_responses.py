@@ -7,7 +7,7 @@ import pytest
 from pytest_klaus.engine.engine import Engine
 from pytest_klaus.engine.openapi_checks import OpenApiChecks
 from pytest_klaus.engine.openapi_documents import Documents
-from pytest_klaus.run_records import RunProblem
+from pytest_klaus.model.run_records import RunProblem
 from tests.openapi.documents import SHOP, USER, answers, document, giving, ref, reply
 from tests.support.engine import Flows
 from tests.support.project import get

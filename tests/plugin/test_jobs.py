@@ -154,7 +154,7 @@ FIRST_CONVERSION = """
 import sys, threading
 from concurrent.futures import ThreadPoolExecutor
 import msgspec
-from pytest_klaus.records import StepRecord
+from pytest_klaus.model.records import StepRecord
 
 line = {"v": 1, "runId": "r", "flow": "f", "step": "s", "startedAt": "", "status": "passed"}
 line |= {"request": {"method": "GET"}, "response": {"status": 200}, "assertions": [{"ok": True, "kind": "status"}]}

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pytest_klaus.language.matchers import MATCHERS
+from pytest_klaus.language.matchers.table import MATCHERS
 from pytest_klaus.replay import masked_matching
 from tests.replay.test_steps import SECRET, body, post, socket
 from tests.support.project import get

@@ -4,12 +4,12 @@ import os
 from pathlib import Path
 from unittest.mock import patch
 
+from pytest_klaus.base.errors import DefinitionError
+from pytest_klaus.base.values import dump_json, parse_json
 from pytest_klaus.engine.engine import Engine, EngineOptions
 from pytest_klaus.engine.interrupts import Stops
-from pytest_klaus.errors import DefinitionError
 from pytest_klaus.flow.cases import Catalog, Choices
 from pytest_klaus.render.problems import problems_text
-from pytest_klaus.values import dump_json, parse_json
 from tests.support.project import Folder
 
 

@@ -10,7 +10,7 @@ import msgspec
 import pytest
 
 from pytest_klaus.flow.editor_schema import editor_schema
-from pytest_klaus.records import StepRecord
+from pytest_klaus.model.records import StepRecord
 from pytest_klaus.render.curl import curl_lines
 from pytest_klaus.render.har import har
 from tests.support.project import get, posix_only

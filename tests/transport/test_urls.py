@@ -7,11 +7,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pytest_klaus.engine.url_secrets import url_to_record
+from pytest_klaus.base.urls import as_sent
+from pytest_klaus.engine.request.url_secrets import url_to_record
 from pytest_klaus.masking.replacing import mask_text
 from pytest_klaus.masking.secrets import Secrets
 from pytest_klaus.transport.address import split_url
-from pytest_klaus.urls import as_sent
 from tests.support.project import get
 
 PIECES = st.lists(st.sampled_from([*"/.?#%;é \\[+a4", "/..", "/.", "%2f", "%41"]), max_size=6).map("".join)

@@ -4,12 +4,12 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
+from pytest_klaus.engine.checks.results import Result
 from pytest_klaus.engine.context import Context
-from pytest_klaus.engine.results import Result
 from pytest_klaus.flow.assertions import Assertions
 from pytest_klaus.flow.model import Step
 from pytest_klaus.flow.requests import Capture
-from pytest_klaus.records import VERSION, StepRecord
+from pytest_klaus.model.records import VERSION, StepRecord
 from pytest_klaus.transport.deadline import Stop
 
 

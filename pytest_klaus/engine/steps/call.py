@@ -5,16 +5,16 @@ import time
 from collections.abc import Awaitable, Callable
 from typing import Any
 
+from pytest_klaus.base.errors import StepError
+from pytest_klaus.base.tracebacks import exception_text
+from pytest_klaus.base.values import ABSENT, for_python
+from pytest_klaus.engine.checks.results import Result, result
 from pytest_klaus.engine.context import Context
-from pytest_klaus.engine.python_values import result_as_json
-from pytest_klaus.engine.results import Result, result
 from pytest_klaus.engine.steps.value import ValueAction
-from pytest_klaus.errors import StepError
+from pytest_klaus.engine.variables.python_values import result_as_json
 from pytest_klaus.flow.model import Step
-from pytest_klaus.records import RecordedRequest, RecordedResponse, StepRecord
-from pytest_klaus.tracebacks import exception_text
+from pytest_klaus.model.records import RecordedRequest, RecordedResponse, StepRecord
 from pytest_klaus.transport.deadline import Stop, Stopped
-from pytest_klaus.values import ABSENT, for_python
 
 # How pytest-timeout's failure starts, before and since its version 2.4.
 _OF_PYTEST_TIMEOUT = ("Timeout >", "Timeout (>")

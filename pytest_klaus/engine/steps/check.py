@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 from typing import Any
 
-from pytest_klaus.engine.results import Result
+from pytest_klaus.base.errors import StepError
+from pytest_klaus.engine.checks.results import Result
 from pytest_klaus.engine.steps.base import Action
-from pytest_klaus.errors import StepError
 from pytest_klaus.flow.assertions import Assertions
 from pytest_klaus.flow.requests import Capture
-from pytest_klaus.records import StepRecord
+from pytest_klaus.model.records import StepRecord
 from pytest_klaus.transport.deadline import Stop
 
 

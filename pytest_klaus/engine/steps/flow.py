@@ -4,14 +4,14 @@ import time
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+from pytest_klaus.base.errors import StepError
+from pytest_klaus.base.values import ABSENT
+from pytest_klaus.engine.checks.results import Result, result
 from pytest_klaus.engine.context import Context
-from pytest_klaus.engine.results import Result, result
 from pytest_klaus.engine.steps.value import ValueAction
-from pytest_klaus.errors import StepError
 from pytest_klaus.flow.model import Step
-from pytest_klaus.records import Status, StepRecord
+from pytest_klaus.model.records import Status, StepRecord
 from pytest_klaus.transport.deadline import Stop
-from pytest_klaus.values import ABSENT
 
 
 class InnerOutcome(NamedTuple):

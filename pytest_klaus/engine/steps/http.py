@@ -3,15 +3,16 @@
 from collections.abc import Iterator
 from typing import Any
 
-from pytest_klaus.engine import captures, checks
-from pytest_klaus.engine.results import Result
+from pytest_klaus.base.values import ABSENT
+from pytest_klaus.engine.checks import assertions as checks
+from pytest_klaus.engine.checks import captures
+from pytest_klaus.engine.checks.results import Result
 from pytest_klaus.engine.steps.web import WebAction
 from pytest_klaus.flow.assertions import Assertions
 from pytest_klaus.flow.requests import Capture
-from pytest_klaus.records import StepRecord
+from pytest_klaus.model.records import StepRecord
 from pytest_klaus.transport.deadline import Stop
 from pytest_klaus.transport.http import fetch
-from pytest_klaus.values import ABSENT
 
 
 class HttpAction(WebAction):

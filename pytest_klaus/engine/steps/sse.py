@@ -3,18 +3,19 @@
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from pytest_klaus.engine import captures, checks
+from pytest_klaus.base.errors import StepError
+from pytest_klaus.base.values import ABSENT, parsed_if_json
+from pytest_klaus.engine.checks import assertions as checks
+from pytest_klaus.engine.checks import captures
+from pytest_klaus.engine.checks.results import Result, result
 from pytest_klaus.engine.context import Context
-from pytest_klaus.engine.results import Result, result
 from pytest_klaus.engine.steps.web import WebAction
-from pytest_klaus.errors import StepError
 from pytest_klaus.flow.assertions import Assertions
 from pytest_klaus.flow.model import Step
 from pytest_klaus.flow.requests import Capture
-from pytest_klaus.records import RecordedEvent, StepRecord, header_value
+from pytest_klaus.model.records import RecordedEvent, StepRecord, header_value
 from pytest_klaus.transport import sse
 from pytest_klaus.transport.deadline import Stop
-from pytest_klaus.values import ABSENT, parsed_if_json
 
 _NO_BODY = "the answer is a stream of events, which has no body to read"
 

@@ -3,12 +3,13 @@
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from pytest_klaus.engine import captures, checks
-from pytest_klaus.engine.results import Result
+from pytest_klaus.base.values import ABSENT, as_text
+from pytest_klaus.engine.checks import assertions as checks
+from pytest_klaus.engine.checks import captures
+from pytest_klaus.engine.checks.results import Result
 from pytest_klaus.engine.steps.base import Action
 from pytest_klaus.flow.assertions import Assertions
 from pytest_klaus.flow.requests import Capture
-from pytest_klaus.values import ABSENT, as_text
 
 
 class JsonBody(NamedTuple):

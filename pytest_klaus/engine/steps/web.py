@@ -8,29 +8,30 @@ from functools import partial
 from typing import Any
 from urllib.parse import quote, unquote_plus
 
-from pytest_klaus.engine import captures, checks
-from pytest_klaus.engine.auth import TokenClient
-from pytest_klaus.engine.bodies import NO_BODY, Body, build_body, render_parameters
+from pytest_klaus.base.errors import NothingToCapture
+from pytest_klaus.base.forms import form_text
+from pytest_klaus.base.values import ABSENT
+from pytest_klaus.engine.checks import assertions as checks
+from pytest_klaus.engine.checks import captures
+from pytest_klaus.engine.checks.body import ResponseBody
+from pytest_klaus.engine.checks.results import Result
 from pytest_klaus.engine.context import Context
-from pytest_klaus.engine.method_overrides import body_fields, query_fields, unsafe_override
-from pytest_klaus.engine.request_headers import filled_headers
-from pytest_klaus.engine.response_body import ResponseBody
-from pytest_klaus.engine.results import Result
-from pytest_klaus.engine.settings import token
+from pytest_klaus.engine.request.auth import TokenClient
+from pytest_klaus.engine.request.bodies import NO_BODY, Body, build_body, render_parameters
+from pytest_klaus.engine.request.method_overrides import body_fields, query_fields, unsafe_override
+from pytest_klaus.engine.request.url_secrets import url_to_record
 from pytest_klaus.engine.steps.base import Action
-from pytest_klaus.engine.url_secrets import url_to_record
-from pytest_klaus.errors import NothingToCapture
+from pytest_klaus.engine.steps.headers import filled_headers
+from pytest_klaus.engine.variables.settings import token
 from pytest_klaus.flow.assertions import Assertions, ItemMatch
 from pytest_klaus.flow.model import Step
 from pytest_klaus.flow.requests import Auth, Capture, Parameters
-from pytest_klaus.forms import form_text
-from pytest_klaus.records import MASK, RecordedRequest, RecordedResponse, StepRecord, header_value
+from pytest_klaus.model.records import MASK, RecordedRequest, RecordedResponse, StepRecord, header_value
 from pytest_klaus.transport.base import SAFE_METHODS
 from pytest_klaus.transport.cookies import name_and_value
 from pytest_klaus.transport.deadline import Stop
 from pytest_klaus.transport.headers import readable
 from pytest_klaus.transport.messages import Request, Response
-from pytest_klaus.values import ABSENT
 
 
 class WebAction(Action):

@@ -6,21 +6,22 @@ from contextlib import ExitStack
 from functools import partial
 from typing import Any, NamedTuple
 
-from pytest_klaus.engine import captures, checks
-from pytest_klaus.engine.checks import ItemJudge
+from pytest_klaus.base.errors import StepError
+from pytest_klaus.base.values import ABSENT, compact, parsed_if_json
+from pytest_klaus.engine.checks import assertions as checks
+from pytest_klaus.engine.checks import captures
+from pytest_klaus.engine.checks.assertions import ItemJudge
+from pytest_klaus.engine.checks.results import Result
 from pytest_klaus.engine.context import Context
-from pytest_klaus.engine.results import Result
 from pytest_klaus.engine.steps.web import WebAction
-from pytest_klaus.errors import StepError
 from pytest_klaus.flow.assertions import Assertions
 from pytest_klaus.flow.model import Step
 from pytest_klaus.flow.requests import Capture
-from pytest_klaus.records import StepRecord
+from pytest_klaus.model.records import StepRecord
 from pytest_klaus.transport.address import split_url
 from pytest_klaus.transport.base import Close
 from pytest_klaus.transport.deadline import Stop
 from pytest_klaus.transport.websocket import Conversation, connected
-from pytest_klaus.values import ABSENT, compact, parsed_if_json
 
 _NORMAL_CLOSE_CODES = (None, 1000, 1001)
 

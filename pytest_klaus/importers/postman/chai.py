@@ -4,12 +4,12 @@ from collections.abc import Iterator
 from http import HTTPStatus
 from typing import Any
 
+from pytest_klaus.base.values import ABSENT, is_number
 from pytest_klaus.importers.draft import Unsupported
 from pytest_klaus.importers.postman import checks, values
 from pytest_klaus.importers.postman.checks import check
 from pytest_klaus.importers.postman.operations import binary, header, member, member_at
 from pytest_klaus.importers.postman.values import Check, ResponsePart, Value
-from pytest_klaus.values import ABSENT, is_number
 
 # A word of the chain, and its arguments if it is called.
 ChainWord = tuple[str, list[Value] | None]

@@ -3,6 +3,7 @@
 import re
 from typing import Any
 
+from pytest_klaus.base.values import ABSENT, is_number
 from pytest_klaus.importers.draft import Unsupported
 from pytest_klaus.importers.names import json_path
 from pytest_klaus.importers.placeholders import expressions, placeholder, quoted
@@ -10,7 +11,6 @@ from pytest_klaus.importers.postman import values
 from pytest_klaus.importers.postman.values import Check, ResponsePart, Value, derived
 from pytest_klaus.language import template
 from pytest_klaus.language.patterns import compile_pattern
-from pytest_klaus.values import ABSENT, is_number
 
 OPERATORS = {"gt": ">", "gte": ">=", "lt": "<", "lte": "<="}
 

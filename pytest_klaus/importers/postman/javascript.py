@@ -10,12 +10,12 @@ from functools import lru_cache
 import tree_sitter_javascript
 from tree_sitter import Language, Node, Parser, Tree
 
+from pytest_klaus.base.values import ABSENT, as_number
 from pytest_klaus.importers.draft import Unsupported
 from pytest_klaus.importers.postman import checks, operations, values
 from pytest_klaus.importers.postman.chai import status_named
 from pytest_klaus.importers.postman.values import ResponsePart, Value
 from pytest_klaus.importers.postman.variables import SCOPES, PostmanVariables
-from pytest_klaus.values import ABSENT, as_number
 
 FUNCTIONS = ("arrow_function", "function_expression")
 

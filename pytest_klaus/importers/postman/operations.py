@@ -4,11 +4,11 @@ import re
 from dataclasses import replace
 from typing import Any
 
+from pytest_klaus.base.values import ABSENT, compact, parse_json
 from pytest_klaus.importers.draft import Unsupported
 from pytest_klaus.importers.names import json_path
 from pytest_klaus.importers.postman import checks, values
 from pytest_klaus.importers.postman.values import ResponsePart, Value, as_string, derived, filtered
-from pytest_klaus.values import ABSENT, compact, parse_json
 
 _COMPARISONS = {symbol: key for key, symbol in checks.OPERATORS.items()}
 _SAME_METHODS = {"toLowerCase": "lower", "toUpperCase": "upper", "trim": "trim"}

@@ -4,11 +4,11 @@ import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+from pytest_klaus.base.values import as_text, compact
 from pytest_klaus.importers.draft import Draft, Unsupported
 from pytest_klaus.importers.placeholders import placeholder, rewritten
 from pytest_klaus.importers.postman.variables import PostmanVariables
 from pytest_klaus.importers.requests import FORM, JSON, Pairs, form_fields, request, text_part
-from pytest_klaus.values import as_text, compact
 
 _WITHOUT_BODY = ("GET", "HEAD", "COPY", "PURGE", "UNLOCK")
 _RAW_TYPES = {"json": JSON, "xml": "application/xml", "html": "text/html", "javascript": "application/javascript"}

@@ -5,10 +5,10 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any, Literal, NamedTuple
 
+from pytest_klaus.base.values import ABSENT, compact, plain_text, type_name
 from pytest_klaus.importers.draft import Unsupported
 from pytest_klaus.importers.names import json_path
 from pytest_klaus.importers.placeholders import placeholder, quoted, rewritten
-from pytest_klaus.values import ABSENT, compact, plain_text, type_name
 
 _MAX_CODE = 100_000
 _NEEDS_NO_BRACKETS = re.compile(r"(?:[\w.]|'[^']*'|\[[^\[\]]*\]| \| (?=\w)|(?<=\w)\([^()]*\))+")

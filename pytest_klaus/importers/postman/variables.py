@@ -9,12 +9,12 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
+from pytest_klaus.base.values import ABSENT, as_text, is_number
 from pytest_klaus.importers.credentials import is_credential
 from pytest_klaus.importers.draft import Draft, DraftFlow, DraftStep, Unsupported
 from pytest_klaus.importers.names import camel_case, singular, variable_name
 from pytest_klaus.importers.postman import values
 from pytest_klaus.importers.postman.values import ResponsePart, Value
-from pytest_klaus.values import ABSENT, as_text, is_number
 
 # In order of precedence.
 SCOPES = ("variables", "environment", "collectionVariables", "globals")

@@ -6,10 +6,10 @@ from decimal import Context, Decimal
 from functools import reduce
 from typing import Any
 
-from pytest_klaus import digits
+from pytest_klaus.base import digits
+from pytest_klaus.base.values import is_number
 from pytest_klaus.language.expressions.kinds import ExpressionError, kind, number_hint
 from pytest_klaus.language.expressions.limits import MAX_DIGITS, too_many_digits
-from pytest_klaus.values import is_number
 
 Number = int | float
 

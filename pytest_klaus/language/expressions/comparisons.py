@@ -4,8 +4,8 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
+from pytest_klaus.base.values import is_number, json_equal
 from pytest_klaus.language.expressions.kinds import ExpressionError, kind, number_hint
-from pytest_klaus.values import is_number, json_equal
 
 
 def _mixed_up(left: Any, right: Any) -> ExpressionError:

@@ -9,12 +9,12 @@ from datetime import UTC, datetime, timedelta
 from typing import Annotated, Any, Literal
 from urllib.parse import quote, unquote
 
+from pytest_klaus.base.values import ABSENT, as_number, compact, indented, parse_json
 from pytest_klaus.language.expressions import limits
 from pytest_klaus.language.expressions.arithmetic import Number, calculate, rounded
 from pytest_klaus.language.expressions.functions import FunctionTable
 from pytest_klaus.language.expressions.kinds import ExpressionError, kind
 from pytest_klaus.language.expressions.text_filters import as_string
-from pytest_klaus.values import ABSENT, as_number, compact, indented, parse_json
 
 FILTERS = FunctionTable()
 

@@ -11,6 +11,8 @@ from typing import Any, Protocol
 
 from jinja2 import nodes
 
+from pytest_klaus.base.spelling import nearest
+from pytest_klaus.base.values import compact, counted, is_number, json_copy
 from pytest_klaus.language.expressions import library, limits
 from pytest_klaus.language.expressions.arithmetic import calculate
 from pytest_klaus.language.expressions.comparisons import COMPARISONS
@@ -20,8 +22,6 @@ from pytest_klaus.language.expressions.kinds import ExpressionError, Missing, ki
 from pytest_klaus.language.expressions.list_filters import RANGE, attribute_of
 from pytest_klaus.language.expressions.secrecy import SecretTracker
 from pytest_klaus.language.expressions.text_filters import as_string
-from pytest_klaus.spelling import nearest
-from pytest_klaus.values import compact, counted, is_number, json_copy
 
 _MEMBERS_LISTED = 12
 

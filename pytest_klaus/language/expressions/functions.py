@@ -5,11 +5,11 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from typing import Annotated, Any, Literal, get_args, get_origin
 
+from pytest_klaus.base.spelling import nearest
+from pytest_klaus.base.values import as_text, is_number, plain_text
 from pytest_klaus.language.expressions import limits
 from pytest_klaus.language.expressions.arithmetic import Number, rounded
 from pytest_klaus.language.expressions.kinds import ExpressionError, kind, number_hint
-from pytest_klaus.spelling import nearest
-from pytest_klaus.values import as_text, is_number, plain_text
 
 # How a result depends on a secret among the arguments:
 #   "picks"    no new secret: whole input values (sort), a length, a boolean, or a JWT's claims

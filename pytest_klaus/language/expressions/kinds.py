@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
-from pytest_klaus.values import is_number
+from pytest_klaus.base.values import is_number
 
 _KINDS = ((bool, "a boolean"), (str, "text"), (list, "a list"), (dict, "an object"), (bytes, "binary data"))
 

@@ -3,13 +3,13 @@
 from collections.abc import Callable, Collection
 from typing import Any
 
+from pytest_klaus.base.spelling import nearest
+from pytest_klaus.base.values import json_equal
 from pytest_klaus.language.expressions import data_filters, list_filters, text_filters
 from pytest_klaus.language.expressions.arithmetic import Number, calculate
 from pytest_klaus.language.expressions.comparisons import COMPARISONS
 from pytest_klaus.language.expressions.functions import Function, FunctionTable
 from pytest_klaus.language.expressions.kinds import ExpressionError, Missing, kind
-from pytest_klaus.spelling import nearest
-from pytest_klaus.values import json_equal
 
 FILTERS = FunctionTable(text_filters.FILTERS | list_filters.FILTERS | data_filters.FILTERS)
 METHODS = FunctionTable(text_filters.METHODS | list_filters.METHODS)

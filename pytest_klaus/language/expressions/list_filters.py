@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 from jinja2 import filters
 
-from pytest_klaus.language.expected import hashable
+from pytest_klaus.base.values import hashable
 from pytest_klaus.language.expressions import limits
 from pytest_klaus.language.expressions.arithmetic import Number, total
 from pytest_klaus.language.expressions.comparisons import check_order

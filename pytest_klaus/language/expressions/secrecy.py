@@ -6,10 +6,10 @@ Only those in its result become secrets of the run, so intermediate values do no
 from collections.abc import Callable
 from typing import Any, Protocol
 
+from pytest_klaus.base.values import as_text, is_number, leaves
 from pytest_klaus.language.expressions.functions import Secrecy
 from pytest_klaus.language.expressions.kinds import ExpressionError, parts
-from pytest_klaus.records import MASK
-from pytest_klaus.values import as_text, is_number, leaves
+from pytest_klaus.model.records import MASK
 
 # Masking finds a shorter secret only as a whole word.
 SHORTEST_FOUND_ANYWHERE = 4

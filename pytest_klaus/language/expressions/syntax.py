@@ -8,7 +8,7 @@ from jinja2 import Environment, TemplateSyntaxError, nodes
 from jinja2.lexer import Token, TokenStream
 from jinja2.parser import Parser
 
-from pytest_klaus import digits
+from pytest_klaus.base import digits
 from pytest_klaus.language.expressions.kinds import ExpressionError
 from pytest_klaus.language.expressions.limits import MAX_DIGITS, MAX_NESTING, MAX_SOURCE, too_many_digits
 

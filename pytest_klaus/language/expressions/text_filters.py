@@ -6,13 +6,13 @@ from typing import Annotated, Any
 
 from jinja2 import Environment, filters
 
-from pytest_klaus.errors import StepError
+from pytest_klaus.base.errors import StepError
+from pytest_klaus.base.values import is_number, plain_text
 from pytest_klaus.language import patterns
 from pytest_klaus.language.expressions import limits
 from pytest_klaus.language.expressions.arithmetic import Number
 from pytest_klaus.language.expressions.functions import FunctionTable
 from pytest_klaus.language.expressions.kinds import ExpressionError, Missing, kind
-from pytest_klaus.values import is_number, plain_text
 
 FILTERS = FunctionTable()
 METHODS = FunctionTable()

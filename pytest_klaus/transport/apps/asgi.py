@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable
 from typing import TypeVar
 
-from pytest_klaus.errors import StepError
+from pytest_klaus.base.errors import StepError
 from pytest_klaus.transport.apps import frameworks
 from pytest_klaus.transport.apps.asgi_http import HttpCall
 from pytest_klaus.transport.apps.asgi_websocket import WebSocketCall

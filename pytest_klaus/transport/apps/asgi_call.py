@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from typing import Any, NamedTuple
 from urllib.parse import unquote
 
-from pytest_klaus.tracebacks import first_cause
+from pytest_klaus.base.tracebacks import first_cause
 from pytest_klaus.transport.apps.call import CLIENT, CURRENT, Call
 from pytest_klaus.transport.apps.monitor import Monitor
 from pytest_klaus.transport.apps.tasks import App, AppTask, Message

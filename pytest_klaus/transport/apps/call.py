@@ -5,8 +5,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextvars import ContextVar
 
-from pytest_klaus import tracebacks
-from pytest_klaus.errors import StepError
+from pytest_klaus.base import tracebacks
+from pytest_klaus.base.errors import StepError
 from pytest_klaus.transport.address import Address
 from pytest_klaus.transport.apps.monitor import AppWarning, Clock, Monitor
 from pytest_klaus.transport.base import HeaderLines, Hop

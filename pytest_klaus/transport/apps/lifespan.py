@@ -4,7 +4,7 @@ import asyncio
 import threading
 from typing import Any
 
-from pytest_klaus import tracebacks
+from pytest_klaus.base import tracebacks
 from pytest_klaus.transport.apps.monitor import Monitor
 from pytest_klaus.transport.apps.tasks import App, AppTask, Message
 from pytest_klaus.transport.deadline import Stop

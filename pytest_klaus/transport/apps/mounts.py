@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any, Protocol
 
-from pytest_klaus.errors import StepError
+from pytest_klaus.base.errors import StepError
 from pytest_klaus.transport.address import Address, Origin
 from pytest_klaus.transport.apps import recognition
 from pytest_klaus.transport.apps.call import peer

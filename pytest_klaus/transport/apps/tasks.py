@@ -10,7 +10,7 @@ from contextvars import Context, ContextVar
 from types import FrameType
 from typing import Any
 
-from pytest_klaus import tracebacks
+from pytest_klaus.base import tracebacks
 from pytest_klaus.transport.apps.monitor import Monitor
 from pytest_klaus.transport.loop import Loop
 

@@ -8,8 +8,8 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 from urllib.parse import unquote
 
-from pytest_klaus import tracebacks
-from pytest_klaus.errors import StepError
+from pytest_klaus.base import tracebacks
+from pytest_klaus.base.errors import StepError
 from pytest_klaus.transport.apps import frameworks
 from pytest_klaus.transport.apps.call import (
     CLIENT,

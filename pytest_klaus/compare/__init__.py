@@ -1,0 +1,1 @@
+"""How two executions of a step differ, and which differences are noise."""

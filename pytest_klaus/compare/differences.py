@@ -1,0 +1,178 @@
+"""How two executions of a step differ."""
+
+import re
+from collections.abc import Iterable
+from typing import Any, Literal, NamedTuple
+
+from pytest_klaus.base.values import ABSENT, dump_json, member_path, type_name
+from pytest_klaus.compare.alignment import align
+from pytest_klaus.compare.record_view import Item, Keys, RecordView, cut_fields, in_new, in_old, path_of
+from pytest_klaus.masking import masked_values
+from pytest_klaus.masking.masked_values import is_masked, may_be_equal
+from pytest_klaus.model.records import MASK, JsonObject, StepRecord
+from pytest_klaus.model.size_limits import Cut
+
+_SIZE_LIMITED_PATH = re.compile(r"response\.(?:body|text)|events\[[^\]]*\]\.data")
+
+
+class Difference(NamedTuple):
+    path: str
+    kind: Literal["changed", "type", "added", "removed", "reordered"]
+    before: Any
+    after: Any
+    is_noise: bool = False
+    # `path`, split into member names and indexes.
+    keys: Keys = ()
+    # For kind "type": the old and new type. The values do not show them, since a masked number is stored as text.
+    types: tuple[str, str] | None = None
+    # If a list item's id changed: the removal and addition to report instead, unless that id is noise.
+    replacement: tuple["Difference", ...] = ()
+    # After grouping: how many items changed this way, and whether their values differ from `before` and `after`.
+    items: int = 1
+    varies: bool = False
+
+
+def _plain(value: Any) -> Any:
+    """Replaces the Cut in an event, or in a list of events, by its stored fields, so that it can be printed."""
+    if isinstance(value, list) and value and isinstance(value[0], dict) and "data" in value[0]:
+        return [_plain(item) for item in value]
+    if isinstance(value, dict) and isinstance(cut := value.get("data"), Cut):
+        return {key: member for key, member in value.items() if key != "data"} | cut_fields("data", cut)
+    return value
+
+
+def differences(before: StepRecord, after: StepRecord) -> list[Difference]:
+    """Compares the status, and the response and events if both have a response. Ignores what masking explains."""
+    comparison = _Comparison(RecordView(before), RecordView(after))
+    for name in ("status", "response", "events") if before.response and after.response else ("status",):
+        comparison.add(name, (name,), comparison.old.fields[name], comparison.new.fields[name])
+    return comparison.found
+
+
+class _Comparison:
+    def __init__(self, old: RecordView, new: RecordView) -> None:
+        self.old = old
+        self.new = new
+        self.found: list[Difference] = []
+        # Paths whose masked values may look equal though their types differ, and every prefix of those paths.
+        self._retyped = {
+            path[:end]
+            for path in set(old.typed_paths).intersection(new.typed_paths)
+            if not old.types(MASK, path) & new.types(MASK, path)
+            for end in range(len(path) + 1)
+        }
+
+    def add(self, path: str, keys: Keys, before: Any, after: Any) -> None:
+        kind = type(before)
+        if kind is Cut or type(after) is Cut:
+            self._add_cut(keys, before, after)
+        elif before is ABSENT or after is ABSENT:
+            if before is not after:
+                verb: Literal["added", "removed"] = "added" if before is ABSENT else "removed"
+                self.found.append(Difference(path, verb, _plain(before), _plain(after), keys=keys))
+        elif kind is dict and type(after) is dict:
+            self._add_members(path, keys, before, after)
+        elif kind is list and type(after) is list:
+            self._add_items(path, keys, before, after)
+        elif kind is type(after) and (kind is not str or (MASK not in before and MASK not in after)):
+            if before != after:
+                self.found.append(Difference(path, "changed", before, after, False, keys))
+        elif difference := self._of_values(path, keys, before, after):
+            self.found.append(difference)
+
+    def _of_values(self, path: str, keys: Keys, before: Any, after: Any) -> Difference | None:
+        if is_masked(before) or is_masked(after):
+            old, new = self.old.types(before, path_of(in_old(keys))), self.new.types(after, path)
+            if not old & new:
+                return Difference(path, "type", before, after, keys=keys, types=(_likeliest(old), _likeliest(new)))
+        elif (types := (type_name(before), type_name(after)))[0] != types[1]:
+            return Difference(path, "type", before, after, keys=keys, types=types)
+        is_equal = before == after or may_be_equal(before, after)
+        return None if is_equal else Difference(path, "changed", before, after, keys=keys)
+
+    def _add_members(self, path: str, keys: Keys, before: JsonObject, after: JsonObject) -> None:
+        renamed: dict[str, str] = {}
+        added: list[str] = []
+        if before.keys() != after.keys():
+            added = [key for key in after if key not in before]
+            renamed = masked_values.paired_keys([key for key in before if key not in after], added)
+        skips_equals = path not in self._retyped
+        for key, old in before.items():
+            new = after.get(other := renamed.get(key, key) if renamed else key, ABSENT)
+            if not (skips_equals and (old is new or _is_same(old, new))):
+                # If the key is masked on one side only, show the masked spelling.
+                name = other if other is not key and other.count(MASK) >= key.count(MASK) else key
+                self.add(member_path(path, name), (*keys, name), old, new)
+        paired = set(renamed.values()) if added else ()
+        for key in added:
+            if key not in paired:
+                self.add(member_path(path, key), (*keys, key), ABSENT, after[key])
+
+    def _add_items(self, path: str, keys: Keys, before: list[Any], after: list[Any]) -> None:
+        """An item's path has its index in the new list or, if it is gone, in the old one."""
+        pairs, member, is_reordered = align(before, after)
+        if is_reordered:
+            orders = ([item[member] for item in items] if member else _plain(items) for items in (before, after))
+            self.found.append(Difference(path, "reordered", next(orders), next(orders), keys=keys))
+        skips_equals = path not in self._retyped
+        for i, j in pairs:
+            if i is None or j is None:
+                index = j if i is None else i
+                assert index is not None
+                old, new = (ABSENT, after[index]) if i is None else (before[index], ABSENT)
+                self.add(f"{path}[{index}]", (*keys, index), old, new)
+            elif not (skips_equals and _is_same(before[i], after[j])):
+                self._add_item(path, keys, Item(i, j), member, before[i], after[j])
+
+    def _add_item(self, path: str, keys: Keys, item: Item, member: str | None, before: Any, after: Any) -> None:
+        if member and (own_id := str(before[member])) == str(after[member]):
+            item = Item(item.old, item.new, member, own_id)
+        start = len(self.found)
+        self.add(f"{path}[{item.new}]", (*keys, item), before, after)
+        for index in range(start, len(self.found)) if member and not item.id_member else ():
+            if (found := self.found[index]).keys[len(keys) + 1 :] == (member,):
+                gone = Difference(f"{path}[{item.old}]", "removed", _plain(before), ABSENT, keys=(*keys, item.old))
+                come = Difference(f"{path}[{item.new}]", "added", ABSENT, _plain(after), keys=(*keys, item.new))
+                self.found[index] = found._replace(replacement=(gone, come))
+
+    def _add_cut(self, keys: Keys, before: Any, after: Any) -> None:
+        """Compares by size, start and hash if either value was too large to store. Being cut is not a change."""
+        parent, name = keys[:-1], str(keys[-1])
+        sides = (self.old, before, in_old(keys)), (self.new, after, in_new(keys))
+        cuts = [None if value is ABSENT else view.cut(value, own_keys) for view, value, own_keys in sides]
+        old, new = (cut_fields(name, cut) if cut else {} for cut in cuts)
+        if cuts[0] and cuts[1]:
+            if cuts[0].sha256 and cuts[0].sha256 == cuts[1].sha256:
+                return
+            # A line of the first release has no hash to compare.
+            compared = old.keys() & new.keys()
+            if masked_values.may_start_alike(cuts[0].start, cuts[1].start):
+                compared.remove(f"{name}Start")
+            old, new = ({key: value for key, value in side.items() if key in compared} for side in (old, new))
+        self._add_members(path_of(parent), parent, old, new)
+
+
+def _likeliest(types: frozenset[str]) -> str:
+    return next((name for name in ("string", "number") if name in types), min(types))
+
+
+def _is_same(before: Any, after: Any) -> bool:
+    """A fast check with no false positives. In Python True == 1, so containers are also compared as JSON."""
+    kind = type(before)
+    if kind is not type(after) or before != after:
+        return False
+    return (kind is not dict and kind is not list) or dump_json(before) == dump_json(after)
+
+
+def ignoring(paths: Iterable[str], headers: Iterable[str]) -> re.Pattern[str]:
+    """Matches the paths at and below those given. `*` stands for one member or index, `$` for the response body."""
+    full = [member_path("response.headers", name.lower()) for name in headers]
+    for path in paths:
+        rooted = re.sub(r"^(?:\$|body)(?=[.\[]|$)", "response.body", path)
+        full.append(
+            rooted if re.match(r"(?:response|events)(?:[.\[]|$)|status$", rooted) else f"response.body.{rooted}"
+        )
+    # A value that was too large to store is compared as its Size, Start and Sha256 fields.
+    full += [path + end for path in full if _SIZE_LIMITED_PATH.fullmatch(path) for end in ("Size", "Start", "Sha256")]
+    patterns = (re.escape(path).replace(r"\*", r"[^.\[\]]*") + r"(?![^.\[])" for path in full)
+    return re.compile("|".join(patterns) or "(?!)")

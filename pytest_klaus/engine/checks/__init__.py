@@ -1,0 +1,1 @@
+"""Assertions and captures. They read an exchange, and do no I/O."""

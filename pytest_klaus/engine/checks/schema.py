@@ -1,0 +1,37 @@
+"""Evaluates `bodySchema`."""
+
+from collections.abc import Iterator
+from itertools import islice
+from typing import Any
+
+from pytest_klaus.base.values import ABSENT, brief, member_path
+from pytest_klaus.engine.checks.results import ReadableBody, Result, result
+from pytest_klaus.engine.variables.scope import Scope
+from pytest_klaus.flow.assertions import Assertions
+
+MAX_VIOLATIONS = 1000
+
+
+def on_schema(block: Assertions, body: ReadableBody, scope: Scope) -> Iterator[Result]:
+    from pytest_klaus.flow.templated_schema import TemplatedSchema
+
+    schema: Any = block.body_schema
+    if isinstance(schema, TemplatedSchema):
+        schema = schema.fill(scope)
+
+    def entry(ok: bool, expected: Any, actual: Any, message: str) -> Result:
+        return result(block, "bodySchema", "bodySchema", ok, expected, actual, message)
+
+    if body.json is ABSENT:
+        yield entry(False, schema.written, ABSENT, f"schema: {body.why_not_json}")
+        return
+    violations = list(islice(schema.violations(body.json), MAX_VIOLATIONS))
+    if not violations:
+        yield entry(True, schema.written, ABSENT, "schema: the body matches")
+    for violation in violations:
+        path = "$"
+        for key in violation.absolute_path:
+            path = member_path(path, key)
+        words = violation.message.replace(repr(violation.instance), brief(violation.instance), 1)
+        actual = ABSENT if isinstance(violation.instance, dict | list) else violation.instance
+        yield entry(False, {str(violation.validator): violation.validator_value}, actual, f"schema: {path}: {words}")

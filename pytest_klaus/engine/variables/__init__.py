@@ -1,0 +1,1 @@
+"""A flow's variables, and the templates that read them."""

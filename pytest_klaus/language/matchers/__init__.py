@@ -1,0 +1,1 @@
+"""The matchers of an assertion, such as `equals` and `each`."""

@@ -1,0 +1,1 @@
+"""What happened: exchanges, the records that are stored of them, and runs."""

@@ -1,0 +1,1 @@
+"""Loads flow files, and knows each flow as a test."""

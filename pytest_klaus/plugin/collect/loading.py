@@ -1,0 +1,68 @@
+"""Loads flow files as pytest collects them, and remembers those that could not be loaded."""
+
+import os
+from contextlib import ExitStack
+from pathlib import Path
+
+import pytest
+
+from pytest_klaus.base.errors import DefinitionError, Problem
+from pytest_klaus.base.files import from_os, shown_path
+from pytest_klaus.base.garbage import collector_paused
+from pytest_klaus.flow.cases import Case, Catalog, Choices
+from pytest_klaus.flow.config import RunSettings
+from pytest_klaus.flow.discovery import SUFFIXES
+from pytest_klaus.model.run_records import RunProblem
+from pytest_klaus.render.problems import SAID_ABOVE, location, problem_line, problems_text
+from pytest_klaus.render.text import clipped
+
+
+class Loading:
+    def __init__(self, config: pytest.Config, folder: Path) -> None:
+        options = config.option
+        env_file, data_file = (name and Path(name) for name in (options.klaus_env_file, options.klaus_data))
+        env = options.klaus_env and from_os(options.klaus_env)
+        choices = Choices(env, env_file, data_file, connects=options.klaus_replay is None)
+        self.catalog = Catalog(folder, config.rootpath, choices)
+        self._folder = folder
+        self._not_loaded: dict[Path, str] = {}
+        self._explained: set[Problem] = set()
+        self._gc_pause = ExitStack()
+
+    def cases(self, path: Path) -> list[Case]:
+        # One pause for all files in a row: after each, the collector would go through the flows so far again.
+        self._gc_pause.enter_context(collector_paused())
+        try:
+            return self.catalog.cases(path)
+        except DefinitionError as error:
+            self.could_not_load(path, "\n".join(problem_line(problem, self._folder) for problem in error.problems))
+            raise
+
+    def could_not_load(self, path: Path, why: str) -> None:
+        self._not_loaded.setdefault(Path(os.path.realpath(path)), why)
+
+    def explain(self, error: DefinitionError) -> tuple[str, str]:
+        """The text and the headline. A problem that many flows share, in an environment say, is shown once."""
+        new = [problem for problem in error.problems if problem not in self._explained]
+        self._explained.update(new)
+        first = (new or error.problems)[0]
+        headline = f"{location(first.place, self._folder)}: {clipped(first.message, 200)}"
+        return (problems_text(new, self._folder) if new else f"{SAID_ABOVE} {headline}"), headline
+
+    def problems(self) -> list[RunProblem]:
+        """One for each file or folder that could not be loaded. Not masked."""
+        return [RunProblem(shown_path(path, self._folder), None, why) for path, why in self._not_loaded.items()]
+
+    def run_settings(self, cases: list[Case]) -> list[RunSettings]:
+        """Those of `cases`, and of the files that could not be loaded."""
+        folders = (path if path.is_dir() else path.parent for path in self._not_loaded)
+        return [*(case.config.run for case in cases), *map(self.catalog.run_settings, folders)]
+
+    def pytest_collectstart(self, collector: pytest.Collector) -> None:
+        """The user's own code is imported with the cycle collector running."""
+        if collector.path.suffix not in SUFFIXES:
+            self._gc_pause.close()
+
+    @pytest.hookimpl(trylast=True)
+    def pytest_collection_finish(self) -> None:
+        self._gc_pause.close()

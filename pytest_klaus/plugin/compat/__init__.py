@@ -1,0 +1,1 @@
+"""What leans on the internals of pytest or of other plugins. Each part fails softly."""

@@ -1,0 +1,1 @@
+"""Takes a run's events: in the only process, or in the xdist controller."""

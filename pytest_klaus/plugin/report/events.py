@@ -1,0 +1,99 @@
+"""What a process that executes flows tells the reporter. Events go one way, and all but one are masked."""
+
+from msgspec import Struct
+
+from pytest_klaus.model.coverage_records import OpenApiUse
+from pytest_klaus.model.identity import FlowId
+from pytest_klaus.model.outcomes import FlowOutcome
+from pytest_klaus.model.records import Git, StepRecord
+from pytest_klaus.model.run_records import RunProblem, SelectedFlow
+
+
+class _Event(Struct, tag=True):
+    pass
+
+
+class Collected(_Event):
+    """Every xdist worker sends this, and the first counts."""
+
+    flows: list[SelectedFlow]
+    problems: list[RunProblem]
+    git: Git | None
+    keeps_history: bool
+
+
+class WholeFiles(_Event):
+    """For updating snapshots: the files whose tests are all selected, with how many those are."""
+
+    tests: dict[str, int]
+
+
+class FlowBegan(_Event):
+    """`unfinished` stands if the flow never gets another outcome."""
+
+    unfinished: FlowOutcome
+
+
+class StepEnded(_Event):
+    record: StepRecord
+    keeps_history: bool
+
+
+class CredentialsFound(_Event):
+    """For a recording or an HTML report. Written at the end, they can mask these in earlier steps too."""
+
+    values: list[str]
+
+
+class StepShown(_Event):
+    flow: FlowId
+    text: str
+
+
+class FlowEnded(_Event):
+    outcome: FlowOutcome
+
+
+class HookRaised(_Event):
+    text: str
+
+
+class Interrupted(_Event):
+    cause: str
+
+
+class AppUsed(_Event):
+    """Whether an app of klaus_app got a request. It is enough if one worker's did."""
+
+    base_url: str
+    was_asked: bool
+
+
+class OpenApiUsed(_Event):
+    """Each worker sends this for the OpenAPI documents that it reads, and the reporter joins them."""
+
+    use: OpenApiUse
+    problem: RunProblem | None = None
+
+
+class Remark(_Event):
+    """A line for the summary or, if it is a warning, for stderr. Each is shown once."""
+
+    text: str
+    is_warning: bool = False
+
+
+Event = (
+    Collected
+    | WholeFiles
+    | FlowBegan
+    | StepEnded
+    | CredentialsFound
+    | StepShown
+    | FlowEnded
+    | HookRaised
+    | Interrupted
+    | AppUsed
+    | OpenApiUsed
+    | Remark
+)

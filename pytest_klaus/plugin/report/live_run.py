@@ -1,0 +1,138 @@
+"""One process's part of a run, as it happens: it takes the events, and writes the three logs."""
+
+import os
+from datetime import UTC, datetime
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from pytest_klaus.history.run_log import PartWriter
+from pytest_klaus.history.writer import StepWriter
+from pytest_klaus.model.coverage_records import OpenApiUse
+from pytest_klaus.model.identity import StepId, flow_id, step_id
+from pytest_klaus.model.outcomes import FlowOutcome, Replayed, RunOutcome
+from pytest_klaus.model.records import VERSION, Status
+from pytest_klaus.model.run_records import AnyRunLogLine, PartEnd, PartStart, RunProblem
+from pytest_klaus.model.runs import Part, Run
+from pytest_klaus.plugin.report import events
+from pytest_klaus.plugin.report.step_printer import StepPrinter
+
+
+class LiveRun:
+    """`root` is None if nothing is to be written. Calls must come one at a time."""
+
+    def __init__(self, run_id: str, root: Path | None, started_at: datetime, replay_of: str | None = None) -> None:
+        self.run_id = run_id
+        # What went wrong outside the flows, by cause.
+        self.problems: dict[str, str] = {}
+        self.statuses_written: set[Status] = set()
+        self.write_error = ""
+        # In the order in which they came.
+        self.outcomes: list[FlowOutcome] = []
+        self.printer = StepPrinter()
+        # By worker and key: the outcome of a flow that has begun, should it never end.
+        self.under_way: dict[tuple[str | None, str], FlowOutcome] = {}
+        self._root = root
+        self._replay_of = replay_of
+        self._not_checked: dict[StepId, int] = {}
+        self._openapi: OpenApiUse | None = None
+        self._document_problems: list[RunProblem] = []
+        self._part = Part(os.urandom(8).hex(), started_at.replace(microsecond=started_at.microsecond // 1000 * 1000))
+        self._writer: PartWriter | None = None
+        self._steps = StepWriter(root) if root else None
+        self.is_on_record = False
+
+    @property
+    def has_started(self) -> bool:
+        """False until a flow is selected or fails to load. Until then there is no run to record."""
+        return self._part.start is not None
+
+    @property
+    def has_flows(self) -> bool:
+        return bool(self._part.start and (self._part.start.flows or self._part.flows or self.under_way))
+
+    def start(self, collected: events.Collected) -> None:
+        if self.has_started:
+            return
+        part = self._part
+        if self._root and collected.keeps_history:
+            try:
+                self._writer = PartWriter(self._root, part.id, part.started_at)
+            except OSError as error:
+                self._cannot_write(error)
+        self._add(
+            PartStart(
+                VERSION, self.run_id, part.id, part.started_at, collected.flows, collected.problems, collected.git
+            )
+        )
+        self.is_on_record = self._writer is not None and not self.write_error
+
+    def step_ended(self, step: events.StepEnded) -> None:
+        if step.record.not_checked:
+            self._not_checked[step_id(step.record)] = len(step.record.not_checked)
+        if self._steps and step.keeps_history:
+            try:
+                self._steps.write(step.record)
+                self.statuses_written.add(step.record.status)
+                self.is_on_record = True
+            except OSError as error:
+                self._cannot_write(error)
+
+    def flow_ended(self, outcome: FlowOutcome, worker: str | None) -> None:
+        durations = [step.duration_ms for step in outcome.steps] if worker else []
+        record = replace(outcome.record, part=self._part.id, worker=worker, durations=durations)
+        if not record.needed:
+            self.under_way.pop((worker, record.key), None)
+        self.outcomes.append(replace(outcome, record=record))
+        self._add(record)
+        self.printer.release([flow_id(record)])
+
+    def openapi_used(self, event: events.OpenApiUsed) -> None:
+        self._openapi = OpenApiUse.joined([self._openapi, event.use])
+        if event.problem and event.problem not in self._document_problems:
+            self._document_problems.append(event.problem)
+
+    def cut_off(self, worker: str | None, why: str) -> None:
+        """Ends the flows that `worker` was running."""
+        for outcome in [outcome for (owner, _), outcome in self.under_way.items() if owner == worker]:
+            self.flow_ended(replace(outcome, record=replace(outcome.record, problem=why)), worker)
+
+    def conclude(self) -> RunOutcome:
+        """The run, if it ended now."""
+        part = self._part
+        took = round((datetime.now(UTC) - part.started_at).total_seconds() * 1000, 2)
+        problems = [RunProblem(None, None, message) for message in self.problems.values()] + self._document_problems
+        part.end = PartEnd(
+            VERSION, self.run_id, part.id, part.started_at, "skipped", len(part.flows), max(took, 0), problems
+        )
+        part.end.openapi = self._openapi
+        run = Run.of_part(self.run_id, part)
+        part.end.status = run.status
+        by_record = {id(outcome.record): outcome for outcome in self.outcomes}
+        flows = [by_record[id(flow.record)] for flow in run.flows]
+        replay = Replayed(self._replay_of, sum(self._not_checked.values())) if self._replay_of else None
+        return RunOutcome(run, sorted(flows, key=lambda flow: flow.position), replay)
+
+    def close(self) -> None:
+        """Writes the run's end, as the last `conclude` gave it, and closes the files."""
+        if self._part.end:
+            self._write(self._part.end)
+        if self._writer:
+            self._writer.close()
+            self._writer = None
+        if self._steps:
+            self._steps.close()
+
+    def _add(self, line: AnyRunLogLine) -> None:
+        self._part.add(line)
+        self._write(line)
+
+    def _write(self, line: AnyRunLogLine) -> None:
+        if self._writer:
+            try:
+                self._writer.write(line)
+            except OSError as error:
+                self._cannot_write(error)
+
+    def _cannot_write(self, error: OSError) -> None:
+        self.write_error = self.write_error or f"cannot write history in {self._root}: {error.strerror}"

@@ -1,0 +1,320 @@
+"""The controller's side of a run: history, the hook, the summary, reports and the exit code.
+
+An xdist controller makes one before it knows of any flow, so its imports wait until they are needed.
+"""
+
+import sys
+import threading
+import traceback
+from collections.abc import Callable, Generator
+from datetime import UTC, datetime
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pytest
+
+from pytest_klaus.plugin import signals
+from pytest_klaus.plugin.compat.step_reports import StepReports
+from pytest_klaus.plugin.options import asked_reports, is_only_looking
+
+if TYPE_CHECKING:
+    from pytest_klaus.masking.secrets import Secrets
+    from pytest_klaus.model.outcomes import FlowOutcome, RunOutcome
+    from pytest_klaus.model.records import StepRecord
+    from pytest_klaus.plugin.report.events import Event
+    from pytest_klaus.plugin.report.live_run import LiveRun
+    from pytest_klaus.plugin.report.report_writer import ReportWriter
+    from pytest_klaus.replay.record_folder import FolderWriter
+
+REPORTER = pytest.StashKey["Reporter"]()
+
+_HOOK = "hook"
+_INTERRUPTION = "interruption"
+
+
+class Reporter:
+    def __init__(self, config: pytest.Config, run_id: str) -> None:
+        # Set when the session has ended, unless it had nothing to do with flows.
+        self.outcome: RunOutcome | None = None
+        # For GitHub. `klaus run` prints them itself.
+        self.annotations: list[str] = []
+        self._reports = asked_reports(config.option, config.invocation_params.dir)
+        self.was_interrupted = False
+        self._config = config
+        self._run_id = run_id
+        self._started_at = datetime.now(UTC)
+        self._lock = threading.RLock()
+        self._live_run: LiveRun | None = None
+        self.notes: dict[str, None] = {}
+        self._apps_asked: set[str] = set()
+        self._whole_files: dict[str, int] = {}
+        self._warnings: dict[str, None] = {}
+        self._errors: dict[str, str] = {}
+        if config.option.klaus_run_command:
+            from pytest_klaus.plugin.run_command import RunCommand
+
+            self._reports += ((name, Path(path)) for name, path in RunCommand.of(config).reports.items())
+
+    @classmethod
+    def of(cls, config: pytest.Config, run_id: str) -> "Reporter":
+        if REPORTER not in config.stash:
+            config.stash[REPORTER] = cls(config, run_id)
+            config.pluginmanager.register(config.stash[REPORTER], "klaus-reporter")
+            StepReports.install(config)
+        return config.stash[REPORTER]
+
+    @property
+    def _live(self) -> "LiveRun":
+        if self._live_run is None:
+            from pytest_klaus.history.store import FOLDER
+            from pytest_klaus.plugin.report.live_run import LiveRun
+
+            root = None if self._config.option.klaus_no_history else self._config.invocation_params.dir / FOLDER
+            replay_of = None
+            if self._config.option.klaus_replay is not None:
+                from pytest_klaus.plugin.report.replaying import source_of
+
+                root, replay_of = None, source_of(self._config).title
+            self._live_run = LiveRun(self._run_id, root, self._started_at, replay_of)
+        return self._live_run
+
+    @cached_property
+    def _report_writer(self) -> "ReportWriter":
+        from pytest_klaus.plugin.report.report_writer import ReportWriter
+
+        return ReportWriter(self._reports, self._config.invocation_params.dir, self._credentials)
+
+    @cached_property
+    def _credentials(self) -> "Secrets":
+        from pytest_klaus.masking.secrets import Secrets
+
+        return Secrets()
+
+    @cached_property
+    def _recorder(self) -> "FolderWriter":
+        from pytest_klaus.plugin.report.replaying import record_folder
+        from pytest_klaus.replay.record_folder import FolderWriter
+
+        return FolderWriter(record_folder(self._config))
+
+    @property
+    def is_a_run(self) -> bool:
+        return self._live_run is not None and self._live_run.has_started
+
+    @property
+    def has_flows(self) -> bool:
+        return self._live_run is not None and self._live_run.has_flows
+
+    @property
+    def flows_so_far(self) -> list["FlowOutcome"]:
+        return self._live_run.outcomes if self._live_run else []
+
+    @property
+    def busy_workers(self) -> set[str | None]:
+        with self._lock:
+            return {worker for worker, _ in self._live_run.under_way} if self._live_run else set()
+
+    def receive(self, event: "Event", worker: str | None = None) -> str | None:
+        """Returns what a pytest_klaus_step hook raised, once. Only the sender knows the secrets to mask it with."""
+        from pytest_klaus.plugin.report import events
+
+        with self._lock:
+            match event:
+                case events.StepEnded():
+                    self._live.step_ended(event)
+                    if self._reports:
+                        self._report_writer.step_ended(event.record)
+                    if self._config.option.klaus_record is not None:
+                        self._recorder.steps.add(event.record)
+                    return self._call_hook(event.record)
+                case events.CredentialsFound():
+                    for value in event.values:
+                        self._credentials.guess(value)
+                case events.StepShown():
+                    self._live.printer.add(event.flow, event.text)
+                case events.FlowBegan():
+                    self._live.under_way[worker, event.unfinished.record.key] = event.unfinished
+                case events.FlowEnded():
+                    self._live.flow_ended(event.outcome, worker)
+                case events.Collected():
+                    self._live.start(event)
+                case events.WholeFiles():
+                    self._whole_files = event.tests
+                case events.HookRaised():
+                    self._fail(_HOOK, event.text)
+                case events.Interrupted():
+                    self._interrupted(event.cause)
+                case events.AppUsed():
+                    self._note_app(event.base_url, was_asked=event.was_asked)
+                case events.OpenApiUsed():
+                    self._live.openapi_used(event)
+                case events.Remark():
+                    (self._warnings if event.is_warning else self.notes)[event.text] = None
+        return None
+
+    def print_steps(self, write: Callable[[str], object]) -> None:
+        """Prints the steps of the flows that have ended, for --klaus-show."""
+        if self._live_run:
+            with self._lock:
+                if self.outcome:
+                    self._live.printer.release()
+                self._live.printer.flush(write)
+
+    def pytest_runtest_logfinish(self) -> None:
+        if self._config.option.klaus_show and not self._config.option.klaus_run_command:
+            terminal = self._config.pluginmanager.get_plugin("terminalreporter")
+            self.print_steps(terminal.write_line if terminal else print)
+
+    def summary_lines(self) -> list[str]:
+        from pytest_klaus.render.summary import replay_line, summary_lines
+
+        assert self.outcome is not None
+        errors = " --errors" if "error" in self._live.statuses_written else ""
+        command = f"klaus history show {self._run_id}{errors}" if self._live.is_on_record else ""
+        replay = [replay_line(self.outcome.replay)] if self.outcome.replay else []
+        return summary_lines(self.outcome.run, command, [*replay, *self.notes])
+
+    def _note_app(self, base_url: str, *, was_asked: bool) -> None:
+        from pytest_klaus.render.summary import unused_app_line
+
+        if was_asked:
+            self._apps_asked.add(base_url)
+            self.notes.pop(unused_app_line(base_url), None)
+        elif base_url not in self._apps_asked:
+            self.notes[unused_app_line(base_url)] = None
+
+    def _call_hook(self, record: "StepRecord") -> str | None:
+        hook = self._config.hook.pytest_klaus_step
+        if not hook.get_hookimpls():
+            return None
+        from pytest_klaus.base.values import for_python
+
+        try:
+            hook(record=for_python(record))
+        except (Exception, pytest.fail.Exception, pytest.skip.Exception) as error:
+            if _HOOK not in self._errors:
+                self._fail(_HOOK, f"a pytest_klaus_step hook raised {type(error).__name__}")
+                frames = "".join(traceback.format_tb(error.__traceback__)[-1:])
+                return f"a pytest_klaus_step hook raised {error!r}\n{frames.rstrip()}"
+        return None
+
+    def _fail(self, cause: str, message: str) -> None:
+        """Fails the run for a problem that pytest will not show, and prints it at the end."""
+        self._errors[cause] = self._live.problems[cause] = message
+
+    def _interrupted(self, cause: str) -> None:
+        self.was_interrupted = True
+        self._live.problems.setdefault(_INTERRUPTION, f"the run was interrupted by {cause}")
+
+    def pytest_keyboard_interrupt(self, excinfo: pytest.ExceptionInfo[BaseException]) -> None:
+        if cause := signals.cause_of(excinfo, self._config):
+            self.was_interrupted = True
+            if self.is_a_run:
+                self._interrupted(cause)
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_xdist_node_collection_finished(self) -> None:
+        """A signal's handler can only be set on the main thread, and events come on another."""
+        if self.has_flows:
+            signals.Signals.of(self._config).take_sigterm()
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_testnodedown(self, node: Any, error: object) -> None:
+        if error and self._live_run:
+            with self._lock:
+                self._live.cut_off(node.gateway.id, f"the flow did not finish: the worker {node.gateway.id} crashed")
+
+    @pytest.hookimpl(wrapper=True, trylast=True)
+    def pytest_sessionfinish(self, session: pytest.Session) -> Generator[None, object, object]:
+        """Ends the run after the last fixtures and workers have stopped, and before the summary."""
+        try:
+            return (yield)
+        except KeyboardInterrupt as interruption:
+            self.pytest_keyboard_interrupt(pytest.ExceptionInfo.from_exception(interruption))
+            session.exitstatus = pytest.ExitCode.INTERRUPTED
+            return None
+        except BaseException as error:
+            if self.is_a_run:
+                self._live.problems["finish"] = f"{type(error).__name__} was raised as pytest's session ended"
+            raise
+        finally:
+            if self.is_a_run or (self._reports and not is_only_looking(self._config)):
+                with self._lock:
+                    self._end(session)
+
+    def _end(self, session: pytest.Session) -> None:
+        from pytest_klaus.model.runs import NOT_GREEN
+
+        live, code = self._live, session.exitstatus
+        for worker in self.busy_workers:
+            live.cut_off(worker, "the flow did not finish")
+        if code == pytest.ExitCode.INTERNAL_ERROR:
+            live.problems["pytest"] = "pytest ended with an internal error, such as a hook that raised"
+        self._write_snapshots()
+        if self._config.option.klaus_record is not None and self.has_flows:
+            self._write_recording()
+        self.outcome = live.conclude()
+        if self.outcome.run.status not in NOT_GREEN and (why := self._other_failure(code)):
+            live.problems["pytest"] = why
+            self.outcome = live.conclude()
+        if failures := self._report_writer.write_files(self.outcome) if self._reports else []:
+            for message in failures:
+                self._fail(message, message)
+            self.outcome = live.conclude()
+            self._report_writer.write_files(self.outcome)
+        live.close()
+        self.annotations = self._report_writer.close(self.outcome) if self._reports else []
+        if signals.Signals.of(self._config).was_terminated:
+            session.exitstatus = signals.EXIT_CODE
+        elif self.outcome.run.status in NOT_GREEN and code == pytest.ExitCode.OK:
+            session.exitstatus = pytest.ExitCode.TESTS_FAILED
+
+    def _write_snapshots(self) -> None:
+        if self._whole_files or any(step.snapshot for flow in self._live.outcomes for step in flow.steps):
+            from pytest_klaus.plugin.report.snapshot_writer import write_snapshots
+
+            folder = self._config.invocation_params.dir.resolve()
+            notes, problems = write_snapshots(self._live.conclude().flows, folder, self._whole_files)
+            self.notes |= dict.fromkeys(notes)
+            self._live.problems |= {problem: problem for problem in problems}
+
+    def _write_recording(self) -> None:
+        from pytest_klaus.base.files import from_os
+        from pytest_klaus.base.values import counted
+
+        folder = from_os(self._config.option.klaus_record)
+        try:
+            count = self._recorder.write(self._live.conclude().run, self._credentials)
+            self.notes[f"{counted(count, 'flow')} recorded in {folder}"] = None
+        except OSError as error:
+            self._live.problems["record"] = f"cannot write the recording in {folder}: {error.strerror}"
+
+    def _other_failure(self, code: int) -> str | None:
+        """Why the run failed although no flow did. A failing Python test does not fail the run of flows beside it."""
+        if self._config.option.klaus_run_command:
+            is_failure = code != pytest.ExitCode.OK
+        else:
+            is_failure = not self.is_a_run and code in (pytest.ExitCode.INTERRUPTED, pytest.ExitCode.USAGE_ERROR)
+        if not is_failure:
+            return None
+        if code == pytest.ExitCode.NO_TESTS_COLLECTED:
+            return "no flow was selected"
+        return f"pytest ended with the exit code {int(code)}{'' if self.is_a_run else ' before any flow ran'}"
+
+    def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
+        if self.outcome and self.is_a_run and not self._config.option.klaus_run_command:
+            self.print_steps(terminalreporter.write_line)
+            gap = "\n" if terminalreporter.stats.get("failed") else ""
+            terminalreporter.write_line(gap + "\n".join(f"klaus: {line}" for line in self.summary_lines()))
+
+    def pytest_unconfigure(self) -> None:
+        for annotation in () if self._config.option.klaus_run_command else self.annotations:
+            print(annotation)
+        # Not Python warnings, which -W error would turn into failures.
+        warnings = [*self._warnings, *filter(None, [self._live_run.write_error if self._live_run else ""])]
+        for kind, texts in (("warning", warnings), ("error", self._errors.values())):
+            for text in texts:
+                from pytest_klaus.render.text import printable_lines
+
+                print(f"klaus: {kind}: {printable_lines(text)}", file=sys.stderr)

@@ -1,0 +1,1 @@
+"""Runs the tests: in the only process, or in an xdist worker."""

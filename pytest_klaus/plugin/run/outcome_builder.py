@@ -1,0 +1,134 @@
+"""Turns what the engine returns into outcomes: the lines of the run log, and failures in words."""
+
+import itertools
+from datetime import UTC, datetime, timedelta
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from msgspec.structs import replace
+
+from pytest_klaus.base.errors import Place
+from pytest_klaus.base.files import shown_path
+from pytest_klaus.base.values import as_text, counted, dump_json
+from pytest_klaus.engine.execution import Evidence, Execution, StepResult
+from pytest_klaus.flow.cases import Case
+from pytest_klaus.history.store import FOLDER
+from pytest_klaus.masking.masker import Masker
+from pytest_klaus.masking.secrets import Secrets
+from pytest_klaus.model.identity import FlowId, flow_id
+from pytest_klaus.model.outcomes import FlowOutcome, StepOutcome
+from pytest_klaus.model.records import VERSION, JsonObject, StepRecord
+from pytest_klaus.model.run_records import FlowRecord
+from pytest_klaus.plugin.collect.flow_test import FlowTest
+from pytest_klaus.render.failure import headline, repeated_error_text, step_text
+from pytest_klaus.render.problems import location
+from pytest_klaus.render.snapshot_advice import snapshot_advice
+
+if TYPE_CHECKING:
+    from pytest_klaus.history.baselines import LastPass, RecentPasses
+
+_SAID_BY_THE_OUTCOME = ("v", "runId", "flow", "step", "status", "durationMs", "kind")
+_MAX_ROW_VALUE_BYTES = 1024
+_MILLISECOND = timedelta(milliseconds=1)
+
+
+class OutcomeBuilder:
+    def __init__(self, run_id: str, folder: Path, secrets: Secrets, *, keeps_records: bool) -> None:
+        self._run_id = run_id
+        self._folder = folder
+        self._secrets = secrets
+        self._keeps_records = keeps_records
+        self._started_at = datetime.now(UTC)
+        self._first_with_error: dict[str, FlowId] = {}
+        self._numbers = itertools.count(1)
+
+    def outcome(self, execution: Execution, test: FlowTest) -> FlowOutcome:
+        """`execution` is that of the test's flow, or of one that it needs."""
+        case = execution.case
+        started_at = execution.started_at.replace(microsecond=execution.started_at.microsecond // 1000 * 1000)
+        record = FlowRecord(
+            v=VERSION,
+            run_id=self._run_id,
+            # The reporter fills in the part's id.
+            part="0",
+            started_at=started_at,
+            flow=case.flow.name,
+            status=execution.status,
+            key=test.key,
+            execution=next(self._numbers),
+            duration_ms=execution.duration_ms,
+            file=case.file,
+            env=case.environment.name,
+            iteration=case.iteration,
+            param=execution.param,
+            problem=execution.problem,
+            reason=execution.reason,
+            needed=case is not test.case,
+            drift=execution.drift,
+            uncompared=execution.uncompared,
+        )
+        for step in execution.steps:
+            record.steps.setdefault(step.status, []).append((step.started_at - started_at) // _MILLISECOND)
+        steps = [self._step(case, step) for step in execution.steps]
+        row = execution.row if steps else None
+        record.row = row and _for_the_run_log(row)
+        return FlowOutcome(record, steps, test.position, row if execution.went_wrong else None)
+
+    def not_loaded(self, file: str, key: str, why: str) -> FlowOutcome:
+        number = next(self._numbers)
+        record = FlowRecord(VERSION, self._run_id, "0", datetime.now(UTC), file, "error", key, number, file=file)
+        return FlowOutcome(replace(record, problem=why))
+
+    def _step(self, case: Case, result: StepResult) -> StepOutcome:
+        outcome = StepOutcome(result.id.title, result.status, result.duration_ms, result.line, snapshot=result.snapshot)
+        if shown := result.evidence.record if result.evidence else result.skipped:
+            outcome.headline = headline(shown)
+            outcome.skipped_by_condition = result.skipped_by_condition
+            if result.evidence:
+                outcome.text = self._text(case, result.evidence, result.callers)
+                place = next(iter(result.evidence.assertion_places), result.evidence.step_place)
+                outcome.place = shown_path(place.file, self._folder), place.line
+            if self._keeps_records:
+                outcome.details = {key: v for key, v in shown.as_json().items() if key not in _SAID_BY_THE_OUTCOME}
+        return outcome
+
+    def _text(self, case: Case, evidence: Evidence, callers: tuple[Place, ...]) -> str:
+        record = evidence.record
+        if record.error and not record.response and not record.assertions and record.kind != "flow":
+            first = self._first_with_error.setdefault(as_text(record.error) + (record.traceback or ""), flow_id(record))
+            if first != flow_id(record):
+                return repeated_error_text(record, evidence.step_place, self._folder, first)
+        has_exchange = record.kind not in ("flow", "check") and (record.request or not record.loop)
+        if record.replayed and not record.response:
+            # The replay had no recording for the step, so there is nothing to compare with an earlier run.
+            has_exchange = False
+        last_pass = self._last_pass(case, record) if has_exchange else None
+        heading, _, rest = step_text(*evidence, self._folder, last_pass).partition("\n")
+        called = (f"  called from {location(place, self._folder)}" for place in reversed(callers))
+        return "\n".join([heading, *called, rest, *snapshot_advice(record, last_pass)])
+
+    @cached_property
+    def _passes(self) -> "RecentPasses":
+        from pytest_klaus.history.baselines import RecentPasses
+        from pytest_klaus.history.reader import Reader
+
+        return RecentPasses.before(Reader(self._folder / FOLDER), self._started_at)
+
+    def _last_pass(self, case: Case, record: StepRecord) -> "LastPass | None":
+        from pytest_klaus.history.baselines import since_last_pass
+
+        try:
+            return since_last_pass(self._passes, record, Masker(self._secrets, case.config.mask.rules))
+        except Exception:
+            # Whatever state history is in, it cannot change a run.
+            return None
+
+
+def _for_the_run_log(row: JsonObject) -> JsonObject:
+    """The data row as the run log keeps it: without large values."""
+    shown = {}
+    for name, value in row.items():
+        size = len(dump_json(value))
+        shown[name] = f"({counted(size, 'byte')})" if size > _MAX_ROW_VALUE_BYTES else value
+    return shown
