@@ -5,9 +5,9 @@ from pathlib import Path
 import click
 
 from pytest_klaus.base.errors import UsageError
-from pytest_klaus.cli import reading as common
-from pytest_klaus.cli.output import Exit, json_or_text, print_json, print_text, say
-from pytest_klaus.cli.reading import reading, store
+from pytest_klaus.console import reading as common
+from pytest_klaus.console.output import Exit, json_or_text, print_json, print_text, say
+from pytest_klaus.console.reading import reading, store
 
 
 @click.command()
@@ -33,11 +33,11 @@ def diff(
 
     A run is an id, the start of one, latest, previous, passed (the latest that passed before the other) or git:REF.
     """
+    from pytest_klaus.cli.listings import comparison_json
     from pytest_klaus.compare.differences import ignoring
     from pytest_klaus.history.comparison import compare_stored_runs
     from pytest_klaus.history.missing_lines import missing_lines_note
     from pytest_klaus.history.runs import find_run, is_described
-    from pytest_klaus.render.listings import comparison_json
 
     with reading(store(folder)) as reader:
         if a and is_described(b) and not is_described(a):
@@ -64,7 +64,7 @@ def diff(
         result = {"a": old.run_id, "b": new.run_id, "steps": [comparison_json(step) for step in steps]}
         print_json(result | ({"notCompared": not_compared} if lacking else {}))
     else:
-        from pytest_klaus.render.diff_view import comparison_parts
+        from pytest_klaus.cli.diff_view import comparison_parts
 
         print_text(comparison_parts(old, new, steps, not_compared))
     return Exit.FAILED if any(step.state != "same" for step in steps) else Exit.OK

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING
 
 import click
 
-from pytest_klaus.cli import reading as common
-from pytest_klaus.cli.output import print_bytes
-from pytest_klaus.cli.reading import reading, store
+from pytest_klaus.console import reading as common
+from pytest_klaus.console.output import print_bytes
+from pytest_klaus.console.reading import reading, store
 from pytest_klaus.history.entries import Entry
 from pytest_klaus.history.reader import Reader
 from pytest_klaus.render.text import inert_json

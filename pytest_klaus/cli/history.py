@@ -10,14 +10,14 @@ import click
 from pytest_klaus.base.errors import UsageError
 from pytest_klaus.base.files import from_os
 from pytest_klaus.base.values import as_text, counted
-from pytest_klaus.cli import reading as common
-from pytest_klaus.cli.audit import audit
 from pytest_klaus.cli.export import export
 from pytest_klaus.cli.merge import merge
-from pytest_klaus.cli.output import json_or_text, print_json_list, print_text, say
 from pytest_klaus.cli.prune import prune
-from pytest_klaus.cli.reading import reading, store
 from pytest_klaus.cli.stats import stats
+from pytest_klaus.console import reading as common
+from pytest_klaus.console.output import json_or_text, print_json_list, print_text, say
+from pytest_klaus.console.reading import reading, store
+from pytest_klaus.features.audit.command import audit
 from pytest_klaus.history.listing import StepFilter, latest_steps, step_names
 from pytest_klaus.history.reader import Reader
 from pytest_klaus.history.step_names import steps_named
@@ -143,7 +143,7 @@ def show(
         print_json_list(entry.stored() for entry in entries)
         common.say_how_it_ended(stored.run)
     else:
-        from pytest_klaus.render.run_view import stored_run_parts
+        from pytest_klaus.cli.run_view import stored_run_parts
 
         print_text(stored_run_parts(stored.run, stored.narrowed(entries, flow, step), in_full=step is not None))
     left_out = [] if with_errors else [entry for entry in matching if entry.in_error_log]
@@ -160,9 +160,9 @@ def show(
 @json_or_text
 def runs(last: int, failed: bool, since: datetime | None, folder: Path | None, as_json: bool) -> None:
     """List the latest runs, newest first."""
+    from pytest_klaus.cli.listings import run_summary_json
     from pytest_klaus.history.runs import newest_runs
     from pytest_klaus.model.runs import NOT_GREEN
-    from pytest_klaus.render.listings import run_summary_json
 
     with reading(store(folder), expects_history=True) as reader:
         recent = takewhile(lambda run: since is None or run.started_at >= since, newest_runs(reader))

@@ -9,7 +9,7 @@ import click
 
 from pytest_klaus.base.files import shown_path
 from pytest_klaus.base.values import counted
-from pytest_klaus.cli.output import json_or_text, print_json, print_text
+from pytest_klaus.console.output import json_or_text, print_json, print_text
 from pytest_klaus.render.text import clipped, printable
 
 _FILE = click.Path(path_type=Path, allow_dash=True)

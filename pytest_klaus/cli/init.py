@@ -6,7 +6,7 @@ from pathlib import Path
 import click
 
 from pytest_klaus.base.files import upward
-from pytest_klaus.cli.output import print_text
+from pytest_klaus.console.output import print_text
 
 _ENVIRONMENT = "environments/local.yaml"
 # Where `klaus import` writes it in a project with no environments yet. For flows/, it would hide the one above.

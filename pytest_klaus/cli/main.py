@@ -8,11 +8,15 @@ from pathlib import Path
 import click
 
 from pytest_klaus.base.errors import DefinitionError, UsageError
-from pytest_klaus.cli.output import Exit, say
+from pytest_klaus.console.output import Exit, say
 
 _COMMANDS = ("run", "validate", "history", "diff", "coverage", "ui", "init", "import", "generate", "schema")
 # The module and function of each command that is not cli/NAME.py's function NAME.
-_DEFINED_IN = {"import": ("importing", "import_"), "generate": ("importing", "generate")}
+_DEFINED_IN = {
+    "coverage": ("features.openapi.command", "coverage"),
+    "import": ("cli.importing", "import_"),
+    "generate": ("cli.importing", "generate"),
+}
 
 
 class _Commands(click.Group):
@@ -20,8 +24,8 @@ class _Commands(click.Group):
         return list(_COMMANDS)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        module, function = _DEFINED_IN.get(cmd_name, (cmd_name, cmd_name))
-        return getattr(import_module(f"pytest_klaus.cli.{module}"), function) if cmd_name in _COMMANDS else None
+        module, function = _DEFINED_IN.get(cmd_name, (f"cli.{cmd_name}", cmd_name))
+        return getattr(import_module(f"pytest_klaus.{module}"), function) if cmd_name in _COMMANDS else None
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})

@@ -6,9 +6,9 @@ import click
 
 from pytest_klaus.base.errors import UsageError
 from pytest_klaus.base.values import counted
-from pytest_klaus.cli import reading as common
-from pytest_klaus.cli.output import print_line
-from pytest_klaus.cli.reading import reading, store
+from pytest_klaus.console import reading as common
+from pytest_klaus.console.output import print_line
+from pytest_klaus.console.reading import reading, store
 from pytest_klaus.history.reader import Reader
 from pytest_klaus.history.store import FOLDER, day_files, named_store
 

@@ -4,9 +4,9 @@ from pathlib import Path
 
 import click
 
-from pytest_klaus.cli import reading as common
-from pytest_klaus.cli.output import print_line
-from pytest_klaus.cli.reading import store
+from pytest_klaus.console import reading as common
+from pytest_klaus.console.output import print_line
+from pytest_klaus.console.reading import store
 
 
 @click.command()

@@ -10,7 +10,7 @@ import click
 
 from pytest_klaus.base.errors import DefinitionError, Place, Problem, UsageError
 from pytest_klaus.base.files import from_os
-from pytest_klaus.cli.output import Exit, json_or_text, print_json, print_text, say
+from pytest_klaus.console.output import Exit, json_or_text, print_json, print_text, say
 from pytest_klaus.flow.discovery import SUFFIXES
 from pytest_klaus.flow.report_formats import REPORT_FORMATS, chosen_reports, files_by_format, listed
 
@@ -101,7 +101,7 @@ def _missing(files: list[Path]) -> list[Problem]:
 
 
 def _replace_reports(reports: dict[str, Path], messages: list[str]) -> None:
-    from pytest_klaus.plugin.report.report_writer import replace_reports
+    from pytest_klaus.features.reports.plugin import replace_reports
 
     for failure in replace_reports(list(reports.items()), messages):
         say(failure)
@@ -142,9 +142,9 @@ def _plugin_arguments(
 
 
 def _conclude(plugin: "RunPlugin", code: int, reports: dict[str, Path], as_json: bool) -> int:
-    from pytest_klaus.render.drift_view import unchecked_notes
-    from pytest_klaus.render.reports import run_json
-    from pytest_klaus.render.run_view import failure_parts, not_checked_parts
+    from pytest_klaus.cli.run_view import failure_parts, not_checked_parts
+    from pytest_klaus.features.drift.text import unchecked_notes
+    from pytest_klaus.features.reports.step_reports import run_json
 
     reporter = plugin.reporter
     for text in plugin.collection_errors:

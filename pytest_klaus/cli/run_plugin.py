@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import msgspec
 import pytest
 
-from pytest_klaus.cli.output import print_text
+from pytest_klaus.console.output import print_text
 from pytest_klaus.model.identity import StepId, step_id
 from pytest_klaus.model.records import JsonObject, StepRecord
 from pytest_klaus.plugin.report.reporter import REPORTER, Reporter
@@ -48,7 +48,7 @@ class RunPlugin:
 
     def unshown_lines(self) -> Iterator["Text"]:
         """A line per flow that ended since the last call. One that ran for `needs` and is also a test gets one."""
-        from pytest_klaus.render.run_view import flow_line
+        from pytest_klaus.cli.run_view import flow_line
 
         for flow in self.reporter.flows_so_far[self._shown :] if self.reporter else ():
             self._shown += 1

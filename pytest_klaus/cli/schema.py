@@ -4,7 +4,7 @@ import json
 
 import click
 
-from pytest_klaus.cli.output import print_bytes
+from pytest_klaus.console.output import print_bytes
 
 
 @click.command()

@@ -4,7 +4,7 @@ from typing import Any
 
 from pytest_klaus.base.errors import StepError, UsageError
 from pytest_klaus.base.values import ABSENT, parsed_if_json, type_name
-from pytest_klaus.cli.output import print_json, say
+from pytest_klaus.console.output import print_json, say
 from pytest_klaus.history.entries import Entry
 from pytest_klaus.language.paths.jsonpath import deepest_match, select
 from pytest_klaus.model.records import StepRecord

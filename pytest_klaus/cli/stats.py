@@ -5,9 +5,9 @@ from pathlib import Path
 
 import click
 
-from pytest_klaus.cli import reading as common
-from pytest_klaus.cli.output import json_or_text, print_json_list, print_text, say
-from pytest_klaus.cli.reading import reading, store
+from pytest_klaus.console import reading as common
+from pytest_klaus.console.output import json_or_text, print_json_list, print_text, say
+from pytest_klaus.console.reading import reading, store
 from pytest_klaus.history.listing import StepFilter
 
 
@@ -22,8 +22,8 @@ def stats(
     flow: str | None, since: datetime | None, flaky: bool, slower: bool, folder: Path | None, as_json: bool
 ) -> None:
     """Count outcomes and durations per step and environment."""
+    from pytest_klaus.cli.listings import stats_json
     from pytest_klaus.history.stats import step_stats
-    from pytest_klaus.render.listings import stats_json
 
     with reading(store(folder), expects_history=True) as reader:
         found = step_stats(reader, StepFilter(flow, since=since))

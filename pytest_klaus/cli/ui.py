@@ -6,8 +6,8 @@ from pathlib import Path
 import click
 
 from pytest_klaus.base.errors import UsageError
-from pytest_klaus.cli import reading as common
-from pytest_klaus.cli.output import print_bytes, say
+from pytest_klaus.console import reading as common
+from pytest_klaus.console.output import print_bytes, say
 
 
 @click.command()

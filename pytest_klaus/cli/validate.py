@@ -7,7 +7,7 @@ import click
 from pytest_klaus.base.errors import DefinitionError, Place, Problem
 from pytest_klaus.base.files import shown_path
 from pytest_klaus.base.values import counted
-from pytest_klaus.cli.output import Exit, json_or_text, print_json, print_text
+from pytest_klaus.console.output import Exit, json_or_text, print_json, print_text
 from pytest_klaus.flow.discovery import Found, search
 from pytest_klaus.render.text import printable
 

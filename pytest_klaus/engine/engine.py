@@ -33,10 +33,10 @@ from pytest_klaus.model.records import MASK, Git, StepRecord, worst
 from pytest_klaus.transport.deadline import Stop
 
 if TYPE_CHECKING:
-    from pytest_klaus.engine.drift_checks import DriftChecks, ShapeLookup
-    from pytest_klaus.engine.openapi_checks import OpenApiChecks
     from pytest_klaus.engine.replay_protocol import Replay
-    from pytest_klaus.engine.snapshot_checks import SnapshotChecks
+    from pytest_klaus.features.drift.check import DriftChecks, ShapeLookup
+    from pytest_klaus.features.openapi.check import OpenApiChecks
+    from pytest_klaus.features.snapshots.check import SnapshotChecks
     from pytest_klaus.transport.apps.mounts import Apps
     from pytest_klaus.transport.loop import Loop
 
@@ -87,7 +87,7 @@ class Engine:
 
     @cached_property
     def _snapshots(self) -> "SnapshotChecks":
-        from pytest_klaus.engine.snapshot_checks import SnapshotChecks
+        from pytest_klaus.features.snapshots.check import SnapshotChecks
 
         return SnapshotChecks(self._folder, updates=self._options.updates_snapshots)
 
@@ -271,7 +271,7 @@ class Engine:
         mode = self._options.drift_mode or context.case.config.run.drift
         if mode == "off" or self._options.past_shapes is None or self._options.replay:
             return None
-        from pytest_klaus.engine.drift_checks import DriftChecks
+        from pytest_klaus.features.drift.check import DriftChecks
 
         return DriftChecks(self._options.past_shapes, caller, context, fails=mode == "fail")
 

@@ -15,7 +15,7 @@ from pytest_klaus.model.records import JsonObject, Status, StepRecord
 from pytest_klaus.model.run_records import Drift
 
 if TYPE_CHECKING:
-    from pytest_klaus.shapes import AnswerShape
+    from pytest_klaus.features.drift.shapes import AnswerShape
 
 
 class Evidence(NamedTuple):

@@ -18,7 +18,7 @@ from pytest_klaus.model.identity import step_id
 from pytest_klaus.model.records import StepRecord, timestamp
 
 if TYPE_CHECKING:
-    from pytest_klaus.engine.drift_checks import DriftChecks
+    from pytest_klaus.features.drift.check import DriftChecks
 
 # A loop that goes on after each failure would otherwise keep every response.
 _FAILURES_WITH_EXCHANGE = 50

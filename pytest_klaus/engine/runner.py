@@ -24,9 +24,9 @@ from pytest_klaus.model.records import Status, worst
 from pytest_klaus.transport.deadline import Stop, Stopped
 
 if TYPE_CHECKING:
-    from pytest_klaus.engine.openapi_checks import FlowChecks
     from pytest_klaus.engine.replay_protocol import Playback
-    from pytest_klaus.engine.snapshot_checks import SnapshotChecks
+    from pytest_klaus.features.openapi.check import FlowChecks
+    from pytest_klaus.features.snapshots.check import SnapshotChecks
 
 
 class Dependencies(NamedTuple):

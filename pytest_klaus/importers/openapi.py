@@ -8,6 +8,8 @@ from urllib.parse import quote
 
 from pytest_klaus.base.errors import DefinitionError
 from pytest_klaus.base.values import ABSENT, as_text, compact
+from pytest_klaus.features.openapi.document import Document, Operation, Server
+from pytest_klaus.features.openapi.elements import Element
 from pytest_klaus.importers.credentials import is_credential
 from pytest_klaus.importers.draft import Draft, DraftEnvironment, DraftFlow, DraftStep, Loss, Unsupported
 from pytest_klaus.importers.names import file_stem, unused, variable_name
@@ -25,8 +27,6 @@ from pytest_klaus.importers.requests import (
     text_part,
 )
 from pytest_klaus.importers.samples import Sampler, example_of
-from pytest_klaus.openapi.document import Document, Operation, Server
-from pytest_klaus.openapi.elements import Element
 
 _UNKNOWN_ORIGIN = "http://localhost:8000"
 _DELIMITERS = {"spaceDelimited": " ", "pipeDelimited": "|"}

@@ -7,8 +7,8 @@ from typing import Any
 
 from pytest_klaus.base.errors import StepError
 from pytest_klaus.base.values import ABSENT, is_number
+from pytest_klaus.features.openapi.elements import Element
 from pytest_klaus.language import patterns
-from pytest_klaus.openapi.elements import Element
 
 _FORMATS = {
     "date": "2030-01-01",

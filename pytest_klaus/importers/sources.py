@@ -9,12 +9,12 @@ from typing import Any, BinaryIO, NamedTuple
 from pytest_klaus.base.errors import DefinitionError, Place, UsageError
 from pytest_klaus.base.files import from_os
 from pytest_klaus.base.values import ABSENT, MAX_JSON_DEPTH, parse_json
+from pytest_klaus.features.openapi.document import parse_document, read_document
 from pytest_klaus.flow.source import read_text
 from pytest_klaus.importers.curl import CURL_COMMAND, read_curl
 from pytest_klaus.importers.draft import Draft
 from pytest_klaus.importers.har import read_har
 from pytest_klaus.importers.openapi import read_openapi
-from pytest_klaus.openapi.document import parse_document, read_document
 
 MAX_BYTES = 100 * 2**20
 STANDARD_INPUT = Path("-")

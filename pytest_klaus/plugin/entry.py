@@ -31,7 +31,7 @@ def pytest_load_initial_conftests(
         result = yield
     except Exception:
         if reports := options.asked_reports(early_config.known_args_namespace, early_config.invocation_params.dir):
-            from pytest_klaus.plugin.report.report_writer import replace_reports
+            from pytest_klaus.features.reports.plugin import replace_reports
 
             replace_reports(reports, ["pytest could not load a conftest.py"])
         raise
@@ -47,7 +47,7 @@ def pytest_configure(config: pytest.Config) -> None:
     if config.option.klaus_run_command:
         skip_assertion_rewriting(config)
     if config.option.klaus_replay is not None or config.option.klaus_record is not None:
-        from pytest_klaus.plugin.report.replaying import check_options
+        from pytest_klaus.features.replay.plugin import check_options
 
         check_options(config)
     if hasattr(config, "workerinput"):

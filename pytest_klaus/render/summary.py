@@ -4,11 +4,11 @@ from collections import Counter
 from collections.abc import Iterable
 
 from pytest_klaus.base.values import counted
+from pytest_klaus.features.drift.text import drift_summary
+from pytest_klaus.features.openapi.text import openapi_lines
 from pytest_klaus.model.outcomes import Replayed
 from pytest_klaus.model.run_records import RunProblem
 from pytest_klaus.model.runs import Run
-from pytest_klaus.render.coverage import openapi_lines
-from pytest_klaus.render.drift_view import drift_summary
 from pytest_klaus.render.text import clipped, counts_text, printable
 
 _PROBLEMS = 20

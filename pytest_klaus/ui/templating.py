@@ -7,13 +7,13 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from pytest_klaus.base.values import ABSENT, as_text, compact, counted
+from pytest_klaus.features.drift.text import drift_heading
+from pytest_klaus.features.snapshots.advice import snapshot_advice
 from pytest_klaus.history.missing_lines import missing_lines, missing_lines_note
 from pytest_klaus.model.identity import step_id
 from pytest_klaus.render import text
 from pytest_klaus.render.changes import STILL_LEARNING, change_text, from_first_difference, noise_note
-from pytest_klaus.render.drift_view import drift_heading
 from pytest_klaus.render.exchange import conversation, in_written_order, missing_body, shown_body
-from pytest_klaus.render.snapshot_advice import snapshot_advice
 from pytest_klaus.render.summary import problem_text
 from pytest_klaus.ui.step_rows import locator_of, step_rows
 from pytest_klaus.ui.value_html import ValueHtml

@@ -5,7 +5,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pytest_klaus.history.audit import audit
+from pytest_klaus.cli.run_view import stored_run_parts
+from pytest_klaus.features.audit.search import audit
 from pytest_klaus.history.comparison import compare_runs
 from pytest_klaus.history.listing import StepFilter
 from pytest_klaus.history.reader import Reader
@@ -14,7 +15,6 @@ from pytest_klaus.history.stats import step_stats
 from pytest_klaus.masking.rules import DEFAULT_RULES
 from pytest_klaus.render.curl import curl_script
 from pytest_klaus.render.har import har
-from pytest_klaus.render.run_view import stored_run_parts
 from pytest_klaus.ui.export import run_page
 from tests.support.project import capped
 from tests.support.stored import START, line, run_id, store

@@ -9,10 +9,10 @@ from hypothesis import strategies as st
 
 from pytest_klaus.base.errors import DefinitionError
 from pytest_klaus.importers.writing import OutputFile, write
-from tests.apps.projects import ask, serve
 from tests.importers.importing import Imports, auth, collection, folder, item, pairs, raw
 from tests.importers.test_har import entry, har
 from tests.importers.test_openapi import OK, document, parameter, posting
+from tests.transport.apps.projects import ask, serve
 
 SOURCES = {
     "curl": "# 注文\ncurl 'https://shop.test/注文' \\\n  -H 'X-Key: k' \\\n  -d 'чай\nشاي'\n",

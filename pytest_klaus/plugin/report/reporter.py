@@ -19,13 +19,13 @@ from pytest_klaus.plugin.compat.step_reports import StepReports
 from pytest_klaus.plugin.options import asked_reports, is_only_looking
 
 if TYPE_CHECKING:
+    from pytest_klaus.features.replay.record_folder import FolderWriter
+    from pytest_klaus.features.reports.plugin import ReportWriter
     from pytest_klaus.masking.secrets import Secrets
     from pytest_klaus.model.outcomes import FlowOutcome, RunOutcome
     from pytest_klaus.model.records import StepRecord
     from pytest_klaus.plugin.report.events import Event
     from pytest_klaus.plugin.report.live_run import LiveRun
-    from pytest_klaus.plugin.report.report_writer import ReportWriter
-    from pytest_klaus.replay.record_folder import FolderWriter
 
 REPORTER = pytest.StashKey["Reporter"]()
 
@@ -73,7 +73,7 @@ class Reporter:
             root = None if self._config.option.klaus_no_history else self._config.invocation_params.dir / FOLDER
             replay_of = None
             if self._config.option.klaus_replay is not None:
-                from pytest_klaus.plugin.report.replaying import source_of
+                from pytest_klaus.features.replay.plugin import source_of
 
                 root, replay_of = None, source_of(self._config).title
             self._live_run = LiveRun(self._run_id, root, self._started_at, replay_of)
@@ -81,7 +81,7 @@ class Reporter:
 
     @cached_property
     def _report_writer(self) -> "ReportWriter":
-        from pytest_klaus.plugin.report.report_writer import ReportWriter
+        from pytest_klaus.features.reports.plugin import ReportWriter
 
         return ReportWriter(self._reports, self._config.invocation_params.dir, self._credentials)
 
@@ -93,8 +93,8 @@ class Reporter:
 
     @cached_property
     def _recorder(self) -> "FolderWriter":
-        from pytest_klaus.plugin.report.replaying import record_folder
-        from pytest_klaus.replay.record_folder import FolderWriter
+        from pytest_klaus.features.replay.plugin import record_folder
+        from pytest_klaus.features.replay.record_folder import FolderWriter
 
         return FolderWriter(record_folder(self._config))
 
@@ -272,7 +272,7 @@ class Reporter:
 
     def _write_snapshots(self) -> None:
         if self._whole_files or any(step.snapshot for flow in self._live.outcomes for step in flow.steps):
-            from pytest_klaus.plugin.report.snapshot_writer import write_snapshots
+            from pytest_klaus.features.snapshots.plugin import write_snapshots
 
             folder = self._config.invocation_params.dir.resolve()
             notes, problems = write_snapshots(self._live.conclude().flows, folder, self._whole_files)

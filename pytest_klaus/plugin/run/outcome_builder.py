@@ -12,6 +12,7 @@ from pytest_klaus.base.errors import Place
 from pytest_klaus.base.files import shown_path
 from pytest_klaus.base.values import as_text, counted, dump_json
 from pytest_klaus.engine.execution import Evidence, Execution, StepResult
+from pytest_klaus.features.snapshots.advice import snapshot_advice
 from pytest_klaus.flow.cases import Case
 from pytest_klaus.history.store import FOLDER
 from pytest_klaus.masking.masker import Masker
@@ -23,7 +24,6 @@ from pytest_klaus.model.run_records import FlowRecord
 from pytest_klaus.plugin.collect.flow_test import FlowTest
 from pytest_klaus.render.failure import headline, repeated_error_text, step_text
 from pytest_klaus.render.problems import location
-from pytest_klaus.render.snapshot_advice import snapshot_advice
 
 if TYPE_CHECKING:
     from pytest_klaus.history.baselines import LastPass, RecentPasses

@@ -16,8 +16,8 @@ from pytest_klaus.base.values import counted
 from pytest_klaus.engine.engine import Engine, EngineOptions, Fixtures
 from pytest_klaus.engine.execution import Executions
 from pytest_klaus.engine.interrupts import Stops
+from pytest_klaus.features.drift.past_shapes import PastShapes
 from pytest_klaus.flow.cases import Case
-from pytest_klaus.history.past_shapes import PastShapes
 from pytest_klaus.history.store import FOLDER
 from pytest_klaus.masking.masker import Masker
 from pytest_klaus.masking.replacing import mask_record
@@ -62,8 +62,8 @@ class FlowSession:
         command = RunCommand.of(config)
         replay = None
         if self.is_replay:
-            from pytest_klaus.plugin.report.replaying import source_of
-            from pytest_klaus.replay.run_replay import RunReplay
+            from pytest_klaus.features.replay.plugin import source_of
+            from pytest_klaus.features.replay.run_replay import RunReplay
 
             replay = RunReplay(source := source_of(config))
         engine_options = EngineOptions(
@@ -174,7 +174,7 @@ class FlowSession:
         options = self._config.option
         is_asked = options.klaus_openapi or options.klaus_openapi_strict or options.klaus_openapi_coverage_min
         if cases and (is_asked or any(case.config.run.openapi for case in cases)):
-            from pytest_klaus.plugin.openapi import use_openapi
+            from pytest_klaus.features.openapi.plugin import use_openapi
 
             use_openapi(self._config, self._engine, self.folder, cases, self._send)
 

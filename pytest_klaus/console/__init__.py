@@ -1,0 +1,1 @@
+"""What all commands share: their output, and how they open history."""

@@ -1,0 +1,1 @@
+"""klaus history audit: finds credentials that history holds unmasked."""

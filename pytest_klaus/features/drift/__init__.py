@@ -1,0 +1,1 @@
+"""Drift: a passing step whose response has changed shape."""

@@ -1,0 +1,160 @@
+"""Checks a body against a schema of a document. Importing this imports jsonschema."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import islice
+from typing import Any
+from urllib.parse import unquote
+
+from jsonschema import ValidationError
+
+from pytest_klaus.base.errors import DefinitionError
+from pytest_klaus.base.values import ABSENT, as_text, brief, member_path
+from pytest_klaus.features.openapi.document import Document
+from pytest_klaus.features.openapi.elements import Element
+from pytest_klaus.features.openapi.violations import Violation
+from pytest_klaus.schemas.dialects import InvalidSchema
+from pytest_klaus.schemas.documents import Schema, SchemaDocument
+
+_MAX_VIOLATIONS = 100
+
+
+class BodySchemas:
+    """The schemas of one document. Each is compiled when a response first needs it."""
+
+    def __init__(self, document: Document) -> None:
+        self._files = files = document.root.files
+        self._document = SchemaDocument(
+            files.first.contents, files.first.uri, lambda uri: files.at(uri).contents, is_description=True
+        )
+        self._compiled: dict[str, Schema | DefinitionError] = {}
+        self._lock = threading.Lock()
+
+    def violations(self, schema: Element, body: Any) -> list[Violation]:
+        """Raises DefinitionError if the schema is invalid, and StepError if it cannot be applied to this body."""
+        uri = schema.uri
+        with self._lock:
+            if uri not in self._compiled:
+                self._compiled[uri] = self._compile(schema)
+        if isinstance(compiled := self._compiled[uri], DefinitionError):
+            raise DefinitionError(compiled.problems)
+        errors = (cause for error in compiled.violations(body) for cause in _causes(error))
+        return list(islice(errors, _MAX_VIOLATIONS))
+
+    def _compile(self, schema: Element) -> Schema | DefinitionError:
+        try:
+            return self._document.schema_at(schema.uri, schema.pointer)
+        except InvalidSchema as error:
+            return DefinitionError([(self._element_of(error) or schema).problem(f"invalid schema: {error.words}")])
+        except ValueError as error:
+            return DefinitionError([schema.problem(str(error))])
+
+    def _element_of(self, error: InvalidSchema) -> Element | None:
+        pending = [Element.root(self._files, file) for file in self._files] if type(error.schema) is dict else []
+        while pending:
+            element = pending.pop()
+            if element.value is error.schema:
+                for key in error.keys:
+                    element = element.child(key)
+                return element
+            pending += element
+        return None
+
+
+def _causes(error: ValidationError) -> Iterator[Violation]:
+    """For a `oneOf` or `anyOf`, reports only the errors of the alternative that the value was meant to match."""
+    if error.validator not in ("oneOf", "anyOf"):
+        yield _violation(error, error.message.replace(repr(error.instance), brief(error.instance), 1))
+        return
+    options: Any = error.validator_value
+    by_option: dict[Any, list[ValidationError]] = {}
+    for inner in error.context:
+        by_option.setdefault(inner.relative_schema_path[0], []).append(inner)
+    if not by_option:
+        yield _violation(error, f"{brief(error.instance)} matches more than one of {_names(options)}")
+    elif len(meant := _meant(error, by_option)) == 1:
+        yield from (cause for inner in by_option[meant[0]] for cause in _causes(inner))
+    elif not meant and (member := _discriminator(error)):
+        yield _discriminator_violation(error, member)
+    else:
+        yield _violation(error, f"{brief(error.instance)} matches none of {_names(options)}")
+
+
+def _discriminator(error: ValidationError) -> str | None:
+    with suppress(KeyError, TypeError):
+        schema: Any = error.schema
+        return as_text(schema["discriminator"]["propertyName"]) if isinstance(error.instance, dict) else None
+    return None
+
+
+def _choices(error: ValidationError) -> dict[str, int]:
+    """The alternative that each value of the discriminator stands for: by `mapping`, or else by a schema's name."""
+    schema: Any = error.schema
+    options = enumerate(schema[error.validator])
+    by_name = {_name(option["$ref"]): index for index, option in options if type(option) is dict and "$ref" in option}
+    mapping = schema["discriminator"].get("mapping")
+    targets = {value: _name(as_text(target)) for value, target in mapping.items()} if type(mapping) is dict else {}
+    unmapped = {name: index for name, index in by_name.items() if name not in targets.values()}
+    return unmapped | {value: by_name[name] for value, name in targets.items() if name in by_name}
+
+
+def _meant(error: ValidationError, by_option: dict[int, list[ValidationError]]) -> list[int]:
+    """The alternatives that the value may be meant for, going by the discriminator, its type and constant members."""
+    body: Any = error.instance
+    left = list(by_option)
+    if member := _discriminator(error):
+        if member not in body:
+            return []
+        choices = _choices(error)
+        if (chosen := choices.get(as_text(body[member]))) in by_option:
+            return [chosen]
+        left = [index for index in left if index not in choices.values()]
+    left = [index for index in left if not any(e.validator == "type" and not e.path for e in by_option[index])]
+    if len(left) == 1 and not member:
+        return left
+    return [index for index in left if not any(_is_other_kind(inner, member) for inner in by_option[index])]
+
+
+def _is_other_kind(error: ValidationError, discriminator: str | None) -> bool:
+    """Whether the error is on a member such as `type: {const: cat}`, which rules this alternative out."""
+    allowed: Any = error.validator_value
+    if len(error.path) != 1 or error.validator not in ("const", "enum"):
+        return False
+    return error.path[0] == discriminator if discriminator else error.validator == "const" or len(allowed) == 1
+
+
+def _discriminator_violation(error: ValidationError, member: str) -> Violation:
+    body: Any = error.instance
+    found, choices = body.get(member, ABSENT), list(_choices(error))
+    wanted = f"one of {', '.join(choices)}" if choices else f"that of one of {_names(error.validator_value)}"
+    words = f"{member_path(_path(error), member)}: the discriminator must be {wanted}, but is {brief(found)}"
+    return Violation(words, {"discriminator": choices}, _shown(found))
+
+
+def _name(reference: str) -> str:
+    return unquote(reference.rstrip("#").rpartition("/")[2])
+
+
+def _names(options: Any) -> str:
+    def name(number: int, option: Any) -> str:
+        written = option if isinstance(option, dict) else {}
+        return as_text(_name(written.get("$ref", "")) or written.get("title") or written.get("type") or f"#{number}")
+
+    return ", ".join(name(number, option) for number, option in enumerate(options, 1))
+
+
+def _path(error: ValidationError) -> str:
+    path = "$"
+    for key in error.absolute_path:
+        path = member_path(path, key)
+    return path
+
+
+def _shown(value: Any) -> Any:
+    return ABSENT if isinstance(value, dict | list) else value
+
+
+def _violation(error: ValidationError, words: str) -> Violation:
+    wanted = _names(error.validator_value) if error.validator in ("oneOf", "anyOf") else error.validator_value
+    return Violation(f"{_path(error)}: {words}", {str(error.validator): wanted}, _shown(error.instance))

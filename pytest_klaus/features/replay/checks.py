@@ -1,0 +1,244 @@
+"""Runs a step's assertions and captures, and sets aside those whose result depends on a masked value."""
+
+import string
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any
+
+from msgspec.structs import replace
+
+from pytest_klaus.base.errors import StepError
+from pytest_klaus.base.values import ABSENT, leaves, parsed_if_json
+from pytest_klaus.engine.checks.assertions import ItemJudge
+from pytest_klaus.engine.checks.body import markup_of
+from pytest_klaus.engine.checks.results import ReadableBody, Result
+from pytest_klaus.engine.checks.schema import on_schema
+from pytest_klaus.engine.steps.base import Action
+from pytest_klaus.engine.steps.value import JsonBody
+from pytest_klaus.features.replay import masked_matching
+from pytest_klaus.features.replay.masked_matching import has_mask
+from pytest_klaus.features.replay.step_replay import StepReplay
+from pytest_klaus.flow.assertions import Assertions, BodyCheck, HeaderCheck, ItemCheck, Matchers
+from pytest_klaus.flow.requests import Capture, source_of
+from pytest_klaus.language.matchers.base import Texts
+from pytest_klaus.language.matchers.table import MATCHERS
+from pytest_klaus.language.paths.jsonpath import find
+from pytest_klaus.masking.masked_values import is_masked, may_be_number
+from pytest_klaus.model.records import MASK, StepRecord
+from pytest_klaus.transport.headers import listed_values
+
+_LISTS = ("headers", "body", "events", "messages")
+_SINGLE = ("status", "body_schema", "body_text", "duration", "event_count", "message_count", "close_code")
+_NOTHING: dict[str, Any] = {name: [] for name in _LISTS} | dict.fromkeys(_SINGLE)
+# If a body still fits its schema with each of these in place of `***`, the hidden text is taken not to matter.
+_UNLIKE_TEXTS = ("", string.printable * 100)
+# These schema keywords can fail on an object or a list because of one masked member.
+_ABOUT_WHOLE_VALUES = frozenset({"anyOf", "oneOf", "not", "contains", "uniqueItems", "enum", "const"})
+
+
+class ReplayedAction(Action):
+    """A mixin. List it before the step's real action class, whose `check` and `capture` it wraps."""
+
+    # Set once the step has its answer.
+    line: StepRecord | None = None
+
+    @property
+    def replay(self) -> StepReplay:
+        replay = self.context.scope.generated
+        assert isinstance(replay, StepReplay)
+        return replay
+
+    @property
+    def document(self) -> ReadableBody:
+        raise NotImplementedError
+
+    @property
+    def items(self) -> list[str]:
+        """The events or the messages."""
+        return []
+
+    @cached_property
+    def _answer_has_mask(self) -> bool:
+        return self.line is not None and has_mask([self.line.response, self.line.events])
+
+    @cached_property
+    def _masks_are_text(self) -> bool:
+        """Whether the line has the type of each masked value that could be a number, and none of them is one."""
+        response = self.line.response if self.line else None
+        if response is None or not (types := response.masked_types):
+            return False
+        in_doubt = sum(isinstance(leaf, str) and may_be_number(leaf) for leaf in leaves(response.body))
+        return len(types) >= in_doubt and set(types.values()) == {"string"}
+
+    def own_results(self, block: Assertions) -> Iterator[Result]:
+        return super().check(block)  # type: ignore[safe-super]
+
+    def check(self, block: Assertions) -> Iterator[Result]:
+        replay, results, error = self.replay, list[Result](), None
+        before = replay.masks_read
+        if block.snapshot and self.line:
+            from pytest_klaus.features.replay.snapshots import require_whole
+
+            require_whole(self.line, block.snapshot)
+        try:
+            results.extend(self.own_results(block))
+        except StepError as raised:
+            error = raised
+        if error and replay.masks_read > before:
+            results, error = list(self._check_one_by_one(block)), None
+        saw_mask = self._answer_has_mask or replay.masks_read > before or replay.unknown_numbers
+        for result in results:
+            if not ((saw_mask or has_mask(result.entry.expected)) and self._depends_on_mask(result)):
+                yield result
+                continue
+            replay.mark_not_checked(result)
+            if block is not self.step.checks:
+                # `abortIf` fires when none of its checks fails, so dropping this one could abort the step.
+                yield result._replace(entry=replace(result.entry, ok=False))
+        if error:
+            raise error
+
+    def _check_one_by_one(self, block: Assertions) -> Iterator[Result]:
+        """Checks each assertion alone, so that one that cannot take `***`, such as `gt`, does not stop the rest."""
+        parts: list[tuple[str, Any]] = [(name, [entry]) for name in _LISTS for entry in getattr(block, name)]
+        parts += [(name, getattr(block, name)) for name in _SINGLE if getattr(block, name) is not None]
+        for name, part in parts:
+            before = self.replay.masks_read
+            try:
+                yield from list(self.own_results(replace(block, **_NOTHING | {name: part})))
+            except StepError:
+                if self.replay.masks_read == before:
+                    raise
+                where = (
+                    f'line {part[0].node.line + 1}: an item of "{name}"' if name in _LISTS else name.replace("_", " ")
+                )
+                self.replay.not_checked[where] = None
+
+    def _depends_on_mask(self, result: Result) -> bool:
+        owner, scope = result.owner, self.context.scope
+        if result.entry.kind == "bodySchema":
+            return self._schema_depends_on_mask(result)
+        if isinstance(owner, ItemCheck):
+            if owner.index is not None and "index" in self.replay.unknown_numbers:
+                return True
+            judge, items = ItemJudge(owner, scope), self.items
+            indexes = [index for index in range(len(items)) if owner.index in (None, index)]
+            return (
+                masked_matching.any_of(masked_matching.item_verdict(judge, items[index]) for index in indexes) is None
+            )
+        if not isinstance(owner, Matchers):
+            return result.key in self.replay.unknown_numbers
+        found: Any
+        path, xpath = (owner.path, owner.xpath) if isinstance(owner, BodyCheck) else (None, None)
+        entry = MATCHERS.entry(owner.given(), scope, path, xpath)
+        if isinstance(owner, HeaderCheck):
+            if MASK in (name := scope.text(owner.name).lower()):
+                return True
+            assert self.line is not None and self.line.response is not None
+            text = {key.lower(): value for key, value in self.line.response.headers.items()}.get(name, ABSENT)
+            found = Texts(listed_values(name, [text]), text) if isinstance(text, str) else text
+        elif entry.xpath:
+            markup = markup_of(self.document)
+            if isinstance(markup, str) or masked_matching.xpath_depends_on_mask(entry.xpath, self.document.text):
+                return MASK in self.document.text or MASK in entry.xpath
+            found = entry.select(markup)
+        elif entry.path:
+            if (document := self.document.json) is ABSENT:
+                return _may_be_broken_json(self.document.text)
+            if masked_matching.path_depends_on_mask(entry.path, document, found := entry.select(document)):
+                return True
+        else:
+            found = self.document.text
+        wanted = next(expectation for expectation in entry.expectations if expectation.matcher.key == result.key)
+        return (
+            masked_matching.verdict(wanted, found, result.ok, is_text=not path, masks_are_text=self._masks_are_text)
+            is None
+        )
+
+    def _schema_depends_on_mask(self, result: Result) -> bool:
+        body, entry, block = self.document.json, result.entry, result.owner
+        assert isinstance(block, Assertions)
+        if body is ABSENT:
+            return _may_be_broken_json(self.document.text)
+        if not result.ok:
+            is_of_whole = entry.actual is ABSENT and not _ABOUT_WHOLE_VALUES.isdisjoint(entry.expected)
+            return (
+                has_mask([entry.expected, entry.message]) or is_masked(entry.actual) or (is_of_whole and has_mask(body))
+            )
+        if has_mask(entry.expected) or not has_mask(body):
+            return has_mask(entry.expected)
+        may_be_numbers = not self._masks_are_text and any(is_masked(v) and may_be_number(v) for v in leaves(body))
+        for stand_in in (*_UNLIKE_TEXTS, *([1234] if may_be_numbers else [])):
+            other = JsonBody(_with_stand_in(body, stand_in))
+            if not all(found.ok for found in on_schema(block, other, self.context.scope)):
+                return True
+        return False
+
+    def capture(self, source: str | Capture, *, as_list: bool = False) -> Any:
+        before = self.replay.masks_read
+        try:
+            value = self.own_capture(source, as_list)
+        except StepError:
+            if self.replay.masks_read == before and not self._capture_depends_on_mask(source, ABSENT):
+                raise
+            return self._masked_capture(source, as_list)
+        if (self._answer_has_mask or self.replay.masks_read > before) and self._capture_depends_on_mask(source, value):
+            return self._masked_capture(source, as_list)
+        return value
+
+    def own_capture(self, source: str | Capture, as_list: bool) -> Any:
+        return super().capture(source, as_list=as_list)  # type: ignore[safe-super]
+
+    def _capture_depends_on_mask(self, source: str | Capture, found: Any) -> bool:
+        scope = self.context.scope
+        if isinstance(source, str):
+            if (document := self.document.json) is ABSENT:
+                return _may_be_broken_json(self.document.text)
+            return masked_matching.path_depends_on_mask(path := scope.text(source), document, find(path, document))
+        if source.received:
+            if found is ABSENT and any(_may_be_broken_json(item) for item in self.items):
+                return True
+            return masked_matching.path_depends_on_mask(
+                scope.text(source.received), [*map(parsed_if_json, self.items)], found
+            )
+        if source.xpath:
+            return masked_matching.xpath_depends_on_mask(scope.text(source.xpath), self.document.text)
+        if found is not ABSENT:
+            return bool(source.regex) and any("*" in text and MASK not in text for text in leaves(found))
+        if source.cookie or source.header:
+            return self.headers_may_hide(source)
+        return bool(source.regex) and MASK in self.document.text
+
+    def headers_may_hide(self, source: Capture) -> bool:
+        """Whether masking can explain why a capture from a header or a cookie found nothing."""
+        return False
+
+    def _masked_capture(self, source: str | Capture, as_list: bool) -> Any:
+        """A capture must find something. Unless it did when recorded, that counts as not checked."""
+        name, recorded = self.recorded_capture(source, as_list)
+        if recorded is ABSENT:
+            self.replay.not_checked[f'the capture "{name}"'] = None
+        if not as_list:
+            return MASK
+        return [MASK] * (len(recorded) if isinstance(recorded, list) else 1)
+
+    def recorded_capture(self, source: str | Capture, as_list: bool) -> tuple[str, Any]:
+        """The capture's name, and its recorded value or ABSENT."""
+        sources = self.step.collect if as_list else self.step.capture
+        name = next(name for name, other in sources.items() if source_of(other) is source)
+        return name, ((self.line.captures if self.line else None) or {}).get(name, ABSENT)
+
+
+def _may_be_broken_json(text: str) -> bool:
+    """Masking a secret number leaves a bare `***`, so the text may have been valid JSON."""
+    return MASK in text and text.lstrip().startswith(("{", "[", MASK)) and parsed_if_json(text) is text
+
+
+def _with_stand_in(value: Any, stand_in: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _with_stand_in(member, stand_in) for key, member in value.items()}
+    if isinstance(value, list):
+        return [_with_stand_in(item, stand_in) for item in value]
+    if not is_masked(value):
+        return value
+    return value.replace(MASK, stand_in) if isinstance(stand_in, str) else stand_in if may_be_number(value) else value

@@ -1,0 +1,111 @@
+"""Compares a request with the recorded one. `***` on either side matches any text."""
+
+import os
+import re
+from collections.abc import Iterator
+from itertools import islice, zip_longest
+from typing import Any
+from urllib.parse import parse_qsl, quote
+
+from pytest_klaus.base.urls import URL, as_sent, sent_target
+from pytest_klaus.base.values import ABSENT, brief, json_equal, member_path, parse_json
+from pytest_klaus.features.replay.masked_matching import has_mask
+from pytest_klaus.masking.masked_values import is_masked, may_be_equal, may_start_alike, paired_keys, parse_masked_json
+from pytest_klaus.model.records import MASK, RecordedRequest
+from pytest_klaus.model.size_limits import as_cut, cut_of
+
+_SHOWN = 5
+_LONG_TEXT = 100
+_WORD_SO_FAR = re.compile(r"\w{0,30}\Z")
+# Origins are not compared. This stands in for one, so that `***/users` can match `http://host/users`.
+_ORIGIN = "origin:"
+_ANY_ORIGIN = "http://origin/"
+_MASKS = re.compile(rf"(?:{re.escape(MASK)}|{quote(MASK)})+")
+
+
+def changes(recorded: RecordedRequest, now: RecordedRequest) -> list[str]:
+    """The first few differences, each as a message."""
+    found = list(islice(_changes(recorded, now), _SHOWN + 1))
+    return [*found[:_SHOWN], "and more"] if len(found) > _SHOWN else found
+
+
+def differs_past_the_cut(recorded: RecordedRequest, now: RecordedRequest) -> bool:
+    """Compares a body that history shortened by size and hash. Different masking also makes these differ."""
+    if (cut := cut_of(recorded, "body")) is None:
+        return False
+    ours = as_cut("" if now.body is ABSENT else now.body)
+    return ours.size != cut.size or cut.sha256 not in (None, ours.sha256)
+
+
+def _changes(recorded: RecordedRequest, now: RecordedRequest) -> Iterator[str]:
+    yield from _value_changes("method", recorded.method.upper(), now.method)
+    if recorded.url != now.url and MASK not in (recorded.url, now.url):
+        (old_path, old_query), (path, query) = _target(recorded.url), _target(now.url)
+        if not _is_same(old_path, path):
+            yield _words("path", old_path.removeprefix(_ORIGIN), path.removeprefix(_ORIGIN))
+        # A mask at the end of a path may hide a query.
+        if not ((old_path.endswith(MASK) and not old_query) or (path.endswith(MASK) and not query)) or old_path == path:
+            yield from _value_changes("query", old_query, query)
+    if cut := cut_of(recorded, "body"):
+        is_masked_anywhere = MASK in cut.start or has_mask(now.body)
+        starts_alike = now.body is not ABSENT and may_start_alike(cut.start, as_cut(now.body).start)
+        if not starts_alike or (differs_past_the_cut(recorded, now) and not is_masked_anywhere):
+            yield f"body: it is not the one of {cut.size:,} bytes, of which history kept only the start"
+    elif recorded.binary is None:
+        yield from _value_changes("body", recorded.body, now.body)
+
+
+def _target(url: str) -> tuple[str, dict[str, Any]]:
+    if parts := URL.match(url):
+        target = f"{_ORIGIN}/{sent_target(parts).removeprefix('/')}"
+    else:
+        # Its origin is masked.
+        target = as_sent(_ANY_ORIGIN + url).removeprefix(_ANY_ORIGIN)
+    path, _, query = target.partition("?")
+    fields: dict[str, list[str]] = {}
+    for name, value in parse_qsl(query, keep_blank_values=True, errors="backslashreplace"):
+        fields.setdefault(name, []).append(value)
+    return _MASKS.sub(MASK, path), {name: values[0] if len(values) == 1 else values for name, values in fields.items()}
+
+
+def _value_changes(path: str, old: Any, new: Any) -> Iterator[str]:
+    if isinstance(old, dict) and isinstance(new, dict):
+        pairs = paired_keys([key for key in old if key not in new], [key for key in new if key not in old])
+        for key in [*old, *(key for key in new if key not in old and key not in pairs.values())]:
+            yield from _value_changes(
+                member_path(path, key), old.get(key, ABSENT), new.get(pairs.get(key, key), ABSENT)
+            )
+    elif isinstance(old, list) and isinstance(new, list):
+        for index, pair in enumerate(zip_longest(old, new, fillvalue=ABSENT)):
+            yield from _value_changes(member_path(path, index), *pair)
+    elif not _is_same(old, new):
+        # Masking a credential inside JSON text also removes its whitespace, so compare the parsed values.
+        inner = [_json_in(side) for side in (old, new)] if is_masked(old) else [ABSENT]
+        yield from [_words(path, old, new)] if any(side is ABSENT for side in inner) else _value_changes(path, *inner)
+
+
+def _json_in(text: Any) -> Any:
+    if not isinstance(text, str):
+        return ABSENT
+    value = parse_masked_json(text)[0] if MASK in text else parse_json(text)
+    return value if isinstance(value, dict | list) else ABSENT
+
+
+def _is_same(old: Any, new: Any) -> bool:
+    if old is ABSENT or new is ABSENT:
+        return old is new
+    if json_equal(old, new) or MASK in (old, new):
+        return True
+    return may_be_equal(*(_MASKS.sub(MASK, side) if isinstance(side, str) else side for side in (old, new)))
+
+
+def _words(path: str, old: Any, new: Any) -> str:
+    if isinstance(old, str) and isinstance(new, str) and max(len(old), len(new)) > _LONG_TEXT:
+        start = _WORD_SO_FAR.search(same := os.path.commonprefix([old, new]), max(len(same) - _LONG_TEXT, 0))
+        old, new = (_excerpt(text, start.start() if start else len(same)) for text in (old, new))
+    return f"{path}: recorded {brief(old)}, now {brief(new)}"
+
+
+def _excerpt(text: str, start: int) -> str:
+    end = start + _LONG_TEXT - 20
+    return ("..." if start else "") + text[start:end] + ("..." if text[end:] else "")

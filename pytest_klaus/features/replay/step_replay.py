@@ -1,0 +1,154 @@
+"""The replay of one step, or one iteration of a loop: its history line, and the checks that could not be made."""
+
+from collections import Counter
+from collections.abc import Callable
+from datetime import datetime, timedelta
+from functools import cached_property
+from typing import Any
+
+from msgspec.structs import replace
+
+from pytest_klaus.base.errors import StepError
+from pytest_klaus.base.spelling import nearest
+from pytest_klaus.engine.checks.results import Result
+from pytest_klaus.engine.skipping import CONDITION_IS_FALSE
+from pytest_klaus.engine.variables.generated import GENERATORS, OF_A_FLOW, Generated
+from pytest_klaus.features.replay.recordings import Recording
+from pytest_klaus.flow.model import Step
+from pytest_klaus.model.identity import without_loop_numbers
+from pytest_klaus.model.records import MASK, StepRecord, timestamp
+
+
+class StepReplay(Generated):
+    """Also gives `newUuid` and its like their recorded values. With no `step`, it does so for the flow's `vars`."""
+
+    def __init__(
+        self, recordings: list[Recording], why_none: Callable[[], str], step: Step | None, name: str, loop: int | None
+    ) -> None:
+        """`recordings` are those that fit the flow's requests so far, best first. All its steps share the list."""
+        super().__init__()
+        self.recordings = recordings
+        self.step = step
+        self.name = name
+        self.loop = loop
+        self.is_answered = False
+        # How many masked values templates have read. Compare it before and after an evaluation.
+        self.masks_read = 0
+        self.not_checked: dict[str, None] = {}
+        self.undecided_conditions: set[str] = set()
+        # The keys of checks, such as maxMs, whose number is a template that gave a mask.
+        self.unknown_numbers: set[str] = set()
+        self._why_none = why_none
+        self._generated_count: Counter[str] = Counter()
+
+    @cached_property
+    def line(self) -> StepRecord | None:
+        """A loop that ran zero times has one line, with no iteration number."""
+        return self._line(self.loop) or (self._line(None) if self.loop == 1 else None)
+
+    def _line(self, loop: int | None) -> StepRecord | None:
+        return self.recordings[0].line(self.name, loop) if self.recordings else None
+
+    def use_recordings(self, recordings: list[Recording]) -> None:
+        self.recordings[:] = recordings
+        vars(self).pop("line", None)
+        self._generated_count.clear()
+
+    def answer(self) -> StepRecord:
+        """The line that answers the step. Raises StepError if there is none, or it sent nothing."""
+        if not self.recordings:
+            raise StepError(self._why_none())
+        if (line := self.line) is None:
+            names = {name for name, _ in self.recordings[0].entries}
+            if self.name in names:
+                raise StepError(f"the step has no recording {f'of pass {self.loop}' if self.loop else 'but as a loop'}")
+            hint = nearest(self.name, names) or "run the flow once without replay"
+            raise StepError(f"the step has no recording; {hint}")
+        if line.request is None:
+            cause = "it was skipped" if line.status == "skipped" else "it sent nothing"
+            detail = line.skip_reason or line.error
+            raise StepError(f"the step has no recording: in the recorded run {cause}{f' ({detail})' if detail else ''}")
+        return line
+
+    @property
+    def recorded_iterations(self) -> int:
+        return sum(name == self.name and loop is not None for name, loop in self.recordings[0].entries)
+
+    def failures_to_repeat(self) -> list[Result]:
+        """The recorded failures of the OpenAPI and drift checks. A replay cannot make these, and must not pass them."""
+        assert self.step is not None
+        lines = [self.line]
+        if self.loop and self._line(self.loop + 1) is None:
+            # Drift in a loop is recorded after the last iteration, on a line of its own.
+            lines.append(self.recordings[0].line(without_loop_numbers(self.name), None))
+        return [
+            Result(replace(entry, message=f"as recorded: {entry.message}"), self.step, "name")
+            for line in filter(None, lines)
+            for entry in line.assertions
+            if entry.kind in ("openapi", "drift") and not entry.ok
+        ]
+
+    def next(self, generator: str) -> Any:
+        key = self.variable or generator
+        recorded, position = self._recorded(key), self._generated_count[key]
+        self._generated_count[key] += 1
+        if position < len(recorded) and _is_of_kind(recorded[position], generator):
+            value = recorded[position]
+        elif self.line and (self.line.generated or self.is_answered):
+            value = _generated_at(self.line, generator)
+        else:
+            value = MASK
+        self.values.append((key, value))
+        return value
+
+    def _recorded(self, key: str) -> list[Any]:
+        if self.step is None and self.recordings and key.startswith(OF_A_FLOW):
+            lines = (self.recordings[0].line(*step) for step in self.recordings[0].entries)
+            return next(filter(None, ((line.generated or {}).get(key) for line in lines if line)), [])
+        return (self.line.generated or {}).get(key, []) if self.line else []
+
+    def mark_not_checked(self, result: Result) -> None:
+        """Names the check and its line in the flow, but not its result, which means nothing."""
+        owner = result.owner
+        subject = next(filter(None, (getattr(owner, name, None) for name in ("path", "xpath", "name"))), "")
+        family, _, matcher = result.entry.kind.rpartition(".")
+        target = subject if family == "body" and subject else f"{family} {subject}".strip()
+        self.not_checked[f'line {owner.line(result.key)}: the "{matcher}" check{target and " on "}{target}'] = None
+
+    def undecided(self, condition: str) -> bool:
+        """The value of a condition that depends on a mask. An `if` or a `while` goes as it did when recorded."""
+        assert self.step is not None
+        if self.is_answered:
+            text = condition.strip()[2:-2].strip()
+            self.not_checked[text] = None
+            self.undecided_conditions.add(text)
+            return bool(self.step.checks and condition in self.step.checks.that)
+        line = self.line
+        if condition != self.step.loop_condition:
+            return not (line and (line.skip_reason or "").startswith(CONDITION_IS_FALSE))
+        if line:
+            return line.loop is not None or not (line.skip_reason or "").startswith(CONDITION_IS_FALSE)
+        before = self._line(self.loop - 1) if self.loop and self.loop > 1 else None
+        return before is None or (before.went_wrong and not (self.step.continue_on_error or self.step.always))
+
+    def describe(self, record: StepRecord) -> None:
+        super().describe(record)
+        record.replayed = True
+        record.not_checked = list(self.not_checked) or None
+
+
+def _is_of_kind(value: Any, generator: str) -> bool:
+    """False if the flow has since changed the generator, say from `newUuid` to `newDate`."""
+    if value == MASK:
+        return True
+    if generator == "newTimestamp":
+        return type(value) is int
+    return isinstance(value, str) and value.endswith("Z") == (generator == "newDate")
+
+
+def _generated_at(line: StepRecord, generator: str) -> Any:
+    """For a placeholder added after the recording. The time is that at which the recorded step ended."""
+    moment = datetime.fromisoformat(line.started_at) + timedelta(milliseconds=line.duration_ms + 1)
+    if generator == "newTimestamp":
+        return round(moment.timestamp() * 1000)
+    return timestamp(moment) if generator == "newDate" else GENERATORS[generator]()
