@@ -1,4 +1,4 @@
-"""What history queries print as JSON."""
+"""What the commands print as JSON."""
 
 from typing import TYPE_CHECKING
 
@@ -7,14 +7,42 @@ from pytest_klaus.model.records import STATUSES, JsonObject, timestamp
 
 if TYPE_CHECKING:
     from pytest_klaus.compare.differences import Difference
-    from pytest_klaus.features.audit.search import Exposure
     from pytest_klaus.history.comparison import StepComparison
     from pytest_klaus.history.stats import StepStats
+    from pytest_klaus.model.outcomes import FlowOutcome, RunOutcome
     from pytest_klaus.model.runs import Run
 
 
 def _given(**fields: object) -> JsonObject:
     return {key: value for key, value in fields.items() if value}
+
+
+def run_json(outcome: "RunOutcome") -> JsonObject:
+    run, counts = outcome.run, outcome.run.counts
+    return {
+        "version": 2,
+        "runId": run.run_id,
+        "startedAt": timestamp(run.started_at),
+        "durationMs": run.duration_ms,
+        "status": run.status,
+        "summary": {"flows": len(run.flows), "steps": counts.total()} | {status: counts[status] for status in STATUSES},
+        "flows": [_flow_json(flow) for flow in outcome.flows],
+        "problems": run.problems,
+        # Always there, so that a script need not ask whether the check was on.
+        "drift": [],
+    }
+
+
+def _flow_json(flow: "FlowOutcome") -> JsonObject:
+    record = flow.record
+    fields = {"name": record.flow, "file": record.file, "status": record.verdict, "durationMs": record.duration_ms}
+    optional = {"iteration": record.iteration, "param": record.param}
+    optional["skipReason" if record.status == "skipped" else "error"] = flow.remark
+    steps = [
+        {"name": step.name, "status": step.status, "durationMs": step.duration_ms} | (step.details or {})
+        for step in flow.steps
+    ]
+    return fields | {key: value for key, value in optional.items() if value} | {"steps": steps}
 
 
 def run_summary_json(run: "Run") -> JsonObject:
@@ -32,12 +60,6 @@ def stats_json(stats: "StepStats") -> JsonObject:
     fields = {"flow": flow.name, "step": stats.id.step} | _given(file=flow.file, env=flow.env)
     fields |= {str(status): count for status, count in stats.counts.items()} | {"retried": stats.retried}
     return fields | {"p50Ms": stats.p50_ms, "p95Ms": stats.p95_ms, "flaky": stats.flaky, "slower": stats.slower}
-
-
-def exposure_json(exposure: "Exposure", lines: int) -> JsonObject:
-    fields = {"flow": exposure.flow, "step": exposure.step, "place": exposure.path, "kind": exposure.kind}
-    member = {"member": exposure.member} if exposure.member else {}
-    return fields | {"setting": exposure.setting, "lines": lines} | member
 
 
 def comparison_json(step: "StepComparison") -> JsonObject:

@@ -2,6 +2,8 @@
 
 import io
 import sys
+from argparse import ArgumentTypeError
+from collections.abc import Callable
 from contextlib import redirect_stdout
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -10,9 +12,11 @@ import click
 
 from pytest_klaus.base.errors import DefinitionError, Place, Problem, UsageError
 from pytest_klaus.base.files import from_os
+from pytest_klaus.base.options import Option
 from pytest_klaus.console.output import Exit, json_or_text, print_json, print_text, say
 from pytest_klaus.flow.discovery import SUFFIXES
 from pytest_klaus.flow.report_formats import REPORT_FORMATS, chosen_reports, files_by_format, listed
+from pytest_klaus.plugin.options import OPTIONS
 
 if TYPE_CHECKING:
     from pytest_klaus.cli.run_plugin import RunPlugin
@@ -26,8 +30,7 @@ _EXIT_CODES = {
 }
 # The "classic" style has no percentages.
 _QUIET = ("-q", "--tb=no", "-rN", "-o", "console_output_style=classic")
-_FLAGS = ("show", "no_history", "allow_protected", "update_snapshots", "openapi_strict")
-_PASSED_ON = ("replay", "record", "until", "env", "env_file", "data", "jobs", "drift", "openapi_coverage_min")
+_PASSED_ON = [option for option in OPTIONS if option.is_of_run]
 
 
 class _WithPytestArguments(click.Command):
@@ -37,26 +40,38 @@ class _WithPytestArguments(click.Command):
         return super().parse_args(ctx, args[:own])
 
 
+def _with_plugin_options(command: Callable[..., Any]) -> Callable[..., Any]:
+    for option in reversed(_PASSED_ON):
+        command = click.option(
+            *([f"-{option.letter}"] if option.letter else []),
+            f"--{option.name}",
+            metavar=option.metavar,
+            type=click.Choice(option.choices) if option.choices else None,
+            is_flag=option.is_flag,
+            multiple=option.is_repeatable,
+            help=f"{option.help}.{' Repeatable.' if option.is_repeatable else ''}",
+        )(command)
+    return command
+
+
+def _passed_on(option: Option, given: Any) -> list[str]:
+    """The arguments for pytest. A bad value is refused here, under the name that the user typed."""
+    if option.is_flag:
+        return [f"--klaus-{option.name}"] if given else []
+    texts = given if option.is_repeatable else [] if given is None else [given]
+    try:
+        for text in texts:
+            (option.parse or str)(text)
+    except ArgumentTypeError as error:
+        raise UsageError(f"--{option.name}: {error}") from None
+    return [f"--klaus-{option.name}={text}" for text in texts]
+
+
 @click.command(cls=_WithPytestArguments, options_metavar="[OPTIONS]")
 @click.argument("paths", nargs=-1, metavar="PATH... [-- PYTEST OPTIONS]")
-@click.option("-e", "--env", metavar="NAME", help="Use environments/NAME.yaml for every flow.")
-@click.option("--env-file", metavar="PATH", help="Use this file as the environment of every flow.")
-@click.option("--var", "variables", metavar="NAME=VALUE", multiple=True, help="Set a variable. Repeatable.")
-@click.option("--data", metavar="PATH", help="Run each flow once per row of this CSV, JSON or YAML file.")
+@_with_plugin_options
 @click.option("--tags", metavar="A,B", multiple=True, help="Run only flows with any of these tags.")
 @click.option("--exclude-tags", metavar="A,B", multiple=True, help="Leave out flows with any of these tags.")
-@click.option("--jobs", metavar="N", type=click.IntRange(1), help="Run up to N flows at once.")
-@click.option("--no-history", is_flag=True, help="Write nothing under .klaus/.")
-@click.option("--allow-protected", is_flag=True, help="Run against a protected environment.")
-@click.option("--replay", metavar="RUN|DIR", help="Answer each step from a run or a folder, and send nothing.")
-@click.option("--record", metavar="DIR", help="Keep the run in this folder, for replaying and committing.")
-@click.option("--show", is_flag=True, help="Print each step's exchange and captures, masked.")
-@click.option("--until", metavar="STEP", help="Skip the steps after this one, except cleanup.")
-@click.option("--drift", type=click.Choice(["warn", "fail", "off"]), help="When a passing step changes shape.")
-@click.option("-u", "--update-snapshots", is_flag=True, help="Accept the present responses as snapshots.")
-@click.option("--openapi", metavar="FILE|URL", multiple=True, help="Check responses against OpenAPI. Repeatable.")
-@click.option("--openapi-strict", is_flag=True, help="Fail a step whose path or status is not documented.")
-@click.option("--openapi-coverage-min", metavar="N", type=click.FloatRange(0, 100), help="Fail below N% of operations.")
 @click.option("--report", "formats", metavar="A,B", multiple=True, help="Write reports: junit, tap, html, github.")
 @click.option("--report-file", "files", metavar="PATH", multiple=True, help="Where to write one; once per format.")
 @click.option("--for-ui", hidden=True)
@@ -70,7 +85,7 @@ def run(paths: tuple[str, ...], pytest_arguments: list[str], as_json: bool, **op
 
     for_ui = UiPlugin(options["for_ui"]) if options["for_ui"] else None
     files = [Path(path.partition("::")[0]).absolute() for path in paths]
-    reports = {} if for_ui and for_ui.only_collects else _reports(files, options["formats"], options["files"])
+    reports = [] if for_ui and for_ui.only_collects else _reports(files, options["formats"], options["files"])
     arguments = [
         *_plugin_arguments(paths, options, reports, keeps_records=as_json),
         *(for_ui.arguments if for_ui else ()),
@@ -100,14 +115,14 @@ def _missing(files: list[Path]) -> list[Problem]:
     return problems
 
 
-def _replace_reports(reports: dict[str, Path], messages: list[str]) -> None:
-    from pytest_klaus.features.reports.plugin import replace_reports
+def _replace_reports(reports: list[str], messages: list[str]) -> None:
+    if reports:
+        from pytest_klaus.features.reports.plugin import replace_reports
 
-    for failure in replace_reports(list(reports.items()), messages):
-        say(failure)
+        replace_reports(reports, messages)
 
 
-def _reports(paths: list[Path], formats: tuple[str, ...], files: tuple[str, ...]) -> dict[str, Path]:
+def _reports(paths: list[Path], formats: tuple[str, ...], files: tuple[str, ...]) -> list[str]:
     from pytest_klaus.flow.outside_pytest import catalog_for
 
     first = paths[0].resolve() if paths else Path.cwd()
@@ -116,35 +131,28 @@ def _reports(paths: list[Path], formats: tuple[str, ...], files: tuple[str, ...]
     configured = [name for name in listed(settings.report) if name in REPORT_FORMATS]
     names, written = listed(formats) or configured, settings.report_file
     usual = files_by_format(configured or names, [written] if isinstance(written, str) else written)
-    return chosen_reports(names, files, Path.cwd(), "--report", usual)
+    return [f"{name}={path}" for name, path in chosen_reports(names, files, Path.cwd(), "--report", usual).items()]
 
 
 def _plugin_arguments(
-    paths: tuple[str, ...], options: dict[str, Any], reports: dict[str, Path], *, keeps_records: bool
+    paths: tuple[str, ...], options: dict[str, Any], reports: list[str], *, keeps_records: bool
 ) -> list[str]:
     from pytest_klaus.plugin.run_command import RunCommand
 
     if options["env"] and options["env_file"]:
         raise UsageError("--env and --env-file cannot be used together")
-    if not all(variable.partition("=")[0].strip() and "=" in variable for variable in options["variables"]):
-        raise UsageError("write --var as NAME=VALUE")
     tags, excluded = (listed([from_os(text) for text in options[name]]) for name in ("tags", "exclude_tags"))
-    command = RunCommand(tags, excluded, keeps_records, {name: str(path) for name, path in reports.items()})
+    command = RunCommand(tags, excluded, keeps_records)
     command.is_from_ui = bool(options["for_ui"])
     targets = command.arguments_for(list(paths))
     arguments = ["-p", "klaus", command.as_argument(), *targets]
-    arguments += [
-        f"--klaus-{name.replace('_', '-')}={options[name]}" for name in _PASSED_ON if options[name] is not None
-    ]
-    arguments += [f"--klaus-{name.replace('_', '-')}" for name in _FLAGS if options[name]]
-    arguments += [f"--klaus-openapi={source}" for source in options["openapi"]]
-    return arguments + [f"--klaus-var={variable}" for variable in options["variables"]]
+    arguments += (text for option in _PASSED_ON for text in _passed_on(option, options[option.name.replace("-", "_")]))
+    return arguments + [f"--klaus-run-report={report}" for report in reports]
 
 
-def _conclude(plugin: "RunPlugin", code: int, reports: dict[str, Path], as_json: bool) -> int:
-    from pytest_klaus.cli.run_view import failure_parts, not_checked_parts
-    from pytest_klaus.features.drift.text import unchecked_notes
-    from pytest_klaus.features.reports.step_reports import run_json
+def _conclude(plugin: "RunPlugin", code: int, reports: list[str], as_json: bool) -> int:
+    from pytest_klaus.cli.listings import run_json
+    from pytest_klaus.cli.run_view import failure_parts
 
     reporter = plugin.reporter
     for text in plugin.collection_errors:
@@ -159,11 +167,12 @@ def _conclude(plugin: "RunPlugin", code: int, reports: dict[str, Path], as_json:
     outcome = reporter.outcome
     plugin.print_steps()
     if as_json:
-        print_json(run_json(outcome))
-        for note in [*reporter.notes, *unchecked_notes(outcome.run)]:
+        members = (member for feature in reporter.features for member in feature.as_json(outcome.run).items())
+        print_json(run_json(outcome) | dict(members))
+        for note in reporter.notes:
             say(note)
     elif outcome.flows or not plugin.collection_errors:
-        details = [*failure_parts(outcome), *not_checked_parts(plugin.not_checked.by_step)]
+        details = [*failure_parts(outcome), *(part for feature in reporter.features for part in feature.details())]
         print_text([*plugin.unshown_lines(), *details, "", *reporter.summary_lines()])
     if plugin.collection_errors and not outcome.flows:
         say(f"nothing was run; status {outcome.run.status}")

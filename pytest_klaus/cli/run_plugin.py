@@ -6,12 +6,9 @@ from contextlib import redirect_stdout
 from functools import partial
 from typing import TYPE_CHECKING
 
-import msgspec
 import pytest
 
 from pytest_klaus.console.output import print_text
-from pytest_klaus.model.identity import StepId, step_id
-from pytest_klaus.model.records import JsonObject, StepRecord
 from pytest_klaus.plugin.report.reporter import REPORTER, Reporter
 from pytest_klaus.render.problems import SAID_ABOVE
 
@@ -19,21 +16,9 @@ if TYPE_CHECKING:
     from rich.text import Text
 
 
-class _NotChecked:
-    """The checks that a replay could not make. A plugin of its own, since this hook has a cost for every step."""
-
-    def __init__(self) -> None:
-        self.by_step: dict[StepId, list[str]] = {}
-
-    def pytest_klaus_step(self, record: JsonObject) -> None:
-        if names := record.get("notChecked"):
-            self.by_step[step_id(msgspec.convert(record, StepRecord))] = names
-
-
 class RunPlugin:
     def __init__(self, *, is_text: bool, shows_pytest: bool) -> None:
         self.collection_errors: list[str] = []
-        self.not_checked = _NotChecked()
         self._shown = 0
         self._outcomes: set[object] = set()
         self._is_text = is_text
@@ -60,8 +45,6 @@ class RunPlugin:
 
     def pytest_configure(self, config: pytest.Config) -> None:
         self._stash = config.stash
-        if self._is_text and config.option.klaus_replay is not None:
-            config.pluginmanager.register(self.not_checked)
         # With -v pytest shows its own progress, so ours waits until the end.
         self._shows_progress = self._is_text and not (self._shows_pytest and config.get_verbosity() >= 0)
 

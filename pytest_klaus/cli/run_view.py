@@ -8,7 +8,7 @@ from pytest_klaus.base.values import as_text, counted
 from pytest_klaus.features.drift.text import drift_heading, drift_lines, drift_text
 from pytest_klaus.history.missing_lines import missing_lines_note
 from pytest_klaus.history.stored_run import StoredFlow
-from pytest_klaus.model.identity import StepId, distinct_titles, flow_id, step_id
+from pytest_klaus.model.identity import distinct_titles, flow_id, step_id
 from pytest_klaus.model.outcomes import FlowOutcome, RunOutcome
 from pytest_klaus.model.records import StepRecord, worst
 from pytest_klaus.model.runs import Run
@@ -38,7 +38,7 @@ def flow_line(flow: FlowOutcome) -> Text:
     detail = "expected to fail" if record.expected_to_fail else clipped(detail.partition("\n")[0], 100)
     title = printable(flow_id(record).title)
     line = Text.assemble(status_text(record.verdict, 8), title, (f"  {printable(record.file or '')}, {detail}", "dim"))
-    if count := sum(step.status == "skipped" and step.headline.startswith("not checked") for step in flow.steps):
+    if count := sum(step.cause == "unchecked" for step in flow.steps):
         line.append(f"; {counted(count, 'step')} skipped as not fully checked", STYLES["skipped"])
     return line
 
@@ -49,17 +49,6 @@ def failure_parts(outcome: RunOutcome) -> Iterator[Text]:
         if flow.record.went_wrong and not flow.record.expected_to_fail:
             yield Text(f"\n--- {printable(titles[flow_id(flow.record)])} ---", STYLES[flow.record.status])
             yield Text(flow_text(flow))
-
-
-def not_checked_parts(checks: dict[StepId, list[str]]) -> Iterator[Text]:
-    if checks:
-        yield Text("\nnot checked in this replay, because a value that they need is masked or cut", STYLES["skipped"])
-    titles = distinct_titles(step.flow for step in checks)
-    for step, names in checks.items():
-        yield Text(f"  {clipped(titles[step.flow], 160)} > {clipped(step.title, 80)}")
-        yield from (Text(f"    {clipped(name, 400)}") for name in names[:_BRIEF_ASSERTIONS])
-        if more := len(names[_BRIEF_ASSERTIONS:]):
-            yield Text(f"    ... {more:,} more; --json lists them all", "dim")
 
 
 def run_heading(run: Run) -> Text:

@@ -8,6 +8,7 @@ from contextlib import contextmanager, suppress
 from pytest_klaus.base.errors import StepError
 from pytest_klaus.engine.attempt import Attempt
 from pytest_klaus.engine.checks.results import Result
+from pytest_klaus.engine.recording import learn_credentials
 from pytest_klaus.flow.requests import source_of
 from pytest_klaus.transport.deadline import Stop
 
@@ -21,14 +22,15 @@ _SLICE_SECONDS = 0.05
 class Background:
     """Only the exchange runs on the thread. Captures and checks run later in the flow, and see later variables."""
 
-    def __init__(self, attempt: Attempt, flow_stop: Stop) -> None:
+    def __init__(self, attempt: Attempt) -> None:
         self.attempt = attempt
-        self._flow_stop = flow_stop
+        self._flow_stop = attempt.stop
         self._stop = Stop()
         self._opened_at: float | None = None
         self._is_ready = threading.Event()
         self._items_searched = -1
         self._outcome: list[Result] | BaseException = []
+        assert attempt.action is not None
         attempt.action.on_listening = self._listening
         self._thread = threading.Thread(target=self._listen, name="klaus-background", daemon=True)
         self._thread.start()
@@ -44,15 +46,17 @@ class Background:
 
     def learn_secrets(self) -> None:
         """Learns those that have come so far, since a step before the `wait` may echo one."""
-        action, scope = self.attempt.action, self.attempt.action.context.scope
-        if self._items_searched == action.item_count:
+        attempt, exchange, scope = self.attempt, self.attempt.exchange, self.attempt.context.scope
+        if self._items_searched == (count := len(exchange.events) + len(exchange.messages)):
             return
-        self._items_searched = action.item_count
-        action.learn_credentials()
-        for name, source in action.step.capture.items():
+        self._items_searched = count
+        learn_credentials(exchange, scope.masker)
+        for name, source in attempt.step.capture.items():
             if scope.is_secret(name):
                 with suppress(StepError):
-                    scope.learn(name, action.capture(source_of(source)))
+                    scope.learn(
+                        name, attempt.responder.capture(name, source_of(source), exchange, scope, as_list=False)
+                    )
 
     def stop(self) -> None:
         self._stop.request()
@@ -83,7 +87,7 @@ class Background:
 
     def _listen(self) -> None:
         try:
-            self._outcome = self.attempt.action.perform(self._stop)
+            self._outcome = self.attempt.answer(self._stop)
         except BaseException as error:
             self._outcome = error
         finally:

@@ -2,8 +2,9 @@
 
 import copy
 import re
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, NoReturn
+from collections.abc import Awaitable, Callable, Iterable, Mapping
+from itertools import chain
+from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 
 from pytest_klaus.base.errors import StepError
 from pytest_klaus.engine.request.auth import Authorizer
@@ -14,9 +15,11 @@ from pytest_klaus.engine.variables.settings import number
 from pytest_klaus.flow.cases import Case
 from pytest_klaus.flow.requests import Auth, HttpDefaults
 from pytest_klaus.masking.secrets import Secrets
+from pytest_klaus.model.exchange import Exchange
 from pytest_klaus.transport.address import Address, split_proxy_url
 from pytest_klaus.transport.client import Client, Transports
 from pytest_klaus.transport.cookies import Jar
+from pytest_klaus.transport.deadline import Stop
 from pytest_klaus.transport.headers import readable
 from pytest_klaus.transport.messages import DEFAULT_MAX_BYTES, DEFAULT_TIMEOUT_MS, ConnectionSettings
 
@@ -26,42 +29,59 @@ if TYPE_CHECKING:
 _DEFAULT_MAX_REDIRECTS = 10
 
 
-class Context:
-    """The flow's `http` overrides the configuration's key by key."""
+class Python(NamedTuple):
+    """What a `call` step takes from the test."""
 
+    fixtures: Mapping[str, Any]
+    # Runs a coroutine.
+    wait: Callable[[Awaitable[Any], Stop], Any]
+    # Runs the lifespan of the app that the flow is for, since a `call` may need what that sets up.
+    start_app: Callable[[Stop], None] | None
+    # The Python test that runs the flow, if one does.
+    test: str | None
+
+
+class Context:
     def __init__(
         self,
         case: Case,
+        param: str | None,
         scope: Scope,
         shared: "Shared",
+        python: Python,
+        apps: "Apps | None",
         *,
         read_only: bool,
-        inner: Sequence[HttpDefaults | None] = (),
-        apps: "Apps | None" = None,
     ) -> None:
-        """`inner` has the settings of the flows that run as steps, outermost first."""
-        layers = [settings for settings in (case.config.http, case.flow.written.http, *inner) if settings]
-        self._inner = inner
+        self.case = case
+        self.flow_id = case.id(param)
+        self.scope = scope
+        self.python = python
         self.apps = apps
+        self.secrets = shared.secrets
+        self.authorizer = shared.authorizer
+        self.read_only = read_only
+        # What was captured from a cookie or a credential header, in case a `flow` step passes it on.
+        self.hidden_captures: set[str] = set()
+        self._jar = Jar()
+        self._shared = shared
+        self._client: Client | None = None
+        self._use([case.config.http, case.flow.written.http])
+
+    def _use(self, settings: Iterable[HttpDefaults | None]) -> None:
+        """Each overrides those before it, key by key."""
+        layers = self._layers = [*filter(None, settings)]
 
         def setting(name: str, default: Any) -> Any:
             return next((value for layer in reversed(layers) if (value := getattr(layer, name)) is not None), default)
 
-        self.case = case
-        self.scope = scope
-        self.secrets = shared.secrets
-        self.authorizer = shared.authorizer
-        self.read_only = read_only
         self.header_layers = [layer.headers for layer in layers]
         self.auth: Auth | str | None = setting("auth", None)
         self._timeout_ms: int = setting("timeout_ms", DEFAULT_TIMEOUT_MS)
         self._max_bytes: int = setting("max_response_bytes", DEFAULT_MAX_BYTES)
-        self._jar = Jar()
         self._keeps_cookies: bool = setting("cookies", False)
         self._follows_redirects: bool = setting("follow_redirects", False)
         self._max_redirects: int = setting("max_redirects", _DEFAULT_MAX_REDIRECTS)
-        self._shared = shared
-        self._client: Client | None = None
 
     # Templates in these are filled for each step, as those in the headers are.
     @property
@@ -86,10 +106,9 @@ class Context:
         return context
 
     def for_inner_flow(self, settings: HttpDefaults | None, scope: Scope) -> "Context":
-        context = Context(
-            self.case, scope, self._shared, read_only=self.read_only, inner=[*self._inner, settings], apps=self.apps
-        )
-        context._jar = self._jar
+        context = self.with_scope(scope)
+        context._use([*self._layers, settings])
+        context._client = None
         return context
 
     def refuse(self, what: str) -> NoReturn:
@@ -97,18 +116,14 @@ class Context:
         name = self.case.environment.name
         raise StepError(f'the environment "{name}" is protected as readonly: {what} needs --allow-protected')
 
-    def captured_text(self, wire_text: str) -> str:
-        """A header's or a cookie's value as a capture holds it. That it came as UTF-8 is remembered."""
-        text = readable(wire_text)
-        if text != wire_text:
-            self._shared.utf8_captures.setdefault(self.case, set()).add(text)
-        return text
-
-    def note_piece(self, piece: str, captured: str) -> None:
-        """Remembers that `piece`, which a regex cut from a captured header, came in the same encoding as the header."""
-        as_utf8 = self._shared.utf8_captures.get(self.case, set())
-        if captured in as_utf8 and not piece.isascii():
-            as_utf8.add(piece)
+    def note_encoding(self, captured: Any, exchange: Exchange) -> None:
+        """Remembers which parts of a capture from a header or a cookie came as UTF-8."""
+        if isinstance(captured, str) and not captured.isascii():
+            response = exchange.response
+            lines = [*chain(*response.header_values.values()), *response.set_cookies, *exchange.cookies.values()]
+            texts = (text for line in lines if (text := readable(line)) != line)
+            parts = {min(text, captured, key=len) for text in texts if text in captured or captured in text}
+            self._shared.utf8_captures.setdefault(self.case, set()).update(parts)
 
     def wire_text(self, value: str, template: str) -> str:
         """A header is sent as Latin-1, but a capture that `template` has put into it goes back as it came."""

@@ -11,18 +11,20 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from pytest_klaus.base.errors import StepError
 from pytest_klaus.base.values import compact
 from pytest_klaus.engine.base_urls import default_urls
-from pytest_klaus.engine.context import Context, Shared
-from pytest_klaus.engine.execution import Execution, Executions
+from pytest_klaus.engine.context import Context, Python, Shared
+from pytest_klaus.engine.execution import Execution, Executions, FlowCheck
 from pytest_klaus.engine.git import git_state
 from pytest_klaus.engine.interrupts import CtrlC, Stops
 from pytest_klaus.engine.journal import Journal
 from pytest_klaus.engine.prerequisites import Prerequisites
 from pytest_klaus.engine.recording import Recorder
-from pytest_klaus.engine.runner import Dependencies, Runner
+from pytest_klaus.engine.responder import FlowResponder, RunResponder
+from pytest_klaus.engine.runner import Runner
 from pytest_klaus.engine.variables.credential_uses import Uses, credential_uses, with_inner_captures
 from pytest_klaus.engine.variables.fixture_values import Same
 from pytest_klaus.engine.variables.scope import Scope
 from pytest_klaus.flow.cases import Case
+from pytest_klaus.flow.loader import Flow
 from pytest_klaus.flow.references import named_variables
 from pytest_klaus.flow.request_rules import credential_variables
 from pytest_klaus.language.condition import parse_condition
@@ -33,10 +35,6 @@ from pytest_klaus.model.records import MASK, Git, StepRecord, worst
 from pytest_klaus.transport.deadline import Stop
 
 if TYPE_CHECKING:
-    from pytest_klaus.engine.replay_protocol import Replay
-    from pytest_klaus.features.drift.check import DriftChecks, ShapeLookup
-    from pytest_klaus.features.openapi.check import OpenApiChecks
-    from pytest_klaus.features.snapshots.check import SnapshotChecks
     from pytest_klaus.transport.apps.mounts import Apps
     from pytest_klaus.transport.loop import Loop
 
@@ -49,28 +47,24 @@ class EngineOptions(NamedTuple):
     allow_protected: bool = False
     # A run from the UI refuses every protected environment, also a read-only one, whatever `allow_protected` says.
     is_for_ui: bool = False
-    updates_snapshots: bool = False
-    # Without it there is no drift.
-    past_shapes: "ShapeLookup | None" = None
-    # If set, it beats each flow's configuration.
-    drift_mode: str | None = None
-    # If set, it answers every step, and nothing is sent or called.
-    replay: "Replay | None" = None
+    responder: RunResponder = RunResponder()
+    secrets: Secrets | None = None
 
 
 class Engine:
     def __init__(
         self, run_id: str, folder: Path, variables: Mapping[str, str], emit: Emit, options: EngineOptions
     ) -> None:
-        self.secrets = Secrets()
+        self.secrets = Secrets() if options.secrets is None else options.secrets
         # Flows that others need are shared, so they stop with the run and not with whichever flow started them.
         self.stops = Stops()
-        # This and `until` are set once the tests are selected.
-        self.openapi: OpenApiChecks | None = None
+        # Each gives a feature's check for an execution of a flow, or None.
+        self.checks: list[Callable[[Context], FlowCheck | None]] = []
         # For each flow that is to stop early, the name of its last step. It still runs whole for flows that need it.
         self.until: dict[Case, str] = {}
-        self._run_id = run_id
-        self._folder = folder
+        self.run_id = run_id
+        self.responder = options.responder
+        self.folder = folder
         self._variables = variables
         self._emit = emit
         self._options = options
@@ -83,13 +77,7 @@ class Engine:
 
     @cached_property
     def git(self) -> Git | None:
-        return git_state(self._folder)
-
-    @cached_property
-    def _snapshots(self) -> "SnapshotChecks":
-        from pytest_klaus.features.snapshots.check import SnapshotChecks
-
-        return SnapshotChecks(self._folder, updates=self._options.updates_snapshots)
+        return git_state(self.folder)
 
     def admit(self, case: Case) -> None:
         """Registers a collected case before any runs. A flow's `secrets` also apply to the flows that it needs."""
@@ -149,7 +137,7 @@ class Engine:
         interruptions: list[BaseException] = []
         done: dict[Case, Execution] = {}
         captures: dict[Case, dict[str, Any]] = {}
-        playbacks = self._options.replay.playbacks(case, param) if self._options.replay else {}
+        responders = self.responder.for_flows(case, param)
         for member in case.with_needs():
             urls: dict[str, str] = {}
             scope = self._scope(member, [*fixtures, urls] if apps else fixtures, variables)
@@ -161,13 +149,11 @@ class Engine:
             broken = next((done[needed] for needed in member.all_needs if done[needed].went_wrong), None)
             own_param = param if member is case or member.fixture_names else None
             called = _called_fixtures(member, fixtures)
-            start_app = apps.start if apps and urls else None
-            dependencies = Dependencies(
-                for_inner, called, self._await, lambda: self._snapshots, start_app, playbacks.get(member)
+            python = Python(called, self._await, apps.start if apps and urls else None, caller)
+            context = Context(
+                member, own_param, scope, self._shared, python, apps, read_only=bool(self._protection(member))
             )
-            execute = partial(
-                self._execute, member, own_param, scope, dependencies, apps, caller, broken, interruptions
-            )
+            execute = partial(self._execute, context, responders[member], for_inner, broken, interruptions)
             until = self.until.get(member) if member is case else None
             if member in self._prerequisites and until is None:
                 inputs = (
@@ -175,7 +161,7 @@ class Engine:
                     compact(list(for_inner.values())),
                     broken,
                     apps and apps.identity,
-                    dependencies.playback.identity if dependencies.playback else None,
+                    responders[member].identity,
                     *map(Same, called.values()),
                 )
                 done[member] = self._prerequisites.shared(member, inputs, partial(execute, self.stops))
@@ -196,9 +182,10 @@ class Engine:
         return self.loop().run(awaitable, stop)
 
     def _scope(self, case: Case, fixtures: Fixtures, variables: Mapping[str, Any] | None = None) -> Scope:
-        make = self._options.replay.scope if self._options.replay else Scope
         given = {**self._variables, **(variables or {})}
-        return make(case, given, fixtures, self.secrets, self._secret_names[case], self._credential_uses[case])
+        return self.responder.scope(
+            case, given, fixtures, self.secrets, self._secret_names[case], self._credential_uses[case]
+        )
 
     def _inputs(self, case: Case, scope: Scope) -> Hashable:
         """The values of the variables that the flow reads. A needed flow runs again only if these differ."""
@@ -207,7 +194,7 @@ class Engine:
     def _protection(self, case: Case) -> bool | str:
         if self._options.is_for_ui:
             return bool(case.environment.protected)
-        return False if self._options.allow_protected or self._options.replay else case.environment.protected
+        return False if self._options.allow_protected or not self.responder.is_live else case.environment.protected
 
     def _refused(self, case: Case, param: str | None) -> Execution:
         remedy = "from the UI; use a terminal" if self._options.is_for_ui else "without --allow-protected"
@@ -216,34 +203,27 @@ class Engine:
 
     def _execute(
         self,
-        case: Case,
-        param: str | None,
-        scope: Scope,
-        dependencies: Dependencies,
-        apps: "Apps | None",
-        caller: str | None,
+        context: Context,
+        responder: FlowResponder,
+        needed_captures: Mapping[Flow, dict[str, Any]],
         broken: Execution | None,
         interruptions: list[BaseException],
         stops: Stops,
         until: str | None = None,
     ) -> Execution:
         """`broken` is a flow that it needs and that went wrong. `interruptions` is added to."""
+        case, param, scope = context.case, context.flow_id.param, context.scope
         if self._protection(case) is True:
             return self._refused(case, param)
         execution = Execution(case, param, datetime.now(UTC), "error")
         started = time.perf_counter()
-        if dependencies.playback:
-            dependencies.playback.start(scope)
+        scope.answer_with(responder.start())
         scope.learn_secrets()
-        context = Context(case, scope, self._shared, read_only=bool(self._protection(case)), apps=apps)
-        recorder = Recorder(context, self._run_id, self.git, param)
-        if self.openapi:
-            dependencies = dependencies._replace(openapi=self.openapi.for_flow(execution, context))
+        execution.checks = checks = [*filter(None, (make(context) for make in self.checks))]
         with CtrlC() as ctrl_c:
-            journal = Journal(recorder, partial(self._emit, case), ctrl_c)
+            journal = Journal(self._recorder(case, scope, checks), checks, partial(self._emit, case), ctrl_c)
             journal.interruption = interruptions[-1] if interruptions else None
-            journal.drift = self._drift_checks(context, caller)
-            runner = Runner(case.flow, context, journal, stops, dependencies)
+            runner = Runner(case.flow, context, journal, stops, responder, needed_captures)
             if broken:
                 execution.reason = (
                     f'it needs the flow "{broken.case.flow.name}" ({broken.case.file}), which did not pass'
@@ -257,6 +237,7 @@ class Engine:
             execution.status = broken.status if broken else worst({step.status for step in journal.results})
         if journal.interruption:
             interruptions.append(journal.interruption)
+            execution.was_interrupted = True
             if not execution.went_wrong:
                 execution.status, execution.problem = "error", "the flow was interrupted"
         execution.captures = runner.captures
@@ -267,13 +248,10 @@ class Engine:
         execution.duration_ms = round((time.perf_counter() - started) * 1000, 2)
         return execution
 
-    def _drift_checks(self, context: Context, caller: str | None) -> "DriftChecks | None":
-        mode = self._options.drift_mode or context.case.config.run.drift
-        if mode == "off" or self._options.past_shapes is None or self._options.replay:
-            return None
-        from pytest_klaus.features.drift.check import DriftChecks
-
-        return DriftChecks(self._options.past_shapes, caller, context, fails=mode == "fail")
+    def _recorder(self, case: Case, scope: Scope, checks: list[FlowCheck]) -> Recorder:
+        settings, max_bytes = case.config.mask, case.config.history.max_body_bytes
+        declared = None if settings.credentials else Masker(self.secrets, settings.declared_rules)
+        return Recorder(self.run_id, scope.masker, checks, git=self.git, max_bytes=max_bytes, history_masker=declared)
 
     def _set_variables(self, runner: Runner, case: Case, scope: Scope) -> str | None:
         """Returns the masked error, if the flow's `vars` cannot be set."""

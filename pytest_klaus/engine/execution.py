@@ -1,56 +1,60 @@
-"""What the engine returns for a flow. Apart from `captures`, all of it is masked."""
+"""What the engine returns for a flow, and how a feature checks one. Apart from `captures`, all of it is masked."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import TYPE_CHECKING, Any, NamedTuple
-
-from msgspec.structs import replace
+from typing import Any, NamedTuple
 
 from pytest_klaus.base.errors import Place
+from pytest_klaus.engine.attempt import Attempt
+from pytest_klaus.engine.checks.results import Result
+from pytest_klaus.engine.recording import Check, Recorder
 from pytest_klaus.flow.cases import Case
-from pytest_klaus.model.identity import StepId, without_loop_numbers
-from pytest_klaus.model.outcomes import SnapshotUse
-from pytest_klaus.model.records import JsonObject, Status, StepRecord
-from pytest_klaus.model.run_records import Drift
-
-if TYPE_CHECKING:
-    from pytest_klaus.features.drift.shapes import AnswerShape
+from pytest_klaus.model.identity import StepId
+from pytest_klaus.model.outcomes import FlowOutcome
+from pytest_klaus.model.records import Cause, JsonObject, Status, StepRecord
 
 
 class Evidence(NamedTuple):
-    """Why a step went wrong, fit for a CI log: credential headers are hidden as well as secrets."""
+    """Why a step went wrong, fit for a CI log."""
 
     record: StepRecord
     step_place: Place
     assertion_places: list[Place]
-
-
-@dataclass(slots=True)
-class Shaped:
-    """The shape of a passing step's answer, and what comparing it gave."""
-
-    shape: "AnswerShape"
-    shape_hash: str
-    request_hash: str
-    drift: Sequence[Drift] = ()
-    is_uncompared: bool = False
+    # For a step of an inner flow: the steps that called it, outermost first.
+    callers: tuple[Place, ...]
 
 
 class StepResult(NamedTuple):
     id: StepId
     line: int
     status: Status
+    cause: Cause | None
     started_at: datetime
     duration_ms: float
     # The record of a step that passed has been emitted, and is not kept.
-    skipped: StepRecord | None = None
-    evidence: Evidence | None = None
-    skipped_by_condition: bool = False
-    snapshot: SnapshotUse | None = None
-    # For a step of an inner flow that went wrong: the steps that called it, outermost first.
-    callers: tuple[Place, ...] = ()
-    shaped: Shaped | None = None
+    skipped: StepRecord | None
+    evidence: Evidence | None
+    notes: dict[type, Any]
+
+
+class FlowCheck(Check):
+    """A check of one execution of a flow, which may also take part in its retries, its loops and its outcome."""
+
+    def after_attempt(self, attempt: Attempt, recorder: Recorder) -> Iterable[Result]:
+        """Unlike one of `after_step`, a failure from here has the step tried again. May raise StepError."""
+        return ()
+
+    def after_loop(self, last: Attempt, results: Sequence[StepResult]) -> Iterable[Attempt]:
+        """Gives a failed attempt, to be recorded after the loop, for each failure of its iterations as a whole."""
+        return ()
+
+    def after_flow(self, results: Sequence[StepResult], outcome: FlowOutcome) -> None:
+        """May add to the outcome, which goes to the run log and the reporter."""
+
+    def advice(self, record: StepRecord, noisy_paths: Iterable[str]) -> list[str]:
+        """Lines for the end of a step's failure text."""
+        return []
 
 
 @dataclass(eq=False, repr=False)
@@ -61,8 +65,10 @@ class Execution:
     status: Status
     duration_ms: float = 0
     steps: list[StepResult] = field(default_factory=list)
+    checks: Sequence[FlowCheck] = ()
     # What went wrong outside the steps.
     problem: str | None = None
+    was_interrupted: bool = False
     # Why the steps did not run.
     reason: str | None = None
     row: JsonObject | None = None
@@ -72,20 +78,6 @@ class Execution:
     @property
     def went_wrong(self) -> bool:
         return self.status in ("failed", "error")
-
-    @property
-    def drift(self) -> list[Drift]:
-        """A change that several iterations of a loop show is listed once."""
-        found: dict[tuple[object, ...], Drift] = {}
-        for drift in (drift for step in self.steps if step.shaped for drift in step.shaped.drift):
-            name = without_loop_numbers(drift.step)
-            key = name, drift.path, drift.kind, drift.before, drift.after
-            found[key] = replace(drift, step=name, loop=None) if key in found else drift
-        return list(found.values())
-
-    @property
-    def uncompared(self) -> int:
-        return sum(step.shaped.is_uncompared for step in self.steps if step.shaped)
 
 
 @dataclass(repr=False)

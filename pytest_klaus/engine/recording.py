@@ -1,136 +1,151 @@
-"""Makes the masked record of an attempt, whatever its outcome."""
+"""Has the features check a step, and makes its masked record. Nothing here needs a flow."""
 
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Iterable, Sequence
+from datetime import UTC, datetime
+from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
-from pytest_klaus.base.errors import Place
-from pytest_klaus.base.values import is_number, leaves, plain_text
-from pytest_klaus.engine.attempt import Attempt
-from pytest_klaus.engine.context import Context
-from pytest_klaus.engine.execution import Evidence
-from pytest_klaus.flow.requests import Capture
-from pytest_klaus.masking.encodings import MIN_LENGTH
+from pytest_klaus.engine.checks.results import Result
+from pytest_klaus.masking.detector import Find
 from pytest_klaus.masking.masker import MaskedStep, Masker
-from pytest_klaus.masking.names import Rank
-from pytest_klaus.masking.replacing import mask_record, mask_text
+from pytest_klaus.masking.replacing import mask_record
 from pytest_klaus.masking.secrets import Secrets
-from pytest_klaus.masking.shapes import is_distinctive
-from pytest_klaus.model.records import MASK, VERSION, Git, StepRecord, timestamp
+from pytest_klaus.model.exchange import Exchange
+from pytest_klaus.model.identity import StepId
+from pytest_klaus.model.records import VERSION, Cause, Git, Status, StepRecord, timestamp
 from pytest_klaus.model.size_limits import limited
+from pytest_klaus.transport.deadline import Stop
+from pytest_klaus.transport.headers import cookie_pairs
+
+
+class Observation:
+    """One execution of a step, with real values: its exchange, and what checking that has given so far."""
+
+    def __init__(self, step_id: StepId, exchange: Exchange, stop: Stop | None = None) -> None:
+        self.id = step_id
+        self.exchange = exchange
+        self.stop = stop or Stop()
+        self.started_at = datetime.now(UTC)
+        self.results: list[Result] = []
+        self.error: str | None = None
+        self.traceback: str | None = None
+        self.skip_reason: str | None = None
+        self.cause: Cause | None = None
+        # What a check wants to keep about this step, under the check's class.
+        self.notes: dict[type, Any] = {}
+
+    @property
+    def status(self) -> Status:
+        if self.error is not None:
+            return "error"
+        if self.skip_reason is not None:
+            return "skipped"
+        return "passed" if all(result.entry.ok for result in self.results) else "failed"
+
+    def describe(self, record: StepRecord) -> None:
+        """Adds what was sent and received to `record`, unmasked."""
+        self.exchange.describe(record)
+
+    def short_credentials(self) -> list[str]:
+        """Values in the response that are known to be credentials, but too short to be masked in every step."""
+        return []
+
+
+class Check:
+    """A feature's check of every step. It overrides the method that gives it what it needs."""
+
+    def after_step(self, step: Observation) -> Iterable[Result]:
+        """Sees the real values. May raise StepError."""
+        return ()
+
+    def after_masking(self, step: Observation, whole: StepRecord, stored: StepRecord) -> Iterable[Result]:
+        """Sees the masked record, `whole` and as it will be `stored`, which it may add to. Its results are masked."""
+        return ()
+
+
+class Recorded(NamedTuple):
+    stored: StepRecord
+    # If the step went wrong: the record for its failure text, which has credentials masked whatever the settings say.
+    shown: StepRecord | None
+    finds: list[Find]
 
 
 class Recorder:
-    def __init__(self, context: Context, run_id: str, git: Git | None, param: str | None) -> None:
-        self._param = param
-        self._context = context
+    def __init__(
+        self,
+        run_id: str,
+        masker: Masker,
+        checks: Sequence[Check] = (),
+        *,
+        git: Git | None = None,
+        max_bytes: int | None = None,
+        history_masker: Masker | None = None,
+    ) -> None:
+        """`history_masker` is for settings under which history has less masked than all else has."""
+        self.masker = masker
         self._run_id = run_id
+        self._checks = checks
         self._git = git
-        self._masker = context.scope.masker
-        settings = context.case.config.mask
-        # With `credentials: false`, history has less masked than all else has.
-        self._for_history = None if settings.credentials else Masker(context.secrets, settings.declared_rules)
-        # What was captured from a cookie or a credential header, in case a `flow` step passes it on.
-        self._credentials: set[str] = set()
-        self._max_bytes = context.case.config.history.max_body_bytes
+        self._max_bytes = max_bytes
+        self._history_masker = history_masker
 
-    def record(
-        self, attempt: Attempt, name: str, loop: int | None, check: Callable[[StepRecord], None] | None = None
-    ) -> tuple[StepRecord, Evidence | None]:
-        """The record, and for a step that went wrong, the evidence for its failure text.
+    def check(self, step: Observation) -> None:
+        for check in self._checks:
+            # One by one, so that an error leaves the results before it.
+            for result in check.after_step(step):
+                step.results.append(result)
 
-        `check` sees the record masked but whole, and may fail the attempt.
-        """
-        real = self._unmasked(attempt, name, loop)
-        masked = self._masked(real, attempt)
-        record = self._for_history.record(real) if self._for_history else masked.record
-        if check:
-            check(record)
-            if len(attempt.results) != len(real.assertions):
-                return self.record(attempt, name, loop)
-        record = limited(record, self._max_bytes)
-        return record, self._evidence(masked, attempt, record) if real.went_wrong else None
+    def record(self, step: Observation) -> Recorded:
+        real = self._unmasked(step)
+        masked, finds = self._masked(real, step)
+        whole = self._history_masker.record(real) if self._history_masker else masked
+        stored = limited(whole, self._max_bytes)
+        if results := [result for check in self._checks for result in check.after_masking(step, whole, stored)]:
+            step.results += results
+            more = [result.entry for result in results]
+            stored, masked = (replace(r, status=step.status, assertions=r.assertions + more) for r in (stored, masked))
+        return Recorded(stored, limited(masked, self._max_bytes, like=stored) if stored.went_wrong else None, finds)
 
-    def for_a_repository(self, attempt: Attempt, name: str, loop: int | None) -> StepRecord:
-        """The exchange, with no limit on its size and with all credentials masked."""
-        real = replace(self._unmasked(attempt, name, loop), assertions=[], captures=None)
-        return self._masked(real, attempt).record
+    def masked_exchange(self, step: Observation) -> StepRecord:
+        """With no limit on its size, and with credentials masked whatever the settings say."""
+        return self._masked(replace(self._unmasked(step), assertions=[], captures=None), step).record
 
-    def _unmasked(self, attempt: Attempt, name: str, loop: int | None) -> StepRecord:
-        case, step = self._context.case, attempt.step
+    def _unmasked(self, step: Observation) -> StepRecord:
+        flow = step.id.flow
         record = StepRecord(
             v=VERSION,
             run_id=self._run_id,
-            flow=case.flow.name,
-            step=name,
-            started_at=timestamp(attempt.started_at),
-            duration_ms=attempt.action.duration_ms,
-            status=attempt.status,
-            assertions=[result.entry for result in attempt.results],
-            attempts=attempt.number if step.retry and attempt.skip_reason is None else None,
-            skip_reason=attempt.skip_reason,
-            error=attempt.error,
-            traceback=attempt.traceback,
-            file=case.file,
-            env=case.environment.name,
+            flow=flow.name,
+            step=step.id.step,
+            started_at=timestamp(step.started_at),
+            status=step.status,
+            assertions=[result.entry for result in step.results],
+            skip_reason=step.skip_reason,
+            error=step.error,
+            cause=step.cause,
+            traceback=step.traceback,
+            file=flow.file,
+            env=flow.env,
             git=self._git,
-            iteration=case.iteration,
-            param=self._param,
-            loop=loop,
-            kind=step.kind,
+            iteration=flow.iteration,
+            param=flow.param,
+            loop=step.id.loop,
         )
-        attempt.action.describe(record)
-        attempt.generated.describe(record)
-        self._masker.learn_cookies(attempt.action.cookies())
-        if attempt.captures or attempt.collected:
-            record.captures = self._captures(attempt)
+        self.masker.learn_cookies(cookie_pairs(step.exchange))
+        step.describe(record)
         return record
 
-    def _captures(self, attempt: Attempt) -> dict[str, Any]:
-        step, shown = attempt.step, {}
-        for name, value in (attempt.captures | attempt.collected).items():
-            source = step.capture.get(name) or step.collect[name]
-            values = value if name in attempt.collected else [value]
-            is_found = not isinstance(source, str) and name not in attempt.defaulted
-            if is_found and isinstance(source, Capture) and self._is_credential(source, values, attempt):
-                self._credentials.update(item for item in values if isinstance(item, str))
-                value = MASK
-            elif step.flow and not self._credentials.isdisjoint(leaves(value)):
-                value = MASK
-            shown[name] = value
-        return shown
-
-    def _is_credential(self, source: Capture, values: list[Any], attempt: Attempt) -> bool:
-        """Whether a capture is from a cookie or a credential header, or is a piece that a regex cut out of a secret."""
-        rules = self._masker.rules
-        if source.cookie:
-            return Rank.REVEALED not in (rules.rank(source.cookie), rules.header_rank("set-cookie"))
-        if source.header and rules.header_rank(source.header) >= Rank.CREDENTIAL:
-            return True
-        if pieces := [value for value in values if source.regex and len(value) >= MIN_LENGTH]:
-            attempt.action.learn_credentials()
-        return any(map(self._masker.secrets.has_piece, pieces))
-
-    def _masked(self, real: StepRecord, attempt: Attempt) -> MaskedStep:
-        masked = self._masker.step(real)
-        if not (attempt.captures and (words := self._short_credentials(attempt))):
+    def _masked(self, real: StepRecord, step: Observation) -> MaskedStep:
+        masked = self.masker.step(real)
+        if not (words := step.short_credentials()):
             return masked
-        return masked._replace(record=replace(mask_record(masked.record, words), request=masked.record.request))
+        record = mask_record(masked.record, Secrets.of_words(words))
+        return masked._replace(record=replace(record, request=masked.record.request))
 
-    def _short_credentials(self, attempt: Attempt) -> Secrets:
-        """Captures that the flow will send as credentials, but that are too short to be masked in every step."""
-        uses = self._context.scope.credential_uses
-        values = (value for name, value in attempt.captures.items() if uses.get(name) is Rank.CREDENTIAL)
-        texts = (plain_text(value) for value in values if isinstance(value, str) or is_number(value))
-        return Secrets.of_words(text for text in texts if text != MASK and not is_distinctive(text))
 
-    def _evidence(self, masked: MaskedStep, attempt: Attempt, stored: StepRecord) -> Evidence:
-        found = Secrets.of_words(find.text for find in masked.finds if find.may_recur and len(find.text) > 2)
-
-        def shown(place: Place) -> Place:
-            return place._replace(source=mask_text(self._masker.text(place.source), found))
-
-        places = [shown(result.owner.place(result.key)) for result in attempt.results if not result.ok]
-        record = limited(masked.record, self._max_bytes, like=stored)
-        return Evidence(record, shown(attempt.step.place("name")), places)
+def learn_credentials(exchange: Exchange, masker: Masker) -> None:
+    """Learns those that were sent and received so far, for whatever may show them before the step is recorded."""
+    exchange.describe(record := StepRecord(VERSION, "", "", "", ""))
+    masker.learn(record)
+    masker.learn_cookies(cookie_pairs(exchange))

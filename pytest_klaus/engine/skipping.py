@@ -10,8 +10,6 @@ from pytest_klaus.flow.model import Step
 from pytest_klaus.language.condition import parse_condition
 from pytest_klaus.model.records import Status
 
-CONDITION_IS_FALSE = "the condition is false"
-
 
 def never_captured(step: Step, flow: Flow, capturable: Set[str], scope: Scope) -> str | None:
     """For an `always` step: there is nothing to clean up if the step that would have made it never did."""
@@ -35,4 +33,4 @@ def false_condition(step: Step, scope: Scope, statuses: Mapping[str, Status]) ->
             raise StepError(f'the condition needs "{condition.capture}", which was never captured')
         value = statuses[condition.step] if condition.step else scope.captures[condition.capture or ""]
         holds = scope.compares(step.condition, plain_text(value), condition)
-    return None if holds else f"{CONDITION_IS_FALSE}: {step.condition}"
+    return None if holds else f"the condition is false: {step.condition}"

@@ -16,6 +16,7 @@ from pytest_klaus.flow.loader import Flow, Loader
 from pytest_klaus.flow.project import Project
 from pytest_klaus.flow.shape import convert
 from pytest_klaus.flow.source import read_yaml
+from pytest_klaus.model.identity import FlowId
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,9 @@ class Case:
     inner_needs: dict[Flow, list["Case"]]
     row: Row = field(default_factory=dict)
     iteration: int | None = None
+
+    def id(self, param: str | None) -> FlowId:
+        return FlowId(self.flow.name, self.file, self.iteration, param, self.environment.name)
 
     @property
     def fixture_names(self) -> list[str]:

@@ -5,15 +5,9 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
-from pytest_klaus.model.records import VERSION, JsonObject, Status
+from pytest_klaus.model.records import VERSION, Cause, JsonObject, Status
 from pytest_klaus.model.run_records import FlowRecord, PartEnd, PartStart, RunProblem
 from pytest_klaus.model.runs import Part, Run
-
-
-class SnapshotUse(Struct):
-    key: str
-    # What to store, if the step passes.
-    entry: JsonObject | None = None
 
 
 class StepOutcome(Struct):
@@ -25,8 +19,7 @@ class StepOutcome(Struct):
     text: str = ""
     # The other fields of its record, kept only for the JSON of `klaus run`.
     details: JsonObject | None = None
-    skipped_by_condition: bool = False
-    snapshot: SnapshotUse | None = None
+    cause: Cause | None = None
     # If it went wrong: the file and line of its first failed assertion, or else its own.
     place: tuple[str, int] | None = None
 
@@ -42,6 +35,8 @@ class FlowOutcome(Struct):
     position: int = 0
     # The values of its data row, if it went wrong.
     row: JsonObject | None = None
+    # What a feature's check has to tell the reporter, by the feature's name.
+    notes: JsonObject = {}
 
     @property
     def remark(self) -> str:
@@ -49,20 +44,15 @@ class FlowOutcome(Struct):
         return self.record.problem or self.record.reason or ""
 
 
-class Replayed(Struct, rename="camel"):
-    # The replayed run or folder, as it is shown to the user.
-    source: str
-    not_checked: int = 0
-
-
 class RunOutcome(NamedTuple):
     run: Run
     # The outcome of each of `run.flows`, in pytest's order.
     flows: list[FlowOutcome]
-    replay: Replayed | None = None
+    # What every report must say of the run, such as that it sent nothing, by the name of the feature that says it.
+    banners: dict[str, str]
 
 
 def never_ran(messages: list[str]) -> RunOutcome:
     now, problems = datetime.now(UTC), [RunProblem(None, None, message) for message in messages]
     part = Part("0", now, PartStart(VERSION, "", "0", now), end=PartEnd(VERSION, "", "0", now, "error", 0, 0, problems))
-    return RunOutcome(Run.of_part("", part), [])
+    return RunOutcome(Run.of_part("", part), [], {})

@@ -10,6 +10,9 @@ from pytest_klaus.base.values import ABSENT, json_copy
 
 JsonObject = dict[str, Any]
 Status = Literal["passed", "failed", "error", "skipped"]
+# Why a step was skipped or ended in an error: its `if` or `while`, an earlier step, a check that could not be made, the
+# connection, Ctrl-C, or anything else that the flow asks for.
+Cause = Literal["condition", "earlier", "unchecked", "exchange", "interruption", "flow"]
 
 VERSION: Final = 1
 MASK: Final = "***"
@@ -17,7 +20,7 @@ STATUSES: Final[tuple[Status, ...]] = get_args(Status)
 # Readers need these fields whole. Every other field of every record is masked, so a new one cannot leak.
 UNMASKED_FIELDS: Final = frozenset(
     {"v", "run_id", "flow", "step", "file", "env", "git", "started_at", "duration_ms", "status", "iteration", "loop"}
-    | {"kind", "body_kind", "method", "ok", "attempts", "close_code", "sent_after", "binary"}
+    | {"kind", "body_kind", "method", "ok", "attempts", "close_code", "sent_after", "binary", "cause"}
     # The sizes and hashes of values that were left out. They are taken after masking.
     | {"body_size", "captures_size", "text_size", "data_size", "expected_size", "actual_size", "message_size"}
     | {"body_sha256", "text_sha256", "data_sha256", "shape_hash", "request_hash"}
@@ -168,6 +171,7 @@ class StepRecord(Recorded):
     ] = None
     skip_reason: Annotated[str | None, doc("Why the step was skipped.")] = None
     error: Annotated[Any, doc("Why the step could not be carried out.")] = None
+    cause: Annotated[str | None, doc("What kind of skip or error that is.")] = None
     traceback: Annotated[str | None, doc("What code in this process raised, or where it hung.")] = None
     file: Annotated[str | None, doc("The flow's file, relative to where the run started.")] = None
     env: Annotated[str | None, doc("The environment's name.")] = None

@@ -69,7 +69,7 @@ class FlowRecord(RunLogLine, tag="flow"):
     """A flow has its outcome."""
 
     flow: Annotated[str, doc("The flow's name.")]
-    status: Annotated[FlowStatus, doc("The outcome; incomplete if it ran ahead of a turn that never came.")]
+    status: Annotated[FlowStatus, doc("The outcome; incomplete if the run stopped before pytest could report it.")]
     key: Annotated[str, doc("The key of the selected flow that this is or, if needed, that it ran for.")]
     execution: Annotated[int, doc("Counts a worker's executions. A later line with the same number replaces this.")]
     duration_ms: Annotated[_Milliseconds, doc("How long it took.")] = always_written(0)
@@ -88,6 +88,7 @@ class FlowRecord(RunLogLine, tag="flow"):
     needs: Annotated[list[int], doc("The same worker's executions of the flows that it needs.")] = []
     expected_to_fail: Annotated[bool, doc("Whether pytest took it for an expected failure.")] = False
     unfinished: Annotated[bool, doc("Whether it was cut off, so that steps does not name its lines.")] = False
+    interrupted: Annotated[bool, doc("Whether Ctrl-C or a timeout ended it early.")] = False
     worker: Annotated[str | None, doc("The xdist worker.")] = None
     durations: Annotated[
         list[float], doc("With xdist, its steps' durationMs: they tell lines that two workers began at once.")

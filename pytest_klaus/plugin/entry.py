@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Generator, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -30,10 +31,12 @@ def pytest_load_initial_conftests(
     try:
         result = yield
     except Exception:
-        if reports := options.asked_reports(early_config.known_args_namespace, early_config.invocation_params.dir):
-            from pytest_klaus.features.reports.plugin import replace_reports
+        if options.features_used(early_config.known_args_namespace):
+            from pytest_klaus.plugin.feature import Features
 
-            replace_reports(reports, ["pytest could not load a conftest.py"])
+            with suppress(pytest.UsageError):
+                features = Features(early_config.known_args_namespace, early_config.invocation_params.dir)
+                features.never_ran("pytest could not load a conftest.py")
         raise
     options.add_short_option(parser)
     return result
@@ -46,15 +49,15 @@ def pytest_configure(config: pytest.Config) -> None:
         raise pytest.UsageError("--klaus-env and --klaus-env-file cannot be used together")
     if config.option.klaus_run_command:
         skip_assertion_rewriting(config)
-    if config.option.klaus_replay is not None or config.option.klaus_record is not None:
-        from pytest_klaus.features.replay.plugin import check_options
+    if is_asked := bool(options.features_used(config.option)):
+        from pytest_klaus.plugin.feature import Features
 
-        check_options(config)
+        Features.of(config)
     if hasattr(config, "workerinput"):
         from pytest_klaus.plugin.report import workers
 
         config.stash[_RUN_ID] = workers.join(config) or run_id(config)
-    elif config.option.klaus_run_command or options.asked_reports(config.option, config.invocation_params.dir):
+    elif config.option.klaus_run_command or is_asked:
         from pytest_klaus.plugin.report.reporter import Reporter
 
         # Even if no flow is found, a report of an earlier run must not be left standing.

@@ -43,15 +43,12 @@ class FlowFile(pytest.Module):
         items = list(self._items())
         for item in items:
             item.stash[FLOW_TEST].tests_in_file = len(items)
-            if self.flow_session.is_replay:
+            if not self.flow_session.is_live:
                 self._spare_fixtures(item)
         return items
 
     def _spare_fixtures(self, item: "FlowItem") -> None:
-        """In a replay, the app and the fixtures of `call` steps are not set up.
-
-        Their parameters still name the test.
-        """
+        """The app and the fixtures of `call` steps are not set up, but their parameters still name the test."""
         test = item.stash[FLOW_TEST]
         test.requested = self.flow_session.fixtures_of(test.case)
         lean = FlowItem.from_parent(self, name=item.name, callobj=function_using([*test.requested, "klaus_vars"]))
@@ -129,7 +126,7 @@ class FlowItem(pytest.Function):
         __tracebackhide__ = True
         self._flow_session.current.begin(self._test)
         super().setup()
-        if self._flow_session.is_replay:
+        if not self._flow_session.is_live:
             self.funcargs["klaus_app"] = {}
         self._flow_session.app_fixtures.apps(self.funcargs["klaus_app"])
 

@@ -1,12 +1,28 @@
-"""The plugin's command-line options."""
+"""The command-line options, and the table of features."""
 
 import argparse
+from collections.abc import Sequence
 from contextlib import suppress
-from pathlib import Path
-
-import pytest
+from importlib import import_module
+from typing import TYPE_CHECKING
 
 from pytest_klaus.base.files import from_os
+from pytest_klaus.base.options import Option
+
+if TYPE_CHECKING:
+    import pytest
+
+    from pytest_klaus.flow.cases import Case
+
+# Each is a folder of features/, whose __init__.py has OPTIONS and is_used. Its plugin.py is imported only if it is
+# used. Their checks, and their lines in the summary, come in this order.
+FEATURES = ("reports", "replay", "snapshots", "openapi", "drift")
+_PACKAGES = {name: import_module(f"pytest_klaus.features.{name}") for name in FEATURES}
+
+
+def features_used(options: argparse.Namespace, cases: Sequence["Case"] = ()) -> list[str]:
+    """Without cases: those that the options alone ask for, and that must be set up before collection."""
+    return [name for name, package in _PACKAGES.items() if package.is_used(options, cases)]
 
 
 def variable(text: str) -> tuple[str, str]:
@@ -23,46 +39,39 @@ def _jobs(text: str) -> int:
     return int(text)
 
 
-def _percent(text: str) -> float:
-    with suppress(ValueError):
-        if 0 <= (percent := float(text)) <= 100:
-            return percent
-    raise argparse.ArgumentTypeError("must be a number from 0 to 100")
+_SUBTESTS = "Report each step as a subtest. auto (default): unless a tool in use would misread them"
+OPTIONS = [
+    Option("env", "Use environments/NAME.yaml for every flow", "NAME", letter="e"),
+    Option("env-file", "Use this file as the environment of every flow", "PATH"),
+    Option("var", "Set a variable", "NAME=VALUE", parse=variable, is_repeatable=True),
+    Option("data", "Run each flow once per row of this CSV, JSON or YAML file", "PATH"),
+    Option("jobs", "Run up to N flows at once in this process", "N", parse=_jobs),
+    Option("no-history", "Write nothing under .klaus/"),
+    Option("allow-protected", "Run against a protected environment"),
+    Option("run-id", "Join the run with this id, which may be any text (also KLAUS_RUN_ID)", "ID", is_of_run=False),
+    Option("show", "Print each step's exchange and captures, masked"),
+    Option("until", "Skip the steps after this one, except cleanup", "STEP"),
+    Option("subtests", _SUBTESTS, choices=("auto", "on", "off"), is_of_run=False),
+    # What `klaus run` asks for. An option is what reaches xdist's workers.
+    Option("run-command", argparse.SUPPRESS, "JSON", is_of_run=False),
+    *(option for package in _PACKAGES.values() for option in package.OPTIONS),
+]
 
 
-def add_options(parser: pytest.Parser) -> None:
-    add = parser.getgroup("klaus", "YAML API flows (klaus)").addoption
-    add("--klaus-env", metavar="NAME", help="Use environments/NAME.yaml for every flow")
-    add("--klaus-env-file", metavar="PATH", help="Use this file as the environment of every flow")
-    add("--klaus-var", metavar="NAME=VALUE", type=variable, action="append", default=[], help="Set a variable")
-    add("--klaus-data", metavar="PATH", help="Run each flow once per row of this CSV, JSON or YAML file")
-    add("--klaus-no-history", action="store_true", help="Write nothing under .klaus/ (also --no-history)")
-    add("--klaus-allow-protected", action="store_true", help="Run against a protected environment")
-    add("--klaus-run-id", metavar="ID", help="Join the run with this id, which may be any text (also KLAUS_RUN_ID)")
-    add("--klaus-jobs", metavar="N", type=_jobs, help="Run up to N flows at once in this process")
-    add("--klaus-drift", choices=("warn", "fail", "off"), help="When a passing step changes shape (default: warn)")
-    add("--klaus-update-snapshots", action="store_true", help="Accept the present responses as snapshots")
-    add("--klaus-replay", metavar="RUN|DIR", help="Answer each step from a run or a folder, and send nothing")
-    add("--klaus-record", metavar="DIR", help="Keep the run in this folder, for replaying and committing")
-    add("--klaus-show", action="store_true", help="Print each step's exchange and captures, masked")
-    add("--klaus-until", metavar="STEP", help="Skip the steps after this one, except cleanup")
-    add("--klaus-openapi", metavar="FILE|URL", action="append", default=[], help="Check responses against OpenAPI")
-    add("--klaus-openapi-strict", action="store_true", help="Fail a step whose path or status is not documented")
-    add("--klaus-openapi-coverage-min", metavar="N", type=_percent, help="Fail if under N%% of operations are reached")
-    add("--klaus-report", metavar="A,B", action="append", default=[], help="Write reports: junit, tap, html, github")
-    add("--klaus-report-file", metavar="PATH", action="append", default=[], help="Where to write one; once per format")
-    add("--klaus-junit", metavar="PATH", help="Write a JUnit report with one case per step")
-    add(
-        "--klaus-subtests",
-        choices=("auto", "on", "off"),
-        default="auto",
-        help="Report each step as a subtest. auto: unless a tool in use would misread them",
-    )
-    # What `klaus run` asks for, as JSON. An option is what reaches xdist's workers.
-    add("--klaus-run-command", help=argparse.SUPPRESS)
+def add_options(parser: "pytest.Parser") -> None:
+    group = parser.getgroup("klaus", "YAML API flows (klaus)")
+    for option in OPTIONS:
+        name, words = f"--klaus-{option.name}", option.help.replace("%", "%%")
+        if option.is_flag:
+            group.addoption(name, action="store_true", help=words)
+        else:
+            storing = {"action": "append", "default": []} if option.is_repeatable else {}
+            group.addoption(
+                name, metavar=option.metavar, choices=option.choices, type=option.parse or str, help=words, **storing
+            )
 
 
-def add_short_option(parser: pytest.Parser) -> None:
+def add_short_option(parser: "pytest.Parser") -> None:
     """Called after the conftests have added theirs: a project that has its own --no-history keeps it."""
     with suppress(ValueError, argparse.ArgumentError):
         parser.getgroup("klaus").addoption(
@@ -70,21 +79,7 @@ def add_short_option(parser: pytest.Parser) -> None:
         )
 
 
-def is_only_looking(config: pytest.Config) -> bool:
+def is_only_looking(config: "pytest.Config") -> bool:
     """Whether pytest will collect tests without running them."""
     names = ("collectonly", "setuponly", "showfixtures", "show_fixtures_per_test")
     return any(getattr(config.option, name, False) for name in names)
-
-
-def asked_reports(options: argparse.Namespace, folder: Path) -> list[tuple[str, Path]]:
-    """The format and the path of each."""
-    reports = [("junit", folder / options.klaus_junit)] if options.klaus_junit else []
-    if options.klaus_report or options.klaus_report_file:
-        from pytest_klaus.base.errors import UsageError
-        from pytest_klaus.flow.report_formats import chosen_reports
-
-        try:
-            reports += chosen_reports(options.klaus_report, options.klaus_report_file, folder, "--klaus-report").items()
-        except UsageError as error:
-            raise pytest.UsageError(str(error)) from None
-    return reports

@@ -1,4 +1,4 @@
-"""How a run started by `klaus run` differs: it takes flows only, picks them by tag, and writes its reports."""
+"""How a run started by `klaus run` differs: it takes flows only, and picks them by tag."""
 
 import json
 import os
@@ -19,8 +19,6 @@ class RunCommand:
     tags: list[str] = field(default_factory=list)
     excluded_tags: list[str] = field(default_factory=list)
     keeps_records: bool = False
-    # The path of each report, by format.
-    reports: dict[str, str] = field(default_factory=dict)
     # Set if pytest was given a folder in place of a path that it cannot take: all the paths that were meant.
     meant_paths: list[str] = field(default_factory=list)
     # The UI runs no flow outside the project, and none against a protected environment, whatever the options say.

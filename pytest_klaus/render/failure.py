@@ -137,7 +137,7 @@ def flow_text(flow: FlowOutcome) -> str:
                 for step in others
             )
         )
-    skipped = [step.name for step in flow.steps if step.status == "skipped" and not step.skipped_by_condition]
+    skipped = [step.name for step in flow.steps if step.cause == "earlier"]
     if skipped:
         blocks.append(f"skipped because of it: {clipped(', '.join(skipped), 400)}")
     return "\n\n".join(blocks)

@@ -4,9 +4,6 @@ from collections import Counter
 from collections.abc import Iterable
 
 from pytest_klaus.base.values import counted
-from pytest_klaus.features.drift.text import drift_summary
-from pytest_klaus.features.openapi.text import openapi_lines
-from pytest_klaus.model.outcomes import Replayed
 from pytest_klaus.model.run_records import RunProblem
 from pytest_klaus.model.runs import Run
 from pytest_klaus.render.text import clipped, counts_text, printable
@@ -22,12 +19,7 @@ def summary_lines(run: Run, command: str, notes: Iterable[str]) -> list[str]:
     lines = [f"{totals}; status {run.status}" + (f"; see {command}" if command else "")]
     lines += [f"{counted(unloaded, 'file')} did not load"] if unloaded else []
     lines += [clipped(p.message.partition("\n")[0], 300) for p in run.problems_outside_flows if p.file is None]
-    return [*lines, *openapi_lines(run), *map(printable, notes), *drift_summary(run)]
-
-
-def replay_line(replay: Replayed) -> str:
-    line = f"this was a replay of {printable(replay.source)}: nothing was sent"
-    return f"{line}, and {counted(replay.not_checked, 'check')} could not be made" if replay.not_checked else line
+    return [*lines, *map(printable, notes)]
 
 
 def problem_text(problem: RunProblem) -> str:

@@ -4,10 +4,10 @@ import re
 from collections.abc import Sequence
 
 from pytest_klaus.base.errors import StepError
+from pytest_klaus.model.exchange import Exchange, Response
 from pytest_klaus.transport.address import Address
 from pytest_klaus.transport.base import HeaderLines
 from pytest_klaus.transport.cookies import Cookie, Jar
-from pytest_klaus.transport.messages import Response
 
 USER_AGENT = "pytest-klaus"
 
@@ -76,6 +76,12 @@ def take_head(response: Response, status: int, lines: HeaderLines, address: Addr
     set_cookies = values.get("set-cookie", ())
     response.set_cookies += set_cookies
     return jar.store(address, set_cookies) if jar and set_cookies else []
+
+
+def cookie_pairs(exchange: Exchange) -> list[str]:
+    """Each cookie that was sent or received, as `name=value`, even if no header of the record shows it."""
+    received = (line.partition(";")[0] for line in exchange.response.set_cookies)
+    return [*map(readable, (*received, *(f"{name}={value}" for name, value in exchange.cookies.items())))]
 
 
 def listed_values(name: str, lines: list[str]) -> list[str]:

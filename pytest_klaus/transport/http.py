@@ -2,11 +2,13 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from urllib.parse import quote, urljoin
 
 from pytest_klaus.base.errors import StepError
 from pytest_klaus.base.urls import HEADERS_FOR_ANY_ORIGIN, as_sent
 from pytest_klaus.base.values import counted
+from pytest_klaus.model.exchange import Response
 from pytest_klaus.transport import decoding
 from pytest_klaus.transport.address import split_url
 from pytest_klaus.transport.base import Answer, Hop
@@ -15,7 +17,7 @@ from pytest_klaus.transport.client import Client
 from pytest_klaus.transport.cookies import Cookie
 from pytest_klaus.transport.deadline import Deadline, Expired, Stop
 from pytest_klaus.transport.headers import readable, take_head, wire_headers
-from pytest_klaus.transport.messages import Request, Response
+from pytest_klaus.transport.messages import Request
 
 _DEFAULT_HEADERS = {"Accept": "*/*", "Accept-Encoding": "gzip, deflate"}
 _REDIRECTS = frozenset({301, 302, 303, 307, 308})
@@ -45,6 +47,7 @@ def opened(client: Client, request: Request, response: Response, deadline: Deadl
                 _DEFAULT_HEADERS, given, address, request.jar, newer, is_foreign_hop=address.origin != home
             )
             answer = transport.send(Hop(method, address, sent, body, deadline, response.tracebacks))
+            response.method, response.url = method, address.url
             newer += take_head(response, answer.status, answer.header_lines, address, request.jar)
             if answer.status == 401 and request.answer_challenge and address.origin == home:
                 lines = response.header_values.get("www-authenticate", [])
@@ -65,6 +68,7 @@ def opened(client: Client, request: Request, response: Response, deadline: Deadl
             address = split_url(url)
             # No other field keeps a redirect's fragment, in which a login may deliver its result.
             response.redirects.append(as_sent(url) + "".join(url.partition("#")[1:]))
+            response.earlier.append(replace(response, earlier=[]))
             if method != "HEAD" and (response.status == 303 or (response.status < 303 and method == "POST")):
                 method, body = "GET", None
                 headers = {name: value for name, value in headers.items() if not name.lower().startswith("content-")}

@@ -1,6 +1,7 @@
 """A project whose flows run in this process, without pytest: for tests of the language and the engine."""
 
 import os
+from argparse import Namespace
 from pathlib import Path
 from unittest.mock import patch
 
@@ -8,6 +9,7 @@ from pytest_klaus.base.errors import DefinitionError
 from pytest_klaus.base.values import dump_json, parse_json
 from pytest_klaus.engine.engine import Engine, EngineOptions
 from pytest_klaus.engine.interrupts import Stops
+from pytest_klaus.features.snapshots.plugin import SnapshotsFeature
 from pytest_klaus.flow.cases import Catalog, Choices
 from pytest_klaus.render.problems import problems_text
 from tests.support.project import Folder
@@ -19,6 +21,11 @@ class Flows(Folder):
     def __init__(self, folder, api):
         super().__init__(folder, api)
         self.stored = []
+
+    def engine(self, *arguments):
+        engine = Engine(*arguments)
+        SnapshotsFeature(Namespace(klaus_update_snapshots=False), self.folder).join(engine, print)
+        return engine
 
     def cases(self, env=None):
         catalog = Catalog(self.folder, self.folder, Choices(env))
@@ -35,7 +42,7 @@ class Flows(Folder):
     def run(self, *, variables=None, fixtures=None, env=None, os_variables=None, allow_protected=False):
         """The status of each flow, by name. `variables` are as from --var, and `fixtures` as from klaus_vars."""
         given = {"base": self.api.url, "ws": self.api.ws_url} | (variables or {})
-        engine = Engine("run", self.folder, given, self._keep, EngineOptions(allow_protected=allow_protected))
+        engine = self.engine("run", self.folder, given, self._keep, EngineOptions(allow_protected=allow_protected))
         with patch.dict(os.environ, os_variables or {}):
             cases = self.cases(env)
             for case in cases:

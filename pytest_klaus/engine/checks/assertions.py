@@ -1,14 +1,14 @@
-"""Evaluates the parts of an `assert` block. Each kind of step picks those that apply to it."""
+"""Evaluates an `assert` block on an exchange."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from msgspec.structs import replace
 
 from pytest_klaus.base.errors import StepError
 from pytest_klaus.base.values import ABSENT, counted, parse_json
-from pytest_klaus.engine.checks.body import markup_of
-from pytest_klaus.engine.checks.results import ReadableBody, Result, result
+from pytest_klaus.engine.checks.body import NO_BODY, Body, body_of
+from pytest_klaus.engine.checks.results import Result, result
 from pytest_klaus.engine.checks.schema import on_schema
 from pytest_klaus.engine.variables.scope import Scope
 from pytest_klaus.engine.variables.settings import token
@@ -19,11 +19,34 @@ from pytest_klaus.language.matchers.entries import NAMES_SHOWN, MatcherEntry, is
 from pytest_klaus.language.matchers.table import LIST_MATCHERS, MATCHERS
 from pytest_klaus.language.paths.jsonpath import compile_path
 from pytest_klaus.language.template import has_placeholder
+from pytest_klaus.model.exchange import Exchange, Response
 from pytest_klaus.transport.headers import listed_values, readable
-from pytest_klaus.transport.messages import Response
 
 _MAY_READ_ITEMS = LIST_MATCHERS | {"not"}
 _GIVES_A_LIST = "this path gives a list, even of one match; use each or any, equals with a list, includes or length"
+
+
+def evaluate(block: Assertions, exchange: Exchange, scope: Scope, *, has_until: bool = False) -> Iterator[Result]:
+    """All but `that`. A request for events may have checks for both a stream and a plain body.
+
+    It fails if it has none for the kind that came. `has_until`: its `until` counts as a check of the stream.
+    """
+    kind = exchange.kind
+    if kind in ("http", "sse", "ws"):
+        yield from _on_head(block, exchange.response, scope)
+    if kind in ("http", "call", "flow"):
+        yield from _on_body(block, body_of(exchange), scope)
+    yield from _on_duration(block, exchange.duration_ms)
+    if kind == "ws":
+        yield from _on_items(block.message_count, block.messages, "message", exchange.items, scope)
+        yield from _on_close_code(block, exchange.close_code)
+    elif kind == "sse" and block.reads_body and not exchange.is_stream:
+        yield from _on_body(block, body_of(exchange), scope)
+    elif kind == "sse":
+        yield from _on_items(block.event_count, block.events, "event", exchange.items, scope)
+        if block.reads_body and not (block.events or block.event_count or has_until):
+            key = "body" if block.body else "bodyText" if block.body_text else "bodySchema"
+            yield result(block, key, key, False, ABSENT, ABSENT, f'{key}: {NO_BODY}; add "events" for that case')
 
 
 def _says(subject: str, ok: bool, wanted: str, got: str) -> str:
@@ -48,7 +71,7 @@ def _nests(expectation: Expectation) -> bool:
     return expectation.matcher.key in _MAY_READ_ITEMS
 
 
-def on_head(block: Assertions, response: Response, scope: Scope) -> Iterator[Result]:
+def _on_head(block: Assertions, response: Response, scope: Scope) -> Iterator[Result]:
     if block.status is not None:
         yield _status(block, response.status, scope)
     for header in block.headers:
@@ -62,7 +85,7 @@ def on_head(block: Assertions, response: Response, scope: Scope) -> Iterator[Res
         yield from _matched(header, "header", f"header {header.name}", found, scope, is_text=True)
 
 
-def on_body(block: Assertions, body: ReadableBody, scope: Scope) -> Iterator[Result]:
+def _on_body(block: Assertions, body: Body, scope: Scope) -> Iterator[Result]:
     for check in block.body:
         entry = MATCHERS.entry(check.given(), scope, check.path, check.xpath)
         if entry.path is None:
@@ -81,9 +104,9 @@ def on_body(block: Assertions, body: ReadableBody, scope: Scope) -> Iterator[Res
         yield from _matched(block.body_text, "bodyText", "body text", body.text, scope, is_text=True)
 
 
-def _on_markup(check: BodyCheck, entry: MatcherEntry, body: ReadableBody) -> Iterator[Result]:
+def _on_markup(check: BodyCheck, entry: MatcherEntry, body: Body) -> Iterator[Result]:
     assert entry.xpath is not None
-    if isinstance(markup := markup_of(body), str):
+    if isinstance(markup := body.markup, str):
         yield from _unreadable(check, "body", f"{entry.xpath}: {markup}", entry.expectations)
         return
     found = entry.select(markup)
@@ -94,14 +117,14 @@ def _on_markup(check: BodyCheck, entry: MatcherEntry, body: ReadableBody) -> Ite
         yield _judged(check, "body", entry.xpath, expectation, found, verdict, why)
 
 
-def on_duration(block: Assertions, duration_ms: float) -> Iterator[Result]:
+def _on_duration(block: Assertions, duration_ms: float) -> Iterator[Result]:
     if block.duration:
         limit = block.duration.max_ms
         message = _says("duration", duration_ms <= limit, f"at most {limit} ms", f"{duration_ms} ms")
         yield result(block.duration, "maxMs", "duration", duration_ms <= limit, limit, duration_ms, message)
 
 
-def on_items(
+def _on_items(
     count: CountCheck | None, entries: list[ItemCheck], noun: str, items: list[str], scope: Scope
 ) -> Iterator[Result]:
     """Checks the events or the messages of a stream."""
@@ -111,7 +134,7 @@ def on_items(
         yield from _items(entry, noun, items, scope)
 
 
-def on_close_code(block: Assertions, close_code: int | None) -> Iterator[Result]:
+def _on_close_code(block: Assertions, close_code: int | None) -> Iterator[Result]:
     if block.close_code is not None:
         code = ABSENT if close_code is None else close_code
         message = _says("close code", code == block.close_code, str(block.close_code), brief(code))
@@ -210,6 +233,9 @@ class ItemJudge:
         ending = "came" if matched is not None else f"did not come{self._instead(noun, seen)}"
         actual = ABSENT if matched is None else matched
         return result(self._written, "", kind, matched is not None, expected, actual, f"{kind}: {wanted} {ending}")
+
+
+JudgeMaker = Callable[[ItemMatch, Scope], ItemJudge]
 
 
 def _items(check: ItemCheck, noun: str, items: list[str], scope: Scope) -> Iterator[Result]:

@@ -1,18 +1,19 @@
 """A response's body as checks and captures read it: by `parseAs`, or else by its content type."""
 
 import re
-from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar, cast
 
-from pytest_klaus.base.values import ABSENT, MAX_JSON_DEPTH, parse_json
-from pytest_klaus.engine.checks.results import ReadableBody
-from pytest_klaus.flow.requests import Format
-from pytest_klaus.transport.messages import Response
+from pytest_klaus.base.values import ABSENT, MAX_JSON_DEPTH, as_text, parse_json
+from pytest_klaus.model.exchange import Exchange, Response
 
 if TYPE_CHECKING:
     from pytest_klaus.language.matchers.markup import Markup
 
-_FORMATS: dict[str, Format] = {"text/html": "html", "text/xml": "xml", "application/xml": "xml"}
+T = TypeVar("T")
+
+NO_BODY = "the answer is a stream of events, which has no body to read"
+_FORMATS: dict[str, str] = {"text/html": "html", "text/xml": "xml", "application/xml": "xml"}
 _FORMATS |= {f"application/{x}{name}": "ndjson" for x in ("", "x-") for name in ("ndjson", "jsonl", "jsonlines")}
 _META_CHARSET = re.compile(
     rb"""(?:<meta\s[^<>]*?charset|<\?xml\s[^<>]*?encoding)\s*=\s*["']?([\w.:-]+)""", re.IGNORECASE
@@ -22,22 +23,35 @@ _BYTE_ORDER_MARKS = {b"\xef\xbb\xbf": "utf-8", b"\xff\xfe": "utf-16", b"\xfe\xff
 
 
 class ResponseBody:
-    def __init__(self, response: Response, parse_as: Format | None) -> None:
+    def __init__(self, response: Response) -> None:
         self._response = response
-        self._parse_as = parse_as
+        self._parse_as = response.parse_as
 
     @property
     def text(self) -> str:
         return self._response.text
 
     @property
-    def _format(self) -> Format | None:
+    def _format(self) -> str | None:
         """None for plain text, and for a JSON content type, which `Response` parses itself."""
         media_type = self._response.media_type
         return self._parse_as or ("xml" if media_type.endswith("+xml") else _FORMATS.get(media_type))
 
-    @cached_property
+    @property
     def json(self) -> Any:
+        return self._parsed("json", self._json)
+
+    @property
+    def markup(self) -> "Markup | str":
+        """The document, or why there is none."""
+        return self._parsed("markup", self._markup)
+
+    def _parsed(self, form: str, parse: Callable[[], T]) -> T:
+        if form not in self._response.parsed:
+            self._response.parsed[form] = parse()
+        return cast(T, self._response.parsed[form])
+
+    def _json(self) -> Any:
         if self._parse_as in (None, "json") and self._response.claims_json:
             return self._response.json
         if self._format == "ndjson":
@@ -58,9 +72,7 @@ class ResponseBody:
             return f"the body is not JSON, or passes the limit of {MAX_JSON_DEPTH} levels or the range of numbers"
         return f"the body is read as {self._parse_as}" if self._parse_as and self.text else self._response.why_not_json
 
-    @cached_property
-    def markup(self) -> "Markup | str":
-        """The document, or why there is none."""
+    def _markup(self) -> "Markup | str":
         from pytest_klaus.language.matchers.markup import parse
 
         response, kind = self._response, self._format
@@ -83,5 +95,22 @@ class ResponseBody:
             return f"the body is not {kind.upper()}: {error}"
 
 
-def markup_of(body: ReadableBody) -> "Markup | str":
-    return body.markup if isinstance(body, ResponseBody) else "the body is a JSON value, not XML or HTML"
+class JsonBody(NamedTuple):
+    """What a call returned, or an inner flow captured."""
+
+    json: Any
+    why_not_json: str = ""
+    markup: str = "the body is a JSON value, not XML or HTML"
+
+    @property
+    def text(self) -> str:
+        return as_text(self.json)
+
+
+Body = ResponseBody | JsonBody
+
+
+def body_of(exchange: Exchange) -> Body:
+    if exchange.kind in ("call", "flow"):
+        return JsonBody(exchange.value)
+    return ResponseBody(exchange.response)

@@ -5,14 +5,15 @@ from itertools import islice
 from typing import Any
 
 from pytest_klaus.base.values import ABSENT, brief, member_path
-from pytest_klaus.engine.checks.results import ReadableBody, Result, result
+from pytest_klaus.engine.checks.body import Body
+from pytest_klaus.engine.checks.results import Result, result
 from pytest_klaus.engine.variables.scope import Scope
 from pytest_klaus.flow.assertions import Assertions
 
 MAX_VIOLATIONS = 1000
 
 
-def on_schema(block: Assertions, body: ReadableBody, scope: Scope) -> Iterator[Result]:
+def on_schema(block: Assertions, body: Body, scope: Scope) -> Iterator[Result]:
     from pytest_klaus.flow.templated_schema import TemplatedSchema
 
     schema: Any = block.body_schema

@@ -8,9 +8,10 @@ from pytest_klaus.engine.steps.base import Action
 from pytest_klaus.flow.model import Step, StepKind
 
 _ACTIONS: dict[StepKind, tuple[str, str]] = {
-    "http": ("http", "HttpAction"),
+    "http": ("web", "WebAction"),
     "sse": ("sse", "SseAction"),
-    "check": ("check", "CheckAction"),
+    "check": ("base", "Action"),
+    "call": ("call", "CallAction"),
     "ws": ("websocket", "WebSocketAction"),
 }
 

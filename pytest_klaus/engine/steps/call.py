@@ -2,7 +2,6 @@
 
 import inspect
 import time
-from collections.abc import Awaitable, Callable
 from typing import Any
 
 from pytest_klaus.base.errors import StepError
@@ -10,32 +9,32 @@ from pytest_klaus.base.tracebacks import exception_text
 from pytest_klaus.base.values import ABSENT, for_python
 from pytest_klaus.engine.checks.results import Result, result
 from pytest_klaus.engine.context import Context
-from pytest_klaus.engine.steps.value import ValueAction
+from pytest_klaus.engine.steps.base import Action
 from pytest_klaus.engine.variables.python_values import result_as_json
 from pytest_klaus.flow.model import Step
-from pytest_klaus.model.records import RecordedRequest, RecordedResponse, StepRecord
+from pytest_klaus.model.records import RecordedRequest
 from pytest_klaus.transport.deadline import Stop, Stopped
 
 # How pytest-timeout's failure starts, before and since its version 2.4.
 _OF_PYTEST_TIMEOUT = ("Timeout >", "Timeout (>")
 
 
-class CallAction(ValueAction):
-    def __init__(
-        self, step: Step, context: Context, function: Any, wait: Callable[[Awaitable[Any], Stop], Any]
-    ) -> None:
-        """`function` is the fixture's value. `wait` runs a coroutine."""
+class CallAction(Action):
+    def __init__(self, step: Step, context: Context) -> None:
         super().__init__(step, context)
         self._name = step.call or ""
-        self._function = function
-        self._wait = wait
-        self._arguments: dict[str, Any] | None = None
-        self._traceback: str | None = None
+        self._function: Any = context.python.fixtures.get(self._name)
+        self._arguments: dict[str, Any] = {}
 
     def prepare(self) -> None:
         self._arguments = self.context.scope.typed(self.step.arguments)
+        self.exchange.request = RecordedRequest("CALL", self._name, body=self._arguments)
         for name, value in self._arguments.items():
             self.context.scope.learn(name, value)
+
+    def connect(self, stop: Stop) -> None:
+        if start_app := self.context.python.start_app:
+            start_app(stop)
         if self.context.read_only:
             self.context.refuse(f'the call of "{self._name}"')
         if not callable(self._function):
@@ -61,13 +60,13 @@ class CallAction(ValueAction):
         try:
             returned = self._function(**for_python(self._arguments))
             if inspect.isawaitable(returned):
-                returned = self._wait(returned, stop)
+                returned = self.context.python.wait(returned, stop)
         except BaseException as error:
             return self._raised(error)
         finally:
-            self.duration_ms = round((time.perf_counter() - started) * 1000, 2)
+            self.exchange.duration_ms = round((time.perf_counter() - started) * 1000, 2)
         try:
-            self.value = result_as_json(returned)
+            self.exchange.value = result_as_json(returned)
         except ValueError as error:
             raise StepError(
                 f'"{self._name}" returned {error}, which JSON cannot hold; return dicts and lists'
@@ -83,16 +82,9 @@ class CallAction(ValueAction):
         is_timeout = of_pytest == "Failed" and str(error).startswith(_OF_PYTEST_TIMEOUT)
         if isinstance(error, KeyboardInterrupt | Stopped) or of_pytest == "Exit" or is_timeout:
             raise error
-        self._traceback = exception_text(error, self.context.case.project.working_folder)
+        self.exchange.response.tracebacks.append(exception_text(error, self.context.case.project.working_folder))
         if isinstance(error, AssertionError) or of_pytest == "Failed":
             self.is_cut_short = True
             message = f"{self._name}: {str(error) or 'an assert failed'}"
             return [result(self.step, "call", "call", False, ABSENT, ABSENT, message)]
         raise StepError(f'"{self._name}" raised {type(error).__name__}{f": {error}" if str(error) else ""}') from None
-
-    def describe(self, record: StepRecord) -> None:
-        record.traceback = self._traceback or record.traceback
-        if self._arguments is not None:
-            record.request = RecordedRequest("CALL", self._name, body=self._arguments)
-        if self.was_answered:
-            record.response = RecordedResponse(0, body=self.value)

@@ -8,9 +8,9 @@ from pytest_klaus.base.errors import StepError
 from pytest_klaus.base.values import ABSENT
 from pytest_klaus.engine.checks.results import Result, result
 from pytest_klaus.engine.context import Context
-from pytest_klaus.engine.steps.value import ValueAction
+from pytest_klaus.engine.steps.base import Action
 from pytest_klaus.flow.model import Step
-from pytest_klaus.model.records import Status, StepRecord
+from pytest_klaus.model.records import Status
 from pytest_klaus.transport.deadline import Stop
 
 
@@ -21,7 +21,7 @@ class InnerOutcome(NamedTuple):
     captures: dict[str, Any]
 
 
-class FlowAction(ValueAction):
+class FlowAction(Action):
     def __init__(self, step: Step, context: Context, run: Callable[[dict[str, Any]], InnerOutcome]) -> None:
         """`run` takes the variables of `with`."""
         super().__init__(step, context)
@@ -36,9 +36,9 @@ class FlowAction(ValueAction):
     def perform(self, stop: Stop) -> list[Result]:
         started = time.perf_counter()
         try:
-            status, step, self.value = self._run(self._given)
+            status, step, self.exchange.value = self._run(self._given)
         finally:
-            self.duration_ms = round((time.perf_counter() - started) * 1000, 2)
+            self.exchange.duration_ms = round((time.perf_counter() - started) * 1000, 2)
         if status == "error":
             raise StepError(f'the step "{step}" of {self.step.flow} ended in an error')
         if status == "skipped":
@@ -49,6 +49,3 @@ class FlowAction(ValueAction):
         return [
             result(self.step, "flow", "flow", False, ABSENT, ABSENT, f'the step "{step}" of {self.step.flow} failed')
         ]
-
-    def describe(self, record: StepRecord) -> None:
-        """The body is not recorded: the inner steps' lines have their captures, with cookies hidden."""

@@ -1,27 +1,22 @@
 """A WebSocket step: sends its messages, and receives until its script ends or a limit is reached."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 from pytest_klaus.base.errors import StepError
-from pytest_klaus.base.values import ABSENT, compact, parsed_if_json
-from pytest_klaus.engine.checks import assertions as checks
-from pytest_klaus.engine.checks import captures
-from pytest_klaus.engine.checks.assertions import ItemJudge
+from pytest_klaus.base.values import compact
+from pytest_klaus.engine.checks.assertions import ItemJudge, JudgeMaker
 from pytest_klaus.engine.checks.results import Result
 from pytest_klaus.engine.context import Context
 from pytest_klaus.engine.steps.web import WebAction
-from pytest_klaus.flow.assertions import Assertions
 from pytest_klaus.flow.model import Step
-from pytest_klaus.flow.requests import Capture
-from pytest_klaus.model.records import StepRecord
 from pytest_klaus.transport.address import split_url
 from pytest_klaus.transport.base import Close
 from pytest_klaus.transport.deadline import Stop
-from pytest_klaus.transport.websocket import Conversation, connected
+from pytest_klaus.transport.websocket import connected
 
 _NORMAL_CLOSE_CODES = (None, 1000, 1001)
 
@@ -31,49 +26,49 @@ class _Wait(NamedTuple):
     judge: ItemJudge
 
 
+class Peer(Protocol):
+    closed: Close | None
+
+    def send(self, text: str) -> None: ...
+
+    def receive(self) -> str | None: ...
+
+
 class WebSocketAction(WebAction):
     def __init__(self, step: Step, context: Context) -> None:
         super().__init__(step, context)
         assert step.ws is not None
+        self.sent: list[Any] = []
         self._ws = step.ws
-        self._sent: list[Any] = []
-        self._sent_after: list[int] = []
-        self._received: list[str] = []
-        self._conversation: Conversation | None = None
 
-    @property
-    def item_count(self) -> int:
-        return len(self._received)
+    def send(self, stop: Stop) -> list[Result]:
+        return self.converse(partial(self._connect, stop))
 
-    @property
-    def _close(self) -> Close:
-        return (self._conversation and self._conversation.closed) or Close(None, "")
-
-    def exchange(self, stop: Stop) -> list[Result]:
+    def converse(self, connect: Callable[[ExitStack], Peer], judge: JudgeMaker = ItemJudge) -> list[Result]:
         started = time.perf_counter()
-        script = self._script()
+        script = self._script(judge)
         asserts_close = bool(self.step.checks and self.step.checks.close_code is not None)
-        self.response.overhead_seconds = time.perf_counter() - started
+        self.exchange.response.overhead_seconds = time.perf_counter() - started
         with ExitStack() as stack:
-            self._conversation = self._connect(stack, stop)
-            results = self._run_script(self._conversation, script)
-            self.on_listening(True)
-            ends_on_a_match = bool(script) and isinstance(script[-1], _Wait)
-            if all(result.ok for result in results) and (asserts_close or not ends_on_a_match):
-                for _ in self._incoming(self._conversation):
-                    pass
-            ended_at = time.perf_counter()
-        self.ended_at = ended_at
-        if self._close.code not in _NORMAL_CLOSE_CODES and not asserts_close:
-            reason = f" ({self._close.reason})" if self._close.reason else ""
-            raise StepError(
-                f"the peer closed the WebSocket with code {self._close.code}{reason}; if it should, assert closeCode"
-            )
+            peer = connect(stack)
+            try:
+                results = self._run_script(peer, script)
+                self.on_listening(True)
+                ends_on_a_match = bool(script) and isinstance(script[-1], _Wait)
+                if all(result.ok for result in results) and (asserts_close or not ends_on_a_match):
+                    for _ in self._incoming(peer):
+                        pass
+            finally:
+                self.exchange.close_code, reason = peer.closed or (None, "")
+            self._ended_at = time.perf_counter()
+        if (code := self.exchange.close_code) not in _NORMAL_CLOSE_CODES and not asserts_close:
+            self.broke_off, reason = False, reason and f" ({reason})"
+            raise StepError(f"the peer closed the WebSocket with code {code}{reason}; if it should, assert closeCode")
         return results
 
-    def _connect(self, stack: ExitStack, stop: Stop) -> Conversation:
+    def _connect(self, stop: Stop, stack: ExitStack) -> Peer:
         """Repeats the handshake if the server answers with a Digest challenge."""
-        ws, request, response, tries = self._ws, self.request, self.response, 0
+        ws, request, response, tries = self._ws, self.request, self.exchange.response, 0
         connect = partial(connected, self.context.client(), request, response, stop)
         while True:
             try:
@@ -87,54 +82,35 @@ class WebSocketAction(WebAction):
             request.headers["Authorization"], tries = proof, tries + 1
             response.forget_head()
 
-    def _script(self) -> list[Any]:
+    def _script(self, judge: JudgeMaker) -> list[Any]:
         """Each message to send and each wait, in order."""
         ws, scope = self._ws, self.context.scope
         script = [scope.value(message) for message in ws.send]
         for line in ws.script:
-            script.append(_Wait("expect", self.item_judge(line.expect)) if line.expect else scope.value(line.send))
-        return script + ([_Wait("until", self.item_judge(ws.until))] if ws.until else [])
+            script.append(_Wait("expect", judge(line.expect, scope)) if line.expect else scope.value(line.send))
+        return script + ([_Wait("until", judge(ws.until, scope))] if ws.until else [])
 
-    def _run_script(self, conversation: Conversation, script: list[Any]) -> list[Result]:
+    def _run_script(self, peer: Peer, script: list[Any]) -> list[Result]:
         """Stops at the first `expect` or `until` that no message matches."""
-        results = []
+        results, request = [], self.exchange.request
+        assert request is not None
         unsent = sum(not isinstance(action, _Wait) for action in script)
         for action in script:
             if isinstance(action, _Wait):
-                self.on_listening(len(self._sent) == unsent)
-                before = len(self._received)
-                matched = next(filter(action.judge.matches, self._incoming(conversation)), None)
-                results.append(action.judge.outcome(action.kind, "message", matched, self._received[before:]))
+                self.on_listening(len(self.sent) == unsent)
+                before = len(self.exchange.messages)
+                matched = next(filter(action.judge.matches, self._incoming(peer)), None)
+                results.append(action.judge.outcome(action.kind, "message", matched, self.exchange.messages[before:]))
                 if matched is None:
                     break
             else:
-                conversation.send(action if isinstance(action, str) else compact(action))
-                self._sent.append(action)
-                self._sent_after.append(len(self._received))
+                peer.send(action if isinstance(action, str) else compact(action))
+                self.sent.append(action)
+                request.body = self.sent
+                self.exchange.sent_after.append(len(self.exchange.messages))
         return results
 
-    def _incoming(self, conversation: Conversation) -> Iterator[str]:
-        while len(self._received) < self._ws.max_messages and (message := conversation.receive()) is not None:
-            self._received.append(message)
+    def _incoming(self, peer: Peer) -> Iterator[str]:
+        while len(self.exchange.messages) < self._ws.max_messages and (message := peer.receive()) is not None:
+            self.exchange.messages.append(message)
             yield message
-
-    def check(self, block: Assertions) -> Iterator[Result]:
-        yield from self.check_head(block)
-        yield from checks.on_duration(block, self.duration_ms)
-        yield from checks.on_items(block.message_count, block.messages, "message", self._received, self.context.scope)
-        yield from checks.on_close_code(block, self._close.code)
-
-    def capture_content(self, source: str | Capture, as_list: bool) -> Any:
-        return captures.from_items(source, self._received, self.context.scope, as_list)
-
-    def response_variable(self) -> dict[str, Any]:
-        return super().response_variable() | {"messages": [parsed_if_json(message) for message in self._received]}
-
-    def describe(self, record: StepRecord) -> None:
-        super().describe(record)
-        record.close_code = self._close.code
-        record.sent_after = self._sent_after or None
-        if record.request:
-            record.request.body = self._sent or ABSENT
-        if record.response and record.response.status == 101:
-            record.response.body = self._received

@@ -1,4 +1,4 @@
-"""`newUuid` and the like. The values that a step has used go on its line, so that a replay can repeat them."""
+"""`newUuid` and the like. The values that a step has used go on its line, so that they can be repeated."""
 
 import time
 import uuid

@@ -6,7 +6,7 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 from contextlib import suppress
-from typing import Any, Self
+from typing import Any, Protocol, Self
 
 from pytest_klaus.base.errors import DefinitionError, StepError
 from pytest_klaus.base.files import from_os
@@ -41,13 +41,16 @@ class _Headers(dict[str, Any]):
         return super().get(name, super().get(name.lower(), default))
 
 
+class HasGenerated(Protocol):
+    generated: Generated
+
+
 class Variables(ABC):
     def __init__(
         self, case: Case, options: Mapping[str, str], fixtures: Sequence[Mapping[str, Any]], secrets: Secrets,
         secret_names: Collection[str], credential_uses: Mapping[str, Rank] | None = None,
     ) -> None:  # fmt: skip
         self.captures: dict[str, Any] = {}
-        # The runner replaces it for each iteration of a step.
         self.generated = Generated()
         self._case = case
         self._captured = case.flow.captured
@@ -70,6 +73,10 @@ class Variables(ABC):
 
     @abstractmethod
     def text(self, template: str) -> str: ...
+
+    def answer_with(self, responder: HasGenerated) -> None:
+        """Called for the flow's `vars`, and then for each iteration of each step."""
+        self.generated = responder.generated
 
     def with_variables(self, variables: Mapping[str, Any]) -> Self:
         """A scope for one step or iteration. `variables` beat everything, and may still be added to."""

@@ -1,111 +1,147 @@
 """Compares the shape of each passing step's response with its shape in earlier passing runs."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
 from pytest_klaus.base.values import compact, dump_json, json_copy
 from pytest_klaus.engine.attempt import Attempt
-from pytest_klaus.engine.checks.results import result
+from pytest_klaus.engine.checks.results import Result, result
 from pytest_klaus.engine.context import Context
-from pytest_klaus.engine.execution import Shaped, StepResult
+from pytest_klaus.engine.execution import FlowCheck, StepResult
+from pytest_klaus.engine.recording import Check, Observation
+from pytest_klaus.engine.responder import Responder
 from pytest_klaus.features.drift.changes import shape_changes
 from pytest_klaus.features.drift.request_hashes import request_hash
 from pytest_klaus.features.drift.shapes import AnswerShape, answer_shape, merged
 from pytest_klaus.flow.loader import Flow
 from pytest_klaus.flow.model import Step
-from pytest_klaus.model.identity import WHOLE_LOOP, FlowId, StepId, flow_id, without_loop_numbers
+from pytest_klaus.model.identity import WHOLE_LOOP, StepId, without_loop_numbers
+from pytest_klaus.model.outcomes import FlowOutcome
 from pytest_klaus.model.records import StepRecord
 from pytest_klaus.model.run_records import Drift
 
 # Takes a step and the hashes of its request and its shape. Gives its past shapes, newest first, or None
 # if the latest has the same hash.
-ShapeLookup = Callable[[StepId, str, str | None], list[AnswerShape] | None]
+ShapeLookup = Callable[[StepId, str | None, str | None], list[AnswerShape] | None]
 
 _MAX_STORED_SHAPE_BYTES = 2**14
 _MAX_ASSERTIONS = 20
 _TO_ACCEPT = "if that is right, one run with --klaus-drift=warn accepts it"
 
 
-class DriftChecks:
-    """For one execution of a flow. `caller` names the Python test that runs it, if one does."""
+@dataclass(eq=False, slots=True)
+class Comparison:
+    """What the check notes about a step that passed."""
 
-    def __init__(self, past: ShapeLookup, caller: str | None, context: Context, *, fails: bool) -> None:
+    shape: AnswerShape
+    shape_hash: str
+    request_hash: str | None
+    drift: list[Drift] = field(default_factory=list)
+    # Set if drift is to fail, but history had nothing to compare with.
+    is_uncompared: bool = False
+
+
+class DriftCheck(Check):
+    def __init__(self, past: ShapeLookup, *, fails: bool) -> None:
         self._past = past
-        self._context = context
         self._fails = fails
-        self._flow: FlowId | None = None
-        # Calls from Python are told apart by their test, since their variables often hold fresh ids.
-        self._inputs = compact(context.case.row) if caller is None else caller
-        # By step, with its callers: the hash of its request, and whether it is compared only when its loop ends.
-        self._steps: dict[tuple[str, ...], tuple[str, bool]] = {}
         # One object for each distinct shape, so that a long loop does not keep thousands of copies.
         self._shapes: dict[str, AnswerShape] = {}
 
-    def check(self, record: StepRecord, attempt: Attempt, callers: Sequence[str]) -> Shaped | None:
-        """`record` is masked and whole. If drift fails the step, `attempt` is given the failed assertions."""
-        if record.status != "passed" or (shape := answer_shape(record)) is None:
-            return None
-        if (known := self._steps.get(names := (*callers, attempt.step.name))) is None:
-            way = self._way(callers, attempt.step)
-            is_in_loop = (bool(callers) or attempt.step.is_loop) and any(_has_varying_items(step) for _, step in way)
-            known = self._steps[names] = request_hash(way, self._inputs, self._context.secrets.declared), is_in_loop
-        shaped = Shaped(self._shapes.setdefault(shape_hash := shape.hash(), shape), shape_hash, known[0])
-        if not known[1]:
-            self._flow = self._flow or flow_id(record)
-            step = StepId(self._flow, record.step, record.loop)
-            if (past := self._past(step, shaped.request_hash, shape_hash)) is not None:
-                self._judge(shaped, shape, step, past, attempt)
-        return shaped
+    def request_of(self, step: Observation) -> tuple[str | None, bool]:
+        """The hash of its request as it is written, and whether it is compared only when its loop ends."""
+        return None, False
 
-    def check_loop(self, step: Step, callers: Sequence[str], results: Iterable[StepResult]) -> Iterator[Attempt]:
-        """Compares a finished loop's iterations. Gives a failed attempt for each step in it that fails by drift.
+    def after_masking(self, step: Observation, whole: StepRecord, stored: StepRecord) -> list[Result]:
+        if whole.status != "passed" or (shape := answer_shape(whole)) is None:
+            return []
+        request, is_in_loop = self.request_of(step)
+        found = Comparison(self._shapes.setdefault(shape_hash := shape.hash(), shape), shape_hash, request)
+        step.notes[DriftCheck] = found
+        stored.shape_hash, stored.request_hash = shape_hash, request
+        if _is_shortened(stored) and len(dump_json(shape)) <= _MAX_STORED_SHAPE_BYTES:
+            stored.shape = json_copy(shape)
+        return [] if is_in_loop else self._compare(found, shape, step.id, self._past(step.id, request, shape_hash))
 
-        An iteration may get another item in each run, so all are compared together, like a list's items.
-        """
-        way = [step for _, step in self._way(callers, step)]
-        if not _has_varying_items(step) or any(map(_has_varying_items, way[:-1])):
+    def _compare(
+        self, found: Comparison, shape: AnswerShape, step: StepId, past: list[AnswerShape] | None
+    ) -> list[Result]:
+        if not past:
+            found.is_uncompared = self._fails and past is not None
+            return []
+        changes = shape_changes(shape, past)
+        found.drift = [Drift(step.step, *change, loop=step.loop, failed=self._fails) for change in changes]
+        results: list[Result] = []
+        for drift in found.drift[:_MAX_ASSERTIONS] if self._fails else ():
+            message = f"drift: {drift.path}: {drift.in_words}{'' if results else f'; {_TO_ACCEPT}'}"
+            results.append(result(None, "name", "drift", False, drift.before, drift.after, message))
+        return results
+
+
+class FlowDrift(DriftCheck, FlowCheck):
+    """In a flow, an edit of a request starts its comparison anew, and a loop's iterations are compared together."""
+
+    def __init__(self, past: ShapeLookup, context: Context, *, fails: bool) -> None:
+        super().__init__(past, fails=fails)
+        self._context = context
+        # Calls from Python are told apart by their test, since their variables often hold fresh ids.
+        self._inputs = context.python.test or compact(context.case.row)
+        self._requests: dict[tuple[str, ...], tuple[str, bool]] = {}
+
+    def request_of(self, step: Observation) -> tuple[str, bool]:
+        assert isinstance(step, Attempt)
+        if (names := (*(caller.name for caller in step.callers), step.step.name)) not in self._requests:
+            chain = self._call_chain(step)
+            is_in_loop = any(_has_varying_items(link) for _, link in chain)
+            self._requests[names] = request_hash(chain, self._inputs, self._context.secrets.declared), is_in_loop
+        return self._requests[names]
+
+    def after_loop(self, last: Attempt, results: Sequence[StepResult]) -> Iterator[Attempt]:
+        """An iteration may get another item in each run, so all are compared together, like a list's items."""
+        chain = [step for _, step in self._call_chain(last)]
+        if not _has_varying_items(last.step) or any(map(_has_varying_items, chain[:-1])):
             return
         by_name: dict[str, list[StepResult]] = {}
         for found in results:
             by_name.setdefault(without_loop_numbers(found.id.step), []).append(found)
         for name, iterations in by_name.items():
-            shaped = [found.shaped for found in iterations if found.shaped]
-            if shaped and not any(found.status == "failed" for found in iterations):
-                together = merged(list({one.shape_hash: one.shape for one in shaped}.values()))
-                past = self._past(StepId(iterations[0].id.flow, name, WHOLE_LOOP), shaped[-1].request_hash, None)
-                attempt = Attempt(replace(way[0], name=name, retry=None), self._context)
-                self._judge(shaped[-1], together, StepId(iterations[0].id.flow, name), past, attempt)
-                if attempt.results:
+            compared = _comparisons(iterations)
+            if compared and not any(found.status == "failed" for found in iterations):
+                together = merged(list({one.shape_hash: one.shape for one in compared}.values()))
+                past = self._past(StepId(last.id.flow, name, WHOLE_LOOP), compared[-1].request_hash, None)
+                if failures := self._compare(compared[-1], together, StepId(last.id.flow, name), past):
+                    attempt = Attempt(replace(chain[0], name=name, retry=None), self._context, Responder(), last.stop)
+                    attempt.results = failures
                     yield attempt
 
-    def _way(self, callers: Sequence[str], step: Step) -> list[tuple[Flow, Step]]:
-        flow, way = self._context.case.flow, []
-        for name in callers:
-            way.append((flow, next(caller for caller in flow.steps if caller.name == name)))
-            flow = flow.inner[name]
-        return [*way, (flow, step)]
+    def after_flow(self, results: Sequence[StepResult], outcome: FlowOutcome) -> None:
+        compared = _comparisons(results)
+        # A change that several iterations of a loop show is listed once.
+        distinct: dict[tuple[object, ...], Drift] = {}
+        for drift in (drift for found in compared for drift in found.drift):
+            name = without_loop_numbers(drift.step)
+            key = name, drift.path, drift.kind, drift.before, drift.after
+            distinct[key] = replace(drift, step=name, loop=None) if key in distinct else drift
+        outcome.record.drift = list(distinct.values())
+        outcome.record.uncompared = sum(found.is_uncompared for found in compared)
 
-    def _judge(
-        self, shaped: Shaped, shape: AnswerShape, step: StepId, past: list[AnswerShape] | None, attempt: Attempt
-    ) -> None:
-        if not past:
-            shaped.is_uncompared = self._fails and past is not None
-            return
-        changes = shape_changes(shape, past)
-        shaped.drift = [Drift(step.step, *change, loop=step.loop, failed=self._fails) for change in changes]
-        for found in shaped.drift[:_MAX_ASSERTIONS] if self._fails else ():
-            advice = "" if attempt.status == "failed" else f"; {_TO_ACCEPT}"
-            message = f"drift: {found.path}: {found.in_words}{advice}"
-            attempt.results.append(result(attempt.step, "name", "drift", False, found.before, found.after, message))
+    def _call_chain(self, attempt: Attempt) -> list[tuple[Flow, Step]]:
+        flow, chain = self._context.case.flow, []
+        for caller in attempt.callers:
+            chain.append((flow, next(step for step in flow.steps if step.name == caller.name)))
+            flow = flow.inner[caller.name]
+        return [*chain, (flow, attempt.step)]
 
-    def stamp(self, record: StepRecord, shaped: Shaped) -> None:
-        """Gives the stored record its hashes and, if part of the answer was left out, the shape itself."""
-        record.shape_hash, record.request_hash = shaped.shape_hash, shaped.request_hash
-        is_cut = record.response is not None and record.response.body_size is not None
-        is_cut = is_cut or any(event.data_size is not None for event in record.events or ())
-        if is_cut and len(dump_json(shaped.shape)) <= _MAX_STORED_SHAPE_BYTES:
-            record.shape = json_copy(shaped.shape)
+
+def _comparisons(results: Sequence[StepResult]) -> list[Comparison]:
+    return [found.notes[DriftCheck] for found in results if DriftCheck in found.notes]
+
+
+def _is_shortened(record: StepRecord) -> bool:
+    is_cut = record.response is not None and record.response.body_size is not None
+    return is_cut or any(event.data_size is not None for event in record.events or ())
 
 
 def _has_varying_items(step: Step) -> bool:

@@ -75,7 +75,7 @@ class PastShapes:
         self._complete: set[tuple[Any, ...]] = set()
         self._lock = threading.Lock()
 
-    def __call__(self, step: StepId, request_hash: str, shape_hash: str | None) -> list[AnswerShape] | None:
+    def __call__(self, step: StepId, request_hash: str | None, shape_hash: str | None) -> list[AnswerShape] | None:
         """Newest first, back to the last edit of its request. None if the last has the hash `shape_hash`.
 
         All that a step answered in one run makes one shape, as with the iterations of a loop that are taken together.
@@ -103,7 +103,7 @@ class PastShapes:
         last = next(iter(runs.values()))[0] if runs else None
         return last is not None and last.shape_hash == shape_hash and last.status == "passed"
 
-    def _passing_runs(self, key: _Key, file: str | None, request_hash: str, count: int) -> list[list[Entry]]:
+    def _passing_runs(self, key: _Key, file: str | None, request_hash: str | None, count: int) -> list[list[Entry]]:
         """The lines of each of the last `count` runs in which it passed."""
         while True:
             passing: list[list[Entry]] = []

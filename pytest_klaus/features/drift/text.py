@@ -47,10 +47,10 @@ def drift_summary(run: Run) -> list[str]:
         texts.append(
             "drift fails until the API is mended, or one run with --klaus-drift=warn (--drift warn) accepts it"
         )
-    return texts + unchecked_notes(run)
+    return texts
 
 
-def unchecked_notes(run: Run) -> list[str]:
+def uncompared_notes(run: Run) -> list[str]:
     count = sum(flow.record.uncompared for flow in run.flows if flow.record)
     return [f"drift was not checked for {counted(count, 'step')}: history has nothing to compare with"] if count else []
 

@@ -1,104 +1,100 @@
-"""Checks a run's responses against its OpenAPI documents, and notes which operations each flow reached."""
+"""Checks responses against OpenAPI documents, and notes which operations they reached."""
 
-from collections.abc import Iterator
-from weakref import WeakKeyDictionary
+from collections.abc import Callable, Iterator, Sequence
 
 from pytest_klaus.base.errors import DefinitionError
-from pytest_klaus.engine.attempt import Attempt
-from pytest_klaus.engine.checks.results import result
-from pytest_klaus.engine.context import Context
-from pytest_klaus.engine.execution import Execution
-from pytest_klaus.engine.openapi_actions import Exchange, OpenApiAction, watched
+from pytest_klaus.engine.checks.results import Result, result
+from pytest_klaus.engine.execution import FlowCheck, StepResult
+from pytest_klaus.engine.recording import Observation, learn_credentials
 from pytest_klaus.engine.request.url_secrets import url_to_record
 from pytest_klaus.features.openapi.document import Operation
-from pytest_klaus.features.openapi.loading import Documents, LoadedDocument
+from pytest_klaus.features.openapi.loading import LoadedDocument
 from pytest_klaus.features.openapi.routes import best_match, request_name
 from pytest_klaus.features.openapi.violations import Violation
+from pytest_klaus.masking.masker import Masker
 from pytest_klaus.model.coverage import entry_for
 from pytest_klaus.model.coverage_records import FlowCoverage
+from pytest_klaus.model.exchange import Exchange, Response
+from pytest_klaus.model.outcomes import FlowOutcome
+from pytest_klaus.transport.address import split_url
 from pytest_klaus.transport.deadline import Stop
 
 _MAX_UNDOCUMENTED = 20
 
+# None stands for a document that is bad, or cannot be fetched.
+Loaded = list[LoadedDocument | None]
 
-class OpenApiChecks:
-    def __init__(self, documents: Documents, *, is_strict: bool) -> None:
-        self.documents = documents
-        self.coverage: WeakKeyDictionary[Execution, FlowCoverage] = WeakKeyDictionary()
+
+class OpenApiCheck(FlowCheck):
+    """It sees only a step's last attempt: a violation is no reason to send a request again."""
+
+    def __init__(
+        self,
+        load: Callable[[Stop], Loaded],
+        refuse: Callable[[DefinitionError, str | None], None],
+        masker: Masker,
+        *,
+        is_strict: bool,
+    ) -> None:
+        """`load` is called at the first response. `refuse` takes a document's fault, and its URL if it has one."""
+        self.coverage = FlowCoverage()
+        self._load = load
+        self._refuse = refuse
+        self._masker = masker
         self._is_strict = is_strict
+        self._loaded: Loaded | None = None
 
-    def for_flow(self, execution: Execution, context: Context) -> "FlowChecks | None":
-        if not self.documents.sources(execution.case):
-            return None
-        self.coverage[execution] = FlowCoverage()
-        return FlowChecks(self.documents, context, self.coverage[execution], is_strict=self._is_strict)
-
-
-class FlowChecks:
-    watched = staticmethod(watched)
-
-    def __init__(self, documents: Documents, context: Context, coverage: FlowCoverage, *, is_strict: bool) -> None:
-        self._documents = documents
-        self._context = context
-        self._coverage = coverage
-        self._is_strict = is_strict
-        self._loaded: list[LoadedDocument | None] | None = None
-
-    def check(self, attempt: Attempt, stop: Stop) -> None:
-        """For a step's last attempt: a violation is no reason to send a request again. Raises StepError."""
-        action = attempt.action
-        if not (isinstance(action, OpenApiAction) and action.was_answered):
+    def after_step(self, step: Observation) -> Iterator[Result]:
+        exchange = step.exchange
+        if exchange.kind not in ("http", "sse") or not exchange.was_answered:
             return
         if self._loaded is None:
             # If the fetch is interrupted, the flow's cleanup must not wait for another.
             self._loaded = [None]
-            self._loaded = self._documents.for_flow(self._context, stop)
-        for exchange in action.exchanges:
-            for ok, (words, expected, actual) in self._check_exchange(action, exchange, self._loaded):
-                entry = result(attempt.step, "request", "openapi", ok, expected, actual, f"openapi: {words}")
-                attempt.results.append(entry)
+            self._loaded = self._load(step.stop)
+        for response in (*exchange.response.earlier, exchange.response):
+            for ok, (words, expected, actual) in self._check_hop(exchange, response, self._loaded):
+                yield result(None, "request", "openapi", ok, expected, actual, f"openapi: {words}")
 
-    def _check_exchange(
-        self, action: OpenApiAction, exchange: Exchange, loaded: list[LoadedDocument | None]
-    ) -> Iterator[tuple[bool, Violation]]:
-        usable = list(filter(None, loaded))
-        action.operation = None
-        if found := best_match([one.routes for one in usable], exchange.method, exchange.url):
+    def after_flow(self, results: Sequence[StepResult], outcome: FlowOutcome) -> None:
+        outcome.record.openapi = self.coverage
+
+    def _check_hop(self, exchange: Exchange, response: Response, loaded: Loaded) -> Iterator[tuple[bool, Violation]]:
+        usable, first = list(filter(None, loaded)), (*exchange.response.earlier, exchange.response)[0]
+        exchange.operation = None
+        if found := best_match([one.routes for one in usable], response.method, response.url):
             document, position = usable[found[0]], found[1]
             operation = document.document.operations[position]
-            action.operation = operation.name
-            reached = self._coverage.reached.setdefault(document.record.key, [])
-            if (position, exchange.response.status) not in reached:
-                reached.append((position, exchange.response.status))
+            exchange.operation = operation.name
+            reached = self.coverage.reached.setdefault(document.record.key, [])
+            if (position, response.status) not in reached:
+                reached.append((position, response.status))
             yield from self._check_response(
-                document, operation, exchange, was_followed=exchange.response is not action.response
+                document, operation, response, was_followed=response is not exchange.response
             )
         # A bad document might have had the path, and a redirect to another origin has left the API.
-        elif len(usable) == len(loaded) and exchange.is_at_first_origin:
-            action.learn_credentials()
-            masker = self._context.scope.masker
-            url = url_to_record(exchange.url, masker.secrets.declared)
-            name = request_name(masker.text(exchange.method), masker.text(url))
-            if name not in self._coverage.undocumented and len(self._coverage.undocumented) < _MAX_UNDOCUMENTED:
-                self._coverage.undocumented.append(name)
+        elif len(usable) == len(loaded) and split_url(response.url).origin == split_url(first.url).origin:
+            learn_credentials(exchange, masker := self._masker)
+            url = url_to_record(response.url, masker.secrets.declared)
+            name = request_name(masker.text(response.method), masker.text(url))
+            if name not in self.coverage.undocumented and len(self.coverage.undocumented) < _MAX_UNDOCUMENTED:
+                self.coverage.undocumented.append(name)
             if self._is_strict:
                 yield False, Violation(f"{name} is not documented", actual=name)
 
     def _check_response(
-        self, loaded: LoadedDocument, operation: Operation, exchange: Exchange, *, was_followed: bool
+        self, loaded: LoadedDocument, operation: Operation, response: Response, *, was_followed: bool
     ) -> Iterator[tuple[bool, Violation]]:
-        responses, status = operation.responses, exchange.response.status
+        responses, status = operation.responses, response.status
         if (entry := entry_for(status, responses)) is None:
             if self._is_strict:
                 words = f"the status {status} is not documented; documented: {', '.join(responses) or 'none'}"
                 yield False, Violation(f"{operation.name}: {words}", list(responses), status)
             return
         try:
-            verdict = loaded.checker.check(
-                responses[entry], exchange.method, exchange.response, was_followed=was_followed
-            )
+            verdict = loaded.checker.check(responses[entry], response, was_followed=was_followed)
         except DefinitionError as error:
-            self._documents.refuse(error, loaded.record.source if loaded.was_fetched else None)
+            self._refuse(error, loaded.record.source if loaded.was_fetched else None)
             return
         subject = f"{operation.name} {status}"
         for violation in verdict.violations:

@@ -12,7 +12,7 @@ from weakref import WeakKeyDictionary
 from pytest_klaus.base.errors import DefinitionError, Problem, StepError
 from pytest_klaus.base.files import shown_path, to_os
 from pytest_klaus.engine.context import Context
-from pytest_klaus.engine.steps.http import HttpAction
+from pytest_klaus.engine.steps.web import WebAction
 from pytest_klaus.features.openapi.document import Document, parse_document, read_document
 from pytest_klaus.features.openapi.files import MAX_BYTES, is_url
 from pytest_klaus.features.openapi.responses import ResponseChecker
@@ -96,12 +96,15 @@ class Documents:
 
     def _file(self, written: str, case: Case) -> LoadedDocument | None:
         path = self._folder / os.path.expanduser(to_os(written)) if self._named else case.config.file(written)
+        return self.read(path, case.project.root)
+
+    def read(self, path: Path, project: Path) -> LoadedDocument | None:
         with self._lock:
             if path not in self._files:
                 real = Path(os.path.realpath(path))
                 if real not in self._files:
                     source = shown_path(real, self._folder)
-                    self._files[real] = self._load(source, "", lambda: read_document(real, case.project.root))
+                    self._files[real] = self._load(source, "", lambda: read_document(real, project))
                 self._files[path] = self._files[real]
             return self._files[path]
 
@@ -149,10 +152,10 @@ def _fetch(written: str, of_flow: Context, stop: Stop) -> str:
     context, settings = of_flow.with_scope(of_flow.scope), of_flow.case.config.http
     context.header_layers, context.auth = ([settings.headers], settings.auth) if settings else ([], None)
     request = RequestBlock(method="GET", url=written, timeout_ms=DEFAULT_TIMEOUT_MS, cookies=False)
-    action = HttpAction(Step(name="OpenAPI", request=request), context)
+    action = WebAction(Step(name="OpenAPI", request=request), context)
     action.prepare()
     action.request.max_bytes, action.request.max_redirects = MAX_BYTES, _MAX_REDIRECTS
     action.perform(stop)
-    if action.response.status != 200:
-        raise StepError(f"the server answered with the status {action.response.status}")
-    return action.response.text
+    if (response := action.exchange.response).status != 200:
+        raise StepError(f"the server answered with the status {response.status}")
+    return response.text

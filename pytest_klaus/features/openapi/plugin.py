@@ -1,18 +1,25 @@
-"""Sets the engine's OpenAPI checks up from the options, and tells the reporter of the documents."""
+"""OpenAPI in a pytest run. Each process reads the documents for itself, and the reporter joins what they tell."""
 
-from collections.abc import Callable
-from pathlib import Path
+from collections.abc import Iterable, Sequence
+from functools import partial
+from typing import Any
 
-import pytest
+from msgspec import convert
 
 from pytest_klaus.base.files import from_os
+from pytest_klaus.engine.context import Context
 from pytest_klaus.engine.engine import Engine
-from pytest_klaus.features.openapi.check import OpenApiChecks
+from pytest_klaus.features.openapi.check import OpenApiCheck
 from pytest_klaus.features.openapi.loading import Documents
+from pytest_klaus.features.openapi.text import coverage_json, openapi_lines
 from pytest_klaus.flow.cases import Case
 from pytest_klaus.model.coverage_records import OpenApiUse, RecordedDocument
+from pytest_klaus.model.records import JsonObject
 from pytest_klaus.model.run_records import RunProblem
-from pytest_klaus.plugin.report import events
+from pytest_klaus.model.runs import Run
+from pytest_klaus.plugin.events import FeatureNews, Remark
+from pytest_klaus.plugin.feature import Feature, Tell
+from pytest_klaus.plugin.live_run import LiveRun
 
 _NO_DOCUMENT = "a strict check and a coverage minimum need an OpenAPI document: name one in run.openapi or --openapi"
 _IN_A_REPLAY = (
@@ -21,26 +28,56 @@ _IN_A_REPLAY = (
 )
 
 
-def use_openapi(
-    config: pytest.Config, engine: Engine, folder: Path, cases: list[Case], tell: Callable[[events.Event], None]
-) -> None:
-    """Called before `cases` run, if an option or a flow's configuration asks for OpenAPI checks."""
-    if config.option.klaus_replay is not None:
-        tell(events.Remark(_IN_A_REPLAY))
-        return
-    options = config.option
+class OpenApiFeature(Feature):
+    _documents: Documents | None = None
+    _has_prepared = False
+    # What the reporter has been told.
+    _use: OpenApiUse | None = None
+    _problems: tuple[RunProblem, ...] = ()
 
-    def tell_of(news: RecordedDocument | RunProblem) -> None:
-        if isinstance(news, RunProblem):
-            tell(events.OpenApiUsed(OpenApiUse(), news))
-        else:
-            tell(events.OpenApiUsed(OpenApiUse([news])))
+    def join(self, engine: Engine, tell: Tell) -> None:
+        if not engine.responder.is_live:
+            tell(Remark(_IN_A_REPLAY))
+            return
 
-    if engine.openapi is None:
-        documents = Documents([from_os(source) for source in options.klaus_openapi], folder, engine.secrets, tell_of)
-        engine.openapi = OpenApiChecks(documents, is_strict=options.klaus_openapi_strict)
-        tell(events.OpenApiUsed(OpenApiUse([], options.klaus_openapi_coverage_min)))
-        if not any(map(documents.sources, cases)):
+        def tell_of(news: RecordedDocument | RunProblem) -> None:
+            tell(FeatureNews("openapi", (None, news) if isinstance(news, RunProblem) else (OpenApiUse([news]), None)))
+
+        named = [from_os(source) for source in self.options.klaus_openapi]
+        self._documents = Documents(named, engine.folder, engine.secrets, tell_of)
+        engine.checks.append(partial(self._check, self._documents))
+        tell(FeatureNews("openapi", (OpenApiUse([], self.options.klaus_openapi_coverage_min), None)))
+
+    def _check(self, documents: Documents, context: Context) -> OpenApiCheck | None:
+        if not documents.sources(context.case):
+            return None
+        load = partial(documents.for_flow, context)
+        return OpenApiCheck(load, documents.refuse, context.scope.masker, is_strict=self.options.klaus_openapi_strict)
+
+    def prepare(self, cases: Sequence[Case], selection: Sequence[object], tell: Tell) -> None:
+        if (documents := self._documents) is None:
+            return
+        if not (self._has_prepared or any(map(documents.sources, cases))):
             documents.problem(None, _NO_DOCUMENT)
-    for case in {id(case.config): case for case in cases}.values():
-        engine.openapi.documents.read_ahead(case)
+        self._has_prepared = True
+        for case in {id(case.config): case for case in cases}.values():
+            documents.read_ahead(case)
+
+    def receive(self, news: Any) -> None:
+        use, problem = convert(news, tuple[OpenApiUse | None, RunProblem | None])
+        self._use = OpenApiUse.joined([self._use, use])
+        if problem and problem not in self._problems:
+            self._problems += (problem,)
+
+    def finish(self, run: LiveRun) -> None:
+        run.end.openapi = self._use
+        run.file_problems += self._problems
+
+    def summary(self, run: Run) -> Iterable[str]:
+        return openapi_lines(run)
+
+    def as_json(self, run: Run) -> JsonObject:
+        return {"openapi": coverage_json(run.coverage)} if run.coverage else {}
+
+
+plugin = OpenApiFeature

@@ -8,7 +8,7 @@ from pytest_klaus.base.values import ABSENT
 from pytest_klaus.features.openapi.document import Document
 from pytest_klaus.features.openapi.elements import Element
 from pytest_klaus.features.openapi.violations import Violation
-from pytest_klaus.transport.messages import Response
+from pytest_klaus.model.exchange import Response
 
 if TYPE_CHECKING:
     from pytest_klaus.features.openapi.bodies import BodySchemas
@@ -32,9 +32,7 @@ class ResponseChecker:
 
         return BodySchemas(self._document)
 
-    def check(
-        self, documented: Element, method: str, response: Response, *, was_followed: bool = False
-    ) -> CheckedResponse:
+    def check(self, documented: Element, response: Response, *, was_followed: bool) -> CheckedResponse:
         """Raises DefinitionError for an invalid schema, and StepError for a body that cannot be judged."""
         violations = [
             Violation(f"the required header {header.key} is missing", header.key)
@@ -45,13 +43,13 @@ class ResponseChecker:
         content, content_type = documented["content"], response.headers.get("content-type")
         if not content.value or was_followed or response.status in _WITHOUT_A_BODY or response.status < 200:
             return CheckedResponse(violations)
-        if method == "HEAD" and content_type is None:
+        if response.method == "HEAD" and content_type is None:
             return CheckedResponse(violations)
         if (media := _media_for(content, content_type or "")) is None:
             found = f"the content type is {content_type}" if content_type else "there is no content type"
             words = f"{found}; documented: {', '.join(content.value)}"
             return CheckedResponse([*violations, Violation(words, list(content.value), content_type or ABSENT)])
-        if method == "HEAD" or response.content is None:
+        if response.method == "HEAD" or response.content is None:
             return CheckedResponse(violations)
         of_body = self._check_body(media.child("schema"), response)
         return of_body._replace(violations=violations + of_body.violations)

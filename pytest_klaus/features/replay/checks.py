@@ -1,30 +1,35 @@
 """Runs a step's assertions and captures, and sets aside those whose result depends on a masked value."""
 
 import string
-from collections.abc import Iterator
-from functools import cached_property
+from collections.abc import Iterable, Iterator
+from functools import cached_property, partial
 from typing import Any
 
 from msgspec.structs import replace
 
 from pytest_klaus.base.errors import StepError
-from pytest_klaus.base.values import ABSENT, leaves, parsed_if_json
+from pytest_klaus.base.values import ABSENT, compact, leaves, parsed_if_json
 from pytest_klaus.engine.checks.assertions import ItemJudge
-from pytest_klaus.engine.checks.body import markup_of
-from pytest_klaus.engine.checks.results import ReadableBody, Result
+from pytest_klaus.engine.checks.body import JsonBody, body_of
+from pytest_klaus.engine.checks.captures import capture
+from pytest_klaus.engine.checks.results import Result
 from pytest_klaus.engine.checks.schema import on_schema
-from pytest_klaus.engine.steps.base import Action
-from pytest_klaus.engine.steps.value import JsonBody
+from pytest_klaus.engine.responder import Responder
+from pytest_klaus.engine.variables.scope import Scope
 from pytest_klaus.features.replay import masked_matching
 from pytest_klaus.features.replay.masked_matching import has_mask
+from pytest_klaus.features.replay.responses import RecordedExchange, ReplayedResponse
 from pytest_klaus.features.replay.step_replay import StepReplay
 from pytest_klaus.flow.assertions import Assertions, BodyCheck, HeaderCheck, ItemCheck, Matchers
-from pytest_klaus.flow.requests import Capture, source_of
+from pytest_klaus.flow.model import Step
+from pytest_klaus.flow.requests import Capture
 from pytest_klaus.language.matchers.base import Texts
 from pytest_klaus.language.matchers.table import MATCHERS
 from pytest_klaus.language.paths.jsonpath import find
 from pytest_klaus.masking.masked_values import is_masked, may_be_number
-from pytest_klaus.model.records import MASK, StepRecord
+from pytest_klaus.model.exchange import Exchange
+from pytest_klaus.model.records import MASK
+from pytest_klaus.transport.cookies import name_and_value
 from pytest_klaus.transport.headers import listed_values
 
 _LISTS = ("headers", "body", "events", "messages")
@@ -36,29 +41,18 @@ _UNLIKE_TEXTS = ("", string.printable * 100)
 _ABOUT_WHOLE_VALUES = frozenset({"anyOf", "oneOf", "not", "contains", "uniqueItems", "enum", "const"})
 
 
-class ReplayedAction(Action):
-    """A mixin. List it before the step's real action class, whose `check` and `capture` it wraps."""
-
-    # Set once the step has its answer.
-    line: StepRecord | None = None
-
-    @property
-    def replay(self) -> StepReplay:
-        replay = self.context.scope.generated
-        assert isinstance(replay, StepReplay)
-        return replay
-
-    @property
-    def document(self) -> ReadableBody:
-        raise NotImplementedError
-
-    @property
-    def items(self) -> list[str]:
-        """The events or the messages."""
-        return []
+class MaskedAnswer:
+    def __init__(self, exchange: Exchange, scope: Scope, replay: StepReplay) -> None:
+        self.exchange = exchange
+        self.scope = scope
+        self.replay = replay
+        self.document = body_of(exchange)
+        self.line = exchange.line if isinstance(exchange, RecordedExchange) else None
 
     @cached_property
     def _answer_has_mask(self) -> bool:
+        if self.exchange.kind in ("call", "flow"):
+            return has_mask(self.exchange.value)
         return self.line is not None and has_mask([self.line.response, self.line.events])
 
     @cached_property
@@ -70,10 +64,13 @@ class ReplayedAction(Action):
         in_doubt = sum(isinstance(leaf, str) and may_be_number(leaf) for leaf in leaves(response.body))
         return len(types) >= in_doubt and set(types.values()) == {"string"}
 
-    def own_results(self, block: Assertions) -> Iterator[Result]:
-        return super().check(block)  # type: ignore[safe-super]
+    def _results(self, step: Step, block: Assertions) -> Iterable[Result]:
+        evaluate = partial(Responder().evaluate, step, block, self.exchange, self.scope)
+        if block.body_text and isinstance(response := self.exchange.response, ReplayedResponse):
+            return response.on_each_text(lambda: [*evaluate()], lambda results: [found.ok for found in results])
+        return evaluate()
 
-    def check(self, block: Assertions) -> Iterator[Result]:
+    def evaluate(self, step: Step, block: Assertions) -> Iterator[Result]:
         replay, results, error = self.replay, list[Result](), None
         before = replay.masks_read
         if block.snapshot and self.line:
@@ -81,31 +78,31 @@ class ReplayedAction(Action):
 
             require_whole(self.line, block.snapshot)
         try:
-            results.extend(self.own_results(block))
+            results.extend(self._results(step, block))
         except StepError as raised:
             error = raised
         if error and replay.masks_read > before:
-            results, error = list(self._check_one_by_one(block)), None
+            results, error = list(self._check_one_by_one(step, block)), None
         saw_mask = self._answer_has_mask or replay.masks_read > before or replay.unknown_numbers
         for result in results:
             if not ((saw_mask or has_mask(result.entry.expected)) and self._depends_on_mask(result)):
                 yield result
                 continue
             replay.mark_not_checked(result)
-            if block is not self.step.checks:
+            if block is not step.checks:
                 # `abortIf` fires when none of its checks fails, so dropping this one could abort the step.
                 yield result._replace(entry=replace(result.entry, ok=False))
         if error:
             raise error
 
-    def _check_one_by_one(self, block: Assertions) -> Iterator[Result]:
+    def _check_one_by_one(self, step: Step, block: Assertions) -> Iterator[Result]:
         """Checks each assertion alone, so that one that cannot take `***`, such as `gt`, does not stop the rest."""
         parts: list[tuple[str, Any]] = [(name, [entry]) for name in _LISTS for entry in getattr(block, name)]
         parts += [(name, getattr(block, name)) for name in _SINGLE if getattr(block, name) is not None]
         for name, part in parts:
             before = self.replay.masks_read
             try:
-                yield from list(self.own_results(replace(block, **_NOTHING | {name: part})))
+                yield from list(self._results(step, replace(block, **_NOTHING | {name: part})))
             except StepError:
                 if self.replay.masks_read == before:
                     raise
@@ -115,13 +112,13 @@ class ReplayedAction(Action):
                 self.replay.not_checked[where] = None
 
     def _depends_on_mask(self, result: Result) -> bool:
-        owner, scope = result.owner, self.context.scope
+        owner, scope = result.owner, self.scope
         if result.entry.kind == "bodySchema":
             return self._schema_depends_on_mask(result)
         if isinstance(owner, ItemCheck):
             if owner.index is not None and "index" in self.replay.unknown_numbers:
                 return True
-            judge, items = ItemJudge(owner, scope), self.items
+            judge, items = ItemJudge(owner, scope), self.exchange.items
             indexes = [index for index in range(len(items)) if owner.index in (None, index)]
             return (
                 masked_matching.any_of(masked_matching.item_verdict(judge, items[index]) for index in indexes) is None
@@ -138,7 +135,7 @@ class ReplayedAction(Action):
             text = {key.lower(): value for key, value in self.line.response.headers.items()}.get(name, ABSENT)
             found = Texts(listed_values(name, [text]), text) if isinstance(text, str) else text
         elif entry.xpath:
-            markup = markup_of(self.document)
+            markup = self.document.markup
             if isinstance(markup, str) or masked_matching.xpath_depends_on_mask(entry.xpath, self.document.text):
                 return MASK in self.document.text or MASK in entry.xpath
             found = entry.select(markup)
@@ -170,63 +167,76 @@ class ReplayedAction(Action):
         may_be_numbers = not self._masks_are_text and any(is_masked(v) and may_be_number(v) for v in leaves(body))
         for stand_in in (*_UNLIKE_TEXTS, *([1234] if may_be_numbers else [])):
             other = JsonBody(_with_stand_in(body, stand_in))
-            if not all(found.ok for found in on_schema(block, other, self.context.scope)):
+            if not all(found.ok for found in on_schema(block, other, self.scope)):
                 return True
         return False
 
-    def capture(self, source: str | Capture, *, as_list: bool = False) -> Any:
+    def capture(self, name: str, source: str | Capture, as_list: bool) -> Any:
         before = self.replay.masks_read
         try:
-            value = self.own_capture(source, as_list)
+            value = self._captured(name, source, as_list)
         except StepError:
             if self.replay.masks_read == before and not self._capture_depends_on_mask(source, ABSENT):
                 raise
-            return self._masked_capture(source, as_list)
+            return self._masked_capture(name, as_list)
         if (self._answer_has_mask or self.replay.masks_read > before) and self._capture_depends_on_mask(source, value):
-            return self._masked_capture(source, as_list)
+            return self._masked_capture(name, as_list)
         return value
 
-    def own_capture(self, source: str | Capture, as_list: bool) -> Any:
-        return super().capture(source, as_list=as_list)  # type: ignore[safe-super]
+    def _captured(self, name: str, source: str | Capture, as_list: bool) -> Any:
+        take = partial(capture, source, self.exchange, self.scope, as_list=as_list)
+        reads_text = isinstance(source, Capture) and source.regex and not (source.header or source.cookie)
+        if not (reads_text and isinstance(response := self.exchange.response, ReplayedResponse)):
+            return take()
+        try:
+            return response.on_each_text(take, compact)
+        except StepError:
+            recorded = self._recorded_capture(name)
+            values = [] if recorded is ABSENT or has_mask(recorded) else response.on_any_layout(take)
+            if not (has_mask(recorded) or any(masked_matching.may_match(value, recorded) for value in values)):
+                raise
+            return recorded
 
     def _capture_depends_on_mask(self, source: str | Capture, found: Any) -> bool:
-        scope = self.context.scope
+        scope = self.scope
         if isinstance(source, str):
             if (document := self.document.json) is ABSENT:
                 return _may_be_broken_json(self.document.text)
             return masked_matching.path_depends_on_mask(path := scope.text(source), document, find(path, document))
         if source.received:
-            if found is ABSENT and any(_may_be_broken_json(item) for item in self.items):
+            if found is ABSENT and any(_may_be_broken_json(item) for item in self.exchange.items):
                 return True
             return masked_matching.path_depends_on_mask(
-                scope.text(source.received), [*map(parsed_if_json, self.items)], found
+                scope.text(source.received), [*map(parsed_if_json, self.exchange.items)], found
             )
         if source.xpath:
             return masked_matching.xpath_depends_on_mask(scope.text(source.xpath), self.document.text)
         if found is not ABSENT:
             return bool(source.regex) and any("*" in text and MASK not in text for text in leaves(found))
         if source.cookie or source.header:
-            return self.headers_may_hide(source)
+            return self._headers_may_hide(source)
         return bool(source.regex) and MASK in self.document.text
 
-    def headers_may_hide(self, source: Capture) -> bool:
+    def _headers_may_hide(self, source: Capture) -> bool:
         """Whether masking can explain why a capture from a header or a cookie found nothing."""
-        return False
+        response = self.exchange.response
+        if source.header:
+            return MASK in response.headers.get(self.scope.text(source.header).lower(), "")
+        cookies = [*map(name_and_value, response.set_cookies), *self.exchange.cookies.items()]
+        return bool(response.redirects) or any(
+            MASK in name or (name == source.cookie and MASK in value) for name, value in cookies
+        )
 
-    def _masked_capture(self, source: str | Capture, as_list: bool) -> Any:
+    def _masked_capture(self, name: str, as_list: bool) -> Any:
         """A capture must find something. Unless it did when recorded, that counts as not checked."""
-        name, recorded = self.recorded_capture(source, as_list)
-        if recorded is ABSENT:
+        if (recorded := self._recorded_capture(name)) is ABSENT:
             self.replay.not_checked[f'the capture "{name}"'] = None
         if not as_list:
             return MASK
         return [MASK] * (len(recorded) if isinstance(recorded, list) else 1)
 
-    def recorded_capture(self, source: str | Capture, as_list: bool) -> tuple[str, Any]:
-        """The capture's name, and its recorded value or ABSENT."""
-        sources = self.step.collect if as_list else self.step.capture
-        name = next(name for name, other in sources.items() if source_of(other) is source)
-        return name, ((self.line.captures if self.line else None) or {}).get(name, ABSENT)
+    def _recorded_capture(self, name: str) -> Any:
+        return ((self.line.captures if self.line else None) or {}).get(name, ABSENT)
 
 
 def _may_be_broken_json(text: str) -> bool:

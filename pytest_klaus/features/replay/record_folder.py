@@ -21,7 +21,6 @@ from pytest_klaus.model.runs import Run
 
 _MAX_NAME = 80
 _EXPIRY = re.compile(r"(?i)expires=[^;]*?GMT|max-age=\d+")
-_FLOW_INTERRUPTED = "the flow was interrupted"
 
 
 class FolderWriter:
@@ -67,10 +66,9 @@ class FolderWriter:
 def _is_worth_keeping(recording: Recording) -> bool:
     """An interrupted flow must not replace its earlier, complete recording."""
     outcome = recording.outcome
-    if outcome is None or recording.is_replaced or outcome.needed or outcome.unfinished:
+    if outcome is None or recording.is_replaced or outcome.needed or outcome.unfinished or outcome.interrupted:
         return False
-    errors = (entry.record().error for entry in recording.entries.values() if entry.status == "error")
-    if (outcome.problem or "").startswith(_FLOW_INTERRUPTED) or any(str(e).startswith("interrupted") for e in errors):
+    if any(entry.status == "error" and entry.record().cause == "interruption" for entry in recording.entries.values()):
         return False
     return outcome.status != "incomplete"
 

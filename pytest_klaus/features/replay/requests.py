@@ -2,18 +2,24 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import islice, zip_longest
 from typing import Any
 from urllib.parse import parse_qsl, quote
 
+from msgspec.structs import replace
+
+from pytest_klaus.base.errors import StepError
 from pytest_klaus.base.urls import URL, as_sent, sent_target
 from pytest_klaus.base.values import ABSENT, brief, json_equal, member_path, parse_json
+from pytest_klaus.engine.steps.base import Action
 from pytest_klaus.features.replay.masked_matching import has_mask
+from pytest_klaus.features.replay.step_replay import StepReplay
 from pytest_klaus.masking.masked_values import is_masked, may_be_equal, may_start_alike, paired_keys, parse_masked_json
-from pytest_klaus.model.records import MASK, RecordedRequest
+from pytest_klaus.model.records import MASK, RecordedRequest, StepRecord
 from pytest_klaus.model.size_limits import as_cut, cut_of
 
+_KINDS = {"http": "a request", "sse": "an event stream", "ws": "a WebSocket", "call": "a call"}
 _SHOWN = 5
 _LONG_TEXT = 100
 _WORD_SO_FAR = re.compile(r"\w{0,30}\Z")
@@ -23,13 +29,32 @@ _ANY_ORIGIN = "http://origin/"
 _MASKS = re.compile(rf"(?:{re.escape(MASK)}|{quote(MASK)})+")
 
 
-def changes(recorded: RecordedRequest, now: RecordedRequest) -> list[str]:
+def require_same(
+    line: StepRecord, action: Action, replay: StepReplay, messages: Callable[[Any], Any] | None = None
+) -> None:
+    """A WebSocket's messages are known only once its script has run. `messages` then gets those that were recorded."""
+    kind, recorded, request = action.step.kind, line.request, action.exchange.request
+    assert recorded is not None and request is not None
+    # Older lines have no `kind`, so an event stream that got no response reads as a plain request.
+    if line.kind != kind and (line.response or kind != "sse"):
+        raise StepError(f"the step is {_KINDS[kind]}, but was recorded as {_KINDS.get(line.kind, line.kind)}")
+    if kind == "ws":
+        request = replace(recorded, body=messages(recorded.body)) if messages else replace(recorded, url=request.url)
+    if _first_changes(recorded, request) or _differs_past_the_cut(recorded, request):
+        masked = [action.context.scope.masker.request(side) for side in (recorded, request)]
+        if changes := _first_changes(*masked):
+            raise StepError(f"the request is not the recorded one; {'; '.join(changes)}")
+        if _differs_past_the_cut(*masked):
+            replay.not_checked["the end of the request's body"] = None
+
+
+def _first_changes(recorded: RecordedRequest, now: RecordedRequest) -> list[str]:
     """The first few differences, each as a message."""
     found = list(islice(_changes(recorded, now), _SHOWN + 1))
     return [*found[:_SHOWN], "and more"] if len(found) > _SHOWN else found
 
 
-def differs_past_the_cut(recorded: RecordedRequest, now: RecordedRequest) -> bool:
+def _differs_past_the_cut(recorded: RecordedRequest, now: RecordedRequest) -> bool:
     """Compares a body that history shortened by size and hash. Different masking also makes these differ."""
     if (cut := cut_of(recorded, "body")) is None:
         return False
@@ -49,7 +74,7 @@ def _changes(recorded: RecordedRequest, now: RecordedRequest) -> Iterator[str]:
     if cut := cut_of(recorded, "body"):
         is_masked_anywhere = MASK in cut.start or has_mask(now.body)
         starts_alike = now.body is not ABSENT and may_start_alike(cut.start, as_cut(now.body).start)
-        if not starts_alike or (differs_past_the_cut(recorded, now) and not is_masked_anywhere):
+        if not starts_alike or (_differs_past_the_cut(recorded, now) and not is_masked_anywhere):
             yield f"body: it is not the one of {cut.size:,} bytes, of which history kept only the start"
     elif recorded.binary is None:
         yield from _value_changes("body", recorded.body, now.body)

@@ -1,19 +1,24 @@
-"""A response rebuilt from its history line. Reading a part that history did not keep raises StepError."""
+"""An exchange rebuilt from its history line. Reading a part that history did not keep raises StepError."""
 
 import json
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from functools import cached_property
-from typing import Any, SupportsIndex
+from typing import Any, SupportsIndex, TypeVar
 
 import msgspec
+from msgspec.structs import replace
 
 from pytest_klaus.base.errors import StepError
 from pytest_klaus.base.values import ABSENT, as_text, compact, json_equal, parse_json
+from pytest_klaus.engine.checks.body import body_of
+from pytest_klaus.engine.checks.captures import stream_variables
+from pytest_klaus.model.exchange import Exchange, Response
 from pytest_klaus.model.records import MASK, Binary, RecordedResponse, StepRecord
 from pytest_klaus.model.size_limits import cut_of
-from pytest_klaus.transport.messages import Response
+
+T = TypeVar("T")
 
 _NEXT_COOKIE = re.compile(r", (?=[^;,=\s]+=)")
 _TOKEN = re.compile(r'"(?:[^"\\]++|\\.)*+"|[,:]')
@@ -127,7 +132,8 @@ class ReplayedResponse(Response):
         for text in seen:
             if isinstance(text, str) and json_equal(parse_json(text), self._body):
                 return [text]
-        texts = [text for text in self.layouts() if len(self._encoded(text)) == self._size and MASK not in text]
+        layouts = [] if self._body is ABSENT else _layouts(self._body)
+        texts = [text for text in layouts if len(self._encoded(text)) == self._size and MASK not in text]
         if not texts:
             raise StepError(_NO_TEXT)
         return texts
@@ -154,9 +160,27 @@ class ReplayedResponse(Response):
             raise StepError("history does not keep the bytes of this body")
         return Response(content=content).fingerprint()
 
-    def layouts(self) -> list[str]:
-        """The usual formattings of a JSON body, whether or not they fit its Content-Length."""
-        return _layouts(self._body) if self._is_parsed and self._body is not ABSENT else []
+    def on_each_text(self, evaluate: Callable[[], T], outcome: Callable[[T], Any]) -> T:
+        """Evaluates on each formatting of a JSON body that fits its length. Raises StepError if they disagree."""
+        first = evaluate()
+        for text in self.texts[1:] if self.content is not None else ():
+            self.text = text
+            try:
+                if outcome(evaluate()) != outcome(first):
+                    raise StepError(_NO_TEXT)
+            finally:
+                self.text = self.texts[0]
+        return first
+
+    def on_any_layout(self, evaluate: Callable[[], T]) -> list[T]:
+        """What it gives on the usual formattings of a JSON body, whether or not they fit its Content-Length."""
+        found = []
+        for text in _layouts(self._body) if self._is_parsed and self._body is not ABSENT else ():
+            self.text = text
+            with suppress(StepError):
+                found.append(evaluate())
+            del self.text
+        return found
 
     def only_text(self) -> str:
         if len(self.texts) > 1:
@@ -171,6 +195,54 @@ class ReplayedResponse(Response):
             return text.encode(self.charset or "utf-8", "replace")
         except (LookupError, UnicodeError):
             return text.encode("utf-8", "replace")
+
+
+class RecordedExchange(Exchange):
+    def __init__(self, prepared: Exchange, line: StepRecord) -> None:
+        """`prepared` has the request as it is now."""
+        super().__init__(prepared.kind, prepared.request, prepared.response, line.duration_ms)
+        self.line = line
+        # Why history lacks an event, by its index, or all the messages.
+        self.lost_events: dict[int, str] = {}
+        self.lost_messages: str | None = None
+
+    @property
+    def items(self) -> list[str]:
+        if self.lost_messages:
+            return LostItems(self.lost_messages)
+        return PartlyKeptItems(super().items, self.lost_events) if self.lost_events else super().items
+
+    def error(self) -> StepError:
+        words = as_text(self.line.error or "history has no response")
+        return StepError(f"as recorded: {words}", traceback=self.line.traceback)
+
+    def response_variable(self) -> PartlyKept:
+        response, body = self.response, body_of(self)
+        getters: dict[str, Callable[[], Any]] = {}
+        if isinstance(response, ReplayedResponse) and response.content is not None:
+            getters["body"] = lambda: response.text if body.json is ABSENT else body.json
+            getters |= {"text": response.only_text, "size": response.size}
+            getters["sha256"] = lambda: response.fingerprint().sha256
+        if stream := {"sse": "events", "ws": "messages"}.get(self.kind):
+            getters[stream] = lambda: stream_variables(self)[stream]
+        known, missing = {"status": response.status, "headers": response.headers}, {}
+        for name, get in getters.items():
+            try:
+                known[name] = get()
+            except StepError as error:
+                missing[name] = str(error)
+        return PartlyKept(known, missing)
+
+    def describe(self, record: StepRecord) -> None:
+        """Only the recorded request has what `auth` added, and the real origin."""
+        line = self.line
+        record.kind, record.duration_ms, record.request = self.kind, self.duration_ms, line.request
+        record.redirects, record.close_code = self.response.redirects or None, self.close_code
+        record.response, record.traceback = line.response and replace(line.response), line.traceback
+        if record.response and self.kind == "sse":
+            record.events = (line.events or [])[: len(self.events)]
+        elif record.response and self.kind == "ws" and isinstance(record.response.body, list):
+            record.response.body = record.response.body[: len(self.messages)]
 
 
 def _layouts(value: Any) -> list[str]:

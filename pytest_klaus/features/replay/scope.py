@@ -3,13 +3,13 @@
 import copy
 import re
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any, Protocol, TypeVar, cast
 from urllib.parse import quote
 
 from pytest_klaus.base.errors import StepError
 from pytest_klaus.base.values import ABSENT, dump_json
 from pytest_klaus.engine.variables.fixture_values import reach
-from pytest_klaus.engine.variables.lookup import VariablePath
+from pytest_klaus.engine.variables.lookup import HasGenerated, VariablePath
 from pytest_klaus.engine.variables.scope import Judgement, Scope
 from pytest_klaus.features.replay.masked_matching import has_mask
 from pytest_klaus.features.replay.responses import PartlyKept
@@ -33,6 +33,10 @@ _OF_CHECKS = frozenset({"maxMs", "min", "max", "equals", "closeCode", "index"})
 _NO_LIMIT = 2**31 - 1
 
 
+class _Replaying(Protocol):
+    replay: StepReplay
+
+
 class _MaskIsNeeded(Exception):
     """A masked value is not an object's member, so it cannot be dropped for the second evaluation."""
 
@@ -41,10 +45,11 @@ class ReplayScope(Scope):
     # The values that an expression has read. Its second evaluation gets them back without their masked members.
     _reads: dict[VariablePath, tuple[Any, VariablePath]] | None = None
     _is_rereading = False
+    _replay: StepReplay | None = None
 
-    @property
-    def _replay(self) -> StepReplay | None:
-        return self.generated if isinstance(self.generated, StepReplay) else None
+    def answer_with(self, responder: HasGenerated) -> None:
+        super().answer_with(responder)
+        self._replay = cast(_Replaying, responder).replay
 
     def _os_text(self, name: str) -> str | None:
         text = super()._os_text(name)

@@ -5,6 +5,7 @@ from pytest_klaus.base.values import compact
 from pytest_klaus.engine.attempt import Attempt
 from pytest_klaus.features.replay.responses import shortened
 from pytest_klaus.features.replay.step_replay import StepReplay
+from pytest_klaus.features.snapshots.check import SnapshotCheck
 from pytest_klaus.features.snapshots.content import block_of, entry_of, stored_entry
 from pytest_klaus.features.snapshots.files import read_entries, snapshot_path
 from pytest_klaus.flow.snapshot_block import Snapshot
@@ -21,13 +22,13 @@ def require_whole(line: StepRecord, written: bool | Snapshot) -> None:
 
 
 def drop_if_mask_decides(attempt: Attempt, replay: StepReplay) -> None:
-    use, line, checks = attempt.snapshot, replay.line, attempt.step.checks
+    use, line, checks = attempt.notes.get(SnapshotCheck), replay.line, attempt.step.checks
     passed = next((result for result in attempt.results if result.entry.kind == "snapshot" and result.ok), None)
     if not (passed and use and use.entry is None and line and line.response and checks and checks.snapshot):
         return
     if MASK in compact([line.response, line.events]):
-        block, stored = block_of(checks.snapshot), read_entries(snapshot_path(attempt.action.context.case.flow.path))
-        masker = attempt.action.context.scope.masker
+        block, stored = block_of(checks.snapshot), read_entries(snapshot_path(attempt.context.case.flow.path))
+        masker = attempt.context.scope.masker
         sides = entry_of(masker.record(line), block), stored_entry(stored[use.key], line, block, masker)
         if compact(sides[0]).count(MASK) > compact(sides[1]).count(MASK):
             attempt.results = [result for result in attempt.results if result is not passed]

@@ -11,22 +11,21 @@ from msgspec.structs import replace
 from pytest_klaus.base.errors import StepError
 from pytest_klaus.base.spelling import nearest
 from pytest_klaus.engine.checks.results import Result
-from pytest_klaus.engine.skipping import CONDITION_IS_FALSE
 from pytest_klaus.engine.variables.generated import GENERATORS, OF_A_FLOW, Generated
 from pytest_klaus.features.replay.recordings import Recording
 from pytest_klaus.flow.model import Step
+from pytest_klaus.history.older_lines import cause_of
 from pytest_klaus.model.identity import without_loop_numbers
 from pytest_klaus.model.records import MASK, StepRecord, timestamp
 
 
-class StepReplay(Generated):
-    """Also gives `newUuid` and its like their recorded values. With no `step`, it does so for the flow's `vars`."""
+class StepReplay:
+    """With no `step`, it is for the flow's `vars`."""
 
     def __init__(
         self, recordings: list[Recording], why_none: Callable[[], str], step: Step | None, name: str, loop: int | None
     ) -> None:
         """`recordings` are those that fit the flow's requests so far, best first. All its steps share the list."""
-        super().__init__()
         self.recordings = recordings
         self.step = step
         self.name = name
@@ -39,7 +38,7 @@ class StepReplay(Generated):
         # The keys of checks, such as maxMs, whose number is a template that gave a mask.
         self.unknown_numbers: set[str] = set()
         self._why_none = why_none
-        self._generated_count: Counter[str] = Counter()
+        self.generated = RecordedValues(self)
 
     @cached_property
     def line(self) -> StepRecord | None:
@@ -52,7 +51,7 @@ class StepReplay(Generated):
     def use_recordings(self, recordings: list[Recording]) -> None:
         self.recordings[:] = recordings
         vars(self).pop("line", None)
-        self._generated_count.clear()
+        self.generated.taken.clear()
 
     def answer(self) -> StepRecord:
         """The line that answers the step. Raises StepError if there is none, or it sent nothing."""
@@ -88,28 +87,10 @@ class StepReplay(Generated):
             if entry.kind in ("openapi", "drift") and not entry.ok
         ]
 
-    def next(self, generator: str) -> Any:
-        key = self.variable or generator
-        recorded, position = self._recorded(key), self._generated_count[key]
-        self._generated_count[key] += 1
-        if position < len(recorded) and _is_of_kind(recorded[position], generator):
-            value = recorded[position]
-        elif self.line and (self.line.generated or self.is_answered):
-            value = _generated_at(self.line, generator)
-        else:
-            value = MASK
-        self.values.append((key, value))
-        return value
-
-    def _recorded(self, key: str) -> list[Any]:
-        if self.step is None and self.recordings and key.startswith(OF_A_FLOW):
-            lines = (self.recordings[0].line(*step) for step in self.recordings[0].entries)
-            return next(filter(None, ((line.generated or {}).get(key) for line in lines if line)), [])
-        return (self.line.generated or {}).get(key, []) if self.line else []
-
     def mark_not_checked(self, result: Result) -> None:
         """Names the check and its line in the flow, but not its result, which means nothing."""
-        owner = result.owner
+        owner = result.owner or self.step
+        assert owner is not None
         subject = next(filter(None, (getattr(owner, name, None) for name in ("path", "xpath", "name"))), "")
         family, _, matcher = result.entry.kind.rpartition(".")
         target = subject if family == "body" and subject else f"{family} {subject}".strip()
@@ -125,16 +106,40 @@ class StepReplay(Generated):
             return bool(self.step.checks and condition in self.step.checks.that)
         line = self.line
         if condition != self.step.loop_condition:
-            return not (line and (line.skip_reason or "").startswith(CONDITION_IS_FALSE))
+            return not (line and cause_of(line) == "condition")
         if line:
-            return line.loop is not None or not (line.skip_reason or "").startswith(CONDITION_IS_FALSE)
+            return line.loop is not None or cause_of(line) != "condition"
         before = self._line(self.loop - 1) if self.loop and self.loop > 1 else None
         return before is None or (before.went_wrong and not (self.step.continue_on_error or self.step.always))
 
-    def describe(self, record: StepRecord) -> None:
-        super().describe(record)
-        record.replayed = True
-        record.not_checked = list(self.not_checked) or None
+
+class RecordedValues(Generated):
+    """Gives `newUuid` and its like their recorded values."""
+
+    def __init__(self, replay: StepReplay) -> None:
+        super().__init__()
+        self.taken: Counter[str] = Counter()
+        self._replay = replay
+
+    def next(self, generator: str) -> Any:
+        key, line = self.variable or generator, self._replay.line
+        recorded, position = self._recorded(key), self.taken[key]
+        self.taken[key] += 1
+        if position < len(recorded) and _is_of_kind(recorded[position], generator):
+            value = recorded[position]
+        elif line and (line.generated or self._replay.is_answered):
+            value = _generated_at(line, generator)
+        else:
+            value = MASK
+        self.values.append((key, value))
+        return value
+
+    def _recorded(self, key: str) -> list[Any]:
+        replay = self._replay
+        if replay.step is None and replay.recordings and key.startswith(OF_A_FLOW):
+            lines = (replay.recordings[0].line(*step) for step in replay.recordings[0].entries)
+            return next(filter(None, ((line.generated or {}).get(key) for line in lines if line)), [])
+        return (replay.line.generated or {}).get(key, []) if replay.line else []
 
 
 def _is_of_kind(value: Any, generator: str) -> bool:

@@ -13,7 +13,7 @@ from pytest_klaus.base.values import counted
 from pytest_klaus.features.drift.text import drift_text
 from pytest_klaus.model.identity import StepId, distinct_titles, flow_id, without_loop_numbers
 from pytest_klaus.model.outcomes import RunOutcome
-from pytest_klaus.render.summary import problem_text, replay_line, summary_lines
+from pytest_klaus.render.summary import problem_text, summary_lines
 from pytest_klaus.render.text import clipped, printable, printable_lines
 
 # GitHub drops the whole summary of a step if it is larger.
@@ -81,7 +81,7 @@ def _escaped(text: str, characters: str) -> str:
 def job_summary(outcome: RunOutcome, room: int) -> bytes:
     """At most `room` bytes."""
     totals, *_ = summary_lines(outcome.run, "", ())
-    totals += f"; {replay_line(outcome.replay)}" if outcome.replay else ""
+    totals += "".join(f"; {banner}" for banner in outcome.banners.values())
     summary = f"\n### klaus: {outcome.run.status}\n\n{_text(totals)}\n".encode()
     rows = [
         f"| {found.level} | {_text(found.title)} | {_text(_where(found))} | {_text(found.headline)} |\n".encode()

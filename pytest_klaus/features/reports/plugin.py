@@ -2,29 +2,36 @@
 
 import os
 import sys
-from collections.abc import Sequence
+from argparse import Namespace
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import pytest
+
+from pytest_klaus.base.errors import UsageError
 from pytest_klaus.features.reports.step_reports import junit_report, tap_report
+from pytest_klaus.flow.report_formats import chosen_reports
 from pytest_klaus.history.store import FOLDER
 from pytest_klaus.model.outcomes import RunOutcome, never_ran
 from pytest_klaus.model.records import StepRecord
-from pytest_klaus.render.summary import replay_line
+from pytest_klaus.plugin.feature import Feature
+from pytest_klaus.render.text import printable
 
 if TYPE_CHECKING:
     from pytest_klaus.history.spool import Spool
-    from pytest_klaus.masking.secrets import Secrets
-
-Reports = Sequence[tuple[str, Path]]
+    from pytest_klaus.plugin.live_run import LiveRun
 
 
-class ReportWriter:
-    def __init__(self, reports: Reports, folder: Path, credentials: "Secrets | None" = None) -> None:
-        self._reports = reports
-        self._credentials = credentials
-        self._folder = folder
-        self._formats = {name for name, _ in reports}
+class ReportsFeature(Feature):
+    # A report of an earlier run must not be left standing, or CI would show a stale green one.
+    ends_every_run = True
+
+    def __init__(self, options: Namespace, folder: Path) -> None:
+        super().__init__(options, folder)
+        self._reports = _asked_reports(options, folder)
+        self._formats = {name for name, _ in self._reports}
         self._steps: Spool | None = None
         if "html" in self._formats:
             from pytest_klaus.history import spool
@@ -35,9 +42,9 @@ class ReportWriter:
         if self._steps:
             self._steps.add(record)
 
-    def write_files(self, outcome: RunOutcome) -> list[str]:
-        """Returns a message for each that could not be written."""
-        contents = {"junit": junit_report, "tap": tap_report, "html": self._page}
+    def publish(self, outcome: RunOutcome, run: "LiveRun | None") -> list[str]:
+        contents: dict[str, Callable[[RunOutcome], bytes]]
+        contents = {"junit": junit_report, "tap": tap_report, "html": partial(self._page, run)}
         failures = []
         for name, path in ((name, path) for name, path in self._reports if name in contents):
             try:
@@ -57,7 +64,7 @@ class ReportWriter:
             return []
         from pytest_klaus.features.reports import github
 
-        lines = github.annotations(outcome, self._folder, Path(os.environ.get("GITHUB_WORKSPACE") or self._folder))
+        lines = github.annotations(outcome, self.folder, Path(os.environ.get("GITHUB_WORKSPACE") or self.folder))
         if summary := os.environ.get("GITHUB_STEP_SUMMARY"):
             try:
                 with open(summary, "ab") as file:
@@ -66,21 +73,39 @@ class ReportWriter:
                 lines.append(github.command("warning", f"cannot write the job summary: {error.strerror}"))
         return lines
 
-    def _page(self, outcome: RunOutcome) -> bytes:
+    def _page(self, run: "LiveRun | None", outcome: RunOutcome) -> bytes:
         from pytest_klaus.history.reader import Reader
         from pytest_klaus.masking.masker import Masker
         from pytest_klaus.ui.export import run_page
 
         assert self._steps is not None
-        note = replay_line(outcome.replay) if outcome.replay else ""
-        with self._steps.stored_run(outcome.run, Masker(self._credentials)) as stored:
-            return "".join(run_page(Reader(self._folder / FOLDER), stored, stored.flows, note)).encode()
+        note = "; ".join(outcome.banners.values())
+        with self._steps.stored_run(outcome.run, Masker(run.credentials if run else None)) as stored:
+            return "".join(run_page(Reader(self.folder / FOLDER), stored, stored.flows, note)).encode()
+
+    def never_ran(self, messages: list[str]) -> None:
+        outcome = never_ran(messages)
+        failures = [f"klaus: {printable(failure)}" for failure in self.publish(outcome, None)]
+        for line in (*failures, *self.close(outcome)):
+            print(line, file=sys.stderr)
 
 
-def replace_reports(reports: Reports, messages: list[str]) -> list[str]:
-    """Replaces older reports with the error of a command that ended before pytest could start."""
-    outcome, writer = never_ran(messages), ReportWriter(reports, Path.cwd())
-    failures = writer.write_files(outcome)
-    for annotation in writer.close(outcome):
-        print(annotation, file=sys.stderr)
-    return failures
+def _asked_reports(options: Namespace, folder: Path) -> list[tuple[str, Path]]:
+    """The format and the path of each."""
+    reports = [("junit", folder / options.klaus_junit)] if options.klaus_junit else []
+    try:
+        reports += chosen_reports(options.klaus_report, options.klaus_report_file, folder, "--klaus-report").items()
+    except UsageError as error:
+        raise pytest.UsageError(str(error)) from None
+    return reports + [
+        (name, Path(path)) for name, _, path in (text.partition("=") for text in options.klaus_run_report)
+    ]
+
+
+def replace_reports(reports: list[str], messages: list[str]) -> None:
+    """For a `klaus run` that ends before pytest has started. Each report is FORMAT=PATH."""
+    options = Namespace(klaus_junit=None, klaus_report=[], klaus_report_file=[], klaus_run_report=reports)
+    ReportsFeature(options, Path.cwd()).never_ran(messages)
+
+
+plugin = ReportsFeature

@@ -1,15 +1,12 @@
-"""A finished run for other programs: JUnit and TAP with one case per step, and the JSON of `klaus run`."""
+"""JUnit and TAP, with one case per step."""
 
 import json
 from collections import Counter
 from typing import Any, NamedTuple
 
-from pytest_klaus.features.drift.text import drift_json
-from pytest_klaus.features.openapi.text import coverage_json
 from pytest_klaus.model.identity import distinct_titles, flow_id
 from pytest_klaus.model.outcomes import FlowOutcome, RunOutcome, StepOutcome
-from pytest_klaus.model.records import STATUSES, JsonObject, timestamp
-from pytest_klaus.render.summary import replay_line
+from pytest_klaus.model.records import timestamp
 from pytest_klaus.render.text import printable, printable_lines
 
 _JUNIT_TAGS = {"failed": "failure", "error": "error", "skipped": "skipped"}
@@ -69,9 +66,10 @@ def junit_report(outcome: RunOutcome) -> bytes:
         title, file = printable(suite.title), printable(suite.file)
         element = ElementTree.SubElement(root, "testsuite", _totals(suite.cases), name=title, file=file)
         element.attrib |= {"time": _seconds(suite.duration_ms), "timestamp": timestamp(outcome.run.started_at)}
-        if outcome.replay:
+        if outcome.banners:
             properties = ElementTree.SubElement(element, "properties")
-            ElementTree.SubElement(properties, "property", name="replay", value=replay_line(outcome.replay))
+            for name, banner in outcome.banners.items():
+                ElementTree.SubElement(properties, "property", name=name, value=banner)
         for step in suite.cases:
             case = ElementTree.SubElement(element, "testcase", classname=title, name=printable(step.name), file=file)
             case.attrib |= {"time": _seconds(step.duration_ms)} | ({"line": str(step.line)} if step.line else {})
@@ -96,7 +94,7 @@ def _seconds(milliseconds: float) -> str:
 def tap_report(outcome: RunOutcome) -> bytes:
     cases = [(suite, step) for suite in _suites(outcome) for step in suite.cases]
     lines = ["TAP version 13", f"1..{len(cases)}"]
-    lines += [f"# {replay_line(outcome.replay)}"] if outcome.replay else []
+    lines += (f"# {banner}" for banner in outcome.banners.values())
     for number, (suite, step) in enumerate(cases, 1):
         # An unescaped "# TODO" or "# SKIP" in a name would excuse a failure.
         title = printable(f"{suite.title} > {step.name}").replace("\\", "\\\\").replace("#", "\\#")
@@ -106,31 +104,3 @@ def tap_report(outcome: RunOutcome) -> bytes:
             details = {"status": step.status, "message": step.headline, "at": f"{suite.file}:{step.line}"}
             lines += ["  ---", *(f"  {key}: {json.dumps(value)}" for key, value in details.items()), "  ..."]
     return "\n".join([*lines, ""]).encode()
-
-
-def run_json(outcome: RunOutcome) -> JsonObject:
-    run, counts = outcome.run, outcome.run.counts
-    return {
-        "version": 2,
-        "runId": run.run_id,
-        "startedAt": timestamp(run.started_at),
-        "durationMs": run.duration_ms,
-        "status": run.status,
-        "summary": {"flows": len(run.flows), "steps": counts.total()} | {status: counts[status] for status in STATUSES},
-        "flows": [_flow_json(flow) for flow in outcome.flows],
-        "problems": run.problems,
-        **({"replay": outcome.replay} if outcome.replay else {}),
-        "drift": drift_json(run.drift),
-    } | ({"openapi": coverage_json(run.coverage)} if run.coverage else {})
-
-
-def _flow_json(flow: FlowOutcome) -> JsonObject:
-    record = flow.record
-    fields = {"name": record.flow, "file": record.file, "status": record.verdict, "durationMs": record.duration_ms}
-    optional = {"iteration": record.iteration, "param": record.param}
-    optional["skipReason" if record.status == "skipped" else "error"] = flow.remark
-    steps = [
-        {"name": step.name, "status": step.status, "durationMs": step.duration_ms} | (step.details or {})
-        for step in flow.steps
-    ]
-    return fields | {key: value for key, value in optional.items() if value} | {"steps": steps}

@@ -2,14 +2,11 @@
 
 import json
 import re
-from typing import TYPE_CHECKING
+from collections.abc import Iterable
 
 from pytest_klaus.compare.text_formats import format_of
 from pytest_klaus.model.records import RecordedAssertion, StepRecord
 from pytest_klaus.render.text import printable
-
-if TYPE_CHECKING:
-    from pytest_klaus.history.baselines import LastPass
 
 _QUOTED_KEY = r'"(?:[^"\\]|\\.)*+"'
 # A stored result has its path only in its message. A quoted key may contain ": " or "[0]".
@@ -18,7 +15,7 @@ _INDEX = re.compile(rf"({_QUOTED_KEY})|\[\d+\]")
 _BODY_ROOT = re.compile(r"^(?:response\.body|events|body)(?=[.\[]|$)")
 
 
-def snapshot_advice(record: StepRecord, last_pass: "LastPass | None") -> list[str]:
+def snapshot_advice(record: StepRecord, noisy_paths: Iterable[str]) -> list[str]:
     changes = [
         (_ignore_path(found[1]), result)
         for result in record.assertions
@@ -28,8 +25,7 @@ def snapshot_advice(record: StepRecord, last_pass: "LastPass | None") -> list[st
         return []
     lines = ["", "  if the change is right, accept it with --klaus-update-snapshots (klaus run -u)"]
     ignorable = {path for path, _ in changes if path.startswith("$") and path != "$"}
-    noisy = (_ignore_path(found.path) for found in (last_pass.noise if last_pass else ()))
-    if paths := [path for path in noisy if path in ignorable]:
+    if paths := [path for path in map(_ignore_path, noisy_paths) if path in ignorable]:
         lines.append("  history has seen these change from run to run; to leave them out, add to the snapshot:")
     elif paths := [path for path, result in changes if path in ignorable and _is_new_time_or_id(result)]:
         lines.append("  if these times or ids change from run to run, leave them out by adding to the snapshot:")

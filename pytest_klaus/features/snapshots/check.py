@@ -4,8 +4,10 @@ import json
 import os
 import re
 import unicodedata
+from collections.abc import Iterable, Sequence
 from functools import cache
 from pathlib import Path
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -13,13 +15,14 @@ from pytest_klaus.base.errors import DefinitionError, StepError
 from pytest_klaus.base.files import shown_path
 from pytest_klaus.base.values import ABSENT, brief
 from pytest_klaus.compare.differences import Difference, differences
+from pytest_klaus.engine.attempt import Attempt
 from pytest_klaus.engine.checks.results import Result, result
+from pytest_klaus.engine.execution import FlowCheck, StepResult
+from pytest_klaus.engine.recording import Recorder
+from pytest_klaus.features.snapshots.advice import snapshot_advice
 from pytest_klaus.features.snapshots.content import block_of, entry_of, stored_entry
 from pytest_klaus.features.snapshots.files import Entries, read_entries, snapshot_key, snapshot_path
-from pytest_klaus.flow.assertions import Assertions
-from pytest_klaus.masking.masker import Masker
-from pytest_klaus.model.identity import step_id
-from pytest_klaus.model.outcomes import SnapshotUse
+from pytest_klaus.model.outcomes import FlowOutcome
 from pytest_klaus.model.records import JsonObject, RecordedResponse, StepRecord
 
 _MAX_DIFFERENCES = 50
@@ -27,37 +30,56 @@ _NOT_ASCII = re.compile(r"[^\0-\x7f]+")
 _ACCEPT = "--klaus-update-snapshots (klaus run -u)"
 
 
-class SnapshotChecks:
+class SnapshotUse(NamedTuple):
+    key: str
+    # What to store, if the step passes.
+    entry: JsonObject | None = None
+
+
+class SnapshotCheck(FlowCheck):
+    """Unlike other checks it works on masked values, since those are what the file holds."""
+
     def __init__(self, folder: Path, *, updates: bool) -> None:
         self._folder = folder
         self._updates = updates
         self._is_ci = os.environ.get("CI", "").lower() not in ("", "0", "false")
         self._read = cache(read_entries)
 
-    def check(
-        self, checks: Assertions, record: StepRecord, flow_file: Path, masker: Masker
-    ) -> tuple[list[Result], SnapshotUse]:
-        """Raises StepError."""
-        block = block_of(checks.snapshot)
-        path, key = snapshot_path(flow_file), snapshot_key(step_id(record), block.name)
+    def after_attempt(self, attempt: Attempt, recorder: Recorder) -> list[Result]:
+        checks = attempt.step.checks
+        if not (checks and checks.snapshot and attempt.error is None and attempt.exchange.was_answered):
+            return []
+        block, record = block_of(checks.snapshot), recorder.masked_exchange(attempt)
+        path, key = snapshot_path(attempt.context.case.flow.path), snapshot_key(attempt.id, block.name)
         entry, stored = entry_of(record, block), self._entries(path).get(key)
 
         def verdict(ok: bool, words: str, expected: object = ABSENT, actual: object = ABSENT) -> Result:
             return result(checks, "snapshot", "snapshot", ok, expected, actual, f"snapshot: {words}")
 
-        if self._updates or (stored is None and not self._is_ci):
-            return [verdict(True, "taken anew" if stored else "taken")], SnapshotUse(key, entry)
+        takes = self._updates or (stored is None and not self._is_ci)
+        attempt.notes[SnapshotCheck] = SnapshotUse(key, entry if takes else None)
+        if takes:
+            return [verdict(True, "taken anew" if stored else "taken")]
         if stored is None:
             where = shown_path(path, self._folder)
-            words = f'{where} has none for "{key}", and CI is set; take it with {_ACCEPT} and commit it'
-            return [verdict(False, words)], SnapshotUse(key)
-        found = _between(stored_entry(stored, record, block, masker), entry, record)
+            return [
+                verdict(False, f'{where} has none for "{key}", and CI is set; take it with {_ACCEPT} and commit it')
+            ]
+        found = _between(stored_entry(stored, record, block, recorder.masker), entry, record)
         results = [
             verdict(False, _in_words(change), change.before, change.after) for change in found[:_MAX_DIFFERENCES]
         ]
         if len(found) > _MAX_DIFFERENCES:
             results.append(verdict(False, f"{len(found) - _MAX_DIFFERENCES:,} more differences"))
-        return results or [verdict(True, "the same")], SnapshotUse(key)
+        return results or [verdict(True, "the same")]
+
+    def after_flow(self, results: Sequence[StepResult], outcome: FlowOutcome) -> None:
+        """A step that is skipped for a check that could not be made still has its response, so its entry counts."""
+        uses = ((step.notes[SnapshotCheck], step.evidence) for step in results if SnapshotCheck in step.notes)
+        outcome.notes["snapshots"] = [SnapshotUse(use.key) if went_wrong else use for use, went_wrong in uses]
+
+    def advice(self, record: StepRecord, noisy_paths: Iterable[str]) -> list[str]:
+        return snapshot_advice(record, noisy_paths)
 
     def _entries(self, path: Path) -> Entries:
         try:

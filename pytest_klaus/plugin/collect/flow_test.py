@@ -1,6 +1,5 @@
 """What the plugin knows about one collected flow. It lies in the stash of the flow's item."""
 
-from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from types import TracebackType
@@ -67,16 +66,10 @@ def flow_tests(items: list[pytest.Item]) -> list[tuple[pytest.Item, FlowTest]]:
     return [(item, item.stash[FLOW_TEST]) for item in items if FLOW_TEST in item.stash]
 
 
-def whole_files(selected: list[FlowTest]) -> dict[str, int]:
-    """The files whose tests are all among `selected`, with how many those are."""
-    counts = Counter(test.case.file for test in selected)
-    return {test.case.file: test.tests_in_file for test in selected if counts[test.case.file] >= test.tests_in_file}
-
-
 def function_using(fixtures: list[str]) -> Callable[..., None]:
     """An empty test function that asks for `fixtures`.
 
-    It is not in collect.py, since pytest would then show its own frames in tracebacks.
+    It is not in items.py, since pytest would then show its own frames in tracebacks.
     """
 
     @pytest.mark.usefixtures(*fixtures)

@@ -18,11 +18,11 @@ from pytest_klaus.render.text import clipped
 
 
 class Loading:
-    def __init__(self, config: pytest.Config, folder: Path) -> None:
+    def __init__(self, config: pytest.Config, folder: Path, *, connects: bool) -> None:
         options = config.option
         env_file, data_file = (name and Path(name) for name in (options.klaus_env_file, options.klaus_data))
         env = options.klaus_env and from_os(options.klaus_env)
-        choices = Choices(env, env_file, data_file, connects=options.klaus_replay is None)
+        choices = Choices(env, env_file, data_file, connects=connects)
         self.catalog = Catalog(folder, config.rootpath, choices)
         self._folder = folder
         self._not_loaded: dict[Path, str] = {}

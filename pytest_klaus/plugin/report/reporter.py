@@ -8,24 +8,20 @@ import threading
 import traceback
 from collections.abc import Callable, Generator
 from datetime import UTC, datetime
-from functools import cached_property
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pytest
 
 from pytest_klaus.plugin import signals
 from pytest_klaus.plugin.compat.step_reports import StepReports
-from pytest_klaus.plugin.options import asked_reports, is_only_looking
+from pytest_klaus.plugin.feature import Features
+from pytest_klaus.plugin.options import is_only_looking
 
 if TYPE_CHECKING:
-    from pytest_klaus.features.replay.record_folder import FolderWriter
-    from pytest_klaus.features.reports.plugin import ReportWriter
-    from pytest_klaus.masking.secrets import Secrets
     from pytest_klaus.model.outcomes import FlowOutcome, RunOutcome
     from pytest_klaus.model.records import StepRecord
-    from pytest_klaus.plugin.report.events import Event
-    from pytest_klaus.plugin.report.live_run import LiveRun
+    from pytest_klaus.plugin.events import Event
+    from pytest_klaus.plugin.live_run import LiveRun
 
 REPORTER = pytest.StashKey["Reporter"]()
 
@@ -37,24 +33,18 @@ class Reporter:
     def __init__(self, config: pytest.Config, run_id: str) -> None:
         # Set when the session has ended, unless it had nothing to do with flows.
         self.outcome: RunOutcome | None = None
-        # For GitHub. `klaus run` prints them itself.
+        # For a CI system. `klaus run` prints them itself.
         self.annotations: list[str] = []
-        self._reports = asked_reports(config.option, config.invocation_params.dir)
+        self.features = Features.of(config)
         self.was_interrupted = False
         self._config = config
         self._run_id = run_id
         self._started_at = datetime.now(UTC)
         self._lock = threading.RLock()
         self._live_run: LiveRun | None = None
-        self.notes: dict[str, None] = {}
         self._apps_asked: set[str] = set()
-        self._whole_files: dict[str, int] = {}
         self._warnings: dict[str, None] = {}
         self._errors: dict[str, str] = {}
-        if config.option.klaus_run_command:
-            from pytest_klaus.plugin.run_command import RunCommand
-
-            self._reports += ((name, Path(path)) for name, path in RunCommand.of(config).reports.items())
 
     @classmethod
     def of(cls, config: pytest.Config, run_id: str) -> "Reporter":
@@ -68,35 +58,15 @@ class Reporter:
     def _live(self) -> "LiveRun":
         if self._live_run is None:
             from pytest_klaus.history.store import FOLDER
-            from pytest_klaus.plugin.report.live_run import LiveRun
+            from pytest_klaus.plugin.live_run import LiveRun
 
             root = None if self._config.option.klaus_no_history else self._config.invocation_params.dir / FOLDER
-            replay_of = None
-            if self._config.option.klaus_replay is not None:
-                from pytest_klaus.features.replay.plugin import source_of
-
-                root, replay_of = None, source_of(self._config).title
-            self._live_run = LiveRun(self._run_id, root, self._started_at, replay_of)
+            self._live_run = LiveRun(self._run_id, root, self._started_at)
         return self._live_run
 
-    @cached_property
-    def _report_writer(self) -> "ReportWriter":
-        from pytest_klaus.features.reports.plugin import ReportWriter
-
-        return ReportWriter(self._reports, self._config.invocation_params.dir, self._credentials)
-
-    @cached_property
-    def _credentials(self) -> "Secrets":
-        from pytest_klaus.masking.secrets import Secrets
-
-        return Secrets()
-
-    @cached_property
-    def _recorder(self) -> "FolderWriter":
-        from pytest_klaus.features.replay.plugin import record_folder
-        from pytest_klaus.features.replay.record_folder import FolderWriter
-
-        return FolderWriter(record_folder(self._config))
+    @property
+    def notes(self) -> dict[str, None]:
+        return self._live.notes
 
     @property
     def is_a_run(self) -> bool:
@@ -117,20 +87,19 @@ class Reporter:
 
     def receive(self, event: "Event", worker: str | None = None) -> str | None:
         """Returns what a pytest_klaus_step hook raised, once. Only the sender knows the secrets to mask it with."""
-        from pytest_klaus.plugin.report import events
+        from pytest_klaus.base.values import json_copy
+        from pytest_klaus.plugin import events
 
         with self._lock:
             match event:
                 case events.StepEnded():
                     self._live.step_ended(event)
-                    if self._reports:
-                        self._report_writer.step_ended(event.record)
-                    if self._config.option.klaus_record is not None:
-                        self._recorder.steps.add(event.record)
+                    for feature in self.features:
+                        feature.step_ended(event.record)
                     return self._call_hook(event.record)
                 case events.CredentialsFound():
                     for value in event.values:
-                        self._credentials.guess(value)
+                        self._live.credentials.guess(value)
                 case events.StepShown():
                     self._live.printer.add(event.flow, event.text)
                 case events.FlowBegan():
@@ -139,16 +108,16 @@ class Reporter:
                     self._live.flow_ended(event.outcome, worker)
                 case events.Collected():
                     self._live.start(event)
-                case events.WholeFiles():
-                    self._whole_files = event.tests
                 case events.HookRaised():
                     self._fail(_HOOK, event.text)
                 case events.Interrupted():
                     self._interrupted(event.cause)
                 case events.AppUsed():
                     self._note_app(event.base_url, was_asked=event.was_asked)
-                case events.OpenApiUsed():
-                    self._live.openapi_used(event)
+                case events.FeatureNews():
+                    feature = self.features.use(event.feature)
+                    if event.value is not None:
+                        feature.receive(json_copy(event.value))
                 case events.Remark():
                     (self._warnings if event.is_warning else self.notes)[event.text] = None
         return None
@@ -167,13 +136,13 @@ class Reporter:
             self.print_steps(terminal.write_line if terminal else print)
 
     def summary_lines(self) -> list[str]:
-        from pytest_klaus.render.summary import replay_line, summary_lines
+        from pytest_klaus.render.summary import summary_lines
 
         assert self.outcome is not None
         errors = " --errors" if "error" in self._live.statuses_written else ""
         command = f"klaus history show {self._run_id}{errors}" if self._live.is_on_record else ""
-        replay = [replay_line(self.outcome.replay)] if self.outcome.replay else []
-        return summary_lines(self.outcome.run, command, [*replay, *self.notes])
+        lines = summary_lines(self.outcome.run, command, [*self.outcome.banners.values(), *self.notes])
+        return lines + [line for feature in self.features for line in feature.summary(self.outcome.run)]
 
     def _note_app(self, base_url: str, *, was_asked: bool) -> None:
         from pytest_klaus.render.summary import unused_app_line
@@ -239,7 +208,8 @@ class Reporter:
                 self._live.problems["finish"] = f"{type(error).__name__} was raised as pytest's session ended"
             raise
         finally:
-            if self.is_a_run or (self._reports and not is_only_looking(self._config)):
+            is_needed = any(feature.ends_every_run for feature in self.features)
+            if self.is_a_run or (is_needed and not is_only_looking(self._config)):
                 with self._lock:
                     self._end(session)
 
@@ -251,44 +221,24 @@ class Reporter:
             live.cut_off(worker, "the flow did not finish")
         if code == pytest.ExitCode.INTERNAL_ERROR:
             live.problems["pytest"] = "pytest ended with an internal error, such as a hook that raised"
-        self._write_snapshots()
-        if self._config.option.klaus_record is not None and self.has_flows:
-            self._write_recording()
+        for feature in self.features:
+            feature.finish(live)
         self.outcome = live.conclude()
         if self.outcome.run.status not in NOT_GREEN and (why := self._other_failure(code)):
             live.problems["pytest"] = why
             self.outcome = live.conclude()
-        if failures := self._report_writer.write_files(self.outcome) if self._reports else []:
+        if failures := [message for feature in self.features for message in feature.publish(self.outcome, live)]:
             for message in failures:
                 self._fail(message, message)
             self.outcome = live.conclude()
-            self._report_writer.write_files(self.outcome)
+            for feature in self.features:
+                feature.publish(self.outcome, live)
         live.close()
-        self.annotations = self._report_writer.close(self.outcome) if self._reports else []
+        self.annotations = [line for feature in self.features for line in feature.close(self.outcome)]
         if signals.Signals.of(self._config).was_terminated:
             session.exitstatus = signals.EXIT_CODE
         elif self.outcome.run.status in NOT_GREEN and code == pytest.ExitCode.OK:
             session.exitstatus = pytest.ExitCode.TESTS_FAILED
-
-    def _write_snapshots(self) -> None:
-        if self._whole_files or any(step.snapshot for flow in self._live.outcomes for step in flow.steps):
-            from pytest_klaus.features.snapshots.plugin import write_snapshots
-
-            folder = self._config.invocation_params.dir.resolve()
-            notes, problems = write_snapshots(self._live.conclude().flows, folder, self._whole_files)
-            self.notes |= dict.fromkeys(notes)
-            self._live.problems |= {problem: problem for problem in problems}
-
-    def _write_recording(self) -> None:
-        from pytest_klaus.base.files import from_os
-        from pytest_klaus.base.values import counted
-
-        folder = from_os(self._config.option.klaus_record)
-        try:
-            count = self._recorder.write(self._live.conclude().run, self._credentials)
-            self.notes[f"{counted(count, 'flow')} recorded in {folder}"] = None
-        except OSError as error:
-            self._live.problems["record"] = f"cannot write the recording in {folder}: {error.strerror}"
 
     def _other_failure(self, code: int) -> str | None:
         """Why the run failed although no flow did. A failing Python test does not fail the run of flows beside it."""

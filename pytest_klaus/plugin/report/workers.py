@@ -17,7 +17,7 @@ from pytest_klaus.plugin.report.reporter import Reporter
 from pytest_klaus.plugin.signals import Signals
 
 if TYPE_CHECKING:
-    from pytest_klaus.plugin.report.events import Event
+    from pytest_klaus.plugin.events import Event
 
 _CHANNEL = pytest.StashKey[Any]()
 _INPUT = "klaus"
@@ -46,7 +46,7 @@ class _Workers:
         from msgspec import convert
 
         from pytest_klaus.base.values import parse_line
-        from pytest_klaus.plugin.report.events import Event
+        from pytest_klaus.plugin.events import Event
 
         if raised := self._reporter.receive(convert(parse_line(message), Event), worker):
             self._send(worker, raised.encode("utf-8", "backslashreplace"))
@@ -88,7 +88,7 @@ def join(config: Any) -> str | None:
 def listener_for(config: pytest.Config, run_id: str, mask: Callable[[str], str]) -> "Callable[[Event], None]":
     """The function that takes this process's events."""
     from pytest_klaus.base.values import dump_json
-    from pytest_klaus.plugin.report.events import HookRaised
+    from pytest_klaus.plugin.events import HookRaised
 
     if (channel := config.stash.get(_CHANNEL, None)) is None:
         reporter = Reporter.of(config, run_id)

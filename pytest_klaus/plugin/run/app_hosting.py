@@ -11,8 +11,8 @@ from pytest_klaus.base.files import from_os
 from pytest_klaus.engine.engine import Engine
 from pytest_klaus.engine.execution import Executions
 from pytest_klaus.masking.masker import Masker
+from pytest_klaus.plugin import events
 from pytest_klaus.plugin.collect.flow_test import flow_tests
-from pytest_klaus.plugin.report import events
 from pytest_klaus.render.exchange import traceback_lines
 from pytest_klaus.transport.apps.monitor import Monitor
 from pytest_klaus.transport.apps.mounts import Apps, AppServers

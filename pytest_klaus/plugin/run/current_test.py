@@ -15,8 +15,8 @@ from pytest_klaus.engine.engine import Engine
 from pytest_klaus.engine.execution import Execution
 from pytest_klaus.masking.replacing import mask_record
 from pytest_klaus.model.outcomes import FlowOutcome
+from pytest_klaus.plugin import events
 from pytest_klaus.plugin.collect.flow_test import FLOW_TEST, FlowTest
-from pytest_klaus.plugin.report import events
 from pytest_klaus.plugin.run import fixture_failures, report_masking, subtests, verdicts
 from pytest_klaus.plugin.run.outcome_builder import OutcomeBuilder
 

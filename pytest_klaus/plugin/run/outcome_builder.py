@@ -8,11 +8,9 @@ from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
-from pytest_klaus.base.errors import Place
 from pytest_klaus.base.files import shown_path
 from pytest_klaus.base.values import as_text, counted, dump_json
 from pytest_klaus.engine.execution import Evidence, Execution, StepResult
-from pytest_klaus.features.snapshots.advice import snapshot_advice
 from pytest_klaus.flow.cases import Case
 from pytest_klaus.history.store import FOLDER
 from pytest_klaus.masking.masker import Masker
@@ -65,35 +63,36 @@ class OutcomeBuilder:
             problem=execution.problem,
             reason=execution.reason,
             needed=case is not test.case,
-            drift=execution.drift,
-            uncompared=execution.uncompared,
+            interrupted=execution.was_interrupted,
         )
         for step in execution.steps:
             record.steps.setdefault(step.status, []).append((step.started_at - started_at) // _MILLISECOND)
-        steps = [self._step(case, step) for step in execution.steps]
+        steps = [self._step(execution, step) for step in execution.steps]
         row = execution.row if steps else None
         record.row = row and _for_the_run_log(row)
-        return FlowOutcome(record, steps, test.position, row if execution.went_wrong else None)
+        outcome = FlowOutcome(record, steps, test.position, row if execution.went_wrong else None)
+        for check in execution.checks:
+            check.after_flow(execution.steps, outcome)
+        return outcome
 
     def not_loaded(self, file: str, key: str, why: str) -> FlowOutcome:
         number = next(self._numbers)
         record = FlowRecord(VERSION, self._run_id, "0", datetime.now(UTC), file, "error", key, number, file=file)
         return FlowOutcome(replace(record, problem=why))
 
-    def _step(self, case: Case, result: StepResult) -> StepOutcome:
-        outcome = StepOutcome(result.id.title, result.status, result.duration_ms, result.line, snapshot=result.snapshot)
+    def _step(self, execution: Execution, result: StepResult) -> StepOutcome:
+        outcome = StepOutcome(result.id.title, result.status, result.duration_ms, result.line, cause=result.cause)
         if shown := result.evidence.record if result.evidence else result.skipped:
             outcome.headline = headline(shown)
-            outcome.skipped_by_condition = result.skipped_by_condition
             if result.evidence:
-                outcome.text = self._text(case, result.evidence, result.callers)
+                outcome.text = self._text(execution, result.evidence)
                 place = next(iter(result.evidence.assertion_places), result.evidence.step_place)
                 outcome.place = shown_path(place.file, self._folder), place.line
             if self._keeps_records:
                 outcome.details = {key: v for key, v in shown.as_json().items() if key not in _SAID_BY_THE_OUTCOME}
         return outcome
 
-    def _text(self, case: Case, evidence: Evidence, callers: tuple[Place, ...]) -> str:
+    def _text(self, execution: Execution, evidence: Evidence) -> str:
         record = evidence.record
         if record.error and not record.response and not record.assertions and record.kind != "flow":
             first = self._first_with_error.setdefault(as_text(record.error) + (record.traceback or ""), flow_id(record))
@@ -103,10 +102,14 @@ class OutcomeBuilder:
         if record.replayed and not record.response:
             # The replay had no recording for the step, so there is nothing to compare with an earlier run.
             has_exchange = False
-        last_pass = self._last_pass(case, record) if has_exchange else None
-        heading, _, rest = step_text(*evidence, self._folder, last_pass).partition("\n")
-        called = (f"  called from {location(place, self._folder)}" for place in reversed(callers))
-        return "\n".join([heading, *called, rest, *snapshot_advice(record, last_pass)])
+        last_pass = self._last_pass(execution.case, record) if has_exchange else None
+        heading, _, rest = step_text(
+            record, evidence.step_place, evidence.assertion_places, self._folder, last_pass
+        ).partition("\n")
+        called = (f"  called from {location(place, self._folder)}" for place in reversed(evidence.callers))
+        noisy = [found.path for found in last_pass.noise] if last_pass else []
+        advice = (line for check in execution.checks for line in check.advice(record, noisy))
+        return "\n".join([heading, *called, rest, *advice])
 
     @cached_property
     def _passes(self) -> "RecentPasses":

@@ -59,7 +59,7 @@ class PythonTests:
             cases = self._flows.loading.catalog.called(file)
         except DefinitionError as error:
             return self._not_loaded(request, file or candidates[-1], error)
-        app = {} if self._flows.is_replay else self.shared_fixture(request, "klaus_app", {})
+        app = self.shared_fixture(request, "klaus_app", {}) if self._flows.is_live else {}
         apps = self._flows.app_fixtures.apps(app)
         result, failures = FlowResult({}, []), []
         for case in cases:

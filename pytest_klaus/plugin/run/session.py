@@ -16,23 +16,24 @@ from pytest_klaus.base.values import counted
 from pytest_klaus.engine.engine import Engine, EngineOptions, Fixtures
 from pytest_klaus.engine.execution import Executions
 from pytest_klaus.engine.interrupts import Stops
-from pytest_klaus.features.drift.past_shapes import PastShapes
+from pytest_klaus.engine.responder import RunResponder
 from pytest_klaus.flow.cases import Case
-from pytest_klaus.history.store import FOLDER
 from pytest_klaus.masking.masker import Masker
 from pytest_klaus.masking.replacing import mask_record
+from pytest_klaus.masking.secrets import Secrets
 from pytest_klaus.model.identity import flow_id
 from pytest_klaus.model.outcomes import FlowOutcome
 from pytest_klaus.model.records import StepRecord
 from pytest_klaus.model.run_records import RunProblem, SelectedFlow
-from pytest_klaus.plugin.collect.flow_test import FLOW_TEST, FlowTest, flow_tests, whole_files
+from pytest_klaus.plugin import events
+from pytest_klaus.plugin.collect.flow_test import FLOW_TEST, FlowTest, flow_tests
 from pytest_klaus.plugin.collect.keys import FlowKeys
 from pytest_klaus.plugin.collect.loading import Loading
 from pytest_klaus.plugin.collect.near_misses import NEAR_MISSES, near_miss_lines
 from pytest_klaus.plugin.compat.markers import tag_marker
 from pytest_klaus.plugin.compat.step_reports import StepReports
-from pytest_klaus.plugin.options import is_only_looking
-from pytest_klaus.plugin.report import events
+from pytest_klaus.plugin.feature import Features
+from pytest_klaus.plugin.options import features_used, is_only_looking
 from pytest_klaus.plugin.report.workers import listener_for
 from pytest_klaus.plugin.run import report_masking, subtests
 from pytest_klaus.plugin.run.apps import AppFixtures
@@ -57,27 +58,18 @@ class FlowSession:
         self._config = config
         self._run_id = run_id
         self.folder = Path(os.path.realpath(config.invocation_params.dir))
-        self.is_replay: bool = options.klaus_replay is not None
-        self.loading = Loading(config, self.folder)
-        command = RunCommand.of(config)
-        replay = None
-        if self.is_replay:
-            from pytest_klaus.features.replay.plugin import source_of
-            from pytest_klaus.features.replay.run_replay import RunReplay
-
-            replay = RunReplay(source := source_of(config))
-        engine_options = EngineOptions(
-            allow_protected=options.klaus_allow_protected,
-            is_for_ui=command.is_from_ui,
-            updates_snapshots=options.klaus_update_snapshots,
-            past_shapes=PastShapes(self.folder / FOLDER, run_id),
-            drift_mode=options.klaus_drift,
-            replay=replay,
-        )
-        self._engine = Engine(run_id, self.folder, dict(options.klaus_var), self._step_ended, engine_options)
-        self._secrets = self._engine.secrets
+        self._secrets = Secrets()
         self._masker = Masker(self._secrets)
         self._send = listener_for(config, run_id, self._masker.text)
+        self._features = Features.of(config)
+        self._joined: set[str] = set()
+        responder = next(filter(None, (feature.responder(self._send) for feature in self._features)), RunResponder())
+        # If not, no request is sent and no fixture is called.
+        self.is_live = responder.is_live
+        self.loading = Loading(config, self.folder, connects=self.is_live)
+        command = RunCommand.of(config)
+        engine_options = EngineOptions(options.klaus_allow_protected, command.is_from_ui, responder, self._secrets)
+        self._engine = Engine(run_id, self.folder, dict(options.klaus_var), self._step_ended, engine_options)
         self._guesses_sent = 0
         self._builder = OutcomeBuilder(run_id, self.folder, self._secrets, keeps_records=command.keeps_records)
         self.marker: Callable[[str], pytest.MarkDecorator] = tag_marker(config)
@@ -89,8 +81,6 @@ class FlowSession:
         self._folders_checked: set[Path] = set()
         self._has_started = False
         self._listeners: dict[Case, Callable[[StepRecord], None]] = {}
-        if replay and source.damage:
-            self.warn(source.damage)
 
     @classmethod
     def of(cls, session: pytest.Session, run_id: str) -> "FlowSession":
@@ -119,8 +109,8 @@ class FlowSession:
         return cases
 
     def fixtures_of(self, case: Case) -> list[str]:
-        """The fixtures to set up for a case. A replay runs no `call` step, so it needs only those under `fixtures`."""
-        if not self.is_replay:
+        """The fixtures to set up for a case. If no `call` step runs, it needs only those under `fixtures`."""
+        if self.is_live:
             return case.fixture_names
         flows = (flow for member in case.with_needs() for flow in member.flow.with_inner)
         return list(dict.fromkeys(name for flow in flows for name in flow.written.fixtures))
@@ -148,9 +138,7 @@ class FlowSession:
         selected = [SelectedFlow(t.key, t.case.flow.name, t.case.file, t.case.iteration) for _, t in tests]
         masked = [mask_record(problem, self._secrets) for problem in problems]
         self._start(selected, masked, keeps_history=any(run.history for run in self.loading.run_settings(cases)))
-        self._use_openapi(cases)
-        if options.klaus_update_snapshots and not options.klaus_data:
-            self._send(events.WholeFiles(whole_files([test for _, test in tests])))
+        self._prepare_features(cases, [test for _, test in tests])
         for line in near_miss_lines(self._config.stash.get(NEAR_MISSES, {})):
             self._send(events.Remark(line))
         # Not beside Python tests: pytest runs the collector to warn of the files and sockets that they leave open.
@@ -170,13 +158,14 @@ class FlowSession:
             if selected or not problems:
                 Signals.of(self._config).take_sigterm()
 
-    def _use_openapi(self, cases: list[Case]) -> None:
-        options = self._config.option
-        is_asked = options.klaus_openapi or options.klaus_openapi_strict or options.klaus_openapi_coverage_min
-        if cases and (is_asked or any(case.config.run.openapi for case in cases)):
-            from pytest_klaus.features.openapi.plugin import use_openapi
-
-            use_openapi(self._config, self._engine, self.folder, cases, self._send)
+    def _prepare_features(self, cases: list[Case], selection: list[FlowTest]) -> None:
+        for name in features_used(self._config.option, cases):
+            feature = self._features.use(name)
+            if name not in self._joined:
+                self._joined.add(name)
+                self._send(events.FeatureNews(name))
+                feature.join(self._engine, self._send)
+            feature.prepare(cases, selection, self._send)
 
     def execute_called(
         self,
@@ -191,7 +180,7 @@ class FlowSession:
         self._engine.learn_secrets()
         self._engine.learn_fixtures(test.case, fixtures)
         self._start([], [], keeps_history=test.case.config.run.history)
-        self._use_openapi([test.case])
+        self._prepare_features([test.case], [])
         self.current.announce(test)
         self._listeners[test.case] = listener
         try:
@@ -251,7 +240,7 @@ class FlowSession:
 
     def _step_ended(self, case: Case, record: StepRecord) -> None:
         options = self._config.option
-        needs_guesses = options.klaus_record is not None or not record.credentials_masked
+        needs_guesses = not record.credentials_masked or any(feature.wants_credentials for feature in self._features)
         if needs_guesses and (guesses := self._secrets.guesses(start := self._guesses_sent)):
             self._guesses_sent = start + len(guesses)
             self._send(events.CredentialsFound(guesses))

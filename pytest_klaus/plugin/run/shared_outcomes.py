@@ -26,7 +26,7 @@ class SharedOutcomes:
         """The flow's own outcome. An execution that several tests share is worded and reported once."""
         for execution in result.needed:
             if is_new := execution not in self._shared:
-                self._shared[execution] = self._outcome(execution, test)
+                self._shared[execution] = self._builder.outcome(execution, test)
                 test.needed.append(self._shared[execution])
             if any(step.went_wrong for step in self._shared[execution].steps):
                 in_full = is_new and execution.case not in self.selected
@@ -38,16 +38,10 @@ class SharedOutcomes:
         if known := self._shared.get(result.own):
             record = replace(known.record, key=test.key, needed=False, needs=needs, expected_to_fail=False)
             return replace(known, record=record)
-        outcome = self._outcome(result.own, test)
+        outcome = self._builder.outcome(result.own, test)
         outcome.record.needs = needs
         if self._engine.is_needed(test.case):
             self._shared[result.own] = outcome
-        return outcome
-
-    def _outcome(self, execution: Execution, test: FlowTest) -> FlowOutcome:
-        outcome = self._builder.outcome(execution, test)
-        if self._engine.openapi:
-            outcome.record.openapi = self._engine.openapi.coverage.get(execution)
         return outcome
 
     def is_first(self, execution: Execution, outcome: FlowOutcome) -> bool:

@@ -1,11 +1,14 @@
 import uuid
+from argparse import Namespace
 
 import pytest
 
 from pytest_klaus.engine.engine import Engine, EngineOptions
 from pytest_klaus.engine.interrupts import Stops
-from pytest_klaus.features.drift.past_shapes import PastShapes
+from pytest_klaus.features.drift.plugin import DriftFeature
 from pytest_klaus.history.writer import StepWriter
+from pytest_klaus.plugin.collect.flow_test import FlowTest
+from pytest_klaus.plugin.run.outcome_builder import OutcomeBuilder
 from tests.support.engine import Flows
 from tests.support.project import Project, get
 
@@ -19,18 +22,20 @@ class Drifting(Flows):
         """The drift, as "STEP: PLACE: CHANGE"."""
         run_id, root, base = str(uuid.uuid4()), self.folder / ".klaus", base or self.api.url
         given = {"base": base, "ws": base.replace("http", "ws")} | (variables or {})
-        options = EngineOptions(drift_mode=mode, past_shapes=PastShapes(root, run_id))
         writer = StepWriter(root)
-        engine = Engine(run_id, self.folder, given, lambda case, record: writer.write(record), options)
+        engine = Engine(run_id, self.folder, given, lambda case, record: writer.write(record), EngineOptions())
+        DriftFeature(Namespace(klaus_drift=mode), self.folder).join(engine, print)
         cases = self.cases()
         for case in cases:
             engine.admit(case)
         engine.learn_secrets()
         try:
-            self.executions = [engine.execute(case, [fixtures or {}], Stops()).own for case in cases]
+            executions = [engine.execute(case, [fixtures or {}], Stops()).own for case in cases]
         finally:
             engine.close()
             writer.close()
+        builder = OutcomeBuilder(run_id, self.folder, engine.secrets, keeps_records=False)
+        self.executions = [builder.outcome(execution, FlowTest(execution.case, [])).record for execution in executions]
         self.outcomes = {execution.status for execution in self.executions}
         assert self.outcomes == {"passed"} or mode == "fail", self.errors()
         drift = (found for execution in self.executions for found in execution.drift)

@@ -1,13 +1,12 @@
 """What a step's response is held against."""
 
+from argparse import Namespace
 from urllib.parse import urlencode
 
 import pytest
 
 from pytest_klaus.engine.engine import Engine
-from pytest_klaus.features.openapi.check import OpenApiChecks
-from pytest_klaus.features.openapi.loading import Documents
-from pytest_klaus.model.run_records import RunProblem
+from pytest_klaus.features.openapi.plugin import OpenApiFeature
 from tests.features.openapi.documents import SHOP, USER, answers, document, giving, ref, reply
 from tests.support.engine import Flows
 from tests.support.project import get
@@ -18,14 +17,14 @@ class Checked(Flows):
     is_strict = False
 
     def engine(self, *arguments, **options):
-        engine, self.told = Engine(*arguments, **options), []
-        documents = Documents([], self.folder, engine.secrets, self.told.append)
-        engine.openapi = OpenApiChecks(documents, is_strict=self.is_strict)
+        engine, self.run_problems = Engine(*arguments, **options), []
+        asked = Namespace(klaus_openapi=[], klaus_openapi_strict=self.is_strict, klaus_openapi_coverage_min=None)
+        OpenApiFeature(asked, self.folder).join(engine, self.hear)
         return engine
 
-    @property
-    def run_problems(self):
-        return [told.message for told in self.told if isinstance(told, RunProblem)]
+    def hear(self, news):
+        _, problem = news.value
+        self.run_problems += [problem.message] if problem else []
 
     def check(self, described, *steps, **keys):
         """The failures of each step."""
@@ -48,10 +47,8 @@ class Checked(Flows):
 
 
 @pytest.fixture
-def checked(tmp_path, api, monkeypatch):
-    flows = Checked(tmp_path, api)
-    monkeypatch.setattr("tests.support.engine.Engine", flows.engine)
-    return flows
+def checked(tmp_path, api):
+    return Checked(tmp_path, api)
 
 
 def test_a_violation_fails_the_step_with_the_operation_and_the_place(checked):

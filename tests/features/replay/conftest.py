@@ -4,10 +4,10 @@ from unittest.mock import patch
 
 import pytest
 
-from pytest_klaus.engine.engine import Engine, EngineOptions
+from pytest_klaus.engine.engine import EngineOptions
 from pytest_klaus.engine.interrupts import Stops
 from pytest_klaus.features.replay.recordings import ReplaySource
-from pytest_klaus.features.replay.run_replay import RunReplay
+from pytest_klaus.features.replay.responder import RunReplay
 from tests.support.engine import Flows
 
 
@@ -25,8 +25,8 @@ class Tape(Flows):
         """The status of each step. The origins are others than when it was recorded."""
         self.stored, asked = [], len(self.api.requests)
         given = {"base": "http://127.0.0.1:1", "ws": "ws://127.0.0.1:1"} | (variables or {})
-        options = EngineOptions(replay=RunReplay(ReplaySource("tape", self.folder)))
-        engine = Engine("replay", self.folder, given, self._keep, options)
+        options = EngineOptions(responder=RunReplay(ReplaySource("tape", self.folder)))
+        engine = self.engine("replay", self.folder, given, self._keep, options)
         with patch.dict(os.environ, os_variables or {}), patch("socket.socket.connect", side_effect=AssertionError):
             cases = self.cases(env)
             for case in cases:

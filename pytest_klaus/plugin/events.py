@@ -1,8 +1,9 @@
 """What a process that executes flows tells the reporter. Events go one way, and all but one are masked."""
 
+from typing import Any
+
 from msgspec import Struct
 
-from pytest_klaus.model.coverage_records import OpenApiUse
 from pytest_klaus.model.identity import FlowId
 from pytest_klaus.model.outcomes import FlowOutcome
 from pytest_klaus.model.records import Git, StepRecord
@@ -22,12 +23,6 @@ class Collected(_Event):
     keeps_history: bool
 
 
-class WholeFiles(_Event):
-    """For updating snapshots: the files whose tests are all selected, with how many those are."""
-
-    tests: dict[str, int]
-
-
 class FlowBegan(_Event):
     """`unfinished` stands if the flow never gets another outcome."""
 
@@ -40,7 +35,7 @@ class StepEnded(_Event):
 
 
 class CredentialsFound(_Event):
-    """For a recording or an HTML report. Written at the end, they can mask these in earlier steps too."""
+    """For what is written at the end of the run, which can mask these in earlier steps too."""
 
     values: list[str]
 
@@ -69,11 +64,11 @@ class AppUsed(_Event):
     was_asked: bool
 
 
-class OpenApiUsed(_Event):
-    """Each worker sends this for the OpenAPI documents that it reads, and the reporter joins them."""
+class FeatureNews(_Event):
+    """For the reporter's side of a feature. Without a value, it only says that the feature is in use."""
 
-    use: OpenApiUse
-    problem: RunProblem | None = None
+    feature: str
+    value: Any = None
 
 
 class Remark(_Event):
@@ -85,7 +80,6 @@ class Remark(_Event):
 
 Event = (
     Collected
-    | WholeFiles
     | FlowBegan
     | StepEnded
     | CredentialsFound
@@ -94,6 +88,6 @@ Event = (
     | HookRaised
     | Interrupted
     | AppUsed
-    | OpenApiUsed
+    | FeatureNews
     | Remark
 )

@@ -1,6 +1,7 @@
 """One process's part of a run, as it happens: it takes the events, and writes the three logs."""
 
 import os
+from collections.abc import Callable, Iterable
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -8,23 +9,29 @@ from msgspec.structs import replace
 
 from pytest_klaus.history.run_log import PartWriter
 from pytest_klaus.history.writer import StepWriter
-from pytest_klaus.model.coverage_records import OpenApiUse
-from pytest_klaus.model.identity import StepId, flow_id, step_id
-from pytest_klaus.model.outcomes import FlowOutcome, Replayed, RunOutcome
+from pytest_klaus.masking.secrets import Secrets
+from pytest_klaus.model.identity import FlowId, flow_id
+from pytest_klaus.model.outcomes import FlowOutcome, RunOutcome
 from pytest_klaus.model.records import VERSION, Status
 from pytest_klaus.model.run_records import AnyRunLogLine, PartEnd, PartStart, RunProblem
 from pytest_klaus.model.runs import Part, Run
-from pytest_klaus.plugin.report import events
-from pytest_klaus.plugin.report.step_printer import StepPrinter
+from pytest_klaus.plugin import events
+from pytest_klaus.render.text import printable
 
 
 class LiveRun:
     """`root` is None if nothing is to be written. Calls must come one at a time."""
 
-    def __init__(self, run_id: str, root: Path | None, started_at: datetime, replay_of: str | None = None) -> None:
+    def __init__(self, run_id: str, root: Path | None, started_at: datetime) -> None:
         self.run_id = run_id
         # What went wrong outside the flows, by cause.
         self.problems: dict[str, str] = {}
+        self.file_problems: list[RunProblem] = []
+        # Lines for the summary, each shown once.
+        self.notes: dict[str, None] = {}
+        self.banners: dict[str, str] = {}
+        # What the steps have shown to be credentials, if a feature wants to know.
+        self.credentials = Secrets()
         self.statuses_written: set[Status] = set()
         self.write_error = ""
         # In the order in which they came.
@@ -33,11 +40,9 @@ class LiveRun:
         # By worker and key: the outcome of a flow that has begun, should it never end.
         self.under_way: dict[tuple[str | None, str], FlowOutcome] = {}
         self._root = root
-        self._replay_of = replay_of
-        self._not_checked: dict[StepId, int] = {}
-        self._openapi: OpenApiUse | None = None
-        self._document_problems: list[RunProblem] = []
         self._part = Part(os.urandom(8).hex(), started_at.replace(microsecond=started_at.microsecond // 1000 * 1000))
+        # The last line of the run log. A feature may set its own fields.
+        self.end = PartEnd(VERSION, run_id, self._part.id, self._part.started_at, "skipped", 0)
         self._writer: PartWriter | None = None
         self._steps = StepWriter(root) if root else None
         self.is_on_record = False
@@ -68,8 +73,6 @@ class LiveRun:
         self.is_on_record = self._writer is not None and not self.write_error
 
     def step_ended(self, step: events.StepEnded) -> None:
-        if step.record.not_checked:
-            self._not_checked[step_id(step.record)] = len(step.record.not_checked)
         if self._steps and step.keeps_history:
             try:
                 self._steps.write(step.record)
@@ -87,11 +90,6 @@ class LiveRun:
         self._add(record)
         self.printer.release([flow_id(record)])
 
-    def openapi_used(self, event: events.OpenApiUsed) -> None:
-        self._openapi = OpenApiUse.joined([self._openapi, event.use])
-        if event.problem and event.problem not in self._document_problems:
-            self._document_problems.append(event.problem)
-
     def cut_off(self, worker: str | None, why: str) -> None:
         """Ends the flows that `worker` was running."""
         for outcome in [outcome for (owner, _), outcome in self.under_way.items() if owner == worker]:
@@ -101,17 +99,13 @@ class LiveRun:
         """The run, if it ended now."""
         part = self._part
         took = round((datetime.now(UTC) - part.started_at).total_seconds() * 1000, 2)
-        problems = [RunProblem(None, None, message) for message in self.problems.values()] + self._document_problems
-        part.end = PartEnd(
-            VERSION, self.run_id, part.id, part.started_at, "skipped", len(part.flows), max(took, 0), problems
-        )
-        part.end.openapi = self._openapi
+        problems = [RunProblem(None, None, message) for message in self.problems.values()] + self.file_problems
+        part.end = replace(self.end, outcomes=len(part.flows), duration_ms=max(took, 0), problems=problems)
         run = Run.of_part(self.run_id, part)
         part.end.status = run.status
         by_record = {id(outcome.record): outcome for outcome in self.outcomes}
         flows = [by_record[id(flow.record)] for flow in run.flows]
-        replay = Replayed(self._replay_of, sum(self._not_checked.values())) if self._replay_of else None
-        return RunOutcome(run, sorted(flows, key=lambda flow: flow.position), replay)
+        return RunOutcome(run, sorted(flows, key=lambda flow: flow.position), self.banners)
 
     def close(self) -> None:
         """Writes the run's end, as the last `conclude` gave it, and closes the files."""
@@ -136,3 +130,24 @@ class LiveRun:
 
     def _cannot_write(self, error: OSError) -> None:
         self.write_error = self.write_error or f"cannot write history in {self._root}: {error.strerror}"
+
+
+class StepPrinter:
+    """Prints what --klaus-show asks for, a flow at a time, so that the steps of flows that run at once do not mix."""
+
+    def __init__(self) -> None:
+        self._waiting: dict[FlowId, list[str]] = {}
+        self._ready: list[str] = []
+
+    def add(self, flow: FlowId, text: str) -> None:
+        self._waiting.setdefault(flow, []).append(text)
+
+    def release(self, flows: Iterable[FlowId] | None = None) -> None:
+        """Makes the steps of these flows ready to print; by default those of all flows."""
+        for flow in list(self._waiting) if flows is None else flows:
+            if steps := self._waiting.pop(flow, None):
+                self._ready.append("\n".join(["", printable(f"--- {flow.title} ({flow.file}) ---"), *steps]))
+
+    def flush(self, write: Callable[[str], object]) -> None:
+        while self._ready:
+            write(self._ready.pop(0))
