@@ -183,13 +183,6 @@ def leaves(value: Any) -> Iterator[Any]:
         yield value
 
 
-def member_path(parent: str, key: str | int) -> str:
-    """`parent` extended by a key or an index: `body.items[0]`, `body["odd key"]`."""
-    if isinstance(key, int):
-        return f"{parent}[{key}]"
-    return f"{parent}.{key}" if key.replace("-", "_").isidentifier() else f"{parent}[{compact(key)}]"
-
-
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 

@@ -34,7 +34,7 @@ def diff(
     A run is an id, the start of one, latest, previous, passed (the latest that passed before the other) or git:REF.
     """
     from pytest_klaus.cli.listings import comparison_json
-    from pytest_klaus.compare.differences import ignoring
+    from pytest_klaus.compare.path_patterns import ignoring
     from pytest_klaus.history.comparison import compare_stored_runs
     from pytest_klaus.history.missing_lines import missing_lines_note
     from pytest_klaus.history.runs import find_run, is_described

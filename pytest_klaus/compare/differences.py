@@ -1,18 +1,15 @@
 """How two executions of a step differ."""
 
-import re
-from collections.abc import Iterable
 from typing import Any, Literal, NamedTuple
 
-from pytest_klaus.base.values import ABSENT, dump_json, member_path, type_name
+from pytest_klaus.base.paths import member_path
+from pytest_klaus.base.values import ABSENT, dump_json, type_name
 from pytest_klaus.compare.alignment import align
 from pytest_klaus.compare.record_view import Item, Keys, RecordView, cut_fields, in_new, in_old, path_of
 from pytest_klaus.masking import masked_values
 from pytest_klaus.masking.masked_values import is_masked, may_be_equal
 from pytest_klaus.model.records import MASK, JsonObject, StepRecord
 from pytest_klaus.model.size_limits import Cut
-
-_SIZE_LIMITED_PATH = re.compile(r"response\.(?:body|text)|events\[[^\]]*\]\.data")
 
 
 class Difference(NamedTuple):
@@ -162,17 +159,3 @@ def _is_same(before: Any, after: Any) -> bool:
     if kind is not type(after) or before != after:
         return False
     return (kind is not dict and kind is not list) or dump_json(before) == dump_json(after)
-
-
-def ignoring(paths: Iterable[str], headers: Iterable[str]) -> re.Pattern[str]:
-    """Matches the paths at and below those given. `*` stands for one member or index, `$` for the response body."""
-    full = [member_path("response.headers", name.lower()) for name in headers]
-    for path in paths:
-        rooted = re.sub(r"^(?:\$|body)(?=[.\[]|$)", "response.body", path)
-        full.append(
-            rooted if re.match(r"(?:response|events)(?:[.\[]|$)|status$", rooted) else f"response.body.{rooted}"
-        )
-    # A value that was too large to store is compared as its Size, Start and Sha256 fields.
-    full += [path + end for path in full if _SIZE_LIMITED_PATH.fullmatch(path) for end in ("Size", "Start", "Sha256")]
-    patterns = (re.escape(path).replace(r"\*", r"[^.\[\]]*") + r"(?![^.\[])" for path in full)
-    return re.compile("|".join(patterns) or "(?!)")

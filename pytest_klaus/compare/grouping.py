@@ -1,14 +1,13 @@
 """Collapses the same change in many items into one difference, for display."""
 
-import re
 from collections.abc import Iterable
 from functools import lru_cache
 
+from pytest_klaus.base.paths import joined, key_of, steps_of
 from pytest_klaus.base.values import json_equal
 from pytest_klaus.compare.differences import Difference
 from pytest_klaus.compare.text_formats import is_id
 
-_STEP = re.compile(r'\[\d+\]|\["(?:[^"\\]|\\.)*+"\]|\.[^.\[]++')
 # Up to this many changes with different values are listed one by one, since the values are what matters.
 _MAX_LISTED = 3
 
@@ -18,7 +17,7 @@ def grouped(differences: Iterable[Difference]) -> list[Difference]:
     groups: dict[tuple[str, str, object, bool], list[Difference]] = {}
     for found in differences:
         is_header = found.path.startswith("response.headers")
-        pattern = found.path if is_header else _STEP.sub(lambda step: _general(step[0]), found.path)
+        pattern = found.path if is_header else joined(map(_general, steps_of(found.path)))
         groups.setdefault((pattern, found.kind, found.types, found.is_noise), []).append(found)
     shown: list[Difference] = []
     for (pattern, *_), group in groups.items():
@@ -34,9 +33,8 @@ def grouped(differences: Iterable[Difference]) -> list[Difference]:
 
 @lru_cache(maxsize=1024)
 def _general(step: str) -> str:
-    if step[0] == "[" and step[1] != '"':
-        return "[*]"
-    return ".*" if is_id(step[1:] if step[0] == "." else step[2:-2]) else step
+    key = key_of(step)
+    return "[*]" if isinstance(key, int) else ".*" if key and is_id(key) else step
 
 
 def _has_same_values(one: Difference, other: Difference) -> bool:
@@ -45,7 +43,5 @@ def _has_same_values(one: Difference, other: Difference) -> bool:
 
 def _common_path(group: list[Difference]) -> str:
     """Puts `*` only where the paths differ, as in `orders[2].lines[*].price`."""
-    path = group[0].path
-    columns = zip(*(_STEP.findall(found.path) for found in group), strict=True)
-    steps = (column[0] if len(set(column)) == 1 else _general(column[0]) for column in columns)
-    return _STEP.sub(lambda _: next(steps), path)
+    columns = zip(*(steps_of(found.path) for found in group), strict=True)
+    return joined(column[0] if len(set(column)) == 1 else _general(column[0]) for column in columns)

@@ -8,8 +8,8 @@ from typing import Any
 
 from pytest_klaus.base.values import ABSENT, type_name
 from pytest_klaus.compare.alignment import align
-from pytest_klaus.compare.asserted_paths import AssertedPaths
 from pytest_klaus.compare.differences import Difference
+from pytest_klaus.compare.path_patterns import AssertedPaths
 from pytest_klaus.compare.record_view import Item, RecordView, in_new
 from pytest_klaus.compare.text_formats import EMPTY, FORMATS, MASKED, format_of
 from pytest_klaus.masking.masked_values import is_masked, may_be_equal

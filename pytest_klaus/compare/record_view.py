@@ -3,7 +3,8 @@
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
-from pytest_klaus.base.values import ABSENT, member_path, parse_json, type_name
+from pytest_klaus.base.paths import path_to
+from pytest_klaus.base.values import ABSENT, parse_json, type_name
 from pytest_klaus.masking import masked_values
 from pytest_klaus.masking.masked_values import is_masked
 from pytest_klaus.model.records import MASK, JsonObject, Recorded, StepRecord
@@ -135,7 +136,4 @@ def in_new(keys: Keys) -> tuple[str | int, ...]:
 
 
 def path_of(keys: Keys) -> str:
-    path = str(keys[0])
-    for key in in_new(keys[1:]):
-        path = member_path(path, key)
-    return path
+    return path_to(str(keys[0]), in_new(keys[1:]))

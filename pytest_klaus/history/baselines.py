@@ -10,10 +10,10 @@ from msgspec.structs import replace
 
 from pytest_klaus.base.garbage import collector_paused
 from pytest_klaus.base.values import ABSENT
-from pytest_klaus.compare.asserted_paths import AssertedPaths
 from pytest_klaus.compare.differences import Difference, differences
 from pytest_klaus.compare.grouping import grouped
 from pytest_klaus.compare.noise import noisy_paths, with_noise_marked
+from pytest_klaus.compare.path_patterns import AssertedPaths
 from pytest_klaus.history.entries import Entry
 from pytest_klaus.history.moves import Moves
 from pytest_klaus.history.reader import Reader

@@ -1,16 +1,15 @@
 """Two runs, step by step."""
 
-import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import chain
 from typing import Literal, NamedTuple
 
 from pytest_klaus.base.garbage import collector_paused
 from pytest_klaus.base.values import as_text
-from pytest_klaus.compare.asserted_paths import AssertedPaths
 from pytest_klaus.compare.differences import Difference, differences
 from pytest_klaus.compare.grouping import grouped
 from pytest_klaus.compare.noise import can_be_learnt, noisy_paths, with_noise_marked
+from pytest_klaus.compare.path_patterns import AssertedPaths
 from pytest_klaus.history.baselines import RecentPasses
 from pytest_klaus.history.entries import Entry
 from pytest_klaus.history.listing import StepFilter
@@ -57,7 +56,7 @@ def compare_stored_runs(
     b: StoredRun,
     *,
     flow: str | None = None,
-    ignored: re.Pattern[str] | None = None,
+    ignored: Callable[[str], bool] | None = None,
     show_noise: bool = False,
     looks_further: bool = False,
     newest_first: Iterable[Run] | None = None,
@@ -110,7 +109,7 @@ def compare_runs(
     a: list[Entry],
     b: list[Entry],
     *,
-    ignored: re.Pattern[str] | None = None,
+    ignored: Callable[[str], bool] | None = None,
     show_noise: bool = False,
     looks_further: bool = False,
 ) -> list[StepComparison]:
@@ -136,10 +135,10 @@ def compare_runs(
 
 @collector_paused()
 def _compared(
-    old: Entry, new: Entry, passes: RecentPasses, ignored: re.Pattern[str] | None, *, show_noise: bool
+    old: Entry, new: Entry, passes: RecentPasses, ignored: Callable[[str], bool] | None, *, show_noise: bool
 ) -> StepComparison:
     records = old.record(), new.record()
-    found = [d for d in differences(*records) if not (ignored and ignored.match(d.path))]
+    found = [d for d in differences(*records) if not (ignored and ignored(d.path))]
     noisy, is_learning = set[str](), False
     if any(map(can_be_learnt, found)):
         history = passes.of(step_id(min(old, new, key=Entry.order)))

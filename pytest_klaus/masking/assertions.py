@@ -7,7 +7,8 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from pytest_klaus.base.values import ABSENT, compact, counted, json_equal, member_path, type_name
+from pytest_klaus.base.paths import member_path
+from pytest_klaus.base.values import ABSENT, compact, counted, json_equal, type_name
 from pytest_klaus.masking import shapes
 from pytest_klaus.masking.detector import Detector, Find, Trail
 from pytest_klaus.masking.names import Rank

@@ -5,7 +5,8 @@ from bisect import bisect_left
 from collections.abc import Iterator
 from typing import Any
 
-from pytest_klaus.base.values import ABSENT, as_text, compact, member_path, parse_json, type_name
+from pytest_klaus.base.paths import member_path
+from pytest_klaus.base.values import ABSENT, as_text, compact, parse_json, type_name
 from pytest_klaus.model.records import MASK
 
 ANY_TYPE = frozenset({"string", "number", "boolean", "null", "array", "object"})

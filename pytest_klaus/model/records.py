@@ -133,6 +133,7 @@ class RecordedAssertion(Recorded):
     expected: Annotated[Any, doc("The matcher's value, templates resolved.")] = ABSENT
     actual: Annotated[Any, doc("What was found; absent if nothing was, or if it is too large.")] = ABSENT
     message: Annotated[str | None, doc("The result in words.")] = None
+    path: Annotated[str | None, doc("If it failed: what it read, such as response.body.items[*].id.")] = None
     expected_size: _Size = None
     expected_start: _Start = None
     actual_size: _Size = None
@@ -197,6 +198,15 @@ class StepRecord(Recorded):
     @property
     def went_wrong(self) -> bool:
         return self.status in ("failed", "error")
+
+    @property
+    def stream(self) -> list[Any] | None:
+        """The messages or the events' data, as they are stored. None if the answer was no stream, or was left out."""
+        if (response := self.response) is None or response.text is not None or response.text_size or response.binary:
+            return None
+        if self.kind == "ws":
+            return response.body if isinstance(response.body, list) else None
+        return None if self.events is None else [event.data for event in self.events]
 
     @property
     def sides(self) -> dict[str, RecordedMessage]:

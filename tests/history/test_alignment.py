@@ -7,10 +7,10 @@ from hypothesis import strategies as st
 
 from pytest_klaus.base.values import json_equal
 from pytest_klaus.compare.alignment import align
-from pytest_klaus.compare.asserted_paths import AssertedPaths
 from pytest_klaus.compare.differences import differences
 from pytest_klaus.compare.grouping import grouped
 from pytest_klaus.compare.noise import noisy_paths, with_noise_marked
+from pytest_klaus.compare.path_patterns import AssertedPaths
 from pytest_klaus.model.records import StepRecord
 from pytest_klaus.render.changes import change_text
 from tests.support.stored import line

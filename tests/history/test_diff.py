@@ -5,9 +5,9 @@ from datetime import UTC, datetime, timedelta
 import msgspec
 import pytest
 
-from pytest_klaus.compare.asserted_paths import AssertedPaths
 from pytest_klaus.compare.differences import differences
 from pytest_klaus.compare.noise import with_noise_marked
+from pytest_klaus.compare.path_patterns import AssertedPaths
 from pytest_klaus.model.records import StepRecord
 from tests.support.project import get
 from tests.support.stored import line, run_id, store

@@ -6,6 +6,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from pytest_klaus.base.errors import StepError
+from pytest_klaus.base.paths import BODY, ITEMS, member_path
 from pytest_klaus.base.values import ABSENT, counted, parse_json
 from pytest_klaus.engine.checks.body import NO_BODY, Body, body_of
 from pytest_klaus.engine.checks.results import Result, result
@@ -73,7 +74,7 @@ def _nests(expectation: Expectation) -> bool:
 
 def _on_head(block: Assertions, response: Response, scope: Scope) -> Iterator[Result]:
     if block.status is not None:
-        yield _status(block, response.status, scope)
+        yield _status(block, response.status, scope).reading("response.status")
     for header in block.headers:
         if has_placeholder(header.name):
             # Masking looks at the entry's header name to hide the result, so it must be the filled name.
@@ -82,26 +83,32 @@ def _on_head(block: Assertions, response: Response, scope: Scope) -> Iterator[Re
         found = response.headers.get(name, ABSENT)
         if found is not ABSENT and not _MAY_READ_ITEMS.isdisjoint(header.node.value):
             found = Texts([*map(readable, listed_values(name, response.header_values[name]))], found)
-        yield from _matched(header, "header", f"header {header.name}", found, scope, is_text=True)
+        for checked in _matched(header, "header", f"header {header.name}", found, scope, is_text=True):
+            yield checked.reading(member_path("response.headers", name))
 
 
 def _on_body(block: Assertions, body: Body, scope: Scope) -> Iterator[Result]:
     for check in block.body:
         entry = MATCHERS.entry(check.given(), scope, check.path, check.xpath)
-        if entry.path is None:
-            yield from _on_markup(check, entry, body)
-        elif (document := body.json) is ABSENT:
-            yield from _unreadable(check, "body", f"{entry.path}: {body.why_not_json}", entry.expectations)
-        else:
-            found = entry.select(document)
-            for expectation in entry.expectations:
-                verdict = expectation.judge(found)
-                why = "" if verdict.ok else _why_at(entry.path, document, expectation, found, verdict)
-                yield _judged(check, "body", entry.path, expectation, found, verdict, why)
+        for checked in (_on_markup if entry.path is None else _on_json)(check, entry, body):
+            yield checked.reading(BODY, entry.path)
     if block.body_schema is not None:
         yield from on_schema(block, body, scope)
     if block.body_text:
-        yield from _matched(block.body_text, "bodyText", "body text", body.text, scope, is_text=True)
+        for checked in _matched(block.body_text, "bodyText", "body text", body.text, scope, is_text=True):
+            yield checked.reading(BODY)
+
+
+def _on_json(check: BodyCheck, entry: MatcherEntry, body: Body) -> Iterator[Result]:
+    assert entry.path is not None
+    if (document := body.json) is ABSENT:
+        yield from _unreadable(check, "body", f"{entry.path}: {body.why_not_json}", entry.expectations)
+        return
+    found = entry.select(document)
+    for expectation in entry.expectations:
+        verdict = expectation.judge(found)
+        why = "" if verdict.ok else _why_at(entry.path, document, expectation, found, verdict)
+        yield _judged(check, "body", entry.path, expectation, found, verdict, why)
 
 
 def _on_markup(check: BodyCheck, entry: MatcherEntry, body: Body) -> Iterator[Result]:
@@ -131,7 +138,8 @@ def _on_items(
     if count:
         yield from _count(count, noun, len(items))
     for entry in entries:
-        yield from _items(entry, noun, items, scope)
+        by = ItemJudge(entry, scope)
+        yield from (checked.reading(ITEMS[noun], by.path) for checked in _items(entry, by, noun, items, scope))
 
 
 def _on_close_code(block: Assertions, close_code: int | None) -> Iterator[Result]:
@@ -232,15 +240,15 @@ class ItemJudge:
         expected, wanted = self._entry.shown, self._entry.expected_text
         ending = "came" if matched is not None else f"did not come{self._instead(noun, seen)}"
         actual = ABSENT if matched is None else matched
-        return result(self._written, "", kind, matched is not None, expected, actual, f"{kind}: {wanted} {ending}")
+        waited = result(self._written, "", kind, matched is not None, expected, actual, f"{kind}: {wanted} {ending}")
+        return waited.reading(ITEMS[noun], self.path)
 
 
 JudgeMaker = Callable[[ItemMatch, Scope], ItemJudge]
 
 
-def _items(check: ItemCheck, noun: str, items: list[str], scope: Scope) -> Iterator[Result]:
+def _items(check: ItemCheck, by: ItemJudge, noun: str, items: list[str], scope: Scope) -> Iterator[Result]:
     """Without an index, one and the same item must satisfy the whole entry; the closest is the one reported."""
-    by = ItemJudge(check, scope)
     at_path = f" {by.path}" if by.path else ""
     indexes = range(len(items)) if check.index is None else range(check.index, min(check.index + 1, len(items)))
     judged = {index: outcome for index in indexes if (outcome := by.judge(items[index])) is not None}

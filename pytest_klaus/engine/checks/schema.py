@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import Any
 
-from pytest_klaus.base.values import ABSENT, brief, member_path
+from pytest_klaus.base.paths import BODY, path_to
+from pytest_klaus.base.values import ABSENT, brief
 from pytest_klaus.engine.checks.body import Body
 from pytest_klaus.engine.checks.results import Result, result
 from pytest_klaus.engine.variables.scope import Scope
@@ -30,9 +31,8 @@ def on_schema(block: Assertions, body: Body, scope: Scope) -> Iterator[Result]:
     if not violations:
         yield entry(True, schema.written, ABSENT, "schema: the body matches")
     for violation in violations:
-        path = "$"
-        for key in violation.absolute_path:
-            path = member_path(path, key)
+        path = path_to("$", violation.absolute_path)
         words = violation.message.replace(repr(violation.instance), brief(violation.instance), 1)
         actual = ABSENT if isinstance(violation.instance, dict | list) else violation.instance
-        yield entry(False, {str(violation.validator): violation.validator_value}, actual, f"schema: {path}: {words}")
+        expected = {str(violation.validator): violation.validator_value}
+        yield entry(False, expected, actual, f"schema: {path}: {words}").reading(BODY, path)

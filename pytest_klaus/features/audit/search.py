@@ -7,7 +7,8 @@ from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
-from pytest_klaus.base.values import member_path, parse_line
+from pytest_klaus.base.paths import member_path
+from pytest_klaus.base.values import parse_line
 from pytest_klaus.history.entries import as_record
 from pytest_klaus.history.reader import Reader
 from pytest_klaus.history.run_log import run_log_lines

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
-from pytest_klaus.base.values import member_path
+from pytest_klaus.base.paths import member_path
 from pytest_klaus.compare.text_formats import EMPTY, FORMATS, MASKED, TEXT
 from pytest_klaus.features.drift.shapes import ALL_ITEMS, IN_DOUBT, AnswerShape, Shape
 from pytest_klaus.masking.masked_values import may_be_one_key

@@ -15,7 +15,8 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from pytest_klaus.base.digits import Digits
-from pytest_klaus.base.values import ABSENT, dump_json, member_path
+from pytest_klaus.base.paths import joined, member_path, steps_of
+from pytest_klaus.base.values import ABSENT, dump_json
 from pytest_klaus.compare.record_view import RecordView
 from pytest_klaus.compare.text_formats import EMPTY, FORMATS, MASKED, TEXT, format_of, is_id
 from pytest_klaus.masking.masked_values import may_be_number
@@ -98,7 +99,7 @@ def answer_shape(record: StepRecord) -> AnswerShape | None:
 def _with_known_types(view: RecordView) -> Any:
     """The record's fields, with each masked value whose type is known replaced by a value of that type."""
     typed = set(view.typed_paths)
-    on_the_way = {path[: step.start()] for path in typed for step in re.finditer(r"[.\[]", path)}
+    on_the_way = {joined(steps[:end]) for steps in map(steps_of, typed) for end in range(len(steps))}
 
     def replaced(value: Any, path: str) -> Any:
         if path in typed:

@@ -10,7 +10,8 @@ from urllib.parse import unquote
 from jsonschema import ValidationError
 
 from pytest_klaus.base.errors import DefinitionError
-from pytest_klaus.base.values import ABSENT, as_text, brief, member_path
+from pytest_klaus.base.paths import path_to
+from pytest_klaus.base.values import ABSENT, as_text, brief
 from pytest_klaus.features.openapi.document import Document
 from pytest_klaus.features.openapi.elements import Element
 from pytest_klaus.features.openapi.violations import Violation
@@ -128,8 +129,9 @@ def _discriminator_violation(error: ValidationError, member: str) -> Violation:
     body: Any = error.instance
     found, choices = body.get(member, ABSENT), list(_choices(error))
     wanted = f"one of {', '.join(choices)}" if choices else f"that of one of {_names(error.validator_value)}"
-    words = f"{member_path(_path(error), member)}: the discriminator must be {wanted}, but is {brief(found)}"
-    return Violation(words, {"discriminator": choices}, _shown(found))
+    path = path_to("$", [*error.absolute_path, member])
+    words = f"{path}: the discriminator must be {wanted}, but is {brief(found)}"
+    return Violation(words, {"discriminator": choices}, _shown(found), path)
 
 
 def _name(reference: str) -> str:
@@ -144,17 +146,11 @@ def _names(options: Any) -> str:
     return ", ".join(name(number, option) for number, option in enumerate(options, 1))
 
 
-def _path(error: ValidationError) -> str:
-    path = "$"
-    for key in error.absolute_path:
-        path = member_path(path, key)
-    return path
-
-
 def _shown(value: Any) -> Any:
     return ABSENT if isinstance(value, dict | list) else value
 
 
 def _violation(error: ValidationError, words: str) -> Violation:
     wanted = _names(error.validator_value) if error.validator in ("oneOf", "anyOf") else error.validator_value
-    return Violation(f"{_path(error)}: {words}", {str(error.validator): wanted}, _shown(error.instance))
+    path = path_to("$", error.absolute_path)
+    return Violation(f"{path}: {words}", {str(error.validator): wanted}, _shown(error.instance), path)

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 
 from pytest_klaus.base.errors import DefinitionError
+from pytest_klaus.base.paths import BODY
 from pytest_klaus.engine.checks.results import Result, result
 from pytest_klaus.engine.execution import FlowCheck, StepResult
 from pytest_klaus.engine.recording import Observation, learn_credentials
@@ -53,8 +54,9 @@ class OpenApiCheck(FlowCheck):
             self._loaded = [None]
             self._loaded = self._load(step.stop)
         for response in (*exchange.response.earlier, exchange.response):
-            for ok, (words, expected, actual) in self._check_hop(exchange, response, self._loaded):
-                yield result(None, "request", "openapi", ok, expected, actual, f"openapi: {words}")
+            for ok, (words, expected, actual, path) in self._check_hop(exchange, response, self._loaded):
+                checked = result(None, "request", "openapi", ok, expected, actual, f"openapi: {words}")
+                yield checked.reading(BODY, path) if path else checked
 
     def after_flow(self, results: Sequence[StepResult], outcome: FlowOutcome) -> None:
         outcome.record.openapi = self.coverage

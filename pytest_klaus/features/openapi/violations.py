@@ -9,3 +9,5 @@ class Violation(NamedTuple):
     words: str
     expected: Any = ABSENT
     actual: Any = ABSENT
+    # The JSONPath, if it is about the body.
+    path: str | None = None

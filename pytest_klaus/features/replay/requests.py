@@ -10,8 +10,9 @@ from urllib.parse import parse_qsl, quote
 from msgspec.structs import replace
 
 from pytest_klaus.base.errors import StepError
+from pytest_klaus.base.paths import member_path
 from pytest_klaus.base.urls import URL, as_sent, sent_target
-from pytest_klaus.base.values import ABSENT, brief, json_equal, member_path, parse_json
+from pytest_klaus.base.values import ABSENT, brief, json_equal, parse_json
 from pytest_klaus.engine.steps.base import Action
 from pytest_klaus.features.replay.masked_matching import has_mask
 from pytest_klaus.features.replay.step_replay import StepReplay

@@ -14,8 +14,8 @@ from pytest_klaus.engine.checks.results import Result
 from pytest_klaus.engine.variables.generated import GENERATORS, OF_A_FLOW, Generated
 from pytest_klaus.features.replay.recordings import Recording
 from pytest_klaus.flow.model import Step
-from pytest_klaus.history.older_lines import cause_of
 from pytest_klaus.model.identity import without_loop_numbers
+from pytest_klaus.model.older_lines import cause_of
 from pytest_klaus.model.records import MASK, StepRecord, timestamp
 
 

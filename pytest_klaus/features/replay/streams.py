@@ -16,7 +16,7 @@ from pytest_klaus.features.replay.requests import require_same
 from pytest_klaus.features.replay.responses import RecordedExchange, shortened
 from pytest_klaus.features.replay.step_replay import StepReplay
 from pytest_klaus.flow.assertions import ItemMatch
-from pytest_klaus.history.older_lines import cause_of
+from pytest_klaus.model.older_lines import cause_of
 from pytest_klaus.model.size_limits import cut_of
 from pytest_klaus.transport.base import Close
 from pytest_klaus.transport.sse import Event

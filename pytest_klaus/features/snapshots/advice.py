@@ -1,25 +1,20 @@
 """Advice for a snapshot that differs: how to accept the change, and an `ignore` line to paste."""
 
 import json
-import re
 from collections.abc import Iterable
 
+from pytest_klaus.base.paths import key_of, steps_of
 from pytest_klaus.compare.text_formats import format_of
+from pytest_klaus.model.older_lines import path_of
 from pytest_klaus.model.records import RecordedAssertion, StepRecord
 from pytest_klaus.render.text import printable
-
-_QUOTED_KEY = r'"(?:[^"\\]|\\.)*+"'
-# A stored result has its path only in its message. A quoted key may contain ": " or "[0]".
-_PATH_IN_MESSAGE = re.compile(rf'snapshot: ((?:body|events|status|headers)(?:{_QUOTED_KEY}|[^":])*+): ')
-_INDEX = re.compile(rf"({_QUOTED_KEY})|\[\d+\]")
-_BODY_ROOT = re.compile(r"^(?:response\.body|events|body)(?=[.\[]|$)")
 
 
 def snapshot_advice(record: StepRecord, noisy_paths: Iterable[str]) -> list[str]:
     changes = [
-        (_ignore_path(found[1]), result)
+        (_ignore_path(path), result)
         for result in record.assertions
-        if result.kind == "snapshot" and not result.ok and (found := _PATH_IN_MESSAGE.match(result.message or ""))
+        if result.kind == "snapshot" and not result.ok and (path := path_of(result, record))
     ]
     if not changes:
         return []
@@ -40,5 +35,7 @@ def _is_new_time_or_id(result: RecordedAssertion) -> bool:
 
 
 def _ignore_path(path: str) -> str:
-    """`body.items[3].at` becomes `$.items[*].at`."""
-    return _INDEX.sub(lambda found: found[1] or "[*]", _BODY_ROOT.sub("$", path))
+    """`response.body.items[3].at` becomes `$.items[*].at`. A path outside the body stays as it is."""
+    steps = steps_of(path)
+    start = 1 if steps[:1] == [".events"] else 2 if steps[:2] == [".response", ".body"] else 0
+    return "$" + "".join("[*]" if type(key_of(step)) is int else step for step in steps[start:]) if start else path

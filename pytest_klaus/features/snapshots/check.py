@@ -67,7 +67,8 @@ class SnapshotCheck(FlowCheck):
             ]
         found = _between(stored_entry(stored, record, block, recorder.masker), entry, record)
         results = [
-            verdict(False, _in_words(change), change.before, change.after) for change in found[:_MAX_DIFFERENCES]
+            verdict(False, _in_words(change), change.before, change.after).reading(_in_record(change.path, record))
+            for change in found[:_MAX_DIFFERENCES]
         ]
         if len(found) > _MAX_DIFFERENCES:
             results.append(verdict(False, f"{len(found) - _MAX_DIFFERENCES:,} more differences"))
@@ -96,6 +97,12 @@ def _between(stored: JsonObject, entry: JsonObject, record: StepRecord) -> list[
         replace(record, kind="http", events=None, response=RecordedResponse(body=side)) for side in (stored, entry)
     )
     return [found._replace(path=found.path.removeprefix("response.body.")) for found in differences(old, new)]
+
+
+def _in_record(path: str, record: StepRecord) -> str:
+    """The `body` of an entry holds the events of an event stream."""
+    is_of_events = record.kind == "sse" and record.stream is not None and path.startswith("body")
+    return "events" + path.removeprefix("body") if is_of_events else f"response.{path}"
 
 
 def _in_words(change: Difference) -> str:

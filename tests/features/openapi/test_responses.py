@@ -63,6 +63,7 @@ def test_a_violation_fails_the_step_with_the_operation_and_the_place(checked):
         "expected": {"type": "integer"},
         "actual": "2",
         "message": "openapi: GET /users 200: $[1].id: \"2\" is not of type 'integer'",
+        "path": "response.body[1].id",
     }
     assert checked.messages(bad, ok=False)[1:] == ["GET /users 200: $[2]: 'id' is a required property"]
 

@@ -1,0 +1,99 @@
+"""Which differences lie at a path that the user ignores, or that a failed assertion read."""
+
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from fnmatch import fnmatchcase
+from typing import Any, NamedTuple
+
+from pytest_klaus.base.paths import BODY, DESCENT, below, key_of, member_path, steps_of
+from pytest_klaus.base.values import as_text, leaves
+from pytest_klaus.model.older_lines import path_of
+from pytest_klaus.model.records import MASK, RecordedAssertion, StepRecord
+
+_IN_A_CONDITION = re.compile(r"\bresponse\.(body|text|events|messages|headers|status)\b")
+_CONDITION_ROOTS = {"events": "events", "text": BODY, "messages": BODY}
+_SIZE_LIMITED_PATH = re.compile(r"response\.(?:body|text)|events\[[^\]]*\]\.data")
+# These assertions read a value but not the members inside it.
+_SHALLOW_KINDS = ("exists", "type", "length", "bodySchema", "openapi")
+
+
+def ignoring(paths: Iterable[str], headers: Iterable[str]) -> Callable[[str], bool]:
+    """Tells the paths at and below those given. `*` stands for one member or index, `$` for the response body."""
+    full = [member_path("response.headers", name.lower()) for name in headers]
+    for path in paths:
+        path = re.sub(r"^body(?=[.\[]|$)", "$", path)
+        full.append(path if re.match(r"(?:response|events)(?:[.\[]|$)|status$", path) else below(BODY, path))
+    # A value that was too large to store is compared as its Size, Start and Sha256 fields.
+    full += [path + end for path in full if _SIZE_LIMITED_PATH.fullmatch(path) for end in ("Size", "Start", "Sha256")]
+    # A path that cannot be read to its end must not ignore all that lies below its start.
+    patterns = [steps for path in full if "".join(steps := steps_of(path)) == f".{path}"]
+
+    def is_ignored(path: str) -> bool:
+        steps = steps_of(path) if patterns else []
+        return any(len(pattern) <= len(steps) and all(map(_covers, pattern, steps)) for pattern in patterns)
+
+    return is_ignored
+
+
+def _covers(pattern: str, step: str) -> bool:
+    if (key := key_of(pattern)) is None:
+        return pattern in (".*", "[*]")
+    return key == key_of(step) or ("*" in pattern and fnmatchcase(str(key_of(step)), str(key)))
+
+
+class _Read(NamedTuple):
+    steps: tuple[str, ...]
+    is_shallow: bool
+
+
+class AssertedPaths:
+    def __init__(self, records: Iterable[StepRecord]) -> None:
+        self._paths: set[_Read] = set()
+        # Captured values that a failed `that` used. History lacks a capture's path, so they are matched by value.
+        self._values: set[str] = set()
+        for record in records:
+            for result in (result for result in record.assertions if not result.ok):
+                is_shallow = result.kind.rpartition(".")[2] in _SHALLOW_KINDS
+                read = (steps for path in _paths_read(result, record) for steps in _with_those_of_filters(path))
+                self._paths.update(_Read(steps, is_shallow) for steps in read)
+                if result.kind == "that":
+                    names = set(re.findall(r"\w+", as_text(result.expected))) if result.expected else set()
+                    captured = [value for name, value in (record.captures or {}).items() if name in names]
+                    self._values.update(map(as_text, leaves(captured)))
+
+    def __bool__(self) -> bool:
+        return bool(self._paths or self._values)
+
+    def include(self, keys: Sequence[str | int], value: Any) -> bool:
+        """Whether a failed assertion read this value. A whole list or body counts if anything inside it was read."""
+        is_whole = isinstance(value, list) or tuple(keys) == ("response", "body")
+        if self._values and not is_whole and as_text(value) in self._values:
+            return True
+        return any(_leads_to(path, 0, keys, 0, is_whole=is_whole) for path in self._paths)
+
+
+def _paths_read(result: RecordedAssertion, record: StepRecord) -> Iterator[str]:
+    if result.kind == "that" and isinstance(condition := result.expected, str):
+        for part in _IN_A_CONDITION.finditer(condition):
+            yield _CONDITION_ROOTS.get(part[1], part[0]) + condition[part.end() :]
+    elif path := path_of(result, record):
+        yield path
+
+
+def _with_those_of_filters(path: str) -> Iterator[tuple[str, ...]]:
+    steps = steps_of(path)
+    for index, step in enumerate(steps):
+        if key_of(step) is None:
+            yield from ((*steps[:index], "[*]", name) for name in re.findall(r"@(\.[\w-]+)", step))
+    yield tuple(steps)
+
+
+def _leads_to(path: _Read, step: int, keys: Sequence[str | int], at: int, *, is_whole: bool) -> bool:
+    if step == len(path.steps):
+        return at == len(keys) or not path.is_shallow
+    if at == len(keys):
+        return is_whole
+    if (written := path.steps[step]) == DESCENT:
+        return any(_leads_to(path, step + 1, keys, later, is_whole=False) for later in range(at, len(keys)))
+    is_same = (key := key_of(written)) is None or MASK in written or str(key).lower() == str(keys[at]).lower()
+    return is_same and _leads_to(path, step + 1, keys, at + 1, is_whole=is_whole)
