@@ -3,7 +3,8 @@
 from typing import Any
 
 from pytest_klaus.base.errors import StepError, UsageError
-from pytest_klaus.base.values import ABSENT, parsed_if_json, type_name
+from pytest_klaus.base.values import ABSENT, type_name
+from pytest_klaus.compare.bodies import stored_body
 from pytest_klaus.console.output import print_json, say
 from pytest_klaus.history.entries import Entry
 from pytest_klaus.language.paths.jsonpath import deepest_match, select
@@ -38,13 +39,8 @@ def _found(record: StepRecord, path: str) -> Any:
 
 
 def _document(record: StepRecord) -> Any:
-    """What the path is applied to: the body or, as for a capture, a stream's list of events or messages."""
     if record.response is None:
         raise UsageError(f'the step "{record.step}" has no response; its status is {record.status}')
-    if record.events is not None:
-        return [parsed_if_json(event.data) if isinstance(event.data, str) else None for event in record.events]
-    if (body := record.response.body) is ABSENT:
+    if (body := stored_body(record)) is ABSENT:
         raise UsageError(f"history does not have the body: {missing_body(record.response) or 'there was none'}")
-    return (
-        [parsed_if_json(str(message)) for message in body] if record.kind == "ws" and isinstance(body, list) else body
-    )
+    return body

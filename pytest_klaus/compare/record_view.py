@@ -43,8 +43,10 @@ class RecordView:
             if name in ("string", "number"):
                 self._types["response.body" + path.removeprefix("$")] = frozenset({name})
         body = self._whole_or_cut(response, "body", ("response",))
-        if record.kind == "ws" and isinstance(body, list):
-            body = [self._structured(message, ("response", "body", index)) for index, message in enumerate(body)]
+        if record.events is None and record.stream:
+            body = [
+                self._structured(message, ("response", "body", index)) for index, message in enumerate(record.stream)
+            ]
         self.fields["response"] = {
             "status": response.status,
             "body": body,

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from pytest_klaus.base.paths import member_path
-from pytest_klaus.base.values import ABSENT, as_text, compact, parse_json, type_name
+from pytest_klaus.base.values import ABSENT, as_text, compact, parse_json, parsed_if_json, type_name
 from pytest_klaus.model.records import MASK
 
 ANY_TYPE = frozenset({"string", "number", "boolean", "null", "array", "object"})
@@ -128,6 +128,14 @@ def paired_keys(left: list[str], right: list[str]) -> dict[str, str]:
 def may_be_one_key(left: str, right: str) -> bool:
     """Ignores the " (2)" that masking appends when two keys would become equal."""
     return may_be_equal(*(_RENAMED_KEY.sub("", key) if MASK in key else key for key in (left, right)))
+
+
+def parsed_item(item: Any) -> Any:
+    """A stored message or event's data, parsed if it is JSON, or was before a number in it was masked."""
+    if not isinstance(item, str):
+        return item
+    value = parse_masked_json(item)[0] if MASK in item else ABSENT
+    return parsed_if_json(item) if value is ABSENT else value
 
 
 def parse_masked_json(text: str) -> tuple[Any, dict[tuple[str | int, ...], frozenset[str]]]:

@@ -241,8 +241,8 @@ class RecordedExchange(Exchange):
         record.response, record.traceback = line.response and replace(line.response), line.traceback
         if record.response and self.kind == "sse":
             record.events = (line.events or [])[: len(self.events)]
-        elif record.response and self.kind == "ws" and isinstance(record.response.body, list):
-            record.response.body = record.response.body[: len(self.messages)]
+        elif record.response and line.stream:
+            record.response.body = line.stream[: len(self.messages)]
 
 
 def _layouts(value: Any) -> list[str]:

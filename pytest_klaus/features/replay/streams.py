@@ -36,8 +36,7 @@ class RecordedStream:
         self._action = action
         self._exchange = exchange
         self._replay = replay
-        body = self.line.response.body if self.line.response else None
-        self._messages = map(as_text, body if isinstance(body, list) else [])
+        self._messages = map(as_text, self.line.stream or ())
 
     def play(self) -> list[Result]:
         action = self._action

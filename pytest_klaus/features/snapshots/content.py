@@ -6,10 +6,11 @@ from typing import Any
 from msgspec.structs import replace
 
 from pytest_klaus.base.errors import StepError
-from pytest_klaus.base.values import ABSENT, indented, json_copy, leaves, parsed_if_json, type_name
+from pytest_klaus.base.values import ABSENT, indented, json_copy, leaves, type_name
+from pytest_klaus.compare.bodies import stored_body
 from pytest_klaus.flow.snapshot_block import Snapshot
 from pytest_klaus.language.paths.queries import locations
-from pytest_klaus.masking.masked_values import is_masked, parse_masked_json
+from pytest_klaus.masking.masked_values import is_masked, parsed_item
 from pytest_klaus.masking.masker import Masker
 from pytest_klaus.model.records import MASK, JsonObject, RecordedResponse, StepRecord
 
@@ -35,24 +36,12 @@ def entry_of(record: StepRecord, block: Snapshot) -> JsonObject:
 
 def _body(record: StepRecord) -> Any:
     assert record.response is not None
-    response = record.response
-    if response.binary:
-        return response.binary.as_json()
-    if record.kind == "ws" and isinstance(response.body, list):
-        return [_parsed(message) for message in response.body]
-    if response.body is not ABSENT:
-        return response.body
-    if response.text is not None:
-        return response.text
-    return [event.as_json() | {"data": _parsed(event.data)} for event in record.events or ()]
-
-
-def _parsed(item: Any) -> Any:
-    """An event's data or a message. A masked number has made its JSON invalid."""
-    if not isinstance(item, str):
-        return item
-    value = parse_masked_json(item)[0] if MASK in item else ABSENT
-    return parsed_if_json(item) if value is ABSENT else value
+    if binary := record.response.binary:
+        return binary.as_json()
+    body = stored_body(record)
+    if record.events and record.stream:
+        return [event.as_json() | {"data": data} for event, data in zip(record.events, body, strict=True)]
+    return [] if body is ABSENT else body
 
 
 def stored_entry(stored: JsonObject, record: StepRecord, block: Snapshot, masker: Masker) -> JsonObject:
@@ -60,10 +49,11 @@ def stored_entry(stored: JsonObject, record: StepRecord, block: Snapshot, masker
     assert record.response is not None
     headers, body = stored.get("headers"), stored.get("body", ABSENT)
     if record.kind == "ws" and isinstance(body, list):
-        body = [_parsed(item) if is_masked(item) else item for item in body]
+        body = [parsed_item(item) if is_masked(item) else item for item in body]
     elif record.kind == "sse" and isinstance(body, list):
         body = [
-            e | {"data": _parsed(e["data"])} if isinstance(e, dict) and is_masked(e.get("data")) else e for e in body
+            e | {"data": parsed_item(e["data"])} if isinstance(e, dict) and is_masked(e.get("data")) else e
+            for e in body
         ]
     response = RecordedResponse(record.response.status, headers=headers if isinstance(headers, dict) else {}, body=body)
     masked = masker.record(replace(record, events=None, response=response)).response
