@@ -88,22 +88,10 @@ class _Comparison:
         return None if is_equal else Difference(path, "changed", before, after, keys=keys)
 
     def _add_members(self, path: str, keys: Keys, before: JsonObject, after: JsonObject) -> None:
-        renamed: dict[str, str] = {}
-        added: list[str] = []
-        if before.keys() != after.keys():
-            added = [key for key in after if key not in before]
-            renamed = masked_values.paired_keys([key for key in before if key not in after], added)
         skips_equals = path not in self._retyped
-        for key, old in before.items():
-            new = after.get(other := renamed.get(key, key) if renamed else key, ABSENT)
+        for key, old, new in masked_values.paired_members(before, after):
             if not (skips_equals and (old is new or _is_same(old, new))):
-                # If the key is masked on one side only, show the masked spelling.
-                name = other if other is not key and other.count(MASK) >= key.count(MASK) else key
-                self.add(member_path(path, name), (*keys, name), old, new)
-        paired = set(renamed.values()) if added else ()
-        for key in added:
-            if key not in paired:
-                self.add(member_path(path, key), (*keys, key), ABSENT, after[key])
+                self.add(member_path(path, key), (*keys, key), old, new)
 
     def _add_items(self, path: str, keys: Keys, before: list[Any], after: list[Any]) -> None:
         """An item's path has its index in the new list or, if it is gone, in the old one."""

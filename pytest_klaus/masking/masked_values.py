@@ -3,6 +3,7 @@
 import re
 from bisect import bisect_left
 from collections.abc import Iterator
+from itertools import zip_longest
 from typing import Any
 
 from pytest_klaus.base.paths import member_path
@@ -107,7 +108,7 @@ def _ends(clear: str, start: int, stop: int, masked: str, after_mask: int) -> It
         yield stop
 
 
-def paired_keys(left: list[str], right: list[str]) -> dict[str, str]:
+def _paired_keys(left: list[str], right: list[str]) -> dict[str, str]:
     """Maps keys in `left` to the keys in `right` that may be the same key, masked differently."""
     pairs: dict[str, str] = {}
     masked_right = [key for key in right if MASK in key]
@@ -123,6 +124,32 @@ def paired_keys(left: list[str], right: list[str]) -> dict[str, str]:
                         pairs[key if is_left else other] = other if is_left else key
                         break
     return pairs
+
+
+def paired_members(left: dict[str, Any], right: dict[str, Any]) -> Iterator[tuple[str, Any, Any]]:
+    """Each key with its value on both sides, or ABSENT. Of two spellings of a key, it gives the more masked one."""
+    if left.keys() == right.keys():
+        yield from ((key, value, right[key]) for key, value in left.items())
+        return
+    added = [key for key in right if key not in left]
+    renamed = _paired_keys([key for key in left if key not in right], added)
+    for key, value in left.items():
+        other = renamed.get(key, key)
+        yield other if other.count(MASK) >= key.count(MASK) else key, value, right.get(other, ABSENT)
+    paired = set(renamed.values())
+    yield from ((key, ABSENT, right[key]) for key in added if key not in paired)
+
+
+def paired_values(left: Any, right: Any, path: str = "$") -> Iterator[tuple[str, Any, Any]]:
+    """Walks two values side by side, as far as both are objects or both are lists. A side that lacks one has ABSENT."""
+    if isinstance(left, dict) and isinstance(right, dict):
+        for key, one, other in paired_members(left, right):
+            yield from paired_values(one, other, member_path(path, key))
+    elif isinstance(left, list) and isinstance(right, list):
+        for index, (one, other) in enumerate(zip_longest(left, right, fillvalue=ABSENT)):
+            yield from paired_values(one, other, member_path(path, index))
+    else:
+        yield path, left, right
 
 
 def may_be_one_key(left: str, right: str) -> bool:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
+from pytest_klaus.base.paths import key_of, steps_of
 from pytest_klaus.base.values import ABSENT, dump_json, parse_json, plain_text
 from pytest_klaus.engine.checks.assertions import ItemJudge
 from pytest_klaus.language import patterns
@@ -11,7 +12,7 @@ from pytest_klaus.language.matchers import expected
 from pytest_klaus.language.matchers.base import Expectation, Texts
 from pytest_klaus.language.matchers.entries import MatcherEntry, is_there
 from pytest_klaus.language.paths.jsonpath import deepest_match
-from pytest_klaus.masking.masked_values import is_masked, may_be_equal, may_be_number, paired_keys, parse_masked_json
+from pytest_klaus.masking.masked_values import is_masked, may_be_equal, may_be_number, paired_values, parse_masked_json
 from pytest_klaus.model.records import MASK
 
 _MASK = MASK.encode()
@@ -141,13 +142,9 @@ def item_verdict(judge: ItemJudge, item: str) -> bool | None:
 
 def may_match(found: Any, wanted: Any, *, by_subset: bool = False) -> bool:
     """Whether masking, on either side, can explain how the two differ."""
-    if isinstance(found, dict) and isinstance(wanted, dict):
-        pairs = paired_keys([key for key in wanted if key not in found], [key for key in found if key not in wanted])
-        keys = {key: pairs.get(key, key) for key in wanted}
-        if not by_subset and len(found) != len(wanted):
+    for path, one, other in paired_values(found, wanted, "value"):
+        if other is ABSENT and by_subset and isinstance(key_of(steps_of(path)[-1]), str):
+            continue
+        if one is ABSENT or other is ABSENT or not (plain_text(one) == plain_text(other) or may_be_equal(one, other)):
             return False
-        return all(k in found and may_match(found[k], wanted[key], by_subset=by_subset) for key, k in keys.items())
-    if isinstance(found, list) and isinstance(wanted, list):
-        matches = (may_match(one, other, by_subset=by_subset) for one, other in zip(found, wanted, strict=True))
-        return len(found) == len(wanted) and all(matches)
-    return found is not ABSENT and (plain_text(found) == plain_text(wanted) or may_be_equal(found, wanted))
+    return True

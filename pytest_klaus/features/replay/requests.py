@@ -3,20 +3,19 @@
 import os
 import re
 from collections.abc import Callable, Iterator
-from itertools import islice, zip_longest
+from itertools import islice
 from typing import Any
 from urllib.parse import parse_qsl, quote
 
 from msgspec.structs import replace
 
 from pytest_klaus.base.errors import StepError
-from pytest_klaus.base.paths import member_path
 from pytest_klaus.base.urls import URL, as_sent, sent_target
-from pytest_klaus.base.values import ABSENT, brief, json_equal, parse_json
+from pytest_klaus.base.values import ABSENT, brief, json_equal
 from pytest_klaus.engine.steps.base import Action
 from pytest_klaus.features.replay.masked_matching import has_mask
 from pytest_klaus.features.replay.step_replay import StepReplay
-from pytest_klaus.masking.masked_values import is_masked, may_be_equal, may_start_alike, paired_keys, parse_masked_json
+from pytest_klaus.masking.masked_values import is_masked, may_be_equal, may_start_alike, paired_values, parsed_item
 from pytest_klaus.model.records import MASK, RecordedRequest, StepRecord
 from pytest_klaus.model.size_limits import as_cut, cut_of
 
@@ -94,27 +93,13 @@ def _target(url: str) -> tuple[str, dict[str, Any]]:
     return _MASKS.sub(MASK, path), {name: values[0] if len(values) == 1 else values for name, values in fields.items()}
 
 
-def _value_changes(path: str, old: Any, new: Any) -> Iterator[str]:
-    if isinstance(old, dict) and isinstance(new, dict):
-        pairs = paired_keys([key for key in old if key not in new], [key for key in new if key not in old])
-        for key in [*old, *(key for key in new if key not in old and key not in pairs.values())]:
-            yield from _value_changes(
-                member_path(path, key), old.get(key, ABSENT), new.get(pairs.get(key, key), ABSENT)
-            )
-    elif isinstance(old, list) and isinstance(new, list):
-        for index, pair in enumerate(zip_longest(old, new, fillvalue=ABSENT)):
-            yield from _value_changes(member_path(path, index), *pair)
-    elif not _is_same(old, new):
-        # Masking a credential inside JSON text also removes its whitespace, so compare the parsed values.
-        inner = [_json_in(side) for side in (old, new)] if is_masked(old) else [ABSENT]
-        yield from [_words(path, old, new)] if any(side is ABSENT for side in inner) else _value_changes(path, *inner)
-
-
-def _json_in(text: Any) -> Any:
-    if not isinstance(text, str):
-        return ABSENT
-    value = parse_masked_json(text)[0] if MASK in text else parse_json(text)
-    return value if isinstance(value, dict | list) else ABSENT
+def _value_changes(root: str, recorded: Any, now: Any) -> Iterator[str]:
+    for path, old, new in paired_values(recorded, now, root):
+        if not _is_same(old, new):
+            # Masking a credential inside JSON text also removes its whitespace, so compare the parsed values.
+            inner = [parsed_item(side) for side in (old, new)] if is_masked(old) and isinstance(new, str) else [None]
+            is_json = all(isinstance(side, dict | list) for side in inner)
+            yield from _value_changes(path, *inner) if is_json else [_words(path, old, new)]
 
 
 def _is_same(old: Any, new: Any) -> bool:
