@@ -1,7 +1,5 @@
-"""A step's recent passing executions. A failure is compared with the last, and noise is learnt from all."""
+"""Compares a failure with the step's last pass. Noise is learnt from the passes before that."""
 
-import threading
-from collections.abc import Callable
 from datetime import datetime
 from itertools import chain
 from typing import Any, NamedTuple
@@ -15,12 +13,10 @@ from pytest_klaus.compare.grouping import grouped
 from pytest_klaus.compare.noise import noisy_paths, with_noise_marked
 from pytest_klaus.compare.path_patterns import AssertedPaths
 from pytest_klaus.history.entries import Entry
-from pytest_klaus.history.moves import Moves
-from pytest_klaus.history.reader import Reader
-from pytest_klaus.history.search_limits import MAX_BYTES, MAX_DAYS, MAX_PARSED_BYTES, MIN_PARSED, PASSING_RUNS
+from pytest_klaus.history.timeline import MAX_PARSED_BYTES, MIN_PARSED, LatestExecutions
 from pytest_klaus.masking.masker import Masker
 from pytest_klaus.masking.replacing import mask_record, mask_value
-from pytest_klaus.model.identity import StepId, step_fields, step_id
+from pytest_klaus.model.identity import step_id
 from pytest_klaus.model.records import StepRecord
 
 
@@ -38,74 +34,8 @@ class LastPass(NamedTuple):
         return len(self.noise)
 
 
-class _Passes(NamedTuple):
-    until: datetime | None
-    passes: list[Entry]
-
-
-class RecentPasses:
-    """Reads each file at most once, newest first, and only when the files before it had too few passes."""
-
-    def __init__(
-        self, reader: Reader, newest: datetime, until: Callable[[StepId], datetime | None], *, bounded: bool
-    ) -> None:
-        """`until` maps a step id without its file to the latest time wanted, at most `newest`, or to None."""
-        files = [file for file in reader.files if not file.is_error_log and file.earliest <= newest]
-        self.moves = Moves(reader.root)
-        self._reader = reader
-        self._until = until
-        self._unread = (files[:MAX_DAYS] if bounded else files)[::-1]
-        self._bytes_left = MAX_BYTES if bounded else 2**63
-        self._series: dict[object, _Passes] = {}
-        self._by_file: dict[StepId, dict[str | None, list[Entry]]] = {}
-        self._lock = threading.Lock()
-
-    @classmethod
-    def before(cls, reader: Reader, moment: datetime) -> "RecentPasses":
-        return cls(reader, moment, lambda step: moment, bounded=True)
-
-    def of(self, step: StepId) -> list[Entry]:
-        """The step's latest passes, oldest first, including those from before its flow's file was moved."""
-        name = step.flow.name
-        with self._lock:
-            while True:
-                file = self.moves.present_file(name, step.flow.file)
-                by_file = self._by_file.get(step.in_flow(file=None), {})
-                same = (found for old, found in by_file.items() if self.moves.present_file(name, old) == file)
-                passes = _trimmed([entry for found in same for entry in found])
-                if not self._unread or self._bytes_left <= 0:
-                    return passes
-                if len(passes) == PASSING_RUNS and passes[0].started_at > self._unread[-1].latest:
-                    return passes
-                self._read_next()
-
-    def _read_next(self) -> None:
-        file = self._unread.pop()
-        self._bytes_left -= file.version()[0]
-        for entry in self._reader.entries(file, start=max(-self._bytes_left, 0)):
-            self.moves.see(entry.flow, entry.file, entry.started_at, entry.run_id)
-            if entry.status == "passed":
-                until, passes = self._series.get(step_fields(entry)) or self._new_series(entry)
-                if until and entry.started_at <= until:
-                    passes.append(entry)
-                    if len(passes) > 2 * PASSING_RUNS:
-                        _trimmed(passes)
-
-    def _new_series(self, entry: Entry) -> _Passes:
-        anywhere = step_id(entry).in_flow(file=None)
-        series = self._series[step_fields(entry)] = _Passes(self._until(anywhere), [])
-        self._by_file.setdefault(anywhere, {})[entry.file] = series.passes
-        return series
-
-
-def _trimmed(passes: list[Entry]) -> list[Entry]:
-    passes.sort(key=Entry.order)
-    del passes[:-PASSING_RUNS]
-    return passes
-
-
 @collector_paused()
-def since_last_pass(passes: RecentPasses, record: StepRecord, masker: Masker | None = None) -> LastPass | None:
+def since_last_pass(passes: LatestExecutions, record: StepRecord, masker: Masker | None = None) -> LastPass | None:
     """None if the step has no pass in the part of history that is searched.
 
     `masker` has today's secrets and settings, which the stored line may be older than.

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from itertools import chain
+from operator import attrgetter
 from typing import Literal, NamedTuple
 
 from pytest_klaus.base.garbage import collector_paused
@@ -10,7 +11,6 @@ from pytest_klaus.compare.differences import Difference, differences
 from pytest_klaus.compare.grouping import grouped
 from pytest_klaus.compare.noise import can_be_learnt, noisy_paths, with_noise_marked
 from pytest_klaus.compare.path_patterns import AssertedPaths
-from pytest_klaus.history.baselines import RecentPasses
 from pytest_klaus.history.entries import Entry
 from pytest_klaus.history.listing import StepFilter
 from pytest_klaus.history.missing_lines import missing_lines
@@ -18,9 +18,11 @@ from pytest_klaus.history.moves import Moves
 from pytest_klaus.history.reader import Reader
 from pytest_klaus.history.runs import newest_runs, run_order
 from pytest_klaus.history.stored_run import StoredRun
-from pytest_klaus.model.identity import FlowId, StepId, step_fields, step_id
+from pytest_klaus.history.timeline import PASSING_RUNS, LatestExecutions, Timeline, files_until
+from pytest_klaus.model.identity import FlowId, StepId, step_id
 from pytest_klaus.model.runs import Run
 
+_UNFILED = attrgetter("flow", "iteration", "param", "env", "step", "loop")
 _Pair = tuple[Entry | None, Entry | None]
 
 
@@ -118,12 +120,11 @@ def compare_runs(
     earlier = _latest_before(reader, [new for old, new in pairs if new and not old], b) if looks_further else {}
     pairs = [(old or earlier.get(id(new)), new) for old, new in pairs]
     firsts = [min(old, new, key=Entry.order) for old, new in pairs if old and new]
-    until = {step_id(entry).in_flow(file=None): entry.started_at for entry in sorted(firsts, key=Entry.order)}
-    passes = RecentPasses(reader, max(until.values()), until.get, bounded=False) if until else None
+    passes = _executions_until(reader, firsts, PASSING_RUNS, lambda entry: entry.status == "passed")
     flows_run = {(entry.flow, entry.file) for pair in pairs if pair[1] for entry in pair if entry}
     steps = []
     for old, new in pairs:
-        if old and new and passes:
+        if old and new:
             step = _compared(old, new, passes, ignored, show_noise=show_noise)
             steps.append(step._replace(compared_with=old.run_id) if id(new) in earlier else step)
         elif old:
@@ -135,7 +136,7 @@ def compare_runs(
 
 @collector_paused()
 def _compared(
-    old: Entry, new: Entry, passes: RecentPasses, ignored: Callable[[str], bool] | None, *, show_noise: bool
+    old: Entry, new: Entry, passes: LatestExecutions, ignored: Callable[[str], bool] | None, *, show_noise: bool
 ) -> StepComparison:
     records = old.record(), new.record()
     found = [d for d in differences(*records) if not (ignored and ignored(d.path))]
@@ -152,25 +153,24 @@ def _compared(
 
 def _latest_before(reader: Reader, steps: list[Entry], run: list[Entry]) -> dict[int, Entry]:
     """Maps the `id()` of each of `steps` to its latest earlier execution outside `run`, if it has one."""
-    moves = Moves(reader.root)
+    latest = _executions_until(reader, steps, 1, lambda entry: entry.run_id != run[0].run_id, with_errors=True)
     for entry in run:
-        moves.see(entry.flow, entry.file, entry.started_at, entry.run_id)
-    until = {step_id(step).in_flow(file=None): step.started_at for step in steps}
-    names, newest = {(step.flow, step.step) for step in steps}, max(until.values(), default=None)
-    lines: dict[object, Entry] = {}
-    found: dict[int, Entry] = {}
-    for file in (file for file in reader.files if newest and file.earliest <= newest):
-        if len(found) == len(steps) and all(entry.started_at > file.latest for entry in found.values()):
-            break
-        for entry in reader.entries(file):
-            moves.see(entry.flow, entry.file, entry.started_at, entry.run_id)
-            if (entry.flow, entry.step) in names and entry.run_id != run[0].run_id:
-                last, moment = lines.get(step_fields(entry)), until.get(step_id(entry).in_flow(file=None))
-                if moment and entry.started_at <= moment and (last is None or last.order() < entry.order()):
-                    lines[step_fields(entry)] = entry
-        latest = {moves.present(step_id(entry)): entry for entry in sorted(lines.values(), key=Entry.order)}
-        found = {id(step): line for step in steps if (line := latest.get(moves.present(step_id(step))))}
-    return found
+        latest.moves.see(entry.flow, entry.file, entry.started_at, entry.run_id)
+    return {id(step): found[0] for step in steps if (found := latest.of(step_id(step)))}
+
+
+def _executions_until(
+    reader: Reader, steps: list[Entry], count: int, accepts: Callable[[Entry], bool], *, with_errors: bool = False
+) -> LatestExecutions:
+    """For each of `steps`, those that did not start after it."""
+    until = {_UNFILED(step): step.started_at for step in sorted(steps, key=Entry.order)}
+    files = files_until(reader, max(until.values()), with_errors=with_errors) if until else []
+
+    def is_wanted(entry: Entry) -> bool:
+        moment = until.get(_UNFILED(entry))
+        return moment is not None and entry.started_at <= moment and accepts(entry)
+
+    return LatestExecutions(Timeline(reader, files, bounded=False), count, is_wanted)
 
 
 def _pairs(reader: Reader, a: list[Entry], b: list[Entry]) -> Iterator[_Pair]:

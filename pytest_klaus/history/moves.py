@@ -6,6 +6,7 @@ from datetime import datetime
 from itertools import combinations
 from pathlib import Path
 
+from pytest_klaus.base.files import to_os
 from pytest_klaus.model.identity import StepId
 
 
@@ -55,7 +56,7 @@ class Moves:
         present: dict[str, str] = {}
         for file in sorted(spans, key=lambda file: spans[file].last, reverse=True):
             heirs = {heir for later, heir in present.items() if spans[file].is_before(spans[later])}
-            present[file] = heirs.pop() if len(heirs) == 1 and not os.path.exists(self._folder / file) else file
+            present[file] = heirs.pop() if len(heirs) == 1 and not os.path.exists(self._folder / to_os(file)) else file
         # Two files that were in use at the same time are different flows, so they cannot have moved to the same file.
         moved = [file for file in present if present[file] != file]
         for newer, older in combinations(moved, 2):

@@ -2,7 +2,6 @@
 
 import math
 from array import array
-from collections import Counter
 from dataclasses import dataclass
 from datetime import datetime
 from itertools import pairwise, takewhile
@@ -11,8 +10,8 @@ from statistics import median
 
 from pytest_klaus.history.entries import Entry
 from pytest_klaus.history.listing import StepFilter
-from pytest_klaus.history.moves import Moves
 from pytest_klaus.history.reader import Reader
+from pytest_klaus.history.timeline import Timeline
 from pytest_klaus.model.identity import FlowId, StepId, step_fields, step_id
 from pytest_klaus.model.records import STATUSES, Status
 
@@ -89,10 +88,10 @@ class _Series:
 
 def step_stats(reader: Reader, wanted: StepFilter) -> list[StepStats]:
     by_key: dict[object, _Series] = {}
-    for file in reader.files:
-        if wanted.since and file.latest < wanted.since:
-            break
-        for entry in wanted.select(reader.entries(file)):
+    files = [*takewhile(lambda file: not wanted.since or file.latest >= wanted.since, reader.files)]
+    timeline = Timeline[None](reader, files, bounded=False)
+    for entries in iter(timeline.read_on, None):
+        for entry in wanted.select(entries):
             if (series := by_key.get(key := step_fields(entry))) is None:
                 series = by_key[key] = _Series(step_id(entry))
             status = entry.status
@@ -109,29 +108,16 @@ def step_stats(reader: Reader, wanted: StepFilter) -> list[StepStats]:
                 if len(series.latest) > 2 * TREND_LENGTH:
                     series.trim()
     by_step: dict[StepId, list[_Series]] = {}
-    for step, series in _following_moves(reader, list(by_key.values()), wanted).items():
+    across_moves: dict[StepId, _Series] = {}
+    for series in by_key.values():
+        if (known := across_moves.setdefault(timeline.moves.present(series.id), series)) is not series:
+            known.absorb(series)
+    for step, series in across_moves.items():
         series.trim()
         whole = StepId(FlowId(step.flow.name, step.flow.file, env=step.flow.env), step.step)
         by_step.setdefault(whole, []).append(series)
     found = [_combined(step, rows) for step, rows in by_step.items()]
     return sorted(found, key=lambda stats: (stats.id.flow.name, stats.id.flow.file or "", stats.id.flow.env or ""))
-
-
-def _following_moves(reader: Reader, every: list[_Series], wanted: StepFilter) -> dict[StepId, _Series]:
-    """History is read a second time only if some name belongs to several files."""
-    files = Counter(name for name, _ in {(series.id.flow.name, series.id.flow.file) for series in every})
-    if not (namesakes := {name for name, count in files.items() if count > 1}):
-        return {series.id: series for series in every}
-    moves = Moves(reader.root)
-    for file in takewhile(lambda file: not wanted.since or file.latest >= wanted.since, reader.files):
-        for entry in reader.entries(file):
-            if entry.flow in namesakes:
-                moves.see(entry.flow, entry.file, entry.started_at, entry.run_id)
-    joined: dict[StepId, _Series] = {}
-    for series in every:
-        if (known := joined.setdefault(moves.present(series.id), series)) is not series:
-            known.absorb(series)
-    return joined
 
 
 def _slim(entry: Entry) -> None:

@@ -7,10 +7,11 @@ from datetime import timedelta
 from functools import cache, cached_property
 from typing import NamedTuple
 
-from pytest_klaus.history.baselines import LastPass, RecentPasses, since_last_pass
+from pytest_klaus.history.baselines import LastPass, since_last_pass
 from pytest_klaus.history.entries import Entry
 from pytest_klaus.history.reader import Reader
 from pytest_klaus.history.stored_run import StoredFlow, StoredRun
+from pytest_klaus.history.timeline import LatestExecutions, passes_before
 from pytest_klaus.model.identity import FlowId, without_loop_numbers
 from pytest_klaus.model.records import StepRecord, worst
 from pytest_klaus.model.run_records import Drift
@@ -134,8 +135,8 @@ class RunPage:
         return Curl([line.removeprefix("# ") for line in lines], command)
 
     @cached_property
-    def _passes(self) -> RecentPasses:
-        return RecentPasses.before(self._reader, self.summary.started_at)
+    def _passes(self) -> LatestExecutions:
+        return passes_before(self._reader, self.summary.started_at)
 
 
 def _drift_in(flow: StoredFlow) -> list[Drift]:

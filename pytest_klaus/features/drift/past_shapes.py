@@ -1,13 +1,12 @@
 """The shapes that steps' responses had in their latest passing runs, for drift.
 
-History is read from its end, and only as far as a question needs. Usually that is the last run's lines, and of them
-only the heads, which hold a hash of the shape.
+Usually only the last run's lines are read, and of them only the heads, which hold a hash of the shape.
 """
 
 import re
 import threading
-from collections.abc import Iterator
 from datetime import UTC, datetime
+from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -17,13 +16,11 @@ from pytest_klaus.base.garbage import collector_paused
 from pytest_klaus.base.values import parse_json
 from pytest_klaus.features.drift.shapes import AnswerShape, answer_shape, merged
 from pytest_klaus.history.entries import Entry
-from pytest_klaus.history.moves import Moves
 from pytest_klaus.history.reader import Reader
-from pytest_klaus.history.search_limits import MAX_BYTES, MAX_DAYS, MAX_PARSED_BYTES, MIN_PARSED, PASSING_RUNS
 from pytest_klaus.history.store import DayFile
+from pytest_klaus.history.timeline import MAX_PARSED_BYTES, MIN_PARSED, PASSING_RUNS, Timeline, files_until
 from pytest_klaus.model.identity import WHOLE_LOOP, StepId, step_fields, without_loop_numbers
 
-_WINDOW_BYTES = 2**19
 _TEXT = rb'("(?:[^"\\]|\\.)*+")'
 _HEAD = re.compile(rb'"flow": ?%b, ?"step": ?%b.*?"startedAt": ?"([-+\d:.TZ]+)"' % (_TEXT, _TEXT))
 _HEAD_BYTES = 2000
@@ -68,12 +65,13 @@ class PastShapes:
         self._reader = _TornLines(root)
         self._run_id = run_id
         self._now = datetime.now(UTC)
-        self._moves = Moves(root)
-        self._windows = self._read_backwards()
-        self._steps: dict[tuple[Any, ...], dict[str | None, _Runs]] = {}
         self._shapes: dict[str, AnswerShape] = {}
         self._complete: set[tuple[Any, ...]] = set()
         self._lock = threading.Lock()
+
+    @cached_property
+    def _timeline(self) -> Timeline[_Runs]:
+        return Timeline(self._reader, files_until(self._reader, self._now), bounded=True, from_the_end=True)
 
     def __call__(self, step: StepId, request_hash: str | None, shape_hash: str | None) -> list[AnswerShape] | None:
         """Newest first, back to the last edit of its request. None if the last has the hash `shape_hash`.
@@ -83,10 +81,10 @@ class PastShapes:
         flow = step.flow
         fields = flow.name, flow.iteration, flow.param, flow.env, step.step, step.loop
         with self._lock:
-            if shape_hash and self._is_as_last_seen(fields, flow.file, shape_hash):
-                return None
-            key = _Key(*fields)
             try:
+                if shape_hash and self._is_as_last_seen(fields, flow.file, shape_hash):
+                    return None
+                key = _Key(*fields)
                 last = self._passing_runs(key, flow.file, request_hash, 1)
                 if last and shape_hash and last[0][0].shape_hash == shape_hash:
                     return None
@@ -99,7 +97,7 @@ class PastShapes:
 
     def _is_as_last_seen(self, key: tuple[Any, ...], file: str | None, shape_hash: str) -> bool:
         """Whether the step last passed with this very shape. That is the usual case, and needs no parsing."""
-        runs = self._steps.get(key, {}).get(file)
+        runs = self._timeline.files_of(key).get(file)
         last = next(iter(runs.values()))[0] if runs else None
         return last is not None and last.shape_hash == shape_hash and last.status == "passed"
 
@@ -133,20 +131,18 @@ class PastShapes:
         return any(entry.status == "failed" for entry in (*lines, *after))
 
     def _runs(self, key: _Key, file: str | None) -> list[list[Entry]]:
-        by_file = self._steps.get(key, {})
+        by_file = self._timeline.files_of(key)
         if len(by_file) == 1 and file in by_file:
             return list(by_file[file].values())
-        self._moves.see(key.flow, file, self._now, self._run_id)
-        same = (runs for old, runs in by_file.items() if file in (old, self._moves.present_file(key.flow, old)))
+        self._timeline.moves.see(key.flow, file, self._now, self._run_id)
+        same = self._timeline.of(key, key.flow, file)
         return sorted((lines for runs in same for lines in runs.values()), key=lambda lines: lines[0].order())[::-1]
 
     @collector_paused()
     def _read_on(self) -> bool:
-        if (entries := next(self._windows, None)) is None:
+        if (entries := self._timeline.read_on()) is None:
             return False
         entries = [entry for entry in entries if entry.run_id != self._run_id and entry.started_at <= self._now]
-        for entry in {(entry.flow, entry.file, entry.run_id): entry for entry in reversed(entries)}.values():
-            self._moves.see(entry.flow, entry.file, entry.started_at, entry.run_id)
         # The search for a new step reads all history, so lines of steps that have enough runs already are dropped.
         entries = [entry for entry in entries if entry.loop or step_fields(entry) not in self._complete]
         for entry in sorted(entries, key=Entry.order, reverse=True):
@@ -158,7 +154,7 @@ class PastShapes:
         return True
 
     def _keep(self, key: tuple[Any, ...], entry: Entry) -> None:
-        runs = self._steps.setdefault(key, {}).setdefault(entry.file, {})
+        runs = self._timeline.files_of(key).setdefault(entry.file, {})
         if entry.run_id in runs:
             runs[entry.run_id].append(entry)
         elif (
@@ -167,19 +163,6 @@ class PastShapes:
             runs[entry.run_id] = [entry]
         elif not entry.loop:
             self._complete.add(step_fields(entry))
-
-    def _read_backwards(self) -> Iterator[list[Entry]]:
-        bytes_left = MAX_BYTES
-        files = [file for file in self._reader.files if not file.is_error_log and file.earliest <= self._now]
-        for file in files[:MAX_DAYS]:
-            stop, size = file.version()[0], _WINDOW_BYTES
-            while stop and bytes_left > 0:
-                start = max(stop - size, 0)
-                entries = list(self._reader.entries(file, start, stop))
-                yield entries
-                bytes_left -= stop - start
-                # A window without a line start lies within one long line, so the next is made larger.
-                stop, size = start, _WINDOW_BYTES if entries else 2 * size
 
     def _shapes_of(self, passing: list[list[Entry]], key: _Key) -> list[AnswerShape]:
         torn_at = self._reader.latest.get((key.flow, without_loop_numbers(key.step)))

@@ -4,19 +4,21 @@ import os
 import uuid
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from datetime import UTC, datetime
 from functools import cache, cached_property, reduce
 from itertools import count, takewhile
 from pathlib import Path
 
 from pytest_klaus.base.errors import StepError, UsageError
-from pytest_klaus.base.files import from_os, to_os
+from pytest_klaus.base.files import from_os
 from pytest_klaus.base.values import compact
 from pytest_klaus.history.entries import Entry
 from pytest_klaus.history.missing_lines import missing_lines_note
+from pytest_klaus.history.moves import Moves
 from pytest_klaus.history.reader import Reader
 from pytest_klaus.history.run_log import logged_runs
 from pytest_klaus.history.runs import find_run, summarize
-from pytest_klaus.history.store import named_store, nearest_store
+from pytest_klaus.history.store import FOLDER, named_store, nearest_store
 from pytest_klaus.history.stored_run import StoredFlow, StoredRun
 from pytest_klaus.model.identity import FlowId, flow_fields
 from pytest_klaus.model.records import StepRecord
@@ -135,7 +137,7 @@ class ReplaySource:
         self._latest = {FlowId._make(key): entry for key, entry in latest.items()}
 
     def stored_id(self, flow: FlowId) -> FlowId | None:
-        """The flow's id in history. If the recorded file is unknown or gone, an unambiguous name is enough."""
+        """The flow's id in history. It may have been recorded with no file, or before it was moved."""
         if flow in self._latest:
             return flow
         matches = [other for other in self._namesakes(flow) if other.env == flow.env or not (other.file or other.env)]
@@ -157,9 +159,13 @@ class ReplaySource:
         return f"{words}; it has {', '.join(others[:3])}" if others else words
 
     def _namesakes(self, flow: FlowId) -> Iterator[FlowId]:
-        for other in self._by_name.get(flow.name, ()):
-            if other.file in (None, flow.file) or not os.path.exists(self._working_folder / to_os(other.file or "")):
-                yield other
+        """The recorded flows that are this one, in any environment and with any row."""
+        moves, others = Moves(self._working_folder / FOLDER), self._by_name.get(flow.name, [])
+        for other in others:
+            if other.file != flow.file:
+                moves.see(flow.name, other.file, self._latest[other].started_at, self._latest[other].run_id)
+        moves.see(flow.name, flow.file, datetime.max.replace(tzinfo=UTC), "")
+        return (other for other in others if moves.present_file(flow.name, other.file) == flow.file)
 
     def _run(self, run_id: str) -> RecordedRun:
         if run_id not in self._runs:

@@ -24,7 +24,8 @@ from pytest_klaus.render.failure import headline, repeated_error_text, step_text
 from pytest_klaus.render.problems import location
 
 if TYPE_CHECKING:
-    from pytest_klaus.history.baselines import LastPass, RecentPasses
+    from pytest_klaus.history.baselines import LastPass
+    from pytest_klaus.history.timeline import LatestExecutions
 
 _SAID_BY_THE_OUTCOME = ("v", "runId", "flow", "step", "status", "durationMs", "kind")
 _MAX_ROW_VALUE_BYTES = 1024
@@ -112,11 +113,11 @@ class OutcomeBuilder:
         return "\n".join([heading, *called, rest, *advice])
 
     @cached_property
-    def _passes(self) -> "RecentPasses":
-        from pytest_klaus.history.baselines import RecentPasses
+    def _passes(self) -> "LatestExecutions":
         from pytest_klaus.history.reader import Reader
+        from pytest_klaus.history.timeline import passes_before
 
-        return RecentPasses.before(Reader(self._folder / FOLDER), self._started_at)
+        return passes_before(Reader(self._folder / FOLDER), self._started_at)
 
     def _last_pass(self, case: Case, record: StepRecord) -> "LastPass | None":
         from pytest_klaus.history.baselines import since_last_pass
