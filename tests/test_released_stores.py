@@ -64,7 +64,11 @@ def test_the_snapshots_pass_and_wider_masking_is_no_drift_or_difference(released
     assert (result["summary"]["passed"], result["drift"]) == (5, [])
     assert "nothing to compare" not in released.pytest("--klaus-drift=fail").expect(0).out
     old = released.klaus("history", "runs").json[2]["runId"]
-    steps = released.klaus("diff", old, "latest", "--all", "--ignore-header=date").expect(0).json["steps"]
+    steps = (
+        released.klaus("diff", old, "latest", "--all", "--ignore-header=date", "--ignore-header=server")
+        .expect(0)
+        .json["steps"]
+    )
     assert [step["state"] for step in steps] == ["same"] * 5
     assert contents(released.folder / "flows") == flows
 
