@@ -21,7 +21,7 @@ from pytest_klaus.engine.recording import Recorder
 from pytest_klaus.engine.responder import FlowResponder, RunResponder
 from pytest_klaus.engine.runner import Runner
 from pytest_klaus.engine.variables.credential_uses import Uses, credential_uses, with_inner_captures
-from pytest_klaus.engine.variables.fixture_values import Same
+from pytest_klaus.engine.variables.python_values import ByIdentity
 from pytest_klaus.engine.variables.scope import Scope
 from pytest_klaus.flow.cases import Case
 from pytest_klaus.flow.loader import Flow
@@ -162,7 +162,7 @@ class Engine:
                     broken,
                     apps and apps.identity,
                     responders[member].identity,
-                    *map(Same, called.values()),
+                    *map(ByIdentity, called.values()),
                 )
                 done[member] = self._prerequisites.shared(member, inputs, partial(execute, self.stops))
             if member not in done or (member is case and done[member].param != param):

@@ -7,7 +7,7 @@ from typing import Any
 from pytest_klaus.base.errors import StepError
 from pytest_klaus.base.spelling import nearest
 from pytest_klaus.base.values import ABSENT
-from pytest_klaus.engine.variables import fixture_values
+from pytest_klaus.engine.variables import python_values
 from pytest_klaus.engine.variables.lookup import VariablePath, Variables
 from pytest_klaus.language.expressions.evaluation import Evaluation
 from pytest_klaus.language.expressions.expression import compiled, dotted
@@ -33,7 +33,7 @@ class _Reader:
         if not callable(function):
             raise ExpressionError(f'"{name}" is not a function; only one from fixtures or klaus_vars can be called')
         try:
-            result = fixture_values.call(name, function, arguments, named, has_secret=has_secret)
+            result = python_values.call(name, function, arguments, named, has_secret=has_secret)
         except StepError as error:
             raise ExpressionError(str(error)) from None
         self._variables.learn(name, result)

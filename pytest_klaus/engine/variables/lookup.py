@@ -12,8 +12,8 @@ from pytest_klaus.base.errors import DefinitionError, StepError
 from pytest_klaus.base.files import from_os
 from pytest_klaus.base.spelling import nearest
 from pytest_klaus.base.values import ABSENT, compact
-from pytest_klaus.engine.variables.fixture_values import Same, as_json, reach
 from pytest_klaus.engine.variables.generated import GENERATORS, Generated
+from pytest_klaus.engine.variables.python_values import ByIdentity, as_json, reach
 from pytest_klaus.flow.cases import Case
 from pytest_klaus.flow.environment import templates_in
 from pytest_klaus.language.template import OS_PREFIX, reads
@@ -171,7 +171,7 @@ class Variables(ABC):
                 used = (used for template in templates_in(written) for used in reads(template, scope.has_value))
                 return compact(written), *map(scope.fingerprint, used)
             if callable(value := _stored(layer, name)):
-                return Same(value)
+                return ByIdentity(value)
             if value is not ABSENT:
                 with suppress(StepError):
                     return compact(as_json(name, value))

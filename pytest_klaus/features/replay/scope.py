@@ -8,8 +8,8 @@ from urllib.parse import quote
 
 from pytest_klaus.base.errors import StepError
 from pytest_klaus.base.values import ABSENT, dump_json
-from pytest_klaus.engine.variables.fixture_values import reach
 from pytest_klaus.engine.variables.lookup import HasGenerated, VariablePath
+from pytest_klaus.engine.variables.python_values import reach
 from pytest_klaus.engine.variables.scope import Judgement, Scope
 from pytest_klaus.features.replay.masked_matching import has_mask
 from pytest_klaus.features.replay.responses import PartlyKept
