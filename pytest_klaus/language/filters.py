@@ -1,4 +1,4 @@
-"""The filters of a plain placeholder, which need no Jinja. All others are in expressions/."""
+"""The filters of a plain placeholder, which need no Jinja. Expressions have these too, and many more."""
 
 import base64
 from collections.abc import Callable
@@ -25,7 +25,7 @@ def _number(value: Any) -> Any:
 
 
 def _bytes(value: Any) -> bytes:
-    return plain_text(value).encode("utf-8", "replace")
+    return value if isinstance(value, bytes) else plain_text(value).encode("utf-8", "replace")
 
 
 _TABLE = (

@@ -5,14 +5,16 @@ import decimal
 import hashlib
 import hmac
 import re
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from typing import Annotated, Any, Literal
-from urllib.parse import quote, unquote
+from urllib.parse import unquote
 
 from pytest_klaus.base.values import ABSENT, as_number, compact, indented, parse_json
+from pytest_klaus.language import filters
 from pytest_klaus.language.expressions import limits
 from pytest_klaus.language.expressions.arithmetic import Number, calculate, rounded
-from pytest_klaus.language.expressions.functions import FunctionTable
+from pytest_klaus.language.expressions.functions import FunctionTable, Secrecy
 from pytest_klaus.language.expressions.kinds import ExpressionError, kind
 from pytest_klaus.language.expressions.text_filters import as_string
 
@@ -25,15 +27,25 @@ _ISO_TIME = re.compile(r"\d{4}-\d\d-\d\d(?:([Tt ])\d\d:\d\d(?::\d\d(?:\.(\d+))?)
 _DIRECTIVES = "aAbBdfGHIjmMpSuUVwWyYzZ%"
 
 
-@FILTERS.add("typed safe")
-def _same(value: Any) -> Any:
-    return value
+def _add_plain(key: str, names: str, secrecy: Secrecy) -> None:
+    apply = filters.FILTERS[key].apply
+
+    @FILTERS.add(names, secrecy)
+    def plain(value: Any) -> Any:
+        if secrecy == "derives" and isinstance(value, list | dict):
+            limits.allow_copies(value)
+        return apply(value)
+
+
+_add_plain("typed", "typed safe", "picks")
+_add_plain("urlencode", "urlencode", "derives")
+_add_plain("base64", "base64", "derives")
 
 
 @FILTERS.add("number float", "derives")
 def _number(value: Any, default: Any = _NO_DEFAULT) -> Any:
-    if (number := as_number(value)) is not None:
-        return number
+    with suppress(ValueError):
+        return filters.FILTERS["number"].apply(value)
     if default is _NO_DEFAULT:
         raise ExpressionError(f"it needs a number, but has {kind(value)} that does not spell one")
     return default
@@ -81,23 +93,9 @@ def _fromjson(value: str) -> Any:
     return parsed
 
 
-@FILTERS.add("urlencode", "derives")
-def _urlencode(value: Any) -> str:
-    return quote(_encoded(value), safe="")
-
-
 @FILTERS.add("urldecode", "derives")
 def _urldecode(value: str) -> str:
     return unquote(value.replace("+", " "))
-
-
-@FILTERS.add("base64", "derives")
-def _base64(value: Any) -> str:
-    return base64.b64encode(_encoded(value)).decode()
-
-
-def _encoded(value: Any) -> bytes:
-    return value if isinstance(value, bytes) else as_string(value).encode("utf-8", "replace")
 
 
 @FILTERS.add("unbase64", "derives")
