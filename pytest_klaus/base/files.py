@@ -1,7 +1,12 @@
-"""Where things are on disk, and how the operating system's names for them read as text."""
+"""Where things are on disk, how the operating system's names for them read as text, and writing a file whole."""
 
+import errno
 import os
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import BinaryIO
 
 
 def repository_root(folder: Path) -> Path | None:
@@ -32,3 +37,38 @@ def to_os(name: str) -> str:
     except UnicodeEncodeError:
         return os.fsdecode(name.encode("utf-8", "replace"))
     return name
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[BinaryIO]:
+    """A file to write to, which takes the place of `path` only if the block ends well. Raises OSError."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    real = Path(os.path.realpath(path))
+    # A pipe or a device cannot be replaced, nor can a file in a folder that is read-only.
+    is_special = path.is_relative_to("/dev") or not (path.is_file() and os.access(real.parent, os.W_OK))
+    if is_special and path.exists():
+        with path.open("wb") as file:
+            yield file
+        return
+    draft = real.with_name(f".klaus-{os.urandom(6).hex()}.tmp")
+    try:
+        with draft.open("xb") as file:
+            with suppress(FileNotFoundError):
+                shutil.copymode(real, draft)
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        try:
+            os.replace(draft, real)
+        except OSError as error:
+            # A file that is mounted into a container can only be written to.
+            if error.errno != errno.EBUSY:
+                raise
+            shutil.copyfile(draft, real)
+    except OSError as error:
+        if error.filename == str(draft):
+            error.filename = str(path)
+        raise
+    finally:
+        with suppress(OSError):
+            draft.unlink()

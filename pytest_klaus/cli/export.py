@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 import click
 
+from pytest_klaus.base.files import replacing
 from pytest_klaus.console import reading as common
 from pytest_klaus.console.output import print_bytes
 from pytest_klaus.console.reading import reading, store
@@ -47,8 +48,7 @@ def export(
     if output is None:
         print_bytes(pieces)
     else:
-        output.parent.mkdir(parents=True, exist_ok=True)
-        with output.open("wb") as file:
+        with replacing(output) as file:
             file.writelines(pieces)
 
 

@@ -2,12 +2,13 @@
 
 import os
 import re
-from contextlib import closing
+from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Any
 
 from msgspec.structs import replace
 
+from pytest_klaus.base.files import replacing
 from pytest_klaus.base.values import dump_json, parse_line
 from pytest_klaus.compare.noise import is_noisy_header
 from pytest_klaus.features.replay.recordings import RecordedRun, Recording, lasting_run_id
@@ -44,23 +45,19 @@ class FolderWriter:
 
     def _replace(self, flow: FlowId, records: list[StepRecord]) -> None:
         """The flow's history file and its error file are both written in full before either is replaced."""
-        drafts: dict[Path, Path | None] = {}
-        try:
+        stale = []
+        with ExitStack() as files:
             for log in (HISTORY, ERRORS):
                 path = self._folder / log / _file_name(flow)
                 lines = [record for record in records if (record.status == "error") == (log == ERRORS)]
                 old = path.read_bytes() if path.exists() else b""
                 if not lines:
-                    drafts[path] = None
+                    stale.append(path)
                 elif (content := _content(lines, old)) != old:
-                    path.parent.mkdir(parents=True, exist_ok=True)
-                    draft = drafts[path] = path.with_name(f".{path.name}.{os.getpid()}.tmp")
-                    draft.write_bytes(content)
-            for path, written in drafts.items():
-                os.replace(written, path) if written else path.unlink(missing_ok=True)
-        finally:
-            for left in filter(None, drafts.values()):
-                left.unlink(missing_ok=True)
+                    (file := files.enter_context(replacing(path))).write(content)
+                    file.flush()
+        for path in stale:
+            path.unlink(missing_ok=True)
 
 
 def _is_worth_keeping(recording: Recording) -> bool:

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 import pytest
 
 from pytest_klaus.base.errors import UsageError
+from pytest_klaus.base.files import replacing
 from pytest_klaus.features.reports.step_reports import junit_report, tap_report
 from pytest_klaus.flow.report_formats import chosen_reports
 from pytest_klaus.history.store import FOLDER
@@ -48,8 +49,8 @@ class ReportsFeature(Feature):
         failures = []
         for name, path in ((name, path) for name, path in self._reports if name in contents):
             try:
-                path.parent.mkdir(parents=True, exist_ok=True)
-                path.write_bytes(contents[name](outcome))
+                with replacing(path) as file:
+                    file.write(contents[name](outcome))
                 if name == "html" and self._steps and self._steps.write_error:
                     raise self._steps.write_error
             except OSError as error:

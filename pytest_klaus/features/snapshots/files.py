@@ -5,6 +5,7 @@ import os
 from pathlib import Path
 
 from pytest_klaus.base.errors import DefinitionError, Place
+from pytest_klaus.base.files import replacing
 from pytest_klaus.base.values import ABSENT, MAX_JSON_DEPTH, indented, parse_json
 from pytest_klaus.flow.source import read_text
 from pytest_klaus.model.identity import StepId
@@ -63,13 +64,5 @@ def write_entries(path: Path, entries: Entries) -> None:
     if not entries:
         path.unlink(missing_ok=True)
         return
-    path.parent.mkdir(exist_ok=True)
-    draft = path.with_name(f".{path.name}.{os.getpid()}.tmp")
-    try:
-        with draft.open("wb") as file:
-            file.write(f"{indented(entries, sort_keys=True)}\n".encode())
-            file.flush()
-            os.fsync(file.fileno())
-        os.replace(draft, path)
-    finally:
-        draft.unlink(missing_ok=True)
+    with replacing(path) as file:
+        file.write(f"{indented(entries, sort_keys=True)}\n".encode())
