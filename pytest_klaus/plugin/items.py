@@ -14,6 +14,7 @@ from pytest_klaus.base.files import from_os, shown_path
 from pytest_klaus.flow.cases import Case
 from pytest_klaus.model.identity import FlowId
 from pytest_klaus.plugin.collect.flow_test import FLOW_TEST, FlowTest, function_using
+from pytest_klaus.plugin.compat.fixtures import as_subclass
 from pytest_klaus.plugin.run import subtests
 from pytest_klaus.plugin.run.failure_reports import FlowFailed, representation
 from pytest_klaus.plugin.run.session import FlowSession
@@ -74,15 +75,12 @@ class FlowFile(pytest.Module):
         setattr(self.obj, name, function)
         try:
             made = self.ihook.pytest_pycollect_makeitem(collector=self, name=name, obj=function)
+            items = [item for item in made if hasattr(item, "callspec")] if isinstance(made, list) else []
+            return as_subclass(items, FlowItem)
         except (Exception, pytest.fail.Exception, pytest.skip.Exception) as error:
             why = f"{type(error).__name__}: {clipped(str(error), 200)}"
             self.flow_session.warn(f"pytest_generate_tests cannot parametrize flows ({why}); each stays one test")
             return []
-        items = [item for item in made if hasattr(item, "callspec")] if isinstance(made, list) else []
-        for item in items:
-            # There is no public way to have pytest make its items of another class.
-            item.__class__ = FlowItem
-        return cast(list[FlowItem], items)
 
     def repr_failure(self, excinfo: pytest.ExceptionInfo[BaseException]) -> Any:  # type: ignore[override]
         if isinstance(excinfo.value, DefinitionError):

@@ -1,6 +1,7 @@
 """Keeps a step's subtest report from being counted as a test of its own."""
 
 from collections.abc import Callable, Generator
+from contextlib import suppress
 from typing import Any
 
 import pytest
@@ -28,9 +29,8 @@ class StepReports:
         if hasattr(report, MARK):
             if not self._has_shielded:
                 self._shield()
-            if report.failed and (distributor := self._config.pluginmanager.get_plugin("dsession")):
-                # xdist is about to count it towards --maxfail, and then its flow as well.
-                distributor.countfailures -= 1
+            if report.failed:
+                uncount_failure(self._config.pluginmanager.get_plugin("dsession"))
         return (yield)
 
     @pytest.hookimpl(wrapper=True)
@@ -50,7 +50,14 @@ class StepReports:
             is_wrapper = implementation.wrapper or implementation.hookwrapper
             misreads = type(plugin).__name__ in _MISREADERS or type(plugin).__module__.startswith("pytest_html.")
             if not is_wrapper and (misreads or (plugin is terminal and is_quiet)):
-                implementation.function = _without_steps(implementation.function)  # type: ignore[misc]
+                with suppress(AttributeError):
+                    implementation.function = _without_steps(implementation.function)  # type: ignore[misc]
+
+
+def uncount_failure(xdist: Any) -> None:
+    """xdist is about to count a failed step towards --maxfail, and then its flow as well."""
+    with suppress(AttributeError, TypeError):
+        xdist.countfailures -= 1
 
 
 def _without_steps(function: Callable[..., object]) -> Callable[..., object]:

@@ -8,6 +8,7 @@ import pytest
 from pytest_klaus.base.errors import Problem
 from pytest_klaus.engine.engine import Engine
 from pytest_klaus.plugin.collect.flow_test import FlowTest
+from pytest_klaus.plugin.compat.fixtures import lacks_a_parameter
 from pytest_klaus.plugin.run import report_masking
 from pytest_klaus.render.problems import problems_text
 
@@ -24,7 +25,7 @@ def reword(
         return
     if call.excinfo and isinstance(call.excinfo.value, pytest.FixtureLookupError):
         report.longrepr = _missing_fixture(test, call.excinfo.value.argname, folder) or report.longrepr
-    elif "has no parameter defined for test" in report.longreprtext[:200]:
+    elif lacks_a_parameter(report):
         report.longrepr = f'a fixture of this flow has params: name it under "fixtures"\n\n{report.longreprtext}'
     if report.skipped and call.when == "call" and isinstance(report.longrepr, tuple):
         report.longrepr = (str(item.path), test.line, report.longrepr[2])

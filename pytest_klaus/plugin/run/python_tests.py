@@ -18,6 +18,7 @@ from pytest_klaus.flow.cases import Case
 from pytest_klaus.model.outcomes import FlowOutcome
 from pytest_klaus.model.records import StepRecord
 from pytest_klaus.plugin.collect.flow_test import FlowTest
+from pytest_klaus.plugin.compat.fixtures import is_scope_mismatch
 from pytest_klaus.plugin.run.session import FlowSession
 from pytest_klaus.render.failure import flow_headline, flow_text
 from pytest_klaus.render.problems import problem_line, problems_text
@@ -110,7 +111,7 @@ class PythonTests:
         try:
             return request.getfixturevalue(name)
         except pytest.fail.Exception as error:
-            if request.scope == "session" and str(error).startswith("ScopeMismatch"):
+            if request.scope == "session" and is_scope_mismatch(error):
                 return default
             raise
 
