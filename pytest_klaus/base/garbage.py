@@ -1,8 +1,11 @@
 """Keeps Python's cycle collector away from large structures in which it has nothing to find."""
 
+import atexit
 import gc
 from collections.abc import Iterator
 from contextlib import contextmanager
+
+_is_frozen = False
 
 
 @contextmanager
@@ -17,9 +20,21 @@ def collector_paused() -> Iterator[None]:
             gc.enable()
 
 
-def keep_what_exists() -> None:
-    """Keeps later collections from looking at the objects that exist now.
+def freeze() -> None:
+    """Keeps later collections from looking at the objects that exist now, until `unfreeze`.
 
     Those that pytest makes as it ends would otherwise go through every flow several times.
     """
+    global _is_frozen
+    _is_frozen = True
     gc.freeze()
+
+
+def unfreeze() -> None:
+    """For a program that goes on after `pytest.main()`. The collection as Python exits is still spared the work."""
+    global _is_frozen
+    if _is_frozen:
+        _is_frozen = False
+        gc.unfreeze()
+        atexit.unregister(gc.freeze)
+        atexit.register(gc.freeze)

@@ -9,6 +9,7 @@ from typing import Any
 import pytest
 
 from pytest_klaus.api import Klaus
+from pytest_klaus.base import garbage
 from pytest_klaus.plugin import hookspecs, options
 from pytest_klaus.plugin.compat.imports import skip_assertion_rewriting
 
@@ -40,6 +41,15 @@ def pytest_load_initial_conftests(
         raise
     options.add_short_option(parser)
     return result
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_cmdline_main() -> Generator[None, object, object]:
+    try:
+        return (yield)
+    finally:
+        # No earlier hook comes after the collections that pytest makes as it ends.
+        garbage.unfreeze()
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -117,9 +127,7 @@ def _collector(path: Path, parent: pytest.Collector) -> pytest.Collector | None:
         if not is_flow:
             return None
     skip_assertion_rewriting(parent.config)
-    from pytest_klaus.base.garbage import collector_paused
-
-    with collector_paused():
+    with garbage.collector_paused():
         from pytest_klaus.plugin.items import FlowFile
         from pytest_klaus.plugin.run.session import FlowSession
 

@@ -34,3 +34,9 @@ def test_the_cycle_collector_runs_again_once_flows_are_loaded(project):
     for options in ([], ["--collect-only"]):
         out = project.pytest(*options).expect(2).out
         assert "collector on: True" in out and "1 error" in out
+
+
+def test_a_program_that_called_pytest_can_collect_what_it_had_made_before(project):
+    project.flow("a", get("/echo"))
+    project.write("program.py", f"{TEST}\nimport pytest\nassert pytest.main(['flows']) == 0\ntest_it_is_collected()")
+    project.python("program.py").expect(0)

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any
 import pytest
 from msgspec.structs import replace
 
+from pytest_klaus.base import garbage
 from pytest_klaus.base.files import from_os, shown_path
-from pytest_klaus.base.garbage import keep_what_exists
 from pytest_klaus.base.values import counted
 from pytest_klaus.engine.engine import Engine, EngineOptions, Fixtures
 from pytest_klaus.engine.execution import Executions
@@ -143,7 +143,7 @@ class FlowSession:
             self._send(events.Remark(line))
         # Not beside Python tests: pytest runs the collector to warn of the files and sockets that they leave open.
         if len(tests) == len(session.items):
-            keep_what_exists()
+            garbage.freeze()
         count = options.klaus_jobs or min((case.config.run.jobs for case in cases), default=1)
         # An xdist worker does not know its next tests, so nothing runs ahead there.
         if count > 1 and not hasattr(self._config, "workerinput"):
