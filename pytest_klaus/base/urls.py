@@ -1,7 +1,11 @@
-"""How a URL is sent and a redirect followed: for the transports, history, and the curl commands that repeat a step."""
+"""How a URL, a query and a form are sent, and a redirect followed: for the transports, history and exports alike."""
 
 import re
-from urllib.parse import quote
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+from urllib.parse import quote, quote_plus
+
+from pytest_klaus.base.values import as_text
 
 # The scheme, the authority, the path, and the query with its `?`.
 URL = re.compile(r"([A-Za-z][\w+.-]*)://([^/?#\\]*)([^?#]*)([^#]*)")
@@ -40,3 +44,20 @@ def sent_target(parts: re.Match[str]) -> str:
 def as_sent(url: str) -> str:
     parts = URL.match(url)
     return url[: parts.end(2)] + sent_target(parts) if parts else url
+
+
+def one_by_one(fields: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
+    """Yields (name, value) pairs, with one pair for each item of a list."""
+    for name, given in fields.items():
+        yield from ((name, value) for value in (given if isinstance(given, list) else [given]))
+
+
+def form_text(fields: Mapping[str, Any], *, safe: str = "", quote: Callable[..., str] = quote_plus) -> str:
+    """A value of None gives the name without `=`."""
+
+    def encoded(value: Any) -> str:
+        return quote(as_text(value), safe, errors="replace")
+
+    return "&".join(
+        [encoded(name) if value is None else f"{encoded(name)}={encoded(value)}" for name, value in one_by_one(fields)]
+    )

@@ -11,8 +11,7 @@ from pytest_klaus.base.errors import UsageError
 from pytest_klaus.base.files import from_os
 from pytest_klaus.base.values import as_text, counted
 from pytest_klaus.cli.export import export
-from pytest_klaus.cli.merge import merge
-from pytest_klaus.cli.prune import prune
+from pytest_klaus.cli.housekeeping import merge, prune
 from pytest_klaus.cli.stats import stats
 from pytest_klaus.console import reading as common
 from pytest_klaus.console.output import json_or_text, print_json_list, print_text, say

@@ -4,7 +4,7 @@ from typing import Any
 
 from pytest_klaus.base.errors import StepError, UsageError
 from pytest_klaus.base.values import ABSENT, type_name
-from pytest_klaus.compare.bodies import stored_body
+from pytest_klaus.compare.record_view import stored_body
 from pytest_klaus.console.output import print_json, say
 from pytest_klaus.history.entries import Entry
 from pytest_klaus.language.paths.jsonpath import deepest_match, select

@@ -1,4 +1,4 @@
-"""A step's record in the form in which it is compared with another."""
+"""A stored step's body, whatever its kind, and its record in the form in which it is compared with another."""
 
 from collections.abc import Iterable
 from typing import Any, NamedTuple
@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 from pytest_klaus.base.paths import path_to
 from pytest_klaus.base.values import ABSENT, parse_json, type_name
 from pytest_klaus.masking import masked_values
-from pytest_klaus.masking.masked_values import is_masked
-from pytest_klaus.model.records import MASK, JsonObject, Recorded, StepRecord
+from pytest_klaus.masking.masked_values import is_masked, parsed_item
+from pytest_klaus.model.records import MASK, JsonObject, Recorded, RecordedResponse, StepRecord
 from pytest_klaus.model.size_limits import Cut, as_cut, cut_of
 
 
@@ -139,3 +139,11 @@ def in_new(keys: Keys) -> tuple[str | int, ...]:
 
 def path_of(keys: Keys) -> str:
     return path_to(str(keys[0]), in_new(keys[1:]))
+
+
+def stored_body(record: StepRecord) -> Any:
+    """As a capture sees it: for a stream, the list of its messages or its events' data. ABSENT if history lacks it."""
+    if (stream := record.stream) is not None:
+        return [*map(parsed_item, stream)]
+    response = record.response or RecordedResponse()
+    return response.body if response.text is None else response.text

@@ -1,14 +1,17 @@
-"""The iterations of a step, and its `vars`. A step without `forEach` or `while` has one iteration."""
+"""Whether and how often a step runs: its `if`, its `vars`, its loop, and the variables that its cleanup needs."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Set
 from typing import Any
 
 from pytest_klaus.base.errors import StepError
-from pytest_klaus.base.values import ABSENT, type_name
+from pytest_klaus.base.values import ABSENT, plain_text, type_name
 from pytest_klaus.engine.variables.scope import Scope
 from pytest_klaus.engine.variables.settings import number
+from pytest_klaus.flow.loader import Flow
 from pytest_klaus.flow.model import Step
 from pytest_klaus.language import template
+from pytest_klaus.language.condition import parse_condition
+from pytest_klaus.model.records import Status
 
 
 class Iterations:
@@ -93,3 +96,28 @@ def evaluate(name: str, written: Any, scope: Scope, prefix: str = "") -> Any:
 
 def reads_own_names(condition: str, step: Step) -> bool:
     return not step.own_names.isdisjoint(name.partition(".")[0] for name in template.names(condition))
+
+
+def never_captured(step: Step, flow: Flow, capturable: Set[str], scope: Scope) -> str | None:
+    """For an `always` step: there is nothing to clean up if the step that would have made it never did."""
+    used = {part for name in flow.step_requirements[step.name] for part in (name, name.partition(".")[0])}
+    if step.condition and not step.has_expression_as_condition and (name := parse_condition(step.condition).capture):
+        used.add(name)
+    own = {*step.capture, *step.collect, *step.own_names}
+    missing = sorted(name for name in (used & capturable) - own if not scope.has(name))
+    return f'"{missing[0]}" was never captured' if missing else None
+
+
+def false_condition(step: Step, scope: Scope, statuses: Mapping[str, Status]) -> str | None:
+    """Raises StepError."""
+    if step.condition is None:
+        return None
+    if step.has_expression_as_condition:
+        holds = scope.judge(step.condition).holds
+    else:
+        condition = parse_condition(step.condition)
+        if condition.capture is not None and condition.capture not in scope.captures:
+            raise StepError(f'the condition needs "{condition.capture}", which was never captured')
+        value = statuses[condition.step] if condition.step else scope.captures[condition.capture or ""]
+        holds = scope.compares(step.condition, plain_text(value), condition)
+    return None if holds else f"the condition is false: {step.condition}"

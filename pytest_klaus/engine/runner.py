@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 from pytest_klaus.base.errors import StepError
-from pytest_klaus.engine import skipping
+from pytest_klaus.engine import loops as skipping
 from pytest_klaus.engine.attempt import Attempt, Caller, step_id_in
 from pytest_klaus.engine.background import Background
 from pytest_klaus.engine.checks.results import Result

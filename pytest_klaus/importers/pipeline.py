@@ -2,18 +2,20 @@
 
 import re
 import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 from urllib.parse import unquote
 
 from pytest_klaus.base.errors import DefinitionError, Place, Problem
+from pytest_klaus.base.files import from_os, shown_path
+from pytest_klaus.flow.outside_pytest import catalog_for
 from pytest_klaus.importers.captures import add_captures
 from pytest_klaus.importers.draft import Draft, DraftFlow, Loss
 from pytest_klaus.importers.hiding import hide_credentials
 from pytest_klaus.importers.names import title, unused
 from pytest_klaus.importers.origins import name_origins
 from pytest_klaus.importers.placeholders import PLACEHOLDER
-from pytest_klaus.importers.remarks import environment_remarks
 from pytest_klaus.importers.sources import read_sources
 from pytest_klaus.importers.validation import drop_invalid
 from pytest_klaus.importers.writing import OutputPlan, write
@@ -99,3 +101,24 @@ def _shortened(description: str) -> str:
     text = "\n".join(line.rstrip() for line in description.strip().splitlines())
     text = text if len(text) <= _MAX_DESCRIPTION else f"{text[:_MAX_DESCRIPTION]}..."
     return text.encode("utf-8", "replace").decode()
+
+
+def environment_remarks(draft: Draft, environments: dict[Path, str], flows_folder: Path) -> Iterator[str]:
+    """`environments` has each file, with the name that it would have had if that were free."""
+    for path, wanted in environments.items():
+        if from_os(path.stem) != wanted:
+            yield f'There is already an environment "{wanted}", so the imported one is {_shown(path)}.'
+    if not (draft.flows and environments):
+        return
+    path = next(iter(environments))
+    name, default = from_os(path.stem), catalog_for().run_settings(flows_folder.resolve()).env
+    if default not in (None, name):
+        yield f'The imported flows have "env: {name}". A flow without "env" uses "{default}", also for those it needs.'
+        yield f"To give such flows the imported variables, set run.env to {name} in klaus.config.yaml."
+    if base := draft.base_variable:
+        yield f"The URLs start with {{{{{base}}}}}, as in the collection."
+        yield f"To test a Python app through klaus_app, set {base} to http://testserver in {_shown(path)}."
+
+
+def _shown(path: Path) -> str:
+    return shown_path(path.absolute(), Path.cwd())

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, json
 
-from pytest_klaus.model.coverage_records import FlowCoverage, OpenApiUse
+from pytest_klaus.model.coverage import FlowCoverage, OpenApiUse
 from pytest_klaus.model.records import Git, JsonObject, Recorded, Status, always_written, doc
 
 RunStatus = Literal["passed", "failed", "error", "skipped", "incomplete", "running"]

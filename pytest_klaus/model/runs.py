@@ -10,8 +10,7 @@ from functools import cached_property
 from pathlib import PurePosixPath
 
 from pytest_klaus.base.values import counted
-from pytest_klaus.model.coverage import Coverage
-from pytest_klaus.model.coverage_records import OpenApiUse
+from pytest_klaus.model.coverage import Coverage, OpenApiUse
 from pytest_klaus.model.identity import FlowId, flow_id
 from pytest_klaus.model.records import Git, Status, worst
 from pytest_klaus.model.run_records import (

@@ -6,8 +6,7 @@ import shlex
 from collections.abc import Iterable, Iterator
 from urllib.parse import quote
 
-from pytest_klaus.base.forms import form_text, one_by_one
-from pytest_klaus.base.urls import HEADERS_FOR_ANY_ORIGIN, quote_target
+from pytest_klaus.base.urls import HEADERS_FOR_ANY_ORIGIN, form_text, one_by_one, quote_target
 from pytest_klaus.base.values import ABSENT, as_text, compact
 from pytest_klaus.model.identity import flow_id, step_id
 from pytest_klaus.model.records import MASK, JsonObject, RecordedRequest, StepRecord, header_value

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from pytest_klaus.base.values import ABSENT, as_text, compact, counted
+from pytest_klaus.model.identity import step_id
 from pytest_klaus.model.records import (
     RecordedAssertion,
     RecordedEvent,
@@ -158,3 +159,14 @@ def traceback_lines(traceback: str | None, *, in_full: bool = False) -> list[str
 
 def labelled(label: str, lines: list[str]) -> list[str]:
     return [f"  {label if index == 0 else '':<10}{line}" for index, line in enumerate(lines)]
+
+
+_LIMITS = DisplayLimits(headers=50, body_lines=200, items=100, width=400)
+
+
+def step_in_full(record: StepRecord) -> str:
+    reason = f" ({clipped(record.skip_reason, 200)})" if record.skip_reason else ""
+    lines = [f'step "{clipped(step_id(record).title, 200)}": {record.status}{reason}']
+    lines += labelled("request", request_lines(record, _LIMITS))
+    lines += labelled("response", response_lines(record, _LIMITS))
+    return "\n".join(lines + labelled("captures", capture_lines(record, _LIMITS)))

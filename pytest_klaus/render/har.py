@@ -5,7 +5,7 @@ from http import HTTPStatus
 from typing import Any
 from urllib.parse import parse_qsl
 
-from pytest_klaus.base.forms import form_text, one_by_one
+from pytest_klaus.base.urls import form_text, one_by_one
 from pytest_klaus.base.values import ABSENT, as_text, compact, counted
 from pytest_klaus.model.identity import flow_id, step_id
 from pytest_klaus.model.records import (

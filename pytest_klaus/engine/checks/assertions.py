@@ -1,21 +1,21 @@
 """Evaluates an `assert` block on an exchange."""
 
 from collections.abc import Callable, Iterator
+from itertools import islice
 from typing import Any
 
 from msgspec.structs import replace
 
 from pytest_klaus.base.errors import StepError
-from pytest_klaus.base.paths import BODY, ITEMS, member_path
-from pytest_klaus.base.values import ABSENT, counted, parse_json
+from pytest_klaus.base.paths import BODY, ITEMS, member_path, path_to
+from pytest_klaus.base.values import ABSENT, brief, counted, parse_json
 from pytest_klaus.engine.checks.body import NO_BODY, Body, body_of
 from pytest_klaus.engine.checks.results import Result, result
-from pytest_klaus.engine.checks.schema import on_schema
 from pytest_klaus.engine.variables.scope import Scope
 from pytest_klaus.engine.variables.settings import token
 from pytest_klaus.flow.assertion_rules import STATUS_PATTERN
 from pytest_klaus.flow.assertions import Assertions, BodyCheck, CountCheck, ItemCheck, ItemMatch, Matchers
-from pytest_klaus.language.matchers.base import Expectation, MatchResult, Texts, brief
+from pytest_klaus.language.matchers.base import Expectation, MatchResult, Texts
 from pytest_klaus.language.matchers.entries import NAMES_SHOWN, MatcherEntry, is_there, what_is_there
 from pytest_klaus.language.matchers.table import LIST_MATCHERS, MATCHERS
 from pytest_klaus.language.paths.jsonpath import compile_path
@@ -269,3 +269,30 @@ def _items(check: ItemCheck, by: ItemJudge, noun: str, items: list[str], scope: 
         yield from _unreadable(check, noun, which, by.expectations)
     else:
         yield from _matched(check, noun, f"{noun} {check.index}", ABSENT, scope)
+
+
+MAX_VIOLATIONS = 1000
+
+
+def on_schema(block: Assertions, body: Body, scope: Scope) -> Iterator[Result]:
+    from pytest_klaus.flow.templated_schema import TemplatedSchema
+
+    schema: Any = block.body_schema
+    if isinstance(schema, TemplatedSchema):
+        schema = schema.fill(scope)
+
+    def entry(ok: bool, expected: Any, actual: Any, message: str) -> Result:
+        return result(block, "bodySchema", "bodySchema", ok, expected, actual, message)
+
+    if body.json is ABSENT:
+        yield entry(False, schema.written, ABSENT, f"schema: {body.why_not_json}")
+        return
+    violations = list(islice(schema.violations(body.json), MAX_VIOLATIONS))
+    if not violations:
+        yield entry(True, schema.written, ABSENT, "schema: the body matches")
+    for violation in violations:
+        path = path_to("$", violation.absolute_path)
+        words = violation.message.replace(repr(violation.instance), brief(violation.instance), 1)
+        actual = ABSENT if isinstance(violation.instance, dict | list) else violation.instance
+        expected = {str(violation.validator): violation.validator_value}
+        yield entry(False, expected, actual, f"schema: {path}: {words}").reading(BODY, path)

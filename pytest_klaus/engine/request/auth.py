@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from urllib.parse import parse_qsl, quote_plus
 
 from pytest_klaus.base.errors import StepError
-from pytest_klaus.base.forms import form_text
+from pytest_klaus.base.urls import form_text
 from pytest_klaus.base.values import as_number, brief, parse_json
 from pytest_klaus.engine.request.bodies import render_parameters
 from pytest_klaus.engine.variables.scope import Scope

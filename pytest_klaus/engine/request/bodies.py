@@ -10,7 +10,7 @@ from urllib3 import encode_multipart_formdata
 
 from pytest_klaus.base.errors import StepError
 from pytest_klaus.base.files import from_os
-from pytest_klaus.base.forms import form_text
+from pytest_klaus.base.urls import form_text
 from pytest_klaus.base.values import ABSENT, compact, plain_text
 from pytest_klaus.engine.variables.scope import Scope
 from pytest_klaus.flow.project import Project

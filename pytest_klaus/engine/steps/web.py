@@ -3,9 +3,11 @@
 import re
 import time
 from functools import partial
+from typing import Any, NamedTuple
 from urllib.parse import quote, unquote_plus
 
-from pytest_klaus.base.forms import form_text
+from pytest_klaus.base.errors import StepError
+from pytest_klaus.base.urls import form_text
 from pytest_klaus.engine.checks.results import Result
 from pytest_klaus.engine.context import Context
 from pytest_klaus.engine.recording import learn_credentials
@@ -14,13 +16,14 @@ from pytest_klaus.engine.request.bodies import NO_BODY, Body, build_body, render
 from pytest_klaus.engine.request.method_overrides import body_fields, query_fields, unsafe_override
 from pytest_klaus.engine.request.url_secrets import url_to_record
 from pytest_klaus.engine.steps.base import Action
-from pytest_klaus.engine.steps.headers import filled_headers
+from pytest_klaus.engine.variables.scope import Scope
 from pytest_klaus.engine.variables.settings import token
 from pytest_klaus.flow.model import Step
-from pytest_klaus.flow.requests import Auth, Parameters
+from pytest_klaus.flow.requests import Auth, Headers, Parameters
 from pytest_klaus.model.records import MASK, RecordedRequest, header_value
 from pytest_klaus.transport.base import SAFE_METHODS
 from pytest_klaus.transport.deadline import Stop
+from pytest_klaus.transport.headers import Repeated
 from pytest_klaus.transport.http import fetch
 from pytest_klaus.transport.messages import Request
 
@@ -142,3 +145,45 @@ def _with_content_type(headers: dict[str, str], body: Body) -> dict[str, str]:
         boundary = body.implied_type.partition(";")[2]
         content_type = re.sub(r"(?i);\s*boundary=[^;]*", "", content_type) + f";{boundary}"
     return headers | {name: content_type}
+
+
+class FilledHeaders(NamedTuple):
+    recorded: dict[str, Any]
+    sent: dict[str, str]
+    has_own_authorization: bool
+
+
+def filled_headers(written: Headers, context: Context) -> FilledHeaders:
+    """A step's own headers replace those of the flow and of the configuration."""
+    scope = context.scope
+    own = _by_name(written, scope)
+    by_name = {key: header for layer in context.header_layers for key, header in _by_name(layer, scope).items()} | own
+    recorded: dict[str, Any] = {}
+    sent = {}
+    for name, template in by_name.values():
+        if isinstance(template, str):
+            recorded[name] = scope.text(template)
+            sent[name] = context.wire_text(recorded[name], template)
+        else:
+            recorded[name], sent[name] = _repeated(name, template, context)
+    return FilledHeaders(recorded, sent, "authorization" in own)
+
+
+def _repeated(name: str, templates: list[str], context: Context) -> tuple[Any, str]:
+    values = [context.scope.text(template) for template in templates]
+    sent = list(map(context.wire_text, values, templates))
+    if name.lower() == "cookie":
+        # RFC 6265 allows only one such line.
+        return "; ".join(values), "; ".join(sent)
+    return values, Repeated(sent)
+
+
+def _by_name(headers: Headers, scope: Scope) -> dict[str, tuple[str, str | list[str]]]:
+    """Each header's name, filled, and the template of its value, by its name in lower case."""
+    by_name = {}
+    for typed, value in headers.items():
+        name = token(typed, "the header name", scope)
+        if name.lower() in by_name:
+            raise StepError(f'with its templates filled, the header "{name}" is given twice')
+        by_name[name.lower()] = name, value
+    return by_name

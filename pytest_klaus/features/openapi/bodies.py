@@ -12,9 +12,8 @@ from jsonschema import ValidationError
 from pytest_klaus.base.errors import DefinitionError
 from pytest_klaus.base.paths import path_to
 from pytest_klaus.base.values import ABSENT, as_text, brief
-from pytest_klaus.features.openapi.document import Document
+from pytest_klaus.features.openapi.document import Document, Violation
 from pytest_klaus.features.openapi.elements import Element
-from pytest_klaus.features.openapi.violations import Violation
 from pytest_klaus.schemas.dialects import InvalidSchema
 from pytest_klaus.schemas.documents import Schema, SchemaDocument
 

@@ -8,13 +8,11 @@ from pytest_klaus.engine.checks.results import Result, result
 from pytest_klaus.engine.execution import FlowCheck, StepResult
 from pytest_klaus.engine.recording import Observation, learn_credentials
 from pytest_klaus.engine.request.url_secrets import url_to_record
-from pytest_klaus.features.openapi.document import Operation
+from pytest_klaus.features.openapi.document import Operation, Violation
 from pytest_klaus.features.openapi.loading import LoadedDocument
 from pytest_klaus.features.openapi.routes import best_match, request_name
-from pytest_klaus.features.openapi.violations import Violation
 from pytest_klaus.masking.masker import Masker
-from pytest_klaus.model.coverage import entry_for
-from pytest_klaus.model.coverage_records import FlowCoverage
+from pytest_klaus.model.coverage import FlowCoverage, entry_for
 from pytest_klaus.model.exchange import Exchange, Response
 from pytest_klaus.model.outcomes import FlowOutcome
 from pytest_klaus.transport.address import split_url

@@ -3,10 +3,10 @@
 from collections.abc import Iterable, Iterator
 from itertools import islice
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from pytest_klaus.base.errors import DefinitionError, Problem
-from pytest_klaus.base.values import as_text
+from pytest_klaus.base.values import ABSENT, as_text
 from pytest_klaus.features.openapi.elements import Element
 from pytest_klaus.features.openapi.files import DocumentFiles
 from pytest_klaus.features.openapi.references import link
@@ -103,3 +103,11 @@ def _server(server: Element) -> Server:
         if variable["enum"].value:
             closed.add(name)
     return Server(url, values, frozenset(values.keys() - closed))
+
+
+class Violation(NamedTuple):
+    words: str
+    expected: Any = ABSENT
+    actual: Any = ABSENT
+    # The JSONPath, if it is about the body.
+    path: str | None = None

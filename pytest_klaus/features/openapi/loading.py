@@ -24,7 +24,7 @@ from pytest_klaus.language.template import has_placeholder
 from pytest_klaus.masking.masker import Masker
 from pytest_klaus.masking.replacing import mask_record, mask_value
 from pytest_klaus.masking.secrets import Secrets
-from pytest_klaus.model.coverage_records import RecordedDocument
+from pytest_klaus.model.coverage import RecordedDocument
 from pytest_klaus.model.run_records import RunProblem
 from pytest_klaus.transport.address import split_url
 from pytest_klaus.transport.deadline import Stop

@@ -13,7 +13,7 @@ from pytest_klaus.features.openapi.check import OpenApiCheck
 from pytest_klaus.features.openapi.loading import Documents
 from pytest_klaus.features.openapi.text import coverage_json, openapi_lines
 from pytest_klaus.flow.cases import Case
-from pytest_klaus.model.coverage_records import OpenApiUse, RecordedDocument
+from pytest_klaus.model.coverage import OpenApiUse, RecordedDocument
 from pytest_klaus.model.records import JsonObject
 from pytest_klaus.model.run_records import RunProblem
 from pytest_klaus.model.runs import Run

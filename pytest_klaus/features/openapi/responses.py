@@ -5,9 +5,8 @@ from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
 from pytest_klaus.base.values import ABSENT
-from pytest_klaus.features.openapi.document import Document
+from pytest_klaus.features.openapi.document import Document, Violation
 from pytest_klaus.features.openapi.elements import Element
-from pytest_klaus.features.openapi.violations import Violation
 from pytest_klaus.model.exchange import Response
 
 if TYPE_CHECKING:

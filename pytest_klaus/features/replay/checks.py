@@ -9,11 +9,10 @@ from msgspec.structs import replace
 
 from pytest_klaus.base.errors import StepError
 from pytest_klaus.base.values import ABSENT, compact, leaves, parsed_if_json
-from pytest_klaus.engine.checks.assertions import ItemJudge
+from pytest_klaus.engine.checks.assertions import ItemJudge, on_schema
 from pytest_klaus.engine.checks.body import JsonBody, body_of
 from pytest_klaus.engine.checks.captures import capture
 from pytest_klaus.engine.checks.results import Result
-from pytest_klaus.engine.checks.schema import on_schema
 from pytest_klaus.engine.responder import Responder
 from pytest_klaus.engine.variables.scope import Scope
 from pytest_klaus.features.replay import masked_matching

@@ -17,7 +17,9 @@ from pytest_klaus.masking.replacing import mask_record
 from pytest_klaus.model.outcomes import FlowOutcome
 from pytest_klaus.plugin import events
 from pytest_klaus.plugin.collect.flow_test import FLOW_TEST, FlowTest
-from pytest_klaus.plugin.run import fixture_failures, report_masking, subtests, verdicts
+from pytest_klaus.plugin.run import failure_reports as report_masking
+from pytest_klaus.plugin.run import subtests, verdicts
+from pytest_klaus.plugin.run import verdicts as fixture_failures
 from pytest_klaus.plugin.run.outcome_builder import OutcomeBuilder
 
 

@@ -1,6 +1,7 @@
 """Turns what the engine returns into outcomes: the lines of the run log, and failures in words."""
 
 import itertools
+from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
 from functools import cached_property
 from pathlib import Path
@@ -10,7 +11,8 @@ from msgspec.structs import replace
 
 from pytest_klaus.base.files import shown_path
 from pytest_klaus.base.values import as_text, counted, dump_json
-from pytest_klaus.engine.execution import Evidence, Execution, StepResult
+from pytest_klaus.engine.engine import Engine
+from pytest_klaus.engine.execution import Evidence, Execution, Executions, StepResult
 from pytest_klaus.flow.cases import Case
 from pytest_klaus.history.store import FOLDER
 from pytest_klaus.masking.masker import Masker
@@ -20,7 +22,7 @@ from pytest_klaus.model.outcomes import FlowOutcome, StepOutcome
 from pytest_klaus.model.records import VERSION, JsonObject, StepRecord
 from pytest_klaus.model.run_records import FlowRecord
 from pytest_klaus.plugin.collect.flow_test import FlowTest
-from pytest_klaus.render.failure import headline, repeated_error_text, step_text
+from pytest_klaus.render.failure import headline, needed_flow_text, repeated_error_text, step_text
 from pytest_klaus.render.problems import location
 
 if TYPE_CHECKING:
@@ -136,3 +138,39 @@ def _for_the_run_log(row: JsonObject) -> JsonObject:
         size = len(dump_json(value))
         shown[name] = f"({counted(size, 'byte')})" if size > _MAX_ROW_VALUE_BYTES else value
     return shown
+
+
+class SharedOutcomes:
+    def __init__(self, engine: Engine, builder: OutcomeBuilder, warn: Callable[[str], None]) -> None:
+        # The selected flows. Each has a test of its own, which shows its failure in full.
+        self.selected: set[Case] = set()
+        self._engine = engine
+        self._builder = builder
+        self._warn = warn
+        self._shared: dict[Execution, FlowOutcome] = {}
+
+    def take(self, result: Executions, test: FlowTest) -> FlowOutcome:
+        """The flow's own outcome. An execution that several tests share is worded and reported once."""
+        for execution in result.needed:
+            if is_new := execution not in self._shared:
+                self._shared[execution] = self._builder.outcome(execution, test)
+                test.needed.append(self._shared[execution])
+            if any(step.went_wrong for step in self._shared[execution].steps):
+                in_full = is_new and execution.case not in self.selected
+                test.causes.append(needed_flow_text(self._shared[execution], in_full=in_full))
+        for execution in (*result.needed, result.own):
+            for warning in execution.warnings:
+                self._warn(f"{execution.case.file}: {warning}")
+        needs = [self._shared[execution].record.execution for execution in result.needed]
+        if known := self._shared.get(result.own):
+            record = replace(known.record, key=test.key, needed=False, needs=needs, expected_to_fail=False)
+            return replace(known, record=record)
+        outcome = self._builder.outcome(result.own, test)
+        outcome.record.needs = needs
+        if self._engine.is_needed(test.case):
+            self._shared[result.own] = outcome
+        return outcome
+
+    def is_first(self, execution: Execution, outcome: FlowOutcome) -> bool:
+        """False if an earlier test has had the execution, and `outcome` is only a copy."""
+        return self._shared.get(execution, outcome) is outcome

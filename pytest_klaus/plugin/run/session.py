@@ -2,7 +2,7 @@
 
 import os
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -12,6 +12,7 @@ from msgspec.structs import replace
 
 from pytest_klaus.base import garbage
 from pytest_klaus.base.files import from_os, shown_path
+from pytest_klaus.base.spelling import nearest
 from pytest_klaus.base.values import counted
 from pytest_klaus.engine.engine import Engine, EngineOptions, Fixtures
 from pytest_klaus.engine.execution import Executions
@@ -35,14 +36,15 @@ from pytest_klaus.plugin.compat.step_reports import StepReports
 from pytest_klaus.plugin.feature import Features
 from pytest_klaus.plugin.options import features_used, is_only_looking
 from pytest_klaus.plugin.report.workers import listener_for
-from pytest_klaus.plugin.run import report_masking, subtests
+from pytest_klaus.plugin.run import failure_reports as report_masking
+from pytest_klaus.plugin.run import subtests
 from pytest_klaus.plugin.run.apps import AppFixtures
 from pytest_klaus.plugin.run.current_test import CurrentTest
-from pytest_klaus.plugin.run.outcome_builder import OutcomeBuilder
-from pytest_klaus.plugin.run.shared_outcomes import SharedOutcomes
+from pytest_klaus.plugin.run.outcome_builder import OutcomeBuilder, SharedOutcomes
 from pytest_klaus.plugin.run_command import RunCommand
 from pytest_klaus.plugin.signals import Signals, cause_of
 from pytest_klaus.render.summary import ran_alone_line
+from pytest_klaus.render.text import printable
 
 if TYPE_CHECKING:
     from pytest_klaus.plugin.run.app_hosting import Hosting
@@ -125,8 +127,6 @@ class FlowSession:
             return
         options = self._config.option
         if options.klaus_until is not None and tests:
-            from pytest_klaus.plugin.run.debugging import cases_until
-
             self._engine.until = cases_until(from_os(options.klaus_until), [test.case for _, test in tests])
             self._send(events.Remark(f'the steps after "{from_os(options.klaus_until)}" were skipped, except cleanup'))
         self._engine.learn_secrets()
@@ -246,7 +246,7 @@ class FlowSession:
             self._send(events.CredentialsFound(guesses))
         self._send(events.StepEnded(record, case.config.run.history))
         if options.klaus_show:
-            from pytest_klaus.render.step_in_full import step_in_full
+            from pytest_klaus.render.exchange import step_in_full
 
             shown = Masker(self._secrets, case.config.mask.rules).stored(record)
             self._send(events.StepShown(flow_id(record), step_in_full(shown)))
@@ -304,3 +304,12 @@ class FlowSession:
                 self.current.report(test.needed, replace(outcome, record=record))
         if begun:
             self._send(events.Remark(f"stopped with {counted(len(begun), 'more flow')} begun; history has their steps"))
+
+
+def cases_until(step: str, cases: Collection[Case]) -> dict[Case, str]:
+    """The cases that have the step. If none has, that is a usage error, since the user meant to stop early."""
+    found = {case: step for case in cases if any(other.name == step for other in case.flow.steps)}
+    if not found:
+        hint = nearest(step, {other.name for case in cases for other in case.flow.steps})
+        raise pytest.UsageError(printable(f'--klaus-until: no selected flow has a step "{step}"{hint and "; "}{hint}'))
+    return found

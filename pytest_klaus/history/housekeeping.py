@@ -1,16 +1,18 @@
-"""Copies in the lines of another `.klaus` folder. It only appends, so it cannot lose a line of a running test."""
+"""Merging and pruning. One only appends and the other removes whole files, so neither loses a running test's line."""
 
 import codecs
 import hashlib
 import os
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from datetime import date
 from pathlib import Path
 
 from pytest_klaus.history.locks import locked
 from pytest_klaus.history.reader import Reader
-from pytest_klaus.history.run_log import run_log_lines
-from pytest_klaus.history.store import DayFile
+from pytest_klaus.history.run_log import lock_files, run_log_lines
+from pytest_klaus.history.store import DayFile, day_files
 from pytest_klaus.history.writer import append_line, open_private
 
 
@@ -50,3 +52,20 @@ def _lines(reader: Reader, file: DayFile) -> Iterator[bytes]:
 
 def _digest(line: bytes) -> bytes:
     return hashlib.blake2b(line, digest_size=16).digest()
+
+
+# A process creates its lock file just before locking it, so a new unlocked file may not be stale.
+_NEW_LOCK_SECONDS = 60
+
+
+def expired_files(root: Path, keep_days: int) -> list[Path]:
+    """The day files from more than `keep_days` days ago, oldest first. Today's is never among them."""
+    today = date.today()
+    return [file.path for file in reversed(day_files(root)) if file.day and (today - file.day).days > keep_days]
+
+
+def remove_stale_locks(root: Path) -> None:
+    for path, is_held in lock_files(root).items():
+        with suppress(FileNotFoundError):
+            if not is_held and time.time() - path.stat().st_mtime > _NEW_LOCK_SECONDS:
+                path.unlink()

@@ -1,4 +1,4 @@
-"""klaus history merge."""
+"""klaus history merge and prune."""
 
 from pathlib import Path
 
@@ -18,7 +18,7 @@ from pytest_klaus.history.store import FOLDER, day_files, named_store
 @common.dir_option
 def merge(sources: tuple[Path, ...], folder: Path | None) -> None:
     """Copy in the history of other .klaus folders. Doing it twice adds nothing."""
-    from pytest_klaus.history import merging
+    from pytest_klaus.history import housekeeping as merging
 
     roots = [named_store(source) for source in sources]
     for source, root in zip(sources, roots, strict=True):
@@ -31,3 +31,24 @@ def merge(sources: tuple[Path, ...], folder: Path | None) -> None:
         with reading(root) as reader:
             added = merging.merge(reader, Reader(target))
         print_line(f"{counted(added, 'line')} added from {source}")
+
+
+@click.command()
+@click.option(
+    "--keep-days", type=click.IntRange(0), metavar="N", required=True, help="Keep today and the N days before."
+)
+@click.option("--dry-run", is_flag=True, help="Only say what would be removed.")
+@common.dir_option
+def prune(keep_days: int, dry_run: bool, folder: Path | None) -> None:
+    """Remove the files of older days."""
+    from pytest_klaus.history import housekeeping as pruning
+
+    expired = pruning.expired_files(store(folder), keep_days)
+    for path in expired:
+        if not dry_run:
+            path.unlink(missing_ok=True)
+        print_line(f"{'would remove' if dry_run else 'removed'} {path.parent.name}/{path.name}")
+    if not expired:
+        print_line("nothing to remove")
+    if not dry_run:
+        pruning.remove_stale_locks(store(folder))
