@@ -11,7 +11,7 @@ from pytest_klaus.base.values import as_text, compact, parse_json
 
 BODY = "response.body"
 ITEMS = {"event": "events[*].data", "message": "response.body[*]"}
-# The step `..` of a JSONPath leaves this, before the step that it searches for.
+# `..name` in a JSONPath is split into this and `.name`.
 DESCENT = "."
 
 _QUOTED = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""

@@ -5,19 +5,18 @@ from pathlib import Path
 import click
 
 from pytest_klaus.base.errors import UsageError
-from pytest_klaus.console import reading as common
+from pytest_klaus.console import reading
 from pytest_klaus.console.output import Exit, json_or_text, print_json, print_text, say
-from pytest_klaus.console.reading import reading, store
 
 
 @click.command()
 @click.argument("a", required=False)
 @click.argument("b", default="latest")
-@common.flow_option
+@reading.flow_option
 @click.option("--ignore-path", "paths", metavar="PATH", multiple=True, help="Leave out a path, such as $.items[*].id.")
 @click.option("--ignore-header", "headers", metavar="NAME", multiple=True, help="Leave out a response header.")
 @click.option("--all", "show_noise", is_flag=True, help="Show noise too.")
-@common.dir_option
+@reading.dir_option
 @json_or_text
 def diff(
     a: str | None,
@@ -36,10 +35,9 @@ def diff(
     from pytest_klaus.cli.listings import comparison_json
     from pytest_klaus.compare.path_patterns import ignoring
     from pytest_klaus.history.comparison import compare_stored_runs
-    from pytest_klaus.history.missing_lines import missing_lines_note
     from pytest_klaus.history.runs import find_run, is_described
 
-    with reading(store(folder)) as reader:
+    with reading.opened(reading.store(folder)) as reader:
         if a and is_described(b) and not is_described(a):
             first = find_run(reader, a)
             runs = first, find_run(reader, b, other=first.run)
@@ -48,14 +46,14 @@ def diff(
             runs = find_run(reader, a or "previous", other=second.run), second
         old, new = (stored.run for stored in runs)
         for run in (old, new):
-            common.say_problems(run)
+            reading.say_problems(run)
         if not (runs[1].entries or new.counts):
             say(f"the run {new.run_id[:8]} has no steps: {runs[1].why_no_steps}")
         steps, not_compared, lacking = compare_stored_runs(
             reader, *runs, flow=flow, ignored=ignoring(paths, headers), show_noise=show_noise, looks_further=a is None
         )
     for run in lacking:
-        say(missing_lines_note(run))
+        say(run.missing_lines_note)
     if lacking and all(step.was_not_run for step in steps):
         raise UsageError("no step can be compared; run the flows again, or name other runs")
     if not steps:

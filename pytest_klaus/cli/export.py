@@ -7,9 +7,8 @@ from typing import TYPE_CHECKING
 import click
 
 from pytest_klaus.base.files import replacing
-from pytest_klaus.console import reading as common
+from pytest_klaus.console import reading
 from pytest_klaus.console.output import print_bytes
-from pytest_klaus.console.reading import reading, store
 from pytest_klaus.history.entries import Entry
 from pytest_klaus.history.reader import Reader
 from pytest_klaus.render.text import inert_json
@@ -28,10 +27,10 @@ _FORMATS_BY_SUFFIX = {".har": "har", ".json": "har", ".html": "html", ".htm": "h
     type=click.Choice(["curl", "har", "html"]),
     help="Default: by the suffix of --output, else curl.",
 )
-@common.flow_option
-@common.step_option
+@reading.flow_option
+@reading.step_option
 @click.option("-o", "--output", type=click.Path(path_type=Path), metavar="PATH", help="Write to this file.")
-@common.dir_option
+@reading.dir_option
 def export(
     run: str, kind: str | None, flow: str | None, step: str | None, output: Path | None, folder: Path | None
 ) -> None:
@@ -39,12 +38,12 @@ def export(
     from pytest_klaus.history.runs import find_run
 
     kind = kind or _FORMATS_BY_SUFFIX.get(output.suffix.lower() if output else "", "curl")
-    with reading(store(folder)) as reader:
+    with reading.opened(reading.store(folder)) as reader:
         stored = find_run(reader, run)
         chosen = stored.select(flow, step)
         pieces = _pieces(kind, reader, stored, chosen, stored.narrowed(chosen, flow, step))
     if kind != "html":
-        common.say_how_it_ended(stored.run)
+        reading.say_how_it_ended(stored.run)
     if output is None:
         print_bytes(pieces)
     else:

@@ -1,4 +1,4 @@
-"""klaus history, with its subcommands that list steps and runs."""
+"""klaus history, with its subcommands that list steps, runs and statistics."""
 
 from dataclasses import replace
 from datetime import datetime
@@ -12,14 +12,11 @@ from pytest_klaus.base.files import from_os
 from pytest_klaus.base.values import as_text, counted
 from pytest_klaus.cli.export import export
 from pytest_klaus.cli.housekeeping import merge, prune
-from pytest_klaus.cli.stats import stats
-from pytest_klaus.console import reading as common
+from pytest_klaus.console import reading
 from pytest_klaus.console.output import json_or_text, print_json_list, print_text, say
-from pytest_klaus.console.reading import reading, store
 from pytest_klaus.features.audit.command import audit
-from pytest_klaus.history.listing import StepFilter, latest_steps, step_names
+from pytest_klaus.history.listing import StepFilter, latest_steps, step_names, steps_named
 from pytest_klaus.history.reader import Reader
-from pytest_klaus.history.step_names import steps_named
 from pytest_klaus.model.records import STATUSES, StepRecord
 from pytest_klaus.render.text import clipped
 
@@ -48,16 +45,16 @@ def _longer_names(reader: Reader, flow: str | None, step: str) -> set[str]:
         return set()
 
 
-@click.group(invoke_without_command=True, commands=[stats, export, audit, merge, prune])
-@common.last_option
-@common.flow_option
-@common.step_option
+@click.group(invoke_without_command=True, commands=[export, audit, merge, prune])
+@reading.last_option
+@reading.flow_option
+@reading.step_option
 @click.option("--failed", is_flag=True, help="Only steps that failed or, with --errors, ended in an error.")
 @click.option("--status", metavar="A,B", help="Only these of passed, failed, error and skipped.")
-@common.since_option
-@common.errors_option
+@reading.since_option
+@reading.errors_option
 @click.option("--fields", metavar="A,B", default=_DEFAULT_FIELDS, show_default=True, help="The fields to print.")
-@common.dir_option
+@reading.dir_option
 @json_or_text
 @click.pass_context
 def history(
@@ -87,7 +84,7 @@ def history(
     statuses = {*asked, *(("failed", "error") if failed else ())}
     wanted = StepFilter(flow, None if step is None else {step}, statuses, since)
     with_errors = with_errors or "error" in asked
-    with reading(store(folder), expects_history=True) as reader:
+    with reading.opened(reading.store(folder), expects_history=True) as reader:
         entries, left_out = latest_steps(reader, wanted, last, with_errors=with_errors)
         if step is not None and not (entries or left_out) and (longer := _longer_names(reader, flow, step)):
             entries, left_out = latest_steps(reader, replace(wanted, steps=longer), last, with_errors=with_errors)
@@ -105,11 +102,11 @@ def history(
 
 @history.command()
 @click.argument("run", default="latest")
-@common.flow_option
-@common.step_option
+@reading.flow_option
+@reading.step_option
 @click.option("--path", metavar="JSONPATH", help="With --step: print what this finds in the response, as JSON.")
-@common.errors_option
-@common.dir_option
+@reading.errors_option
+@reading.dir_option
 @json_or_text
 def show(
     run: str,
@@ -128,7 +125,7 @@ def show(
 
     if path is not None and step is None:
         raise UsageError("--path needs --step")
-    with reading(store(folder)) as reader:
+    with reading.opened(reading.store(folder)) as reader:
         stored = find_run(reader, run)
     matching = stored.select(flow, step)
     if path is not None:
@@ -140,7 +137,7 @@ def show(
     entries = [entry for entry in matching if with_errors or not entry.in_error_log]
     if as_json:
         print_json_list(entry.stored() for entry in entries)
-        common.say_how_it_ended(stored.run)
+        reading.say_how_it_ended(stored.run)
     else:
         from pytest_klaus.cli.run_view import stored_run_parts
 
@@ -152,10 +149,10 @@ def show(
 
 
 @history.command()
-@common.last_option
+@reading.last_option
 @click.option("--failed", is_flag=True, help="Only runs that failed, ended in an error or are incomplete.")
-@common.since_option
-@common.dir_option
+@reading.since_option
+@reading.dir_option
 @json_or_text
 def runs(last: int, failed: bool, since: datetime | None, folder: Path | None, as_json: bool) -> None:
     """List the latest runs, newest first."""
@@ -163,7 +160,7 @@ def runs(last: int, failed: bool, since: datetime | None, folder: Path | None, a
     from pytest_klaus.history.runs import newest_runs
     from pytest_klaus.model.runs import NOT_GREEN
 
-    with reading(store(folder), expects_history=True) as reader:
+    with reading.opened(reading.store(folder), expects_history=True) as reader:
         recent = takewhile(lambda run: since is None or run.started_at >= since, newest_runs(reader))
         found = list(islice((run for run in recent if not failed or run.status in NOT_GREEN), last))
     if as_json:
@@ -174,3 +171,31 @@ def runs(last: int, failed: bool, since: datetime | None, folder: Path | None, a
         print_text([runs_table(found)])
     elif reader.all_files:
         say("no run matches")
+
+
+@history.command()
+@reading.flow_option
+@reading.since_option
+@click.option("--flaky", is_flag=True, help="Only steps that keep switching between passing and not.")
+@click.option("--slower", is_flag=True, help="Only steps that have become slower.")
+@reading.dir_option
+@json_or_text
+def stats(
+    flow: str | None, since: datetime | None, flaky: bool, slower: bool, folder: Path | None, as_json: bool
+) -> None:
+    """Count outcomes and durations per step and environment."""
+    from pytest_klaus.cli.listings import stats_json
+    from pytest_klaus.history.stats import step_stats
+
+    with reading.opened(reading.store(folder), expects_history=True) as reader:
+        found = step_stats(reader, StepFilter(flow, since=since))
+    if flaky or slower:
+        found = [step for step in found if (flaky and step.flaky) or (slower and step.slower)]
+    if as_json:
+        print_json_list(map(stats_json, found))
+    elif found:
+        from pytest_klaus.render.tables import flaky_notes, stats_table
+
+        print_text([stats_table(found), *flaky_notes(found)])
+    elif reader.all_files:
+        say("no step matches")

@@ -6,19 +6,18 @@ import click
 
 from pytest_klaus.base.errors import UsageError
 from pytest_klaus.base.values import counted
-from pytest_klaus.console import reading as common
+from pytest_klaus.console import reading
 from pytest_klaus.console.output import print_line
-from pytest_klaus.console.reading import reading, store
 from pytest_klaus.history.reader import Reader
 from pytest_klaus.history.store import FOLDER, day_files, named_store
 
 
 @click.command()
 @click.argument("sources", nargs=-1, required=True, type=click.Path(path_type=Path), metavar="DIR...")
-@common.dir_option
+@reading.dir_option
 def merge(sources: tuple[Path, ...], folder: Path | None) -> None:
     """Copy in the history of other .klaus folders. Doing it twice adds nothing."""
-    from pytest_klaus.history import housekeeping as merging
+    from pytest_klaus.history import housekeeping
 
     roots = [named_store(source) for source in sources]
     for source, root in zip(sources, roots, strict=True):
@@ -26,10 +25,10 @@ def merge(sources: tuple[Path, ...], folder: Path | None) -> None:
             raise UsageError(f'"{source}" holds no history; name a {FOLDER} folder or the folder that has one')
     if folder:
         folder.mkdir(0o700, parents=True, exist_ok=True)
-    target = store(folder)
+    target = reading.store(folder)
     for source, root in zip(sources, roots, strict=True):
-        with reading(root) as reader:
-            added = merging.merge(reader, Reader(target))
+        with reading.opened(root) as reader:
+            added = housekeeping.merge(reader, Reader(target))
         print_line(f"{counted(added, 'line')} added from {source}")
 
 
@@ -38,12 +37,12 @@ def merge(sources: tuple[Path, ...], folder: Path | None) -> None:
     "--keep-days", type=click.IntRange(0), metavar="N", required=True, help="Keep today and the N days before."
 )
 @click.option("--dry-run", is_flag=True, help="Only say what would be removed.")
-@common.dir_option
+@reading.dir_option
 def prune(keep_days: int, dry_run: bool, folder: Path | None) -> None:
     """Remove the files of older days."""
-    from pytest_klaus.history import housekeeping as pruning
+    from pytest_klaus.history import housekeeping
 
-    expired = pruning.expired_files(store(folder), keep_days)
+    expired = housekeeping.expired_files(reading.store(folder), keep_days)
     for path in expired:
         if not dry_run:
             path.unlink(missing_ok=True)
@@ -51,4 +50,4 @@ def prune(keep_days: int, dry_run: bool, folder: Path | None) -> None:
     if not expired:
         print_line("nothing to remove")
     if not dry_run:
-        pruning.remove_stale_locks(store(folder))
+        housekeeping.remove_stale_locks(reading.store(folder))

@@ -47,12 +47,11 @@ def _flow_json(flow: "FlowOutcome") -> JsonObject:
 
 def run_summary_json(run: "Run") -> JsonObject:
     from pytest_klaus.features.drift.text import drift_json
-    from pytest_klaus.history.missing_lines import missing_lines
 
     fields: JsonObject = {"runId": run.run_id, "startedAt": timestamp(run.started_at), "durationMs": run.duration_ms}
     fields |= {"status": run.status, "flows": run.flow_count} | {status: run.counts[status] for status in STATUSES}
     fields |= _given(env=run.env, git=run.git) | {"problems": run.problems}
-    return fields | _given(drift=drift_json(run.drift), missingSteps=missing_lines(run).total())
+    return fields | _given(drift=drift_json(run.drift), missingSteps=run.missing_lines.total())
 
 
 def stats_json(stats: "StepStats") -> JsonObject:

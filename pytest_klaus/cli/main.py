@@ -14,6 +14,7 @@ _COMMANDS = ("run", "validate", "history", "diff", "coverage", "ui", "init", "im
 # The module and function of each command that is not cli/NAME.py's function NAME.
 _DEFINED_IN = {
     "coverage": ("features.openapi.command", "coverage"),
+    "schema": ("cli.validate", "schema"),
     "import": ("cli.importing", "import_"),
     "generate": ("cli.importing", "generate"),
 }

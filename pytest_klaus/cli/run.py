@@ -80,8 +80,7 @@ def run(paths: tuple[str, ...], pytest_arguments: list[str], as_json: bool, **op
     """Run flows. pytest runs them, so the fixtures of your conftest.py apply."""
     import pytest
 
-    from pytest_klaus.cli.run_plugin import RunPlugin
-    from pytest_klaus.cli.ui_plugin import UiPlugin
+    from pytest_klaus.cli.run_plugin import RunPlugin, UiPlugin
 
     for_ui = UiPlugin(options["for_ui"]) if options["for_ui"] else None
     files = [Path(path.partition("::")[0]).absolute() for path in paths]

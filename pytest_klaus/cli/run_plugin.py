@@ -1,22 +1,32 @@
-"""The pytest plugin behind `klaus run`: prints each flow as it ends, and keeps collection errors."""
+"""The pytest plugins behind `klaus run`."""
 
 import sys
 from collections.abc import Generator, Iterator
 from contextlib import redirect_stdout
 from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING
 
+import msgspec
 import pytest
 
+from pytest_klaus.base.files import from_os
+from pytest_klaus.base.values import dump_json, parse_json
 from pytest_klaus.console.output import print_text
-from pytest_klaus.plugin.report.reporter import REPORTER, Reporter
+from pytest_klaus.plugin.collect.flow_test import flow_tests
+from pytest_klaus.plugin.report.reporter import Reporter
 from pytest_klaus.render.problems import SAID_ABOVE
+from pytest_klaus.ui.run_request import RunReply, RunRequest, Selection
 
 if TYPE_CHECKING:
     from rich.text import Text
 
+_REPORTER = "klaus-reporter"
+
 
 class RunPlugin:
+    """Prints each flow as it ends, and keeps collection errors."""
+
     def __init__(self, *, is_text: bool, shows_pytest: bool) -> None:
         self.collection_errors: list[str] = []
         self._shown = 0
@@ -25,11 +35,11 @@ class RunPlugin:
         self._shows_pytest = shows_pytest
         self._shows_progress = False
         self._stdout = sys.stdout
-        self._stash = pytest.Stash()
+        self._config: pytest.Config | None = None
 
     @property
     def reporter(self) -> Reporter | None:
-        return self._stash.get(REPORTER, None)
+        return self._config.pluginmanager.get_plugin(_REPORTER) if self._config else None
 
     def unshown_lines(self) -> Iterator["Text"]:
         """A line per flow that ended since the last call. One that ran for `needs` and is also a test gets one."""
@@ -44,7 +54,7 @@ class RunPlugin:
                 yield flow_line(flow)
 
     def pytest_configure(self, config: pytest.Config) -> None:
-        self._stash = config.stash
+        self._config = config
         # With -v pytest shows its own progress, so ours waits until the end.
         self._shows_progress = self._is_text and not (self._shows_pytest and config.get_verbosity() >= 0)
 
@@ -68,3 +78,42 @@ class RunPlugin:
         if self._shows_progress:
             with redirect_stdout(self._stdout):
                 print_text(self.unshown_lines())
+
+
+class UiPlugin:
+    """For a run that the UI started. It writes the reply that the UI reads."""
+
+    def __init__(self, request: str) -> None:
+        self._request = msgspec.convert(parse_json(request), RunRequest)
+        self._reply = RunReply()
+
+    @property
+    def only_collects(self) -> bool:
+        return self._request.run_id is None
+
+    @property
+    def arguments(self) -> list[str]:
+        """pytest reads these after `addopts`, so they override it."""
+        purpose = "--collect-only" if self.only_collects else f"--klaus-run-id={self._request.run_id}"
+        return [purpose, "--continue-on-collection-errors"]
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_configure(self, config: pytest.Config) -> None:
+        if self.only_collects:
+            # Opening a page must not replace the report of --junitxml with an empty one.
+            config.option.xmlpath = None
+
+    def pytest_collection_finish(self, session: pytest.Session) -> None:
+        options = session.config.option
+        self._reply.selection = Selection(
+            root=str(session.config.rootpath),
+            env=options.klaus_env and from_os(options.klaus_env),
+            env_file=options.klaus_env_file and str(options.klaus_env_file),
+            data_file=options.klaus_data and str(options.klaus_data),
+            files=sorted({from_os(str(item.path)) for item, _ in flow_tests(session.items)}),
+        )
+
+    def pytest_unconfigure(self, config: pytest.Config) -> None:
+        if (reporter := config.pluginmanager.get_plugin(_REPORTER)) and reporter.outcome:
+            self._reply.status = reporter.outcome.run.status
+        Path(self._request.reply_file).write_bytes(dump_json(self._reply))

@@ -6,7 +6,6 @@ from rich.text import Text
 
 from pytest_klaus.base.values import as_text, counted
 from pytest_klaus.features.drift.text import drift_heading, drift_lines, drift_text
-from pytest_klaus.history.missing_lines import missing_lines_note
 from pytest_klaus.history.stored_run import StoredFlow
 from pytest_klaus.model.identity import distinct_titles, flow_id, step_id
 from pytest_klaus.model.outcomes import FlowOutcome, RunOutcome
@@ -61,7 +60,7 @@ def stored_run_parts(run: Run, flows: Iterable[StoredFlow], *, in_full: bool) ->
     yield Text.assemble((f"run {clipped(run.run_id, 80)}", "bold"), "\n", run_heading(run))
     steps = counted(run.counts.total(), "step") + (f" ({counts_text(run.counts)})" if run.counts else "")
     yield Text(f"{counted(run.flow_count, 'flow')}, {steps} in {duration(run.duration_ms)}")
-    if note := missing_lines_note(run):
+    if note := run.missing_lines_note:
         yield Text(printable(note), "yellow")
     if run.problems:
         yield Text("\nproblems", "bold")

@@ -6,7 +6,7 @@ from pathlib import Path
 import click
 
 from pytest_klaus.base.errors import UsageError
-from pytest_klaus.console import reading as common
+from pytest_klaus.console import reading
 from pytest_klaus.console.output import print_bytes, say
 
 
@@ -14,7 +14,7 @@ from pytest_klaus.console.output import print_bytes, say
 @click.option("-p", "--port", type=click.IntRange(0, 65535), metavar="N", help="Default: 4884. 0 picks a free one.")
 @click.option("-H", "--host", metavar="ADDRESS", help="The address to listen on. Default: 127.0.0.1.")
 @click.option("--no-open", is_flag=True, help="Do not open a browser.")
-@common.dir_option
+@reading.dir_option
 def ui(port: int | None, host: str | None, no_open: bool, folder: Path | None) -> None:
     """Browse history and run flows in the browser."""
     if not (find_spec("flask") and find_spec("waitress")):
@@ -23,12 +23,12 @@ def ui(port: int | None, host: str | None, no_open: bool, folder: Path | None) -
     from threading import Thread
 
     from pytest_klaus.flow.outside_pytest import catalog_for
+    from pytest_klaus.ui.app import UiServer
     from pytest_klaus.ui.processes import RunProcesses, own_store
-    from pytest_klaus.ui.server import UiServer
 
     settings = catalog_for().config(Path.cwd()).ui
     own = own_store(Path.cwd())
-    store = common.store(folder) if folder else own
+    store = reading.store(folder) if folder else own
     server = UiServer(host or settings.host, settings.port if port is None else port, store, RunProcesses(store, own))
     if not server.is_loopback:
         say("warning: other machines can reach this address, and the token and all history travel unencrypted")

@@ -1,5 +1,6 @@
-"""klaus validate."""
+"""klaus validate and klaus schema: what flows and the other files must look like."""
 
+import json
 from pathlib import Path
 
 import click
@@ -7,7 +8,7 @@ import click
 from pytest_klaus.base.errors import DefinitionError, Place, Problem
 from pytest_klaus.base.files import shown_path
 from pytest_klaus.base.values import counted
-from pytest_klaus.console.output import Exit, json_or_text, print_json, print_text
+from pytest_klaus.console.output import Exit, json_or_text, print_bytes, print_json, print_text
 from pytest_klaus.flow.discovery import Found, search
 from pytest_klaus.render.text import printable
 
@@ -54,3 +55,13 @@ def validate(paths: tuple[Path, ...], env: str | None, as_json: bool) -> int:
         notes = [f"{printable(shown_path(file, here))}: {why}" for file, why in near_misses.items()]
         print_text([*([problems_text(problems, here), ""] if problems else []), *notes, verdict])
     return Exit.BAD_DEFINITION if problems else Exit.OK
+
+
+@click.command()
+@click.option("--target", type=click.Choice(["flow", "config", "history", "runs"]), default="flow", show_default=True)
+def schema(target: str) -> None:
+    """Print a JSON Schema, for editors to complete and explain keys."""
+    from pytest_klaus.flow.editor_schema import editor_schema
+    from pytest_klaus.model.run_records import run_log_schema
+
+    print_bytes([json.dumps(run_log_schema() if target == "runs" else editor_schema(target), indent=2).encode(), b"\n"])

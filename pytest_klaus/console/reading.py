@@ -62,10 +62,8 @@ def store(folder: Path | None) -> Path:
 
 def say_how_it_ended(run: "Run") -> None:
     """Prints the run's problems and missing lines to stderr, for commands whose output has only steps."""
-    from pytest_klaus.history.missing_lines import missing_lines_note
-
     say_problems(run)
-    if note := missing_lines_note(run):
+    if note := run.missing_lines_note:
         say(note)
 
 
@@ -98,7 +96,7 @@ class _Progress:
 
 
 @contextmanager
-def reading(root: Path, *, expects_history: bool = False) -> Iterator[Reader]:
+def opened(root: Path, *, expects_history: bool = False) -> Iterator[Reader]:
     progress = _Progress()
     reader = Reader(root, progress.add)
     try:

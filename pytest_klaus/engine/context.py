@@ -17,11 +17,11 @@ from pytest_klaus.flow.requests import Auth, HttpDefaults
 from pytest_klaus.masking.secrets import Secrets
 from pytest_klaus.model.exchange import Exchange
 from pytest_klaus.transport.address import Address, split_proxy_url
+from pytest_klaus.transport.base import DEFAULT_MAX_BYTES, DEFAULT_TIMEOUT_MS, ConnectionSettings
 from pytest_klaus.transport.client import Client, Transports
 from pytest_klaus.transport.cookies import Jar
 from pytest_klaus.transport.deadline import Stop
 from pytest_klaus.transport.headers import readable
-from pytest_klaus.transport.messages import DEFAULT_MAX_BYTES, DEFAULT_TIMEOUT_MS, ConnectionSettings
 
 if TYPE_CHECKING:
     from pytest_klaus.transport.apps.mounts import Apps

@@ -12,11 +12,9 @@ from pytest_klaus.base.errors import StepError
 from pytest_klaus.base.values import compact
 from pytest_klaus.engine.base_urls import default_urls
 from pytest_klaus.engine.context import Context, Python, Shared
-from pytest_klaus.engine.execution import Execution, Executions, FlowCheck
-from pytest_klaus.engine.git import git_state
+from pytest_klaus.engine.execution import Execution, Executions, FlowCheck, Prerequisites
 from pytest_klaus.engine.interrupts import CtrlC, Stops
 from pytest_klaus.engine.journal import Journal
-from pytest_klaus.engine.prerequisites import Prerequisites
 from pytest_klaus.engine.recording import Recorder
 from pytest_klaus.engine.responder import FlowResponder, RunResponder
 from pytest_klaus.engine.runner import Runner
@@ -31,6 +29,7 @@ from pytest_klaus.language.condition import parse_condition
 from pytest_klaus.masking.masker import Masker
 from pytest_klaus.masking.names import Rank
 from pytest_klaus.masking.secrets import Secrets
+from pytest_klaus.model.git import git_state
 from pytest_klaus.model.records import MASK, Git, StepRecord, worst
 from pytest_klaus.transport.deadline import Stop
 

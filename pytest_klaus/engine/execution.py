@@ -1,6 +1,7 @@
 """What the engine returns for a flow, and how a feature checks one. Apart from `captures`, all of it is masked."""
 
-from collections.abc import Iterable, Sequence
+import threading
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, NamedTuple
@@ -88,3 +89,30 @@ class Executions:
     own: Execution
     # What was raised into a flow from outside: Ctrl-C, or a test timeout. The caller raises it again.
     interruption: BaseException | None = None
+
+
+class Prerequisites:
+    """The flows that others need. One execution serves all the tests for which it would read the same values."""
+
+    def __init__(self) -> None:
+        self._executions: dict[Case, dict[Hashable, Execution]] = {}
+        self._locks: dict[tuple[Case, Hashable], threading.Lock] = {}
+
+    def __contains__(self, case: Case) -> bool:
+        return case in self._executions
+
+    def add(self, case: Case) -> None:
+        self._executions.setdefault(case, {})
+
+    def shared(self, case: Case, inputs: Hashable, execute: Callable[[], Execution]) -> Execution:
+        with self._locks.setdefault((case, inputs), threading.Lock()):
+            executions = self._executions[case]
+            if (execution := executions.get(inputs)) is None:
+                execution = executions[inputs] = execute()
+            return execution
+
+    def forget_failures(self, case: Case) -> None:
+        executions = self._executions.get(case, {})
+        for inputs, execution in list(executions.items()):
+            if execution.went_wrong:
+                del executions[inputs]

@@ -60,7 +60,7 @@ class Check:
         return ()
 
     def after_masking(self, step: Observation, whole: StepRecord, stored: StepRecord) -> Iterable[Result]:
-        """Sees the masked record, `whole` and as it will be `stored`, which it may add to. Its results are masked."""
+        """Sees the masked record, `whole` and as it will be `stored`. It may set fields of `stored`."""
         return ()
 
 
@@ -82,7 +82,7 @@ class Recorder:
         max_bytes: int | None = None,
         history_masker: Masker | None = None,
     ) -> None:
-        """`history_masker` is for settings under which history has less masked than all else has."""
+        """`history_masker` masks the stored line instead, if the settings turn off the masking of credentials there."""
         self.masker = masker
         self._run_id = run_id
         self._checks = checks

@@ -6,14 +6,13 @@ from functools import partial
 from typing import Any
 
 from pytest_klaus.base.errors import StepError
-from pytest_klaus.engine import loops as skipping
 from pytest_klaus.engine.attempt import Attempt, Caller, step_id_in
 from pytest_klaus.engine.background import Background
 from pytest_klaus.engine.checks.results import Result
 from pytest_klaus.engine.context import Context
 from pytest_klaus.engine.interrupts import Stops
 from pytest_klaus.engine.journal import Held, Journal
-from pytest_klaus.engine.loops import Iterations, evaluate, reads_own_names
+from pytest_klaus.engine.loops import Iterations, evaluate, false_condition, never_captured, reads_own_names
 from pytest_klaus.engine.responder import FlowResponder
 from pytest_klaus.engine.steps import action_for
 from pytest_klaus.engine.steps.flow import FlowAction, InnerOutcome
@@ -162,7 +161,7 @@ class Runner:
             if iterations.number == 1:
                 attempt.skip(iterations.why_none, "condition" if step.loop_condition else "flow")
             return None
-        if is_per_iteration and (reason := skipping.false_condition(step, scope, self._statuses)):
+        if is_per_iteration and (reason := false_condition(step, scope, self._statuses)):
             attempt.skip(reason, "condition")
             return None
         if self._is_interrupted(step):
@@ -175,12 +174,12 @@ class Runner:
         step = attempt.step
         reason = self._journal.abandoned or (None if step.always else self._halted)
         if step.always and not reason:
-            reason = skipping.never_captured(step, self._flow, self._capturable, self._scope)
+            reason = never_captured(step, self._flow, self._capturable, self._scope)
         if reason:
             attempt.skip(reason, "earlier")
         elif self._cut_short and not step.always:
             attempt.skip(self._cut_short, "flow")
-        elif by_condition and (reason := skipping.false_condition(step, self._scope, self._statuses)):
+        elif by_condition and (reason := false_condition(step, self._scope, self._statuses)):
             attempt.skip(reason, "condition")
 
     def _try(self, attempts: list[Attempt], context: Context) -> None:

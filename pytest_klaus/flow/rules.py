@@ -4,11 +4,10 @@ from collections.abc import Iterator
 
 from pytest_klaus.base.errors import Problem
 from pytest_klaus.flow.assertion_rules import assertion_problems
-from pytest_klaus.flow.assertions import Assertions
+from pytest_klaus.flow.assertions import Assertions, Snapshot, snapshot_problems
 from pytest_klaus.flow.definition import Definition, one_of
 from pytest_klaus.flow.model import Step
 from pytest_klaus.flow.request_rules import assertion_blocks, capture_problems, request_problems
-from pytest_klaus.flow.snapshot_block import Snapshot, snapshot_problems
 from pytest_klaus.flow.source import Node
 from pytest_klaus.language import template
 

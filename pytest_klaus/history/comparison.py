@@ -13,7 +13,6 @@ from pytest_klaus.compare.noise import can_be_learnt, noisy_paths, with_noise_ma
 from pytest_klaus.compare.path_patterns import AssertedPaths
 from pytest_klaus.history.entries import Entry
 from pytest_klaus.history.listing import StepFilter
-from pytest_klaus.history.missing_lines import missing_lines
 from pytest_klaus.history.moves import Moves
 from pytest_klaus.history.reader import Reader
 from pytest_klaus.history.runs import newest_runs, run_order
@@ -96,7 +95,7 @@ def _last_run_lacks_lines(
     """Finds the steps whose flow lacks lines in a run that is newer than the line that they were compared with."""
     for run in chain([previous], earlier):
         ran = {execution.id._replace(file=None) for execution in run.tries if execution.counts}
-        gaps = set() if run is previous else {flow._replace(file=None) for flow in missing_lines(run)}
+        gaps = set() if run is previous else {flow._replace(file=None) for flow in run.missing_lines}
         steps = [step for step in steps if step.compared_with != run.run_id]
         if lost := {step.id for step in steps if step.id.flow._replace(file=None) in gaps}:
             yield run, lost

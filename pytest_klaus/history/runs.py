@@ -127,7 +127,7 @@ def _described_run(reader: Reader, name: str, summarize_file: Summarize, other: 
             if run.status == "passed" and (other is None or run_order(run) < run_order(other)):
                 return run
         raise UsageError(f"no run before {other.run_id[:8]} has passed" if other else "no run has passed")
-    from pytest_klaus.history.commits import commit_of
+    from pytest_klaus.model.git import commit_of
 
     commit = commit_of(name.removeprefix(_GIT), reader.root.parent)
     at_commit = list(islice((run for run in runs if run.git and run.git.commit.startswith(commit)), 2 if other else 1))

@@ -9,8 +9,7 @@ from typing import TYPE_CHECKING
 
 from pytest_klaus.base.errors import UsageError
 from pytest_klaus.history.entries import Entry
-from pytest_klaus.history.missing_lines import missing_lines, missing_lines_note
-from pytest_klaus.history.step_names import name_list, steps_named
+from pytest_klaus.history.listing import name_list, steps_named
 from pytest_klaus.model.identity import FlowId, distinct_titles, flow_id, without_loop_numbers
 from pytest_klaus.model.run_records import Drift, RunStatus
 from pytest_klaus.model.runs import FlowTry, Run
@@ -91,7 +90,7 @@ class StoredRun:
         titles = distinct_titles(flow.execution.id for flow in flows)
         replaced = Counter(flow.execution.id for flow in flows if flow.execution.is_replaced)
         numbers: Counter[FlowId] = Counter()
-        missing = missing_lines(self.run)
+        missing = self.run.missing_lines
         for flow in flows:
             identity = flow.execution.id
             flow.title = titles[identity]
@@ -121,7 +120,7 @@ class StoredRun:
         names = None if step is None else steps_named(step, (entry.step for entry in of_flow))
         entries = [entry for entry in of_flow if names is None or entry.step in names]
         if step is not None and not entries:
-            if note := missing_lines_note(self.run):
+            if note := self.run.missing_lines_note:
                 raise UsageError(f'found no step "{step}"; {note}')
             raise _no_such("step", step, (entry.step for entry in of_flow))
         return entries

@@ -29,7 +29,7 @@ _RUN_OF_A_FLOW = attrgetter("flow", "file", "run_id")
 
 
 class Timeline(Generic[T]):
-    """Holds a T, made by its user, for each step and file. It gives them back for a flow that has moved, too."""
+    """Reads lines on demand, and files what its caller keeps of them by step and flow file, following moved flows."""
 
     def __init__(self, reader: Reader, files: list[DayFile], *, bounded: bool, from_the_end: bool = False) -> None:
         """`files` are newest first. Each is read from its start, unless the last lines are likely to be enough."""

@@ -199,6 +199,22 @@ class Run:
             total.update(flow.counts)
         return total
 
+    @cached_property
+    def missing_lines(self) -> Counter[FlowId]:
+        """How many steps of each flow the run log counts but history has no line for, as after a file was deleted."""
+        missing: Counter[FlowId] = Counter()
+        for execution in self.tries:
+            missing[execution.id] += execution.counts.total()
+        missing.subtract({flow: counts.total() for flow, counts in self.lines.items()})
+        return +missing
+
+    @property
+    def missing_lines_note(self) -> str:
+        """Empty if no line is missing."""
+        lacks = f"history lacks {counted(self.missing_lines.total(), 'step')} of the run {self.run_id[:8]}"
+        why = "a file in .klaus/history or .klaus/errors was deleted, damaged or not written"
+        return f"{lacks}: {why}" if self.missing_lines else ""
+
     @property
     def flow_count(self) -> int:
         without_record = {flow.id._replace(env=None) for flow in self.flows if flow.record is None}

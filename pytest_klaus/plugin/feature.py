@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import pytest
 
 from pytest_klaus.plugin.options import FEATURES, features_used
+from pytest_klaus.plugin.registry import registered
 
 if TYPE_CHECKING:
     from rich.text import Text
@@ -24,8 +25,6 @@ if TYPE_CHECKING:
     from pytest_klaus.plugin.live_run import LiveRun
 
 Tell = Callable[["Event"], None]
-
-_FEATURES = pytest.StashKey["Features"]()
 
 
 class Feature:
@@ -104,9 +103,7 @@ class Features:
 
     @classmethod
     def of(cls, config: pytest.Config) -> "Features":
-        if _FEATURES not in config.stash:
-            config.stash[_FEATURES] = cls(config.option, config.invocation_params.dir)
-        return config.stash[_FEATURES]
+        return registered(config, "features", lambda: cls(config.option, config.invocation_params.dir))
 
     def __iter__(self) -> Iterator[Feature]:
         return iter(self._used.values())

@@ -8,25 +8,23 @@ from types import FrameType
 
 import pytest
 
-EXIT_CODE = 128 + signal.SIGTERM
+from pytest_klaus.plugin.registry import registered
 
-_SIGNALS = pytest.StashKey["Signals"]()
+EXIT_CODE = 128 + signal.SIGTERM
 
 
 class Signals:
     """Takes SIGTERM only if nobody else has, and gives it back when pytest ends."""
 
-    def __init__(self) -> None:
+    def __init__(self, config: pytest.Config) -> None:
+        config.add_cleanup(self.restore)
         self.was_terminated = False
         self.was_interrupted = False
         self._replaced: dict[int, Callable[[int, FrameType | None], object] | int] = {}
 
     @classmethod
     def of(cls, config: pytest.Config) -> "Signals":
-        if _SIGNALS not in config.stash:
-            config.stash[_SIGNALS] = cls()
-            config.add_cleanup(config.stash[_SIGNALS].restore)
-        return config.stash[_SIGNALS]
+        return registered(config, "signals", lambda: cls(config))
 
     def take_sigterm(self) -> None:
         if self._take(signal.SIGTERM, signal.SIG_DFL) and hasattr(os, "register_at_fork"):

@@ -33,16 +33,3 @@ def problem_lines(run: Run) -> list[str]:
     lines = [clipped(line, 500) for problem in run.problems for line in problem_text(problem).split("\n")]
     more = [f"... {counted(len(lines) - _PROBLEMS, 'more line')}; klaus history runs --json has them"]
     return lines if len(lines) <= _PROBLEMS else lines[:_PROBLEMS] + more
-
-
-def unused_app_line(base_url: str) -> str:
-    return (
-        f"klaus_app got no request at {base_url}; the flows used a server."
-        f" To test the app, set the variable that their URLs start with to {base_url}"
-    )
-
-
-def ran_alone_line(causes: Counter[str]) -> str:
-    return f"{counted(causes.total(), 'flow')} ran alone: " + ", ".join(
-        f"{n} for {why}" for why, n in causes.most_common()
-    )

@@ -11,7 +11,6 @@ from rich.text import Text
 
 from pytest_klaus.base.values import as_text, counted, is_number
 from pytest_klaus.history.entries import Entry
-from pytest_klaus.history.missing_lines import missing_lines
 from pytest_klaus.model.identity import StepId, distinct_titles
 from pytest_klaus.model.records import JsonObject
 from pytest_klaus.render.columns import Cell, Column, Styled, TextTable
@@ -67,7 +66,7 @@ def runs_table(runs: list["Run"]) -> TextTable:
     columns += [_whole("took", is_number=True)]
     optional = {"env": [clipped(run.env, 40) for run in runs], "commit": [short_commit(run.git) for run in runs]}
     optional["drift"] = [counted(run.drifted_steps, "step") if run.drift else "" for run in runs]
-    missing = (missing_lines(run).total() for run in runs)
+    missing = (run.missing_lines.total() for run in runs)
     optional["missing"] = [counted(count, "step") if count else "" for count in missing]
     optional = {header: cells for header, cells in optional.items() if any(cells)}
     table = TextTable(*columns, *map(_name, optional))

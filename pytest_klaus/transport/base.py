@@ -4,10 +4,12 @@ Redirects, cookies, the host guard, size limits and content decoding lie above i
 Header names and values are the bytes on the wire as Latin-1 text, as in WSGI.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
 from pytest_klaus.transport.address import Address
+from pytest_klaus.transport.cookies import Jar
 from pytest_klaus.transport.deadline import Deadline
 
 SAFE_METHODS = frozenset({"GET", "HEAD", "OPTIONS"})
@@ -83,3 +85,36 @@ class Transport(Protocol):
 
     def peer(self, address: Address) -> str:
         """Names the other end in a message."""
+
+
+CHUNK_BYTES = 2**16
+DEFAULT_MAX_BYTES = 100 * 2**20
+DEFAULT_TIMEOUT_MS = 30_000
+
+
+# From a 401's WWW-Authenticate lines, the method, target and body, and the count of answers so far, to an Authorization
+# header with which to ask again, or None.
+Authenticator = Callable[[list[str], str, str, bytes | None, int], str | None]
+
+
+@dataclass(frozen=True, repr=False)
+class ConnectionSettings:
+    proxy: str | None = None
+    ca: str | None = None
+    cert: str | None = None
+    key: str | None = None
+    insecure: bool = False
+
+
+@dataclass(repr=False, slots=True)
+class Request:
+    method: str
+    url: str
+    headers: dict[str, str]
+    body: bytes | None = None
+    timeout_ms: int = DEFAULT_TIMEOUT_MS
+    max_bytes: int = DEFAULT_MAX_BYTES
+    # None: a redirect is the response.
+    max_redirects: int | None = None
+    jar: Jar | None = None
+    answer_challenge: Authenticator | None = None

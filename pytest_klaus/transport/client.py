@@ -6,8 +6,7 @@ from typing import TYPE_CHECKING
 
 from pytest_klaus.base.errors import StepError
 from pytest_klaus.transport.address import Address, Origin
-from pytest_klaus.transport.base import Transport
-from pytest_klaus.transport.messages import ConnectionSettings
+from pytest_klaus.transport.base import ConnectionSettings, Transport
 from pytest_klaus.transport.network.transport import Network
 
 if TYPE_CHECKING:

@@ -8,7 +8,7 @@ from importlib import import_module
 from itertools import chain
 from typing import Any
 
-from pytest_klaus.transport.messages import CHUNK_BYTES
+from pytest_klaus.transport.base import CHUNK_BYTES
 
 Chunks = Iterator[bytes]
 

@@ -11,13 +11,12 @@ from pytest_klaus.base.values import counted
 from pytest_klaus.model.exchange import Response
 from pytest_klaus.transport import decoding
 from pytest_klaus.transport.address import split_url
-from pytest_klaus.transport.base import Answer, Hop
+from pytest_klaus.transport.base import Answer, Hop, Request
 from pytest_klaus.transport.causes import timed_out, too_large
 from pytest_klaus.transport.client import Client
 from pytest_klaus.transport.cookies import Cookie
 from pytest_klaus.transport.deadline import Deadline, Expired, Stop
 from pytest_klaus.transport.headers import readable, take_head, wire_headers
-from pytest_klaus.transport.messages import Request
 
 _DEFAULT_HEADERS = {"Accept": "*/*", "Accept-Encoding": "gzip, deflate"}
 _REDIRECTS = frozenset({301, 302, 303, 307, 308})

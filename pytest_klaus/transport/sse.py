@@ -9,10 +9,10 @@ from requests_sse import EventSource
 
 from pytest_klaus.base.errors import StepError
 from pytest_klaus.model.exchange import Response
+from pytest_klaus.transport.base import Request
 from pytest_klaus.transport.client import Client
 from pytest_klaus.transport.deadline import Deadline, Expired, Stop
 from pytest_klaus.transport.http import opened
-from pytest_klaus.transport.messages import Request
 
 Event = dict[str, str]
 

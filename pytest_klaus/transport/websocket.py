@@ -7,12 +7,11 @@ from contextlib import contextmanager
 from pytest_klaus.base.errors import StepError
 from pytest_klaus.model.exchange import Response
 from pytest_klaus.transport.address import split_url
-from pytest_klaus.transport.base import Channel, Close, Hop, TooLarge
+from pytest_klaus.transport.base import Channel, Close, Hop, Request, TooLarge
 from pytest_klaus.transport.causes import timed_out, too_large
 from pytest_klaus.transport.client import Client
 from pytest_klaus.transport.deadline import Deadline, Expired, Stop
 from pytest_klaus.transport.headers import take_head, wire_headers
-from pytest_klaus.transport.messages import Request
 
 
 class Conversation:

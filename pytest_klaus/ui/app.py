@@ -1,9 +1,13 @@
-"""The UI's routes."""
+"""The Flask app, and the server that listens for it."""
 
 import hashlib
+import ipaddress
+import logging
+import socket
 from pathlib import Path
 
 from flask import Flask, Response, g, request
+from waitress.server import create_server
 from werkzeug.exceptions import HTTPException
 
 from pytest_klaus.base.errors import UsageError
@@ -61,3 +65,27 @@ def create_app(store: Path, processes: RunProcesses, access: AccessControl) -> F
         return render("message.html", title=error.name, words=error.description), error.code or 500
 
     return app
+
+
+_THREADS = 8
+
+
+class UiServer:
+    def __init__(self, host: str, port: int, store: Path, processes: RunProcesses) -> None:
+        try:
+            self._socket = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+        except (OSError, UnicodeError) as error:
+            reason = (getattr(error, "strerror", None) or "no such host").partition(" (")[0].lower()
+            raise UsageError(f"cannot listen on {host}:{port}: {reason}; try another --port, or 0 for any") from None
+        bound, port = self._socket.getsockname()[:2]
+        address = ipaddress.ip_address(bound)
+        self.is_loopback = address.is_loopback
+        access = AccessControl(host, port, is_loopback=self.is_loopback)
+        shown = "localhost" if address.is_unspecified else f"[{host}]" if ":" in host else host
+        self.url = f"http://{shown}:{port}/?token={access.token}"
+        self._app = create_app(store, processes, access)
+
+    def serve(self) -> None:
+        """Until Ctrl-C."""
+        logging.getLogger("waitress.queue").setLevel(logging.ERROR)
+        create_server(self._app, sockets=[self._socket], threads=_THREADS, max_request_body_size=2**16).run()

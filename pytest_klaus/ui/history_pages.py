@@ -19,9 +19,8 @@ from pytest_klaus.model.runs import NOT_GREEN, Run
 from pytest_klaus.render.text import inert_json
 from pytest_klaus.ui.page import render
 from pytest_klaus.ui.processes import RunProcesses
-from pytest_klaus.ui.run_page import RunPage
+from pytest_klaus.ui.run_page import RunPage, Totals, totals_of
 from pytest_klaus.ui.step_rows import locator_of
-from pytest_klaus.ui.totals import Totals, totals_of
 
 _RUNS_PER_PAGE = 50
 _TRENDS_PER_PAGE = 60

@@ -13,11 +13,27 @@ from pytest_klaus.history.reader import Reader
 from pytest_klaus.history.stored_run import StoredFlow, StoredRun
 from pytest_klaus.history.timeline import LatestExecutions, passes_before
 from pytest_klaus.model.identity import FlowId, without_loop_numbers
-from pytest_klaus.model.records import StepRecord, worst
-from pytest_klaus.model.run_records import Drift
+from pytest_klaus.model.records import Status, StepRecord, worst
+from pytest_klaus.model.run_records import Drift, RunStatus
+from pytest_klaus.model.runs import NOT_GREEN, FlowTry, Run
 from pytest_klaus.render.curl import curl_lines, may_set_cookies
 from pytest_klaus.ui.step_rows import Row, locator_of
-from pytest_klaus.ui.totals import Totals, totals_of
+
+
+class Totals(NamedTuple):
+    """The status and the step counts of some of a run's flows."""
+
+    status: RunStatus
+    counts: Counter[Status]
+
+
+def totals_of(run: Run, tries: Iterable[FlowTry]) -> Totals:
+    counted = [execution for execution in tries if not execution.is_replaced]
+    statuses = {run.status_of(execution) for execution in counted}
+    ranked: tuple[RunStatus, ...] = (*NOT_GREEN, "running", "passed", "skipped")
+    status: RunStatus = next(filter(statuses.__contains__, ranked), "incomplete")
+    return Totals(status, sum((execution.counts for execution in counted), Counter()))
+
 
 # A run in which everything broke would otherwise make a page of thousands of responses.
 _FAILURES_IN_FULL = 20

@@ -9,7 +9,6 @@ from markupsafe import Markup
 from pytest_klaus.base.values import ABSENT, as_text, compact, counted
 from pytest_klaus.features.drift.text import drift_heading
 from pytest_klaus.features.snapshots.advice import snapshot_advice
-from pytest_klaus.history.missing_lines import missing_lines, missing_lines_note
 from pytest_klaus.model.identity import step_id
 from pytest_klaus.render import text
 from pytest_klaus.render.changes import STILL_LEARNING, change_text, from_first_difference, noise_note
@@ -51,6 +50,5 @@ TEMPLATES.filters |= {
         *(text.clipped, text.duration, text.local_time, text.short_commit, text.short_id, text.shown_value),
         *(as_text, compact, counted, text.counts_text, drift_heading, noise_note, problem_text, snapshot_advice),
         *(change_text, conversation, in_written_order, locator_of, missing_body, shown_body, step_id, step_rows),
-        *(missing_lines, missing_lines_note),
     )
 }

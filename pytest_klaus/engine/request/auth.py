@@ -17,11 +17,10 @@ from pytest_klaus.flow.requests import Auth, BasicAuth, ClientAuth, OAuth2
 from pytest_klaus.masking.secrets import Secrets
 from pytest_klaus.model.exchange import Response
 from pytest_klaus.transport.address import basic_authorization, split_url
-from pytest_klaus.transport.base import Transport
+from pytest_klaus.transport.base import Authenticator, Request, Transport
 from pytest_klaus.transport.client import Client
 from pytest_klaus.transport.deadline import Stop
 from pytest_klaus.transport.http import fetch
-from pytest_klaus.transport.messages import Authenticator, Request
 
 # A token is renewed this long before it expires, or a tenth of its life before if that is less.
 _EXPIRY_MARGIN_SECONDS = 30

@@ -12,10 +12,11 @@ from pytest_klaus.transport.deadline import Stop
 class Action:
     """Carries out one attempt at a step, and fills in its exchange. This class is for a step that sends nothing."""
 
-    # `perform` sets these: if there was nothing to do, if checks would only repeat its failure, and if it raised
-    # because the connection failed.
+    # Set by `perform` if there was nothing to do.
     skip_reason: str | None = None
+    # Whether it failed in a way that the step's checks would only repeat.
     is_cut_short = False
+    # Whether it raised because the connection failed.
     broke_off = False
 
     def __init__(self, step: Step, context: Context) -> None:

@@ -3,7 +3,7 @@
 import re
 import time
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 from urllib.parse import quote, unquote_plus
 
 from pytest_klaus.base.errors import StepError
@@ -21,11 +21,10 @@ from pytest_klaus.engine.variables.settings import token
 from pytest_klaus.flow.model import Step
 from pytest_klaus.flow.requests import Auth, Headers, Parameters
 from pytest_klaus.model.records import MASK, RecordedRequest, header_value
-from pytest_klaus.transport.base import SAFE_METHODS
+from pytest_klaus.transport.base import SAFE_METHODS, Request
 from pytest_klaus.transport.deadline import Stop
 from pytest_klaus.transport.headers import Repeated
 from pytest_klaus.transport.http import fetch
-from pytest_klaus.transport.messages import Request
 
 
 class WebAction(Action):
@@ -147,14 +146,8 @@ def _with_content_type(headers: dict[str, str], body: Body) -> dict[str, str]:
     return headers | {name: content_type}
 
 
-class FilledHeaders(NamedTuple):
-    recorded: dict[str, Any]
-    sent: dict[str, str]
-    has_own_authorization: bool
-
-
-def filled_headers(written: Headers, context: Context) -> FilledHeaders:
-    """A step's own headers replace those of the flow and of the configuration."""
+def filled_headers(written: Headers, context: Context) -> tuple[dict[str, Any], dict[str, str], bool]:
+    """As recorded, as sent, and whether the step has its own Authorization. Its own replace those of the flow."""
     scope = context.scope
     own = _by_name(written, scope)
     by_name = {key: header for layer in context.header_layers for key, header in _by_name(layer, scope).items()} | own
@@ -166,7 +159,7 @@ def filled_headers(written: Headers, context: Context) -> FilledHeaders:
             sent[name] = context.wire_text(recorded[name], template)
         else:
             recorded[name], sent[name] = _repeated(name, template, context)
-    return FilledHeaders(recorded, sent, "authorization" in own)
+    return recorded, sent, "authorization" in own
 
 
 def _repeated(name: str, templates: list[str], context: Context) -> tuple[Any, str]:

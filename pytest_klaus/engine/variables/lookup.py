@@ -65,6 +65,8 @@ class Variables(ABC):
         self._secret_names = secret_names
         # The variables that the flow sends in a credential's place.
         self.credential_uses = credential_uses or {}
+        # For the user to read after the run, each once. They hold only text of the flow, but are not masked yet.
+        self.warnings: list[str] = []
         self.masker = Masker(secrets, case.config.mask.rules)
 
     @abstractmethod

@@ -1,7 +1,7 @@
 """Templates, filled with the variables of one flow's execution."""
 
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from itertools import accumulate
 from typing import Any, NamedTuple, TypeVar
 
@@ -9,14 +9,11 @@ from pytest_klaus.base.errors import StepError
 from pytest_klaus.base.spelling import nearest
 from pytest_klaus.base.values import ABSENT, json_copy, plain_text, type_name
 from pytest_klaus.engine.variables.lookup import Variables
-from pytest_klaus.flow.cases import Case
 from pytest_klaus.language.condition import Condition
 from pytest_klaus.language.matchers.expected import Either
 from pytest_klaus.language.number_settings import NumberTemplate
 from pytest_klaus.language.paths.jsonpath import SoleMatch
 from pytest_klaus.language.template import Placeholder, has_placeholder, parse, reads
-from pytest_klaus.masking.names import Rank
-from pytest_klaus.masking.secrets import Secrets
 
 V = TypeVar("V")
 
@@ -31,14 +28,6 @@ class Judgement(NamedTuple):
 
 
 class Scope(Variables):
-    def __init__(
-        self, case: Case, options: Mapping[str, str], fixtures: Sequence[Mapping[str, Any]], secrets: Secrets,
-        secret_names: Collection[str], credential_uses: Mapping[str, Rank] | None = None,
-    ) -> None:  # fmt: skip
-        super().__init__(case, options, fixtures, secrets, secret_names, credential_uses)
-        # For the user to read after the run, each once. They hold only text of the flow, but are not masked yet.
-        self.warnings: list[str] = []
-
     def typed(self, written: Any) -> Any:
         """As `value`, but a name that stands alone keeps its JSON type: for `vars`, `with` and `forEach`."""
         if isinstance(written, dict):

@@ -7,24 +7,23 @@ from typing import TYPE_CHECKING
 import click
 
 from pytest_klaus.base.files import shown_path
-from pytest_klaus.console import reading as common
+from pytest_klaus.console import reading
 from pytest_klaus.console.output import Exit, json_or_text, print_json_list, print_text
-from pytest_klaus.console.reading import reading, store
 
 if TYPE_CHECKING:
     from pytest_klaus.features.audit.search import Exposure
 
 
 @click.command()
-@common.dir_option
+@reading.dir_option
 @json_or_text
 def audit(folder: Path | None, as_json: bool) -> int:
     """List where history holds credentials that were not masked."""
-    from pytest_klaus.features.audit import search as auditing
+    from pytest_klaus.features.audit import search
     from pytest_klaus.flow.outside_pytest import catalog_for
 
-    with reading(store(folder), expects_history=True) as reader:
-        exposures, files = auditing.audit(reader, catalog_for().config(Path.cwd()).mask.rules)
+    with reading.opened(reading.store(folder), expects_history=True) as reader:
+        exposures, files = search.audit(reader, catalog_for().config(Path.cwd()).mask.rules)
     if as_json:
         print_json_list(starmap(_exposure_json, exposures.items()))
     else:

@@ -49,10 +49,7 @@ def _of_status(now: AnswerShape, past_runs: Sequence[AnswerShape]) -> Iterator[S
 
 
 def _has_changed(now: set[str] | set[int], past: Sequence[set[str] | set[int]], *, may_grow: bool) -> bool:
-    """Whether the types or statuses at a path have changed.
-
-    One more beside the old counts only if the past never varied.
-    """
+    """Whether the types or statuses at a path have changed. An added one counts only if all past runs had the same."""
     if sum(older != newer for newer, older in pairwise(past)) >= _CHANGES_THAT_MEAN_IT_VARIES:
         return False
     if now.isdisjoint(past[0]):
@@ -129,7 +126,7 @@ def _of_members(path: str, now: Shape, past: list[Shape], *, is_mixed: bool) -> 
     gone = [n for n in earlier[0] if n not in members and all(n in old and not old[n].optional for old in earlier)]
     if gone and not _is_a_map([members, *earlier]):
         for name in gone:
-            if not (_is_masked_away(name, members) or _is_like_those_by_id(earlier[0][name], now, past[0])):
+            if not (_is_masked_away(name, members) or _was_a_map_entry(earlier[0][name], now, past[0])):
                 yield ShapeChange(member_path(path, name), "removed", _in_words(earlier[0][name]), None)
     for name, member in members.items():
         yield from _at(
@@ -143,7 +140,7 @@ def _is_masked_away(name: str, members: dict[str, Shape]) -> bool:
     return MASK in name or any(MASK in other and may_be_one_key(name, other) for other in members)
 
 
-def _is_like_those_by_id(member: Shape, now: Shape, before: Shape) -> bool:
+def _was_a_map_entry(member: Shape, now: Shape, before: Shape) -> bool:
     """Whether a missing member was an entry of a map keyed by ids, whose key happened to look like a name."""
     if now.members and len(before.members or ()) > 1 and not member.members:
         return False

@@ -1,6 +1,7 @@
 """Compares the shape of each passing step's response with its shape in earlier passing runs."""
 
-from collections.abc import Callable, Iterator, Sequence
+import zlib
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from msgspec.structs import replace
@@ -13,10 +14,12 @@ from pytest_klaus.engine.execution import FlowCheck, StepResult
 from pytest_klaus.engine.recording import Check, Observation
 from pytest_klaus.engine.responder import Responder
 from pytest_klaus.features.drift.changes import shape_changes
-from pytest_klaus.features.drift.request_hashes import request_hash
 from pytest_klaus.features.drift.shapes import AnswerShape, answer_shape, merged
 from pytest_klaus.flow.loader import Flow
 from pytest_klaus.flow.model import Step
+from pytest_klaus.flow.source import Node
+from pytest_klaus.masking.replacing import mask_text
+from pytest_klaus.masking.secrets import Secrets
 from pytest_klaus.model.identity import WHOLE_LOOP, StepId, without_loop_numbers
 from pytest_klaus.model.outcomes import FlowOutcome
 from pytest_klaus.model.records import StepRecord
@@ -95,7 +98,7 @@ class FlowDrift(DriftCheck, FlowCheck):
         if (names := (*(caller.name for caller in step.callers), step.step.name)) not in self._requests:
             chain = self._call_chain(step)
             is_in_loop = any(_has_varying_items(link) for _, link in chain)
-            self._requests[names] = request_hash(chain, self._inputs, self._context.secrets.declared), is_in_loop
+            self._requests[names] = _request_hash(chain, self._inputs, self._context.secrets.declared), is_in_loop
         return self._requests[names]
 
     def after_loop(self, last: Attempt, results: Sequence[StepResult]) -> Iterator[Attempt]:
@@ -147,3 +150,47 @@ def _is_shortened(record: StepRecord) -> bool:
 def _has_varying_items(step: Step) -> bool:
     """Whether iteration N may get another item in each run. With a list written in the flow, it gets the same."""
     return step.is_loop and not isinstance(step.for_each, list)
+
+
+_KEYS_BESIDE_THE_REQUEST = ("ws", "call", "flow", "with", "vars", "forEach")
+# Up to this many secrets, searching for each is quicker than masking the text.
+_FEW_SECRETS = 50
+
+
+def _request_hash(call_chain: Iterable[tuple[Flow, Step]], inputs: str, secrets: Secrets) -> str:
+    """Changes when the request is edited. `call_chain` ends with the step, and `inputs` is all else that decides it."""
+    texts = [inputs]
+    for flow, step in call_chain:
+        nodes = [block.node for block in (step.request, flow.written.http) if block]
+        nodes += map(step.node.value.get, _KEYS_BESIDE_THE_REQUEST)
+        if flow.written.vars:
+            read = {name.partition(".")[0] for name in flow.step_variables[step.name]}
+            nodes += [node for name, node in flow.written.node.value["vars"].value.items() if name in read]
+        for node in filter(None, nodes):
+            _add_written(node, texts)
+    # A hash of the unmasked text would help to guess a password that is written in the flow.
+    text, known = "\n".join(texts), secrets.known()
+    if len(known) > _FEW_SECRETS or any(map(text.__contains__, known)):
+        text = mask_text(text, secrets)
+    return f"{zlib.crc32(text.encode('utf-8', 'surrogatepass')):08x}"
+
+
+def _add_written(node: Node, texts: list[str]) -> None:
+    """Layout, comments and the order of keys make no difference."""
+    value = node.value
+    if type(value) is str:
+        texts.append(value)
+    elif type(value) is dict:
+        for key in sorted(value):
+            if key != "timeoutMs":
+                texts.append(key)
+                if type(member := value[key].value) is str:
+                    texts.append(member)
+                else:
+                    _add_written(value[key], texts)
+    elif type(value) is list:
+        for item in value:
+            texts.append("-")
+            _add_written(item, texts)
+    else:
+        texts.append(f"={value}")

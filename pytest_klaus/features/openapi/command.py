@@ -8,9 +8,8 @@ import click
 
 from pytest_klaus.base.errors import UsageError
 from pytest_klaus.base.files import shown_path
-from pytest_klaus.console import reading as common
+from pytest_klaus.console import reading
 from pytest_klaus.console.output import Exit, json_or_text, print_json, print_text, say
-from pytest_klaus.console.reading import reading, store
 from pytest_klaus.features.openapi.text import coverage_json, undocumented, undocumented_lines
 from pytest_klaus.model.coverage import Coverage, OperationCoverage
 from pytest_klaus.render.text import clipped
@@ -25,16 +24,16 @@ _NAME_WIDTH = 70
 @click.argument("name", metavar="[RUN]", default="latest")
 @click.option("--openapi", "files", metavar="FILE", multiple=True, help="The OpenAPI document. Repeatable.")
 @click.option("--openapi-coverage-min", "minimum", metavar="N", type=click.FloatRange(0, 100), help="Fail below N %.")
-@common.dir_option
+@reading.dir_option
 @json_or_text
 def coverage(name: str, files: tuple[str, ...], minimum: float | None, folder: Path | None, as_json: bool) -> int:
     """List the OpenAPI operations that RUN (latest) did not reach, and the statuses that it saw of the others."""
     from pytest_klaus.history.runs import find_run
 
-    with reading(store(folder)) as reader:
+    with reading.opened(reading.store(folder)) as reader:
         stored = find_run(reader, name)
         found = _coverage(stored, files, reader.root.absolute().parent)
-    common.say_how_it_ended(stored.run)
+    reading.say_how_it_ended(stored.run)
     operations = sorted(found.operations, key=lambda operation: (operation.is_covered, not operation.unseen))
     if as_json:
         listed = [_operation_json(operation) for operation in operations]

@@ -27,8 +27,8 @@ from pytest_klaus.masking.secrets import Secrets
 from pytest_klaus.model.coverage import RecordedDocument
 from pytest_klaus.model.run_records import RunProblem
 from pytest_klaus.transport.address import split_url
+from pytest_klaus.transport.base import DEFAULT_TIMEOUT_MS
 from pytest_klaus.transport.deadline import Stop
-from pytest_klaus.transport.messages import DEFAULT_TIMEOUT_MS
 
 _MAX_REDIRECTS = 10
 _CREDENTIALS_AND_QUERY = re.compile(r"(?<=://)[^/]*@|\?[^{}]*$")

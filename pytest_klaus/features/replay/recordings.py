@@ -13,7 +13,6 @@ from pytest_klaus.base.errors import StepError, UsageError
 from pytest_klaus.base.files import from_os
 from pytest_klaus.base.values import compact
 from pytest_klaus.history.entries import Entry
-from pytest_klaus.history.missing_lines import missing_lines_note
 from pytest_klaus.history.moves import Moves
 from pytest_klaus.history.reader import Reader
 from pytest_klaus.history.run_log import logged_runs
@@ -111,7 +110,7 @@ class ReplaySource:
                 self.title = f"the run {stored.run.run_id}"
                 self._runs[stored.run.run_id] = RecordedRun(stored)
                 self._take(stored.entries)
-                missing = missing_lines_note(stored.run)
+                missing = stored.run.missing_lines_note
         except OSError as error:
             raise UsageError(f"cannot read {error.filename}: {error.strerror}") from None
         self.damage = "; ".join(filter(None, [self._reader.damage(), missing]))

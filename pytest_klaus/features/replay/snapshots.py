@@ -8,7 +8,7 @@ from pytest_klaus.features.replay.step_replay import StepReplay
 from pytest_klaus.features.snapshots.check import SnapshotCheck
 from pytest_klaus.features.snapshots.content import block_of, entry_of, stored_entry
 from pytest_klaus.features.snapshots.files import read_entries, snapshot_path
-from pytest_klaus.flow.snapshot_block import Snapshot
+from pytest_klaus.flow.assertions import Snapshot
 from pytest_klaus.model.records import MASK, StepRecord
 from pytest_klaus.model.size_limits import cut_of
 

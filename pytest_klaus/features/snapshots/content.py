@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from pytest_klaus.base.errors import StepError
 from pytest_klaus.base.values import ABSENT, indented, json_copy, leaves, type_name
 from pytest_klaus.compare.record_view import stored_body
-from pytest_klaus.flow.snapshot_block import Snapshot
+from pytest_klaus.flow.assertions import Snapshot
 from pytest_klaus.language.paths.queries import locations
 from pytest_klaus.masking.masked_values import is_masked, parsed_item
 from pytest_klaus.masking.masker import Masker

@@ -6,12 +6,13 @@ from typing import Any
 
 import pytest
 
+from pytest_klaus.plugin.registry import registered
+
 MARK = "klaus_step"
 
 # These plugins take any report for a whole test, and would count a failure twice or call a flow skipped.
 # So do the classes of pytest-html, whose names are too common to go by.
 _MISREADERS = {"Session", "LogXML", "LFPlugin", "StepwisePlugin"}
-_NAME = "klaus-step-reports"
 
 
 class StepReports:
@@ -21,8 +22,7 @@ class StepReports:
 
     @classmethod
     def install(cls, config: pytest.Config) -> None:
-        if not config.pluginmanager.has_plugin(_NAME):
-            config.pluginmanager.register(cls(config), _NAME)
+        registered(config, "step-reports", lambda: cls(config))
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> Generator[None, object, object]:

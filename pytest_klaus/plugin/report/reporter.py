@@ -16,6 +16,7 @@ from pytest_klaus.plugin import signals
 from pytest_klaus.plugin.compat.step_reports import StepReports
 from pytest_klaus.plugin.feature import Features
 from pytest_klaus.plugin.options import is_only_looking
+from pytest_klaus.plugin.registry import registered
 
 if TYPE_CHECKING:
     from pytest_klaus.model.outcomes import FlowOutcome, RunOutcome
@@ -23,7 +24,6 @@ if TYPE_CHECKING:
     from pytest_klaus.plugin.events import Event
     from pytest_klaus.plugin.live_run import LiveRun
 
-REPORTER = pytest.StashKey["Reporter"]()
 
 _HOOK = "hook"
 _INTERRUPTION = "interruption"
@@ -48,11 +48,8 @@ class Reporter:
 
     @classmethod
     def of(cls, config: pytest.Config, run_id: str) -> "Reporter":
-        if REPORTER not in config.stash:
-            config.stash[REPORTER] = cls(config, run_id)
-            config.pluginmanager.register(config.stash[REPORTER], "klaus-reporter")
-            StepReports.install(config)
-        return config.stash[REPORTER]
+        StepReports.install(config)
+        return registered(config, "reporter", lambda: cls(config, run_id))
 
     @property
     def _live(self) -> "LiveRun":
@@ -145,13 +142,15 @@ class Reporter:
         return lines + [line for feature in self.features for line in feature.summary(self.outcome.run)]
 
     def _note_app(self, base_url: str, *, was_asked: bool) -> None:
-        from pytest_klaus.render.summary import unused_app_line
-
+        note = (
+            f"klaus_app got no request at {base_url}; the flows used a server."
+            f" To test the app, set the variable that their URLs start with to {base_url}"
+        )
         if was_asked:
             self._apps_asked.add(base_url)
-            self.notes.pop(unused_app_line(base_url), None)
+            self.notes.pop(note, None)
         elif base_url not in self._apps_asked:
-            self.notes[unused_app_line(base_url)] = None
+            self.notes[note] = None
 
     def _call_hook(self, record: "StepRecord") -> str | None:
         hook = self._config.hook.pytest_klaus_step

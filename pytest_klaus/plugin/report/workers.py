@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 import pytest
 
+from pytest_klaus.plugin.registry import registered
 from pytest_klaus.plugin.report.reporter import Reporter
 from pytest_klaus.plugin.signals import Signals
 
@@ -21,7 +22,6 @@ if TYPE_CHECKING:
 
 _CHANNEL = pytest.StashKey[Any]()
 _INPUT = "klaus"
-_PLUGIN = "klaus-workers"
 # A terminal sends Ctrl-C to the workers as well. They get this long to notice it before they are told.
 _NOTICE_SECONDS = 0.3
 _CLEANUP_SECONDS = 120
@@ -73,10 +73,8 @@ class _Workers:
 
 def connect_worker(node: Any, run_id: str) -> None:
     """Called on the controller for each worker: hands it the run's id and a channel for its events."""
-    plugins = node.config.pluginmanager
-    if not plugins.has_plugin(_PLUGIN):
-        plugins.register(_Workers(Reporter.of(node.config, run_id)), _PLUGIN)
-    node.workerinput[_INPUT] = run_id, plugins.get_plugin(_PLUGIN).open_channel(node.gateway)
+    workers = registered(node.config, "workers", lambda: _Workers(Reporter.of(node.config, run_id)))
+    node.workerinput[_INPUT] = run_id, workers.open_channel(node.gateway)
 
 
 def join(config: Any) -> str | None:

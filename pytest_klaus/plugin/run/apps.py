@@ -9,14 +9,13 @@ from typing import TYPE_CHECKING, Any
 import pytest
 
 from pytest_klaus.base.files import shown_path, upward
+from pytest_klaus.plugin.registry import registered
 
 if TYPE_CHECKING:
     from pytest_klaus.plugin.run.app_hosting import Hosting
     from pytest_klaus.transport.apps.mounts import Apps
 
 NAME = "klaus_app"
-
-_APP_FIXTURES = pytest.StashKey["AppFixtures"]()
 
 
 @dataclass(eq=False, repr=False)
@@ -39,10 +38,7 @@ class AppFixtures:
 
     @classmethod
     def of(cls, config: pytest.Config) -> "AppFixtures":
-        if _APP_FIXTURES not in config.stash:
-            config.stash[_APP_FIXTURES] = cls(config)
-            config.pluginmanager.register(config.stash[_APP_FIXTURES], "klaus-app-fixtures")
-        return config.stash[_APP_FIXTURES]
+        return registered(config, "app-fixtures", lambda: cls(config))
 
     def apps(self, value: object) -> "Apps | None":
         """The apps that a value of the fixture gives. Fails the test if it is not an app."""
@@ -62,7 +58,7 @@ class AppFixtures:
         """Whether a conftest or a plugin overrides our klaus_app. pytest has no public way to ask that."""
         if folder not in self.folders_without_parameters:
             plugins = self._config.pluginmanager.get_plugins()
-            if sum(NAME in getattr(plugin, "__dict__", ()) for plugin in plugins) > len(["the default"]):
+            if sum(NAME in getattr(plugin, "__dict__", ()) for plugin in plugins) > 1:
                 return True
             self.folders_without_parameters.add(folder)
         return False

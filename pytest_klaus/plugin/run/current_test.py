@@ -17,9 +17,7 @@ from pytest_klaus.masking.replacing import mask_record
 from pytest_klaus.model.outcomes import FlowOutcome
 from pytest_klaus.plugin import events
 from pytest_klaus.plugin.collect.flow_test import FLOW_TEST, FlowTest
-from pytest_klaus.plugin.run import failure_reports as report_masking
-from pytest_klaus.plugin.run import subtests, verdicts
-from pytest_klaus.plugin.run import verdicts as fixture_failures
+from pytest_klaus.plugin.run import failure_reports, subtests, verdicts
 from pytest_klaus.plugin.run.outcome_builder import OutcomeBuilder
 
 
@@ -91,10 +89,10 @@ class CurrentTest:
         elif (test := item.stash.get(FLOW_TEST, None)) and test.key and not isinstance(report, pytest.SubtestReport):
             outcome = self.begin(test)
             if not report.passed:
-                fixture_failures.reword(report, call, item, test, self._engine, self._folder)
+                verdicts.reword(report, call, item, test, self._engine, self._folder)
                 record = verdicts.amended(outcome.record, report, has_run=test.outcome is not None)
                 self._current = test, replace(outcome, record=record)
-            report_masking.mask_output(report, self._engine.masker_for(test.case))
+            failure_reports.mask_output(report, self._engine.masker_for(test.case))
             if call.when == "teardown":
                 self.end()
         return report

@@ -19,11 +19,10 @@ from pytest_klaus.model.outcomes import FlowOutcome
 from pytest_klaus.model.records import StepRecord
 from pytest_klaus.plugin.collect.flow_test import FlowTest
 from pytest_klaus.plugin.compat.fixtures import is_scope_mismatch
+from pytest_klaus.plugin.registry import registered
 from pytest_klaus.plugin.run.session import FlowSession
 from pytest_klaus.render.failure import flow_headline, flow_text
 from pytest_klaus.render.problems import problem_line, problems_text
-
-_PYTHON_TESTS = pytest.StashKey["PythonTests"]()
 
 
 class PythonTests:
@@ -39,10 +38,7 @@ class PythonTests:
 
     @classmethod
     def of(cls, session: pytest.Session, run_id: str) -> "PythonTests":
-        if _PYTHON_TESTS not in session.stash:
-            session.stash[_PYTHON_TESTS] = cls(session, FlowSession.of(session, run_id))
-            session.config.pluginmanager.register(session.stash[_PYTHON_TESTS], "klaus-python-tests")
-        return session.stash[_PYTHON_TESTS]
+        return registered(session.config, "python-tests", lambda: cls(session, FlowSession.of(session, run_id)))
 
     def run(
         self, request: pytest.FixtureRequest, path: str | os.PathLike[str], variables: dict[str, Any]

@@ -36,14 +36,12 @@ from pytest_klaus.plugin.compat.step_reports import StepReports
 from pytest_klaus.plugin.feature import Features
 from pytest_klaus.plugin.options import features_used, is_only_looking
 from pytest_klaus.plugin.report.workers import listener_for
-from pytest_klaus.plugin.run import failure_reports as report_masking
-from pytest_klaus.plugin.run import subtests
+from pytest_klaus.plugin.run import failure_reports, subtests
 from pytest_klaus.plugin.run.apps import AppFixtures
 from pytest_klaus.plugin.run.current_test import CurrentTest
 from pytest_klaus.plugin.run.outcome_builder import OutcomeBuilder, SharedOutcomes
 from pytest_klaus.plugin.run_command import RunCommand
 from pytest_klaus.plugin.signals import Signals, cause_of
-from pytest_klaus.render.summary import ran_alone_line
 from pytest_klaus.render.text import printable
 
 if TYPE_CHECKING:
@@ -199,12 +197,12 @@ class FlowSession:
         return self._builder.not_loaded(shown_path(path, self.folder), key, why)
 
     def mask_report(self, report: pytest.TestReport, call: pytest.CallInfo[None]) -> None:
-        report_masking.mask_output(report, self._masker)
-        report_masking.mask_failure(report, call, self._masker)
+        failure_reports.mask_output(report, self._masker)
+        failure_reports.mask_failure(report, call, self._masker)
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_warning_recorded(self, warning_message: warnings.WarningMessage) -> None:
-        report_masking.mask_warning(warning_message, self._masker)
+        failure_reports.mask_warning(warning_message, self._masker)
 
     def execute(self, item: pytest.Function, test: FlowTest) -> tuple[FlowOutcome, BaseException | None]:
         self._check_run_id(item)
@@ -282,8 +280,9 @@ class FlowSession:
         self._stop_jobs()
         if self._jobs:
             self._jobs.close()
-            if self._jobs.ran_alone:
-                self._send(events.Remark(ran_alone_line(self._jobs.ran_alone)))
+            if alone := self._jobs.ran_alone:
+                causes = ", ".join(f"{count} for {why}" for why, count in alone.most_common())
+                self._send(events.Remark(f"{counted(alone.total(), 'flow')} ran alone: {causes}"))
 
     @pytest.hookimpl(specname="pytest_sessionfinish", trylast=True)
     def pytest_sessionfinish_after_fixtures(self) -> None:

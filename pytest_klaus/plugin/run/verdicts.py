@@ -11,7 +11,7 @@ from pytest_klaus.engine.engine import Engine
 from pytest_klaus.model.run_records import FlowRecord
 from pytest_klaus.plugin.collect.flow_test import FlowTest
 from pytest_klaus.plugin.compat.fixtures import lacks_a_parameter
-from pytest_klaus.plugin.run import failure_reports as report_masking
+from pytest_klaus.plugin.run import failure_reports
 from pytest_klaus.plugin.run.failure_reports import headline_of
 from pytest_klaus.render.problems import problems_text
 from pytest_klaus.render.text import printable_lines
@@ -60,7 +60,7 @@ def reword(
     given = values.get("klaus_vars")
     for case in test.case.with_needs():
         engine.learn_fixtures(case, [values, given if isinstance(given, Mapping) else {}])
-    report_masking.mask_failure(report, call, engine.masker_for(test.case))
+    failure_reports.mask_failure(report, call, engine.masker_for(test.case))
 
 
 def _missing_fixture(test: FlowTest, name: str | None, folder: Path) -> str | None:

@@ -14,10 +14,9 @@ from urllib3.util import create_urllib3_context
 
 from pytest_klaus.base.errors import StepError
 from pytest_klaus.transport.address import Address, Origin, split_proxy_url
-from pytest_klaus.transport.base import SAFE_METHODS, Answer, Channel, Hop
+from pytest_klaus.transport.base import CHUNK_BYTES, SAFE_METHODS, Answer, Channel, ConnectionSettings, Hop
 from pytest_klaus.transport.causes import NETWORK_ERRORS, explained
 from pytest_klaus.transport.deadline import Deadline
-from pytest_klaus.transport.messages import CHUNK_BYTES, ConnectionSettings
 from pytest_klaus.transport.network.connections import Connection, SecureConnection, WireResponse
 
 

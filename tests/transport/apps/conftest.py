@@ -8,10 +8,10 @@ from pytest_klaus.model.exchange import Response
 from pytest_klaus.transport import sse
 from pytest_klaus.transport.apps.monitor import Monitor
 from pytest_klaus.transport.apps.mounts import AppServers
+from pytest_klaus.transport.base import ConnectionSettings, Request
 from pytest_klaus.transport.client import Client, Transports
 from pytest_klaus.transport.deadline import Stop
 from pytest_klaus.transport.http import fetch
-from pytest_klaus.transport.messages import ConnectionSettings, Request
 from pytest_klaus.transport.websocket import connected
 from tests.support.project import ROOT
 
