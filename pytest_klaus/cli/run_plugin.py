@@ -15,7 +15,6 @@ from pytest_klaus.base.values import dump_json, parse_json
 from pytest_klaus.console.output import print_text
 from pytest_klaus.plugin.collect.flow_test import flow_tests
 from pytest_klaus.plugin.report.reporter import Reporter
-from pytest_klaus.render.problems import SAID_ABOVE
 from pytest_klaus.ui.run_request import RunReply, RunRequest, Selection
 
 if TYPE_CHECKING:
@@ -65,7 +64,7 @@ class RunPlugin:
         return category, "" if self._shows_progress else letter, word
 
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
-        if report.failed and not report.longreprtext.startswith(SAID_ABOVE):
+        if report.failed and not hasattr(report, "klaus_is_repeat"):
             self.collection_errors.append(report.longreprtext)
 
     def print_steps(self) -> None:

@@ -16,7 +16,7 @@ from pytest_klaus.flow.cases import Case
 from pytest_klaus.flow.requests import Auth, HttpDefaults
 from pytest_klaus.masking.secrets import Secrets
 from pytest_klaus.model.exchange import Exchange
-from pytest_klaus.transport.address import Address, split_proxy_url
+from pytest_klaus.transport.address import Address, split_proxy_url, split_url
 from pytest_klaus.transport.base import DEFAULT_MAX_BYTES, DEFAULT_TIMEOUT_MS, ConnectionSettings
 from pytest_klaus.transport.client import Client, Transports
 from pytest_klaus.transport.cookies import Jar
@@ -177,3 +177,29 @@ class Shared:
 
     def close(self) -> None:
         self.transports.close()
+
+
+if TYPE_CHECKING:
+    from pytest_klaus.transport.apps.mounts import Apps
+
+
+def default_urls(apps: "Apps", case: Case, scope: Scope) -> dict[str, str]:
+    """`baseUrl` and `wsUrl` for an app in this process. Empty if the flow is meant for a server."""
+    given = {name for name in ("baseUrl", "wsUrl") if scope.has(name) or name in case.flow.written.vars}
+    if not given:
+        return {"baseUrl": apps.base_url, "wsUrl": "ws" + apps.base_url.removeprefix("http")}
+    if "baseUrl" in given:
+        return {}
+    if _leads_to(apps, case, scope):
+        return {"baseUrl": apps.base_url}
+    if "baseUrl" in case.flow.variables:
+        scope.warnings.append("baseUrl does not default to klaus_app, since wsUrl names a server; set both or neither")
+    return {}
+
+
+def _leads_to(apps: "Apps", case: Case, scope: Scope) -> bool:
+    try:
+        url = scope.text("{{wsUrl}}") if scope.has("wsUrl") else str(case.flow.written.vars["wsUrl"])
+        return apps.transport(split_url(url, "ws")) is not None
+    except StepError:
+        return False

@@ -10,8 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from pytest_klaus.base.errors import StepError
 from pytest_klaus.base.values import compact
-from pytest_klaus.engine.base_urls import default_urls
-from pytest_klaus.engine.context import Context, Python, Shared
+from pytest_klaus.engine.context import Context, Python, Shared, default_urls
 from pytest_klaus.engine.execution import Execution, Executions, FlowCheck, Prerequisites
 from pytest_klaus.engine.interrupts import CtrlC, Stops
 from pytest_klaus.engine.journal import Journal

@@ -84,7 +84,7 @@ class FlowFile(pytest.Module):
 
     def repr_failure(self, excinfo: pytest.ExceptionInfo[BaseException]) -> Any:  # type: ignore[override]
         if isinstance(excinfo.value, DefinitionError):
-            return representation(excinfo, *self.flow_session.loading.explain(excinfo.value))
+            return representation(excinfo, *self.flow_session.loading.explain(excinfo.value, self))
         return super().repr_failure(excinfo)
 
 

@@ -9,8 +9,6 @@ from pytest_klaus.base.files import shown_path
 from pytest_klaus.model.records import JsonObject
 from pytest_klaus.render.text import clipped, printable
 
-SAID_ABOVE = "as shown above:"
-
 _SOURCE_WIDTH = 120
 
 

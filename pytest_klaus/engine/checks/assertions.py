@@ -15,6 +15,7 @@ from pytest_klaus.engine.variables.scope import Scope
 from pytest_klaus.engine.variables.settings import token
 from pytest_klaus.flow.assertion_rules import STATUS_PATTERN
 from pytest_klaus.flow.assertions import Assertions, BodyCheck, CountCheck, ItemCheck, ItemMatch, Matchers
+from pytest_klaus.flow.templated_schema import TemplatedSchema
 from pytest_klaus.language.matchers.base import Expectation, MatchResult, Texts
 from pytest_klaus.language.matchers.entries import NAMES_SHOWN, MatcherEntry, is_there, what_is_there
 from pytest_klaus.language.matchers.table import LIST_MATCHERS, MATCHERS
@@ -275,8 +276,6 @@ MAX_VIOLATIONS = 1000
 
 
 def on_schema(block: Assertions, body: Body, scope: Scope) -> Iterator[Result]:
-    from pytest_klaus.flow.templated_schema import TemplatedSchema
-
     schema: Any = block.body_schema
     if isinstance(schema, TemplatedSchema):
         schema = schema.fill(scope)

@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from functools import cached_property
-from typing import Any, SupportsIndex, TypeVar
+from typing import Any, TypeVar
 
 import msgspec
 from msgspec.structs import replace
@@ -47,33 +47,24 @@ class PartlyKept(dict[str, Any]):
 
 
 class PartlyKeptItems(list[str]):
-    """Events or messages, of which some were too large for history. `lost` has the reason, by index."""
+    """Events or messages. `lost` says why history lacks one, by index, or under None why it lacks even their number."""
 
-    def __init__(self, items: Iterable[str], lost: dict[int, str]) -> None:
+    def __init__(self, items: Iterable[str], lost: dict[int | None, str]) -> None:
         super().__init__(items)
         self._lost = lost
 
+    def __len__(self) -> int:
+        if None in self._lost:
+            raise StepError(self._lost[None])
+        return super().__len__()
+
     def __getitem__(self, index: Any) -> Any:
-        if isinstance(index, SupportsIndex) and index in self._lost:
-            raise StepError(self._lost[int(index)])
+        if isinstance(index, int) and index in self._lost:
+            raise StepError(self._lost[index])
         return super().__getitem__(index)
 
     def __iter__(self) -> Iterator[str]:
         return map(self.__getitem__, range(len(self)))
-
-
-class LostItems(list[str]):
-    """Messages that history shortened as a whole, so that not even their number is known."""
-
-    def __init__(self, why: str) -> None:
-        super().__init__()
-        self._why = why
-
-    def __len__(self) -> int:
-        raise StepError(self._why)
-
-    def __iter__(self) -> Iterator[str]:
-        raise StepError(self._why)
 
 
 class ReplayedResponse(Response):
@@ -202,15 +193,11 @@ class RecordedExchange(Exchange):
         """`prepared` has the request as it is now."""
         super().__init__(prepared.kind, prepared.request, prepared.response, line.duration_ms)
         self.line = line
-        # Why history lacks an event, by its index, or all the messages.
-        self.lost_events: dict[int, str] = {}
-        self.lost_messages: str | None = None
+        self.lost: dict[int | None, str] = {}
 
     @property
     def items(self) -> list[str]:
-        if self.lost_messages:
-            return LostItems(self.lost_messages)
-        return PartlyKeptItems(super().items, self.lost_events) if self.lost_events else super().items
+        return PartlyKeptItems(super().items, self.lost) if self.lost else super().items
 
     def error(self) -> StepError:
         words = as_text(self.line.error or "history has no response")

@@ -50,7 +50,7 @@ class RecordedStream:
         return _MaskedItemJudge(entry, scope, self)
 
     def _listen(self, take: Callable[[Event], bool]) -> None:
-        limits, lost = self._action.step.sse, self._exchange.lost_events
+        limits, lost = self._action.step.sse, self._exchange.lost
         if not self._exchange.is_stream:
             return
         self._action.on_listening(True)
@@ -84,7 +84,7 @@ class RecordedStream:
             is_whole = all(result.ok for result in results)
         finally:
             require_same(self.line, action, self._replay, messages)
-        self._exchange.lost_messages = cut and shortened("the messages", cut.size)
+        self._exchange.lost |= {None: shortened("the messages", cut.size)} if cut else {}
         return results
 
     def send(self, text: str) -> None:

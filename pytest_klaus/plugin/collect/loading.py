@@ -13,8 +13,10 @@ from pytest_klaus.flow.cases import Case, Catalog, Choices
 from pytest_klaus.flow.config import RunSettings
 from pytest_klaus.flow.discovery import SUFFIXES
 from pytest_klaus.model.run_records import RunProblem
-from pytest_klaus.render.problems import SAID_ABOVE, location, problem_line, problems_text
+from pytest_klaus.render.problems import location, problem_line, problems_text
 from pytest_klaus.render.text import clipped
+
+_IS_REPEAT = pytest.StashKey[bool]()
 
 
 class Loading:
@@ -41,13 +43,14 @@ class Loading:
     def could_not_load(self, path: Path, why: str) -> None:
         self._not_loaded.setdefault(Path(os.path.realpath(path)), why)
 
-    def explain(self, error: DefinitionError) -> tuple[str, str]:
+    def explain(self, error: DefinitionError, file: pytest.Collector) -> tuple[str, str]:
         """The text and the headline. A problem that many flows share, in an environment say, is shown once."""
         new = [problem for problem in error.problems if problem not in self._explained]
         self._explained.update(new)
         first = (new or error.problems)[0]
         headline = f"{location(first.place, self._folder)}: {clipped(first.message, 200)}"
-        return (problems_text(new, self._folder) if new else f"{SAID_ABOVE} {headline}"), headline
+        file.stash[_IS_REPEAT] = not new
+        return (problems_text(new, self._folder) if new else f"as shown above: {headline}"), headline
 
     def problems(self) -> list[RunProblem]:
         """One for each file or folder that could not be loaded. Not masked."""
@@ -57,6 +60,10 @@ class Loading:
         """Those of `cases`, and of the files that could not be loaded."""
         folders = (path if path.is_dir() else path.parent for path in self._not_loaded)
         return [*(case.config.run for case in cases), *map(self.catalog.run_settings, folders)]
+
+    def pytest_exception_interact(self, node: pytest.Collector, report: pytest.CollectReport) -> None:
+        if node.stash.get(_IS_REPEAT, False):
+            vars(report)["klaus_is_repeat"] = True
 
     def pytest_collectstart(self, collector: pytest.Collector) -> None:
         """The user's own code is imported with the cycle collector running."""

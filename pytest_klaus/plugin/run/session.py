@@ -42,6 +42,7 @@ from pytest_klaus.plugin.run.current_test import CurrentTest
 from pytest_klaus.plugin.run.outcome_builder import OutcomeBuilder, SharedOutcomes
 from pytest_klaus.plugin.run_command import RunCommand
 from pytest_klaus.plugin.signals import Signals, cause_of
+from pytest_klaus.render.exchange import step_in_full
 from pytest_klaus.render.text import printable
 
 if TYPE_CHECKING:
@@ -244,8 +245,6 @@ class FlowSession:
             self._send(events.CredentialsFound(guesses))
         self._send(events.StepEnded(record, case.config.run.history))
         if options.klaus_show:
-            from pytest_klaus.render.exchange import step_in_full
-
             shown = Masker(self._secrets, case.config.mask.rules).stored(record)
             self._send(events.StepShown(flow_id(record), step_in_full(shown)))
         if listener := self._listeners.get(case):
