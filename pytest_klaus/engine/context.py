@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 from pytest_klaus.base.errors import StepError
 from pytest_klaus.engine.request.auth import Authorizer
 from pytest_klaus.engine.request.method_overrides import query_fields, unsafe_override
-from pytest_klaus.engine.request.url_secrets import learn_credentials
+from pytest_klaus.engine.request.url_secrets import learn_userinfo
 from pytest_klaus.engine.variables.scope import Scope
 from pytest_klaus.engine.variables.settings import number
 from pytest_klaus.flow.cases import Case
@@ -145,7 +145,7 @@ class Context:
 
     def _inspect(self, address: Address) -> None:
         """Runs before every request: the step's own, a redirect or a token request."""
-        learn_credentials(address, self.secrets)
+        learn_userinfo(address, self.secrets)
         if self.read_only and (override := unsafe_override(query_fields(address.url))):
             self.refuse(override)
 
@@ -157,7 +157,7 @@ class Context:
         ca, cert, key = (name and str(config.file(self.scope.text(name))) for name in (tls.ca, tls.cert, tls.key))
         proxy = config.http.proxy and self.scope.text(config.http.proxy)
         if proxy:
-            learn_credentials(split_proxy_url(proxy), self.secrets)
+            learn_userinfo(split_proxy_url(proxy), self.secrets)
         return ConnectionSettings(proxy, ca, cert, key, tls.insecure)
 
 

@@ -8,7 +8,7 @@ from pytest_klaus.masking.secrets import Secrets
 from pytest_klaus.transport.address import Address
 
 
-def learn_credentials(address: Address, secrets: Secrets) -> None:
+def learn_userinfo(address: Address, secrets: Secrets) -> None:
     """Makes secrets of the forms that a secret `user:password@` takes: the Basic header, and its decoded parts."""
     if address.authorization is None:
         return

@@ -17,9 +17,9 @@ from pytest_klaus.engine.responder import Responder
 from pytest_klaus.engine.variables.scope import Scope
 from pytest_klaus.features.replay import masked_matching
 from pytest_klaus.features.replay.masked_matching import has_mask
-from pytest_klaus.features.replay.responses import RecordedExchange, ReplayedResponse
+from pytest_klaus.features.replay.responses import RecordedExchange, ReplayedResponse, shortened
 from pytest_klaus.features.replay.step_replay import StepReplay
-from pytest_klaus.flow.assertions import Assertions, BodyCheck, HeaderCheck, ItemCheck, Matchers
+from pytest_klaus.flow.assertions import Assertions, BodyCheck, HeaderCheck, ItemCheck, Matchers, Snapshot
 from pytest_klaus.flow.model import Step
 from pytest_klaus.flow.requests import Capture
 from pytest_klaus.language.matchers.base import Texts
@@ -27,7 +27,8 @@ from pytest_klaus.language.matchers.table import MATCHERS
 from pytest_klaus.language.paths.jsonpath import find
 from pytest_klaus.masking.masked_values import is_masked, may_be_number
 from pytest_klaus.model.exchange import Exchange
-from pytest_klaus.model.records import MASK
+from pytest_klaus.model.records import MASK, StepRecord
+from pytest_klaus.model.size_limits import cut_of
 from pytest_klaus.transport.cookies import name_and_value
 from pytest_klaus.transport.headers import listed_values
 
@@ -73,9 +74,7 @@ class MaskedAnswer:
         replay, results, error = self.replay, list[Result](), None
         before = replay.masks_read
         if block.snapshot and self.line:
-            from pytest_klaus.features.replay.snapshots import require_whole
-
-            require_whole(self.line, block.snapshot)
+            _require_whole(self.line, block.snapshot)
         try:
             results.extend(self._results(step, block))
         except StepError as raised:
@@ -236,6 +235,14 @@ class MaskedAnswer:
 
     def _recorded_capture(self, name: str) -> Any:
         return ((self.line.captures if self.line else None) or {}).get(name, ABSENT)
+
+
+def _require_whole(line: StepRecord, snapshot: bool | Snapshot) -> None:
+    """Raises StepError if the snapshot includes a body that history shortened."""
+    if line.response and (not isinstance(snapshot, Snapshot) or "body" in snapshot.include):
+        cuts = [cut_of(line.response, "body"), cut_of(line.response, "text")]
+        for cut in filter(None, [*cuts, *(cut_of(event, "data") for event in line.events or ())]):
+            raise StepError(f"snapshot: {shortened('the body', cut.size)}")
 
 
 def _may_be_broken_json(text: str) -> bool:

@@ -14,10 +14,12 @@ from pytest_klaus.engine.steps.web import WebAction
 from pytest_klaus.engine.variables.scope import Scope
 from pytest_klaus.features.replay.answers import answer_call, answer_request
 from pytest_klaus.features.replay.checks import MaskedAnswer
+from pytest_klaus.features.replay.masked_matching import has_mask
 from pytest_klaus.features.replay.recordings import Recording, ReplaySource
 from pytest_klaus.features.replay.responses import RecordedExchange
 from pytest_klaus.features.replay.scope import ReplayScope
 from pytest_klaus.features.replay.step_replay import StepReplay
+from pytest_klaus.features.snapshots.check import SnapshotCheck
 from pytest_klaus.flow.assertions import Assertions
 from pytest_klaus.flow.cases import Case
 from pytest_klaus.flow.model import Step
@@ -129,10 +131,11 @@ class ReplayResponder(Responder):
             attempt.results = [
                 r for r in attempt.results if r.entry.kind != "that" or r.entry.expected not in undecided
             ]
-        if step.checks and step.checks.snapshot:
-            from pytest_klaus.features.replay.snapshots import drop_if_mask_decides
-
-            drop_if_mask_decides(attempt, replay)
+        use, line = attempt.notes.get(SnapshotCheck), replay.line
+        if use and use.has_more_masks and line and has_mask([line.response, line.events]):
+            for passed in [result for result in attempt.results if result.entry.kind == "snapshot" and result.ok]:
+                attempt.results.remove(passed)
+                replay.mark_not_checked(passed)
         if names := list(replay.not_checked):
             self._flow.steps_not_checked += 1
             more = f" and {len(names) - _LISTED:,} more" if names[_LISTED:] else ""

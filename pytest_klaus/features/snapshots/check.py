@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from pytest_klaus.base.errors import DefinitionError, StepError
 from pytest_klaus.base.files import shown_path
-from pytest_klaus.base.values import ABSENT, brief
+from pytest_klaus.base.values import ABSENT, brief, compact
 from pytest_klaus.compare.differences import Difference, differences
 from pytest_klaus.engine.attempt import Attempt
 from pytest_klaus.engine.checks.results import Result, result
@@ -23,7 +23,7 @@ from pytest_klaus.features.snapshots.advice import snapshot_advice
 from pytest_klaus.features.snapshots.content import block_of, entry_of, stored_entry
 from pytest_klaus.features.snapshots.files import Entries, read_entries, snapshot_key, snapshot_path
 from pytest_klaus.model.outcomes import FlowOutcome
-from pytest_klaus.model.records import JsonObject, RecordedResponse, StepRecord
+from pytest_klaus.model.records import MASK, JsonObject, RecordedResponse, StepRecord
 
 _MAX_DIFFERENCES = 50
 _NOT_ASCII = re.compile(r"[^\0-\x7f]+")
@@ -34,6 +34,8 @@ class SnapshotUse(NamedTuple):
     key: str
     # What to store, if the step passes.
     entry: JsonObject | None = None
+    # Whether the response has masks that the snapshot lacks. Those match any text.
+    has_more_masks: bool = False
 
 
 class SnapshotCheck(FlowCheck):
@@ -65,7 +67,9 @@ class SnapshotCheck(FlowCheck):
             return [
                 verdict(False, f'{where} has none for "{key}", and CI is set; take it with {_ACCEPT} and commit it')
             ]
-        found = _between(stored_entry(stored, record, block, recorder.masker), entry, record)
+        found = _between(stored := stored_entry(stored, record, block, recorder.masker), entry, record)
+        has_more_masks = compact(entry).count(MASK) > compact(stored).count(MASK)
+        attempt.notes[SnapshotCheck] = SnapshotUse(key, None, has_more_masks)
         results = [
             verdict(False, _in_words(change), change.before, change.after).reading(_in_record(change.path, record))
             for change in found[:_MAX_DIFFERENCES]

@@ -74,7 +74,7 @@ class SnapshotsFeature(Feature):
 def _taken(uses: list[SnapshotUse], shown: str, problems: list[str]) -> Entries:
     taken: Entries = {}
     conflicting = set()
-    for key, entry in uses:
+    for key, entry, _ in uses:
         if entry is not None and not json_equal(taken.setdefault(key, entry), entry) and key not in conflicting:
             conflicting.add(key)
             problems.append(

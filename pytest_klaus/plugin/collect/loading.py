@@ -1,6 +1,8 @@
-"""Loads flow files as pytest collects them, and remembers those that could not be loaded."""
+"""Loads flow files as pytest collects them, remembers those that could not be loaded, and gives each test its key."""
 
+import hashlib
 import os
+from collections.abc import Mapping
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -9,9 +11,12 @@ import pytest
 from pytest_klaus.base.errors import DefinitionError, Problem
 from pytest_klaus.base.files import from_os, shown_path
 from pytest_klaus.base.garbage import collector_paused
+from pytest_klaus.base.values import dump_json
 from pytest_klaus.flow.cases import Case, Catalog, Choices
 from pytest_klaus.flow.config import RunSettings
 from pytest_klaus.flow.discovery import SUFFIXES
+from pytest_klaus.masking.replacing import mask_text
+from pytest_klaus.masking.secrets import Secrets
 from pytest_klaus.model.run_records import RunProblem
 from pytest_klaus.render.problems import location, problem_line, problems_text
 from pytest_klaus.render.text import clipped
@@ -73,3 +78,24 @@ class Loading:
     @pytest.hookimpl(trylast=True)
     def pytest_collection_finish(self) -> None:
         self._gc_pause.close()
+
+
+# A variable may be a password, so its digest is salted and slow to guess at.
+_ROUNDS = 10_000
+
+
+class FlowKeys:
+    """The key of a test is equal for two executions only if the second is another try of the first."""
+
+    def __init__(self, run_id: str, variables: Mapping[str, str], data_file: str | None, secrets: Secrets) -> None:
+        self._secrets = secrets
+        self._common = dump_json(data_file)
+        if variables:
+            self._common += hashlib.pbkdf2_hmac(
+                "sha256", dump_json(sorted(variables.items())), run_id.encode(), _ROUNDS
+            )
+
+    def of(self, test_id: str, case: Case | None) -> str:
+        row = mask_text(dump_json(case.row).decode(), self._secrets) if case and case.row else ""
+        own = dump_json([test_id, case and [case.file, case.environment.name], row])
+        return hashlib.blake2b(own + self._common, digest_size=8).hexdigest()

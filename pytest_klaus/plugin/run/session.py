@@ -28,8 +28,7 @@ from pytest_klaus.model.records import StepRecord
 from pytest_klaus.model.run_records import RunProblem, SelectedFlow
 from pytest_klaus.plugin import events
 from pytest_klaus.plugin.collect.flow_test import FLOW_TEST, FlowTest, flow_tests
-from pytest_klaus.plugin.collect.keys import FlowKeys
-from pytest_klaus.plugin.collect.loading import Loading
+from pytest_klaus.plugin.collect.loading import FlowKeys, Loading
 from pytest_klaus.plugin.collect.near_misses import NEAR_MISSES, near_miss_lines
 from pytest_klaus.plugin.compat.markers import tag_marker
 from pytest_klaus.plugin.compat.step_reports import StepReports
