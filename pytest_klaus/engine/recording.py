@@ -56,7 +56,7 @@ class Check:
     """A feature's check of every step. It overrides the method that gives it what it needs."""
 
     def after_step(self, step: Observation) -> Iterable[Result]:
-        """Sees the real values. May raise StepError."""
+        """Sees the real values of a step that got an answer. May raise StepError."""
         return ()
 
     def after_masking(self, step: Observation, whole: StepRecord, stored: StepRecord) -> Iterable[Result]:
@@ -91,21 +91,24 @@ class Recorder:
         self._history_masker = history_masker
 
     def check(self, step: Observation) -> None:
-        for check in self._checks:
+        for check in self._checks if step.exchange.was_answered else ():
             # One by one, so that an error leaves the results before it.
             for result in check.after_step(step):
                 step.results.append(result)
 
     def record(self, step: Observation) -> Recorded:
-        real = self._unmasked(step)
-        masked, finds = self._masked(real, step)
-        whole = self._history_masker.record(real) if self._history_masker else masked
+        whole, masked, finds = self._for_history_and_display(step)
         stored = limited(whole, self._max_bytes)
         if results := [result for check in self._checks for result in check.after_masking(step, whole, stored)]:
+            # They may quote earlier lines, or what the settings leave unmasked in history.
             step.results += results
-            more = [result.entry for result in results]
-            stored, masked = (replace(r, status=step.status, assertions=r.assertions + more) for r in (stored, masked))
+            whole, masked, finds = self._for_history_and_display(step)
+            stored = replace(stored, status=whole.status, assertions=limited(whole, self._max_bytes).assertions)
         return Recorded(stored, limited(masked, self._max_bytes, like=stored) if stored.went_wrong else None, finds)
+
+    def _for_history_and_display(self, step: Observation) -> tuple[StepRecord, StepRecord, list[Find]]:
+        masked, finds = self._masked(real := self._unmasked(step), step)
+        return self._history_masker.record(real) if self._history_masker else masked, masked, finds
 
     def masked_exchange(self, step: Observation) -> StepRecord:
         """With no limit on its size, and with credentials masked whatever the settings say."""

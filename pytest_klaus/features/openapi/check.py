@@ -45,7 +45,7 @@ class OpenApiCheck(FlowCheck):
 
     def after_step(self, step: Observation) -> Iterator[Result]:
         exchange = step.exchange
-        if exchange.kind not in ("http", "sse") or not exchange.was_answered:
+        if exchange.kind not in ("http", "sse"):
             return
         if self._loaded is None:
             # If the fetch is interrupted, the flow's cleanup must not wait for another.

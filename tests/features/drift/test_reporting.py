@@ -106,3 +106,24 @@ def test_python_tests_that_call_one_flow_for_different_answers_stay_apart(projec
     for selection in ("found", "missing", "found or missing"):
         assert "shape" not in project.pytest("-k", selection, env={"BODY": "[1]"}).expect(0).out
     assert "response.body[*]: number to boolean" in project.pytest(env={"BODY": "[true]"}).expect(0).out
+
+
+def test_a_drift_failure_masks_a_key_that_history_holds_unmasked(project):
+    project.config(mask={"credentials": False})
+    project.flow("a", get("/document"))
+    for value, code in ((1, 0), ("x", 4)):
+        body = {"password": "my-Horse9-battery", "m": {"my-Horse9-battery": value, "b": 2}}
+        project.api.documents["/document"] = lambda _, body=body: body
+        out = project.run("--text", "--drift=fail", "--report=junit").expect(code).text
+    assert "response.body.m.***: number to string" in out
+    assert "Horse9" not in out + project.read("klaus-report.xml")
+
+
+def test_a_drift_failure_masks_a_key_that_has_since_been_declared_secret(project):
+    project.flow("a", get("/document"))
+    project.api.documents["/document"] = lambda _: {"a": 1, "m": {"correcthorse": 1, "b": 2}}
+    project.run().expect(0)
+    project.api.documents["/document"] = lambda _: {"a": 1, "m": {"b": 2}}
+    project.config(secrets=["pw"])
+    out = project.run("--text", "--drift=fail", "--var=pw=correcthorse").expect(4).text
+    assert "response.body.m.***: removed" in out and "correcthorse" not in out + str(project.lines()[-1])
