@@ -49,6 +49,9 @@ class Moves:
             self._present[flow] = self._follow(self._spans.get(flow, {}))
         return self._present[flow].get(file, file)
 
+    def is_gone(self, file: str | None) -> bool:
+        return not os.path.exists(self._folder / to_os(file or ""))
+
     def present(self, step: StepId) -> StepId:
         return step.in_flow(file=self.present_file(step.flow.name, step.flow.file))
 
@@ -56,7 +59,7 @@ class Moves:
         present: dict[str, str] = {}
         for file in sorted(spans, key=lambda file: spans[file].last, reverse=True):
             heirs = {heir for later, heir in present.items() if spans[file].is_before(spans[later])}
-            present[file] = heirs.pop() if len(heirs) == 1 and not os.path.exists(self._folder / to_os(file)) else file
+            present[file] = heirs.pop() if len(heirs) == 1 and self.is_gone(file) else file
         # Two files that were in use at the same time are different flows, so they cannot have moved to the same file.
         moved = [file for file in present if present[file] != file]
         for newer, older in combinations(moved, 2):

@@ -20,7 +20,6 @@ from pytest_klaus.base.values import ABSENT, MAX_JSON_DEPTH, for_python, plain_t
 
 # Templates may not read these: their public attributes, such as `gi_frame`, lead into the interpreter.
 _INTERNALS = (GeneratorType, AsyncGeneratorType, CoroutineType, FrameType, TracebackType, CodeType)
-_TEXTS = (str, bytes, bytearray)
 _MAX_ITEMS = 1_000_000
 
 
@@ -40,7 +39,7 @@ def as_json(name: str, value: Any) -> Any:
     """A variable may be any object that has a form as text, such as a URL or an address."""
     try:
         return _json(value, is_variable=True)
-    except ValueError:
+    except (ValueError, TypeError):
         kind = type(value).__name__
         remedy = f"call it, as in {name}()" if callable(value) else "name one of its attributes"
         raise StepError(f'the variable "{name}" ({kind}) has no form as text; {remedy}') from None
@@ -58,32 +57,34 @@ def _json(value: Any, depth: int = 0, *, is_variable: bool) -> Any:
         return value
     inner = partial(_json, depth=depth + 1, is_variable=is_variable)
     if isinstance(value, float | Decimal):
-        if not (math.isfinite(value) or is_variable):
+        if not (is_variable or math.isfinite(value)):
             raise ValueError(f"the number {value}")
         if isinstance(value, Decimal):
             return str(value) if is_variable else digits.from_text(str(value))
         return digits.from_python(float(value))
-    if callable(getattr(type(value), "model_dump", None)):
+    # A variable may be a mock, which has every attribute, or an iterator, which must not be used up.
+    if callable(getattr(type(value) if is_variable else value, "model_dump", None)) and not isinstance(value, type):
         return inner(value.model_dump(mode="json"))
-    # A database's row is no Mapping, but has keys.
     row = value if is_variable else getattr(value, "_mapping", value)
-    if isinstance(row, Mapping) or (not is_variable and hasattr(row, "keys") and hasattr(row, "__getitem__")):
+    is_database_row = not is_variable and callable(getattr(row, "keys", None)) and hasattr(row, "__getitem__")
+    if isinstance(row, Mapping) or is_database_row:
         return {plain_text(inner(key)): inner(row[key]) for key in row.keys()}  # noqa: SIM118
-    # A variable is read again and again, so an iterator in it must not be used up.
-    if isinstance(value, list | tuple | Set if is_variable else Iterable) and not isinstance(value, _TEXTS):
-        if len(items := list(islice(value, _MAX_ITEMS + 1))) > _MAX_ITEMS:
+    if isinstance(value, list | tuple if is_variable else Iterable) and not isinstance(value, str | bytes | bytearray):
+        items: Any = value if is_variable else list(islice(value, _MAX_ITEMS + 1))
+        if len(items) > _MAX_ITEMS and not is_variable:
             raise ValueError(f"more items than the limit of {_MAX_ITEMS:,}")
         return [*map(inner, sorted(items, key=str) if isinstance(value, Set) else items)]
     if is_dataclass(value) and not isinstance(value, type):
-        return {field.name: inner(getattr(value, field.name)) for field in fields(value)}
+        members = ((field.name, getattr(value, field.name, msgspec.UNSET)) for field in fields(value))
+        return {name: inner(member) for name, member in members if member is not msgspec.UNSET}
 
-    def text_of(odd: Any) -> str:
-        has_text = any("__str__" in vars(base) for base in type(odd).__mro__[:-1])
-        if not (isinstance(odd, PathLike) or (is_variable and has_text)):
+    def plain(odd: Any) -> Any:
+        has_text = is_variable and any("__str__" in vars(base) for base in type(odd).__mro__[:-1])
+        if not (has_text or isinstance(odd, Mapping | PathLike)):
             raise ValueError(f"an object of the type {type(odd).__name__}")
-        return str(odd)
+        return dict(odd) if isinstance(odd, Mapping) else str(odd)
 
-    return inner(msgspec.to_builtins(value, enc_hook=text_of))
+    return inner(msgspec.to_builtins(value, enc_hook=plain))
 
 
 def call(name: str, function: Any, arguments: list[Any], named: dict[str, Any], *, has_secret: bool) -> Any:

@@ -160,9 +160,9 @@ class ReplaySource:
     def _namesakes(self, flow: FlowId) -> Iterator[FlowId]:
         """The recorded flows that are this one, in any environment and with any row."""
         moves, others = Moves(self._working_folder / FOLDER), self._by_name.get(flow.name, [])
-        for other in others:
-            if other.file != flow.file:
-                moves.see(flow.name, other.file, self._latest[other].started_at, self._latest[other].run_id)
+        # A file that is still there has a recording of its own, so nothing was moved to it.
+        for other in (other for other in others if moves.is_gone(other.file)):
+            moves.see(flow.name, other.file, self._latest[other].started_at, self._latest[other].run_id)
         moves.see(flow.name, flow.file, datetime.max.replace(tzinfo=UTC), "")
         return (other for other in others if moves.present_file(flow.name, other.file) == flow.file)
 

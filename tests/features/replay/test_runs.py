@@ -352,3 +352,11 @@ def test_the_text_of_a_replay_says_which_checks_were_not_made_and_why(project):
         '    line 12: the "not" check on $.key\n'
         '    line 15: the "contains" check on bodyText\n'
     ) in out
+
+
+def test_a_moved_flow_keeps_its_recording_beside_another_of_its_name(project):
+    for file in ("a", "b"):
+        project.yaml(f"flows/{file}.yaml", {"name": "same", "steps": [get(f"/echo?of={file}")]})
+    project.run("--record", "tape").expect(0)
+    (project.folder / "flows/a.yaml").rename(project.folder / "flows/c.yaml")
+    assert project.run("--replay", "tape").expect(0).json["summary"]["passed"] == 2
