@@ -21,7 +21,7 @@ from pytest_klaus.render.exchange import (
     traceback_lines,
 )
 from pytest_klaus.render.failure import flow_text
-from pytest_klaus.render.summary import problem_lines
+from pytest_klaus.render.problems import problem_lines
 from pytest_klaus.render.tables import STYLES, status_text
 from pytest_klaus.render.text import clipped, counts_text, duration, local_time, printable, short_commit
 

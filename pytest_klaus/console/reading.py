@@ -68,7 +68,7 @@ def say_how_it_ended(run: "Run") -> None:
 
 
 def say_problems(run: "Run") -> None:
-    from pytest_klaus.render.summary import problem_lines
+    from pytest_klaus.render.problems import problem_lines
 
     if run.problems or run.status == "running":
         say(f"the status of the run {run.run_id[:8]} is {run.status}")

@@ -1,13 +1,17 @@
-"""Problems in users' files, with the source line and a caret."""
+"""Problems as text: those in users' files, with the source line and a caret, and a run's, with its closing lines."""
 
 import unicodedata
+from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
 
 from pytest_klaus.base.errors import Place, Problem
 from pytest_klaus.base.files import shown_path
+from pytest_klaus.base.values import counted
 from pytest_klaus.model.records import JsonObject
-from pytest_klaus.render.text import clipped, printable
+from pytest_klaus.model.run_records import RunProblem
+from pytest_klaus.model.runs import Run
+from pytest_klaus.render.text import clipped, counts_text, printable
 
 _SOURCE_WIDTH = 120
 
@@ -53,3 +57,30 @@ def problem_json(problem: Problem, base: Path) -> JsonObject:
     fields = {"file": shown_path(place.file, base), "line": place.line, "column": place.column}
     fields |= {"message": problem.message, "remedy": problem.remedy, "source": place.source[:1000]}
     return {key: value for key, value in fields.items() if value}
+
+
+_PROBLEMS = 20
+
+
+def summary_lines(run: Run, command: str, notes: Iterable[str]) -> list[str]:
+    """`command` is the one that shows the run, or empty if no history was written."""
+    tallies = (("flow", Counter(flow.status for flow in run.flows)), ("step", run.counts))
+    totals = ", ".join(f"{counted(c.total(), noun)}{f' ({counts_text(c)})' if c else ''}" for noun, c in tallies)
+    unloaded = len({problem.file for problem in run.problems_outside_flows} - {None})
+    lines = [f"{totals}; status {run.status}" + (f"; see {command}" if command else "")]
+    lines += [f"{counted(unloaded, 'file')} did not load"] if unloaded else []
+    lines += [clipped(p.message.partition("\n")[0], 300) for p in run.problems_outside_flows if p.file is None]
+    return [*lines, *map(printable, notes)]
+
+
+def problem_text(problem: RunProblem) -> str:
+    """Prefixes the flow and its file, unless the message already starts with that file."""
+    is_said = problem.file is None or problem.message.startswith(f"{problem.file}:")
+    where = f"{problem.flow} ({problem.file})" if problem.flow else problem.file
+    return problem.message if is_said else f"{where}: {problem.message}"
+
+
+def problem_lines(run: Run) -> list[str]:
+    lines = [clipped(line, 500) for problem in run.problems for line in problem_text(problem).split("\n")]
+    more = [f"... {counted(len(lines) - _PROBLEMS, 'more line')}; klaus history runs --json has them"]
+    return lines if len(lines) <= _PROBLEMS else lines[:_PROBLEMS] + more

@@ -13,7 +13,7 @@ from pytest_klaus.model.identity import step_id
 from pytest_klaus.render import text
 from pytest_klaus.render.changes import STILL_LEARNING, change_text, from_first_difference, noise_note
 from pytest_klaus.render.exchange import conversation, in_written_order, missing_body, shown_body
-from pytest_klaus.render.summary import problem_text
+from pytest_klaus.render.problems import problem_text
 from pytest_klaus.ui.step_rows import locator_of, step_rows
 from pytest_klaus.ui.value_html import ValueHtml
 

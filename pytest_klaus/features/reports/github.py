@@ -13,7 +13,7 @@ from pytest_klaus.base.values import counted
 from pytest_klaus.features.drift.text import drift_text
 from pytest_klaus.model.identity import StepId, distinct_titles, flow_id, without_loop_numbers
 from pytest_klaus.model.outcomes import RunOutcome
-from pytest_klaus.render.summary import problem_text, summary_lines
+from pytest_klaus.render.problems import problem_text, summary_lines
 from pytest_klaus.render.text import clipped, printable, printable_lines
 
 # GitHub drops the whole summary of a step if it is larger.

@@ -133,7 +133,7 @@ class Reporter:
             self.print_steps(terminal.write_line if terminal else print)
 
     def summary_lines(self) -> list[str]:
-        from pytest_klaus.render.summary import summary_lines
+        from pytest_klaus.render.problems import summary_lines
 
         assert self.outcome is not None
         errors = " --errors" if "error" in self._live.statuses_written else ""
