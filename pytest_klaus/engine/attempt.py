@@ -68,7 +68,8 @@ class Attempt(Observation):
         self._defaulted: set[str] = set()
 
     def set_loop(self, loop: int | None) -> None:
-        self.loop, self.id = loop, step_id_in(self.id.flow, self.callers, self.step.name, loop)
+        if loop != self.loop:
+            self.loop, self.id = loop, step_id_in(self.id.flow, self.callers, self.step.name, loop)
 
     def next(self) -> "Attempt":
         attempt = Attempt(self.step, self.context, self.responder, self.stop, self.callers)

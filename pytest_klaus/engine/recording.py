@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 from msgspec.structs import replace
@@ -17,6 +18,8 @@ from pytest_klaus.model.records import VERSION, Cause, Git, Status, StepRecord, 
 from pytest_klaus.model.size_limits import limited
 from pytest_klaus.transport.deadline import Stop
 from pytest_klaus.transport.headers import cookie_pairs
+
+_IS_OK = attrgetter("entry.ok")
 
 
 class Observation:
@@ -41,7 +44,7 @@ class Observation:
             return "error"
         if self.skip_reason is not None:
             return "skipped"
-        return "passed" if all(result.entry.ok for result in self.results) else "failed"
+        return "passed" if all(map(_IS_OK, self.results)) else "failed"
 
     def describe(self, record: StepRecord) -> None:
         """Adds what was sent and received to `record`, unmasked."""

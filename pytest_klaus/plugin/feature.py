@@ -55,7 +55,7 @@ class Feature:
     # In the process that reports the run.
 
     def receive(self, news: Any) -> None:
-        """Takes the JSON value of a `FeatureNews` event."""
+        """Takes the value of a `FeatureNews` event. From an xdist worker, it comes as plain JSON."""
 
     def step_ended(self, record: "StepRecord") -> None:
         pass

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from functools import partial
 from typing import Any
 
-from msgspec import convert
+from msgspec import convert, to_builtins
 
 from pytest_klaus.base.files import from_os
 from pytest_klaus.engine.context import Context
@@ -64,7 +64,7 @@ class OpenApiFeature(Feature):
             documents.read_ahead(case)
 
     def receive(self, news: Any) -> None:
-        use, problem = convert(news, tuple[OpenApiUse | None, RunProblem | None])
+        use, problem = convert(to_builtins(news), tuple[OpenApiUse | None, RunProblem | None])
         self._use = OpenApiUse.joined([self._use, use])
         if problem and problem not in self._problems:
             self._problems += (problem,)

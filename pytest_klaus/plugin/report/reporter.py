@@ -84,7 +84,6 @@ class Reporter:
 
     def receive(self, event: "Event", worker: str | None = None) -> str | None:
         """Returns what a pytest_klaus_step hook raised, once. Only the sender knows the secrets to mask it with."""
-        from pytest_klaus.base.values import json_copy
         from pytest_klaus.plugin import events
 
         with self._lock:
@@ -114,7 +113,7 @@ class Reporter:
                 case events.FeatureNews():
                     feature = self.features.use(event.feature)
                     if event.value is not None:
-                        feature.receive(json_copy(event.value))
+                        feature.receive(event.value)
                 case events.Remark():
                     (self._warnings if event.is_warning else self.notes)[event.text] = None
         return None
