@@ -57,9 +57,8 @@ def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line("markers", "klaus: a YAML API flow")
     if config.option.klaus_env and config.option.klaus_env_file:
         raise pytest.UsageError("--klaus-env and --klaus-env-file cannot be used together")
-    if config.option.klaus_run_command:
+    if is_asked := bool(config.option.klaus_run_command or options.features_used(config.option)):
         skip_assertion_rewriting(config)
-    if is_asked := bool(options.features_used(config.option)):
         from pytest_klaus.plugin.feature import Features
 
         Features.of(config)
@@ -67,7 +66,7 @@ def pytest_configure(config: pytest.Config) -> None:
         from pytest_klaus.plugin.report import workers
 
         config.stash[_RUN_ID] = workers.join(config) or run_id(config)
-    elif config.option.klaus_run_command or is_asked:
+    elif is_asked:
         from pytest_klaus.plugin.report.reporter import Reporter
 
         # Even if no flow is found, a report of an earlier run must not be left standing.

@@ -20,7 +20,7 @@ class _OrdinaryFinder:
 
 
 def skip_assertion_rewriting(config: pytest.Config) -> None:
-    """Called only once a run is known to have flows, so that no other run sees a change to `sys.meta_path`."""
+    """Only for a run with flows or one of our options, so that no other run sees a change to `sys.meta_path`."""
     if _OrdinaryFinder not in sys.meta_path:
         sys.meta_path.insert(0, _OrdinaryFinder)
         config.add_cleanup(_remove_finder)
