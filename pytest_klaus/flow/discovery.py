@@ -23,6 +23,8 @@ FLOW_KEYS = frozenset(
 _STEP_KEYS = frozenset({"request", "ws", "use", "assert", "capture"})
 # Other tools have these too, so they mark a flow only in a file whose top-level keys are ours.
 _SHARED_STEP_KEYS = frozenset({"flow", "call"})
+# Every key of a step that a rule below asks for. A file with `steps` and none of these is not worth parsing.
+_TELLING_KEYS = _STEP_KEYS | _SHARED_STEP_KEYS | {"method"}
 _NEVER_ENTERED = frozenset({"node_modules", "venv", "build", "dist", "__pycache__"})
 
 _FIRST_LINE = re.compile(r"^(?!%|---[ \t]*(?:#|$))[ \t]*[^\s#].*", re.MULTILINE)
@@ -98,9 +100,7 @@ def judge(text: str) -> Discovery:
     from pytest_klaus.flow import outline
 
     try:
-        parsed = _judge_keys(
-            outline.parsed(text, _STEP_KEYS | _SHARED_STEP_KEYS | {"name", "steps", "method", "url"}), is_yaml=True
-        )
+        parsed = _judge_keys(outline.parsed(text, _TELLING_KEYS | {"name", "steps", "url"}), is_yaml=True)
     except outline.NotYaml:
         return _judge_keys(outline.as_indented(text), is_yaml=False)
     # A wrong indentation can leave valid YAML in which the steps are part of a text, such as the description.
@@ -120,15 +120,8 @@ def _may_be_flow(text: str) -> bool:
     if "\nsteps:" in text and " request:" in text:
         return True
     keys = {*_KEY.findall(text), *_KEY_WITHOUT_COLON.findall(text)}
-    if "steps" not in keys and not any(is_slip_of(key, "steps") for key in keys):
-        return False
-    return (
-        not keys.isdisjoint(_STEP_KEYS)
-        or keys >= {"method", "url"}
-        or ("name" in keys and not keys.isdisjoint(_SHARED_STEP_KEYS))
-        or any(is_slip_of(key, "request") for key in keys)
-        or _EMPTY_STEPS.search(text) is not None
-    )
+    is_telling = any(key in _TELLING_KEYS or is_slip_of(key, "request") for key in keys)
+    return any(is_slip_of(key, "steps") for key in keys) and (is_telling or _EMPTY_STEPS.search(text) is not None)
 
 
 def _judge_keys(outline: Iterable[tuple[str, ...]], *, is_yaml: bool) -> Discovery:
