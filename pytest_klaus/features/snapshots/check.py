@@ -34,7 +34,7 @@ class SnapshotUse(NamedTuple):
     key: str
     # What to store, if the step passes.
     entry: JsonObject | None = None
-    # Whether the response has masks that the snapshot lacks. Those match any text.
+    # Whether a recorded response has masks that the snapshot lacks. Those match any text.
     has_more_masks: bool = False
 
 
@@ -68,7 +68,7 @@ class SnapshotCheck(FlowCheck):
                 verdict(False, f'{where} has none for "{key}", and CI is set; take it with {_ACCEPT} and commit it')
             ]
         found = _between(stored := stored_entry(stored, record, block, recorder.masker), entry, record)
-        has_more_masks = compact(entry).count(MASK) > compact(stored).count(MASK)
+        has_more_masks = record.replayed and compact(entry).count(MASK) > compact(stored).count(MASK)
         attempt.notes[SnapshotCheck] = SnapshotUse(key, None, has_more_masks)
         results = [
             verdict(False, _in_words(change), change.before, change.after).reading(_in_record(change.path, record))
