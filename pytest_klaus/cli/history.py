@@ -15,6 +15,7 @@ from pytest_klaus.cli.housekeeping import merge, prune
 from pytest_klaus.console import reading
 from pytest_klaus.console.output import json_or_text, print_json_list, print_text, say
 from pytest_klaus.features.audit.command import audit
+from pytest_klaus.history.entries import Entry
 from pytest_klaus.history.listing import StepFilter, latest_steps, step_names, steps_named
 from pytest_klaus.history.reader import Reader
 from pytest_klaus.model.records import STATUSES, StepRecord
@@ -88,7 +89,8 @@ def history(
         entries, left_out = latest_steps(reader, wanted, last, with_errors=with_errors)
         if step is not None and not (entries or left_out) and (longer := _longer_names(reader, flow, step)):
             entries, left_out = latest_steps(reader, replace(wanted, steps=longer), last, with_errors=with_errors)
-    rows = ({name: line[name] for name in names if name in line} for line in (entry.stored() for entry in entries))
+    lines = map(Entry.stored if as_json else Entry.shown, entries)
+    rows = ({name: line[name] for name in names if name in line} for line in lines)
     if as_json:
         print_json_list(rows)
     elif entries:

@@ -56,6 +56,11 @@ class Entry(msgspec.Struct, rename="camel", gc=False):
             return {key: value for key, value in head.items() if value is not None and key[0] != " "}
         return line | {"status": self.status}
 
+    def shown(self) -> JsonObject:
+        """As `stored`, with credentials masked."""
+        line = self.stored()
+        return line if self.credentials_masked else {k: v for k, v in self.record().as_json().items() if k in line}
+
     def record(self) -> StepRecord:
         """The record to show. An earlier release or another tool may have stored credentials, which this masks."""
         if self.credentials_masked:
