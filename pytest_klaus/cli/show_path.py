@@ -7,6 +7,7 @@ from pytest_klaus.base.values import ABSENT, type_name
 from pytest_klaus.compare.record_view import stored_body
 from pytest_klaus.console.output import print_json, say
 from pytest_klaus.history.entries import Entry
+from pytest_klaus.language.paths.basics import Unsound
 from pytest_klaus.language.paths.jsonpath import deepest_match, select
 from pytest_klaus.model.records import StepRecord
 from pytest_klaus.render.exchange import missing_body
@@ -27,6 +28,8 @@ def _found(record: StepRecord, path: str) -> Any:
         value = select(path, document)
     except StepError as error:
         raise UsageError(str(error)) from None
+    if type(value) is Unsound:
+        raise UsageError(f"nothing in the response matches {path} ({value.why})")
     if value is ABSENT:
         start, there = deepest_match(path, document)
         what = (

@@ -112,7 +112,14 @@ class ItemMatch(_OnJson, frozen=True):
 class ItemCheck(ItemMatch, frozen=True):
     """What must hold of an event or a message."""
 
-    index: Annotated[Count | None, doc("Which item, from 0. Without it, any one item may satisfy the entry.")] = None
+    index: Annotated[
+        Count | None, doc("Which item, from 0. Without it, any one; or all, if the entry only denies.")
+    ] = None
+
+    @property
+    def is_for_all(self) -> bool:
+        denies = all(key == "not" or (key == "exists" and not value) for key, value in self.given().items())
+        return denies and self.index is None
 
 
 class DurationCheck(Definition, frozen=True, kw_only=True):

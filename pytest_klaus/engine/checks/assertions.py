@@ -19,6 +19,7 @@ from pytest_klaus.flow.templated_schema import TemplatedSchema
 from pytest_klaus.language.matchers.base import Expectation, MatchResult, Texts
 from pytest_klaus.language.matchers.entries import NAMES_SHOWN, MatcherEntry, is_there, what_is_there
 from pytest_klaus.language.matchers.table import LIST_MATCHERS, MATCHERS
+from pytest_klaus.language.paths.basics import Unsound
 from pytest_klaus.language.paths.jsonpath import compile_path
 from pytest_klaus.language.template import has_placeholder
 from pytest_klaus.model.exchange import Exchange, Response
@@ -59,7 +60,8 @@ def _why_at(path: str, document: Any, expectation: Expectation, found: Any, verd
     """A hint for a failed assertion whose path may be at fault, or ""."""
     if is_there(found):
         return _as_list(path, expectation, found, verdict)
-    return "; ".join(filter(None, [what_is_there(path, document), verdict.misfit if _nests(expectation) else ""]))
+    has_cause = _nests(expectation) or type(found) is Unsound
+    return "; ".join(filter(None, [what_is_there(path, document), verdict.misfit if has_cause else ""]))
 
 
 def _as_list(path: str, expectation: Expectation, found: Any, verdict: MatchResult) -> str:
@@ -214,6 +216,7 @@ class ItemJudge:
         self._written = entry
         self._entry = MATCHERS.entry(entry.given(), scope, entry.path)
         self.path, self.expectations = self._entry.path, self._entry.expectations
+        self._asks_for_a_value = any(expectation.matcher.key == "not" for expectation in self.expectations)
 
     def judge(self, item: str) -> tuple[Any, list[MatchResult]] | None:
         """The value looked at and each matcher's verdict. None if there is a path and the item is not JSON."""
@@ -227,6 +230,10 @@ class ItemJudge:
     def matches(self, item: str) -> bool:
         judged = self.judge(item)
         return judged is not None and all(verdict.ok for verdict in judged[1])
+
+    def applies(self, found: Any) -> bool:
+        """Whether an entry that only denies has something to deny in an item. A ping may lack the path."""
+        return type(found) is not Unsound and not (self._asks_for_a_value and found is ABSENT)
 
     def _instead(self, noun: str, seen: list[str]) -> str:
         found = (judged[0] for item in seen if self.path and (judged := self.judge(item)))
@@ -249,16 +256,23 @@ JudgeMaker = Callable[[ItemMatch, Scope], ItemJudge]
 
 
 def _items(check: ItemCheck, by: ItemJudge, noun: str, items: list[str], scope: Scope) -> Iterator[Result]:
-    """Without an index, one and the same item must satisfy the whole entry; the closest is the one reported."""
+    """Without an index, one and the same item must satisfy the whole entry; the closest is the one reported.
+
+    An entry that only denies must hold for every item; the first that breaks it is reported.
+    """
     at_path = f" {by.path}" if by.path else ""
     indexes = range(len(items)) if check.index is None else range(check.index, min(check.index + 1, len(items)))
     judged = {index: outcome for index in indexes if (outcome := by.judge(items[index])) is not None}
     if judged:
         index = max(judged, key=lambda i: (sum(verdict.ok for verdict in judged[i][1]), is_there(judged[i][0])))
-        found, verdicts = judged[index]
+        applying = [i for i in judged if by.applies(judged[i][0])] if check.is_for_all else []
+        broken = next((i for i in applying if not all(verdict.ok for verdict in judged[i][1])), None)
+        found, verdicts = judged[index := index if broken is None else broken]
         subject = f"{noun} {index}{at_path}"
-        if check.index is None and not all(verdict.ok for verdict in verdicts):
+        if broken is None and check.index is None and not all(verdict.ok for verdict in verdicts):
             subject = f"none of {counted(len(items), noun)} matches; {subject}"
+        elif applying and broken is None:
+            subject = f"each of {counted(len(applying), noun)}, such as {subject}"
         for expectation, verdict in zip(by.expectations, verdicts, strict=True):
             why = _as_list(by.path, expectation, found, verdict) if by.path and not verdict.ok else ""
             yield _judged(check, noun, subject, expectation, found, verdict, why)

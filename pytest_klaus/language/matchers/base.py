@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, Protocol
 
 from pytest_klaus.base import values
 from pytest_klaus.base.values import ABSENT
+from pytest_klaus.language.paths.basics import Unsound
 from pytest_klaus.language.template import with_samples
 
 EMPTY_LIST_REMEDY = "if that may be, add length: {min: 0}"
@@ -145,6 +146,8 @@ class Expectation(NamedTuple):
         matcher, wanted = self
         if found is ABSENT:
             return matcher.judge_absent(wanted)
+        if type(found) is Unsound:
+            return MatchResult(False, ABSENT, found.why, brief(ABSENT))
         return matcher.judge_texts(wanted, found) if type(found) is Texts else matcher.judge(wanted, found, is_text)
 
     def found_text(self, found: Any, verdict: MatchResult) -> str:

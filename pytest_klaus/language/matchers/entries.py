@@ -15,7 +15,7 @@ from pytest_klaus.language.matchers.base import (
     brief,
     syntax_faults,
 )
-from pytest_klaus.language.paths.basics import NO_MATCHES
+from pytest_klaus.language.paths.basics import NO_MATCHES, Unsound
 from pytest_klaus.language.paths.jsonpath import compile_path, deepest_match, select
 from pytest_klaus.language.template import with_samples
 
@@ -121,7 +121,8 @@ class NestingMatcher(Matcher):
 
 
 def is_there(found: Any) -> bool:
-    return (found.plain if isinstance(found, Texts) else found) is not ABSENT and found is not NO_MATCHES
+    plain = found.plain if isinstance(found, Texts) else found
+    return plain is not ABSENT and plain is not NO_MATCHES and type(plain) is not Unsound
 
 
 def what_is_there(path: str, document: Any) -> str:

@@ -20,6 +20,7 @@ from pytest_klaus.language.matchers.base import (
     brief,
 )
 from pytest_klaus.language.matchers.entries import MatcherEntry, NestingMatcher, what_is_there
+from pytest_klaus.language.paths.basics import Unsound
 
 _ITEMS_NAMED = 3
 
@@ -137,19 +138,22 @@ class _Failures:
         self.named: list[tuple[int, str]] = []
         self._misfit = ""
         self._missing = 0
+        self._is_unsound = False
 
     def add(self, index: int, mismatch: _Mismatch) -> None:
         self.count += 1
         if len(self.named) < _ITEMS_NAMED:
             self.named.append((index, mismatch.words))
-        if mismatch.verdict.misfit and not self._misfit:
+        if type(mismatch.found) is Unsound:
+            self._missing, self._is_unsound = self._missing + 1, True
+        elif mismatch.verdict.misfit and not self._misfit:
             self._misfit = f"item {index}: {mismatch.verdict.misfit}"
         self._missing += (mismatch.found.plain if type(mismatch.found) is Texts else mismatch.found) is ABSENT
 
     def misfit(self, entry: MatcherEntry, items: list[Any]) -> str:
         """A path that no item has may be misspelt. It is reported as a misfit, so that an enclosing `not` fails too."""
         asks_if_there = any(expectation.matcher.key == "exists" for expectation in entry.expectations)
-        if entry.selector is None or self._missing < len(items) or asks_if_there:
+        if entry.selector is None or self._missing < len(items) or (asks_if_there and not self._is_unsound):
             return self._misfit
         instead = f"; in item 0, {what_is_there(entry.path, items[0])}" if entry.path else ""
         return f"no item has {entry.selector}{instead}"

@@ -9,11 +9,19 @@ from pytest_klaus.base.values import ABSENT
 # The result of a wildcard on an empty list, or of a filter that selects nothing. `is` tells it from a real [].
 NO_MATCHES: Final[list[Any]] = []
 
+
+class Unsound(list[Any]):
+    """The result of a path that could not have matched, and may be misspelt. Not even `exists: false` holds for it."""
+
+    def __init__(self, why: str) -> None:
+        self.why = why
+
+
 NAME = r"""(?![@$](?![\w@$]))[^\s.\[\]()'"=!<>&|*?,\\{}]+"""
 
 
 class CompiledPath(NamedTuple):
-    # Takes a document. Returns the value (a list of them unless `is_singular`), NO_MATCHES or ABSENT.
+    # Takes a document. Returns the value (a list of them unless `is_singular`), NO_MATCHES, Unsound or ABSENT.
     select: Callable[[Any], Any]
     is_singular: bool = True
     # Whether it has a filter or `..`. Such a path is often meant to find a single value.

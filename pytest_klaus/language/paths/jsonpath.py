@@ -6,7 +6,15 @@ from typing import Any
 
 from pytest_klaus.base.errors import StepError
 from pytest_klaus.base.values import ABSENT
-from pytest_klaus.language.paths.basics import NAME, NO_MATCHES, CompiledPath, dotted_member, item_at, with_root
+from pytest_klaus.language.paths.basics import (
+    NAME,
+    NO_MATCHES,
+    CompiledPath,
+    Unsound,
+    dotted_member,
+    item_at,
+    with_root,
+)
 
 _PLAIN_SEGMENT = re.compile(rf"""\.({NAME})|\[(0|-?[1-9][0-9]{{0,14}})\]|\['([^'\\]*)'\]|\["([^"\\]*)"\]""")
 
@@ -67,4 +75,4 @@ def select(path: str, document: Any) -> Any:
 def find(path: str, document: Any) -> Any:
     """ABSENT if nothing matches, for whatever reason."""
     found = select(path, document)
-    return ABSENT if found is NO_MATCHES else found
+    return ABSENT if found is NO_MATCHES or type(found) is Unsound else found

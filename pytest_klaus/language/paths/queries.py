@@ -2,10 +2,17 @@
 
 import re
 from collections.abc import Iterator
+from itertools import takewhile
 from typing import Any
 
 from jsonpath_rfc9535 import NOTHING, JSONPathEnvironment, JSONPathError, JSONPathQuery, JSONPathSyntaxError
-from jsonpath_rfc9535.filter_expressions import Expression, FloatLiteral
+from jsonpath_rfc9535.filter_expressions import (
+    ComparisonExpression,
+    Expression,
+    FloatLiteral,
+    FunctionExtension,
+    RelativeFilterQuery,
+)
 from jsonpath_rfc9535.function_extensions import ExpressionType, FilterFunction
 from jsonpath_rfc9535.parse import Parser
 from jsonpath_rfc9535.segments import JSONPathRecursiveDescentSegment, JSONPathSegment
@@ -14,7 +21,15 @@ from jsonpath_rfc9535.tokens import TokenStream
 
 from pytest_klaus.base.values import ABSENT, MAX_JSON_DEPTH, parse_json
 from pytest_klaus.language import patterns
-from pytest_klaus.language.paths.basics import NAME, NO_MATCHES, CompiledPath, dotted_member, is_index, with_root
+from pytest_klaus.language.paths.basics import (
+    NAME,
+    NO_MATCHES,
+    CompiledPath,
+    Unsound,
+    dotted_member,
+    is_index,
+    with_root,
+)
 
 _STRING = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
 _SHORTHAND = re.compile(rf"{_STRING}|\d+\.\d+|(?P<dots>\.\.?)(?P<name>{NAME})|(?P<strict>[=!]=)=|(?P<bracket>[\[\]])")
@@ -85,7 +100,7 @@ def compile_query(path: str) -> CompiledPath:
     def select(document: Any) -> Any:
         found: list[Any] = [node.value for node in query.finditer(document)]
         if not found:
-            return NO_MATCHES if not is_singular and _runs_out_of_items(query, written, document) else ABSENT
+            return ABSENT if is_singular else _why_nothing(query, written, document)
         if wants_length:
             found = [size for value in found if (size := dotted_member(value, "length")) is not ABSENT]
         return ABSENT if not found else found[0] if is_singular else found
@@ -104,18 +119,59 @@ def _searches(segment: JSONPathSegment) -> bool:
     return has_filter or isinstance(segment, JSONPathRecursiveDescentSegment)
 
 
-def _runs_out_of_items(query: JSONPathQuery, written: JSONPathQuery, document: Any) -> bool:
-    """True if nothing matched because of an empty list or a filter. False for a missing name, which may be a typo."""
+def _why_nothing(query: JSONPathQuery, written: JSONPathQuery, document: Any) -> Any:
+    """NO_MATCHES for an empty list or a filter that nothing passes. Any other cause may be a typo."""
     nodes = list(_ENVIRONMENT.finditer("$", document))
+    is_in_items = False
     for segment, as_written in zip(query.segments, written.segments, strict=True):
-        reached, nodes = nodes, list(segment.resolve(nodes))
+        reached, nodes = [node.value for node in nodes], list(segment.resolve(nodes))
+        takes_many = len(as_written.selectors) > 1 or not _is_by_key(segment) or _searches(segment)
         if nodes:
-            continue
-        if not all(isinstance(selector, NameSelector | IndexSelector) for selector in segment.selectors):
-            return any(isinstance(node.value, list | dict) for node in reached)
-        takes_many = len(as_written.selectors) > 1 or _searches(segment)
-        return takes_many and all(node.value == [] for node in reached)
-    return False
+            is_in_items |= takes_many
+        elif not _is_by_key(segment) and any(isinstance(value, list | dict) for value in reached):
+            name = _compared_but_missing(segment, reached)
+            return NO_MATCHES if name is None else Unsound(f'the filter compares "{name}", which no item has')
+        elif _is_by_key(segment) and takes_many:
+            return NO_MATCHES if all(value == [] for value in reached) else ABSENT
+        else:
+            return ABSENT if is_in_items else Unsound("there are no items to look in")
+    return ABSENT
+
+
+def _is_by_key(segment: JSONPathSegment) -> bool:
+    return all(isinstance(selector, NameSelector | IndexSelector) for selector in segment.selectors)
+
+
+def _compared_but_missing(segment: JSONPathSegment, holders: list[Any]) -> str | None:
+    """A name that the segment's filter compares, without asking if it exists, and that none of the objects has."""
+    items = "$..*" if isinstance(segment, JSONPathRecursiveDescentSegment) else "$.*"
+    for selector in segment.selectors:
+        read = list(_names_read(selector.expression)) if isinstance(selector, FilterSelector) else []
+        tested = {names for names, is_compared in read if not is_compared}
+        for names, _ in read:
+            values = [node.value for holder in holders for node in _ENVIRONMENT.finditer(items, holder)]
+            for depth, name in enumerate(names, 1):
+                objects = [value for value in values if isinstance(value, dict)]
+                if not (values := [found[name] for found in objects if name in found]):
+                    if objects and not any(other[:depth] == names[:depth] for other in tested):
+                        return name
+                    break
+    return None
+
+
+def _names_read(expression: Any, *, is_compared: bool = False) -> Iterator[tuple[tuple[str, ...], bool]]:
+    """For each `@.a.b` in a filter: its names, and whether its value is used rather than its existence."""
+    if isinstance(expression, RelativeFilterQuery):
+        selectors = (segment.selectors[0] for segment in takewhile(_is_one_name, expression.query.segments))
+        yield tuple(selector.name for selector in selectors if isinstance(selector, NameSelector)), is_compared
+    is_compared |= isinstance(expression, ComparisonExpression | FunctionExtension)
+    parts = (getattr(expression, name, None) for name in ("expression", "left", "right"))
+    for part in filter(None, [*parts, *getattr(expression, "args", ())]):
+        yield from _names_read(part, is_compared=is_compared)
+
+
+def _is_one_name(segment: JSONPathSegment) -> bool:
+    return len(segment.selectors) == 1 and isinstance(segment.selectors[0], NameSelector) and not _searches(segment)
 
 
 def _length_as_call(token: re.Match[str]) -> str:
