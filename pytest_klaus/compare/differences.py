@@ -1,13 +1,16 @@
 """How two executions of a step differ."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any, Literal, NamedTuple
 
 from pytest_klaus.base.paths import member_path
 from pytest_klaus.base.values import ABSENT, dump_json, type_name
 from pytest_klaus.compare.alignment import align
+from pytest_klaus.compare.literal_stars import starred
 from pytest_klaus.compare.record_view import Item, Keys, RecordView, cut_fields, in_new, in_old, path_of
 from pytest_klaus.masking import masked_values
-from pytest_klaus.masking.masked_values import is_masked, may_be_equal
+from pytest_klaus.masking.masked_values import is_masked, may_hide
 from pytest_klaus.model.records import MASK, JsonObject, StepRecord
 from pytest_klaus.model.size_limits import Cut
 
@@ -20,7 +23,7 @@ class Difference(NamedTuple):
     is_noise: bool = False
     # `path`, split into member names and indexes.
     keys: Keys = ()
-    # For kind "type": the old and new type. The values do not show them, since a masked number is stored as text.
+    # The old and new type, where the values do not show them: a masked number is stored as text.
     types: tuple[str, str] | None = None
     # If a list item's id changed: the removal and addition to report instead, unless that id is noise.
     replacement: tuple["Difference", ...] = ()
@@ -38,26 +41,51 @@ def _plain(value: Any) -> Any:
     return value
 
 
-def differences(before: StepRecord, after: StepRecord) -> list[Difference]:
-    """Compares the status, and the response and events if both have a response. Ignores what masking explains."""
-    comparison = _Comparison(RecordView(before), RecordView(after))
+# Whether masking explains how a value at those keys differs before and after.
+Explains = Callable[[Keys, Any, Any], bool]
+
+
+def differences(before: StepRecord, after: StepRecord, explains: Explains | None = None) -> list[Difference]:
+    """Compares the status, and the response and events if both have a response.
+
+    By default the newer of the two may have more masked. A mask in the older one matches nothing but a mask.
+    """
+    is_backwards = before.started_at > after.started_at
+    comparison = _Comparison(before, after, explains or (_more_masked_before if is_backwards else more_masked_after))
     for name in ("status", "response", "events") if before.response and after.response else ("status",):
         comparison.add(name, (name,), comparison.old.fields[name], comparison.new.fields[name])
     return comparison.found
 
 
+def more_masked_after(keys: Keys, before: Any, after: Any) -> bool:
+    return may_hide(after, before)
+
+
+def _more_masked_before(keys: Keys, before: Any, after: Any) -> bool:
+    return may_hide(before, after)
+
+
 class _Comparison:
-    def __init__(self, old: RecordView, new: RecordView) -> None:
-        self.old = old
-        self.new = new
+    def __init__(self, before: StepRecord, after: StepRecord, explains: Explains) -> None:
+        self.old = old = RecordView(before)
+        self.new = new = RecordView(after)
         self.found: list[Difference] = []
-        # Paths whose masked values may look equal though their types differ, and every prefix of those paths.
-        self._retyped = {
-            path[:end]
-            for path in set(old.typed_paths).intersection(new.typed_paths)
-            if not old.types(MASK, path) & new.types(MASK, path)
-            for end in range(len(path) + 1)
-        }
+        self._explains = explains
+        # The paths at which the server sent stars, on either side.
+        self._literal: set[str] = set()
+        # Those at which it no longer does, and we mask what it sends instead.
+        self._unveiled: set[str] = set()
+        if before.literal_stars or after.literal_stars:
+            was, now = set(before.literal_stars or ()), set(after.literal_stars or ())
+            for general, path, text in starred(new):
+                if general in now or general in was:
+                    self._literal.add(path)
+                if general in was and general not in now and text.endswith(MASK):
+                    self._unveiled.add(path)
+        retyped = set(old.typed_paths).intersection(new.typed_paths)
+        retyped = {path for path in retyped if not old.types(MASK, path) & new.types(MASK, path)}
+        # Paths whose values may look equal though they differ, and every prefix of those paths.
+        self._look_alike = {path[:end] for path in retyped | self._unveiled for end in range(len(path) + 1)}
 
     def add(self, path: str, keys: Keys, before: Any, after: Any) -> None:
         kind = type(before)
@@ -84,12 +112,14 @@ class _Comparison:
                 return Difference(path, "type", before, after, keys=keys, types=(_likeliest(old), _likeliest(new)))
         elif (types := (type_name(before), type_name(after)))[0] != types[1]:
             return Difference(path, "type", before, after, keys=keys, types=types)
-        is_equal = before == after or may_be_equal(before, after)
+        if before == after and path in self._unveiled:
+            return Difference(path, "changed", before, after, keys=keys, types=("stars", "a masked value"))
+        is_equal = before == after or (path not in self._literal and self._explains(keys, before, after))
         return None if is_equal else Difference(path, "changed", before, after, keys=keys)
 
     def _add_members(self, path: str, keys: Keys, before: JsonObject, after: JsonObject) -> None:
-        skips_equals = path not in self._retyped
-        for key, old, new in masked_values.paired_members(before, after):
+        skips_equals = path not in self._look_alike
+        for key, old, new in masked_values.paired_members(before, after, partial(self._explains, keys)):
             if not (skips_equals and (old is new or _is_same(old, new))):
                 self.add(member_path(path, key), (*keys, key), old, new)
 
@@ -99,7 +129,7 @@ class _Comparison:
         if is_reordered:
             orders = ([item[member] for item in items] if member else _plain(items) for items in (before, after))
             self.found.append(Difference(path, "reordered", next(orders), next(orders), keys=keys))
-        skips_equals = path not in self._retyped
+        skips_equals = path not in self._look_alike
         for i, j in pairs:
             if i is None or j is None:
                 index = j if i is None else i

@@ -111,11 +111,16 @@ class Recorder:
 
     def _for_history_and_display(self, step: Observation) -> tuple[StepRecord, StepRecord, list[Find]]:
         masked, finds = self._masked(real := self._unmasked(step), step)
-        return self._history_masker.record(real) if self._history_masker else masked, masked, finds
+        whole = _with_stars(self._history_masker.record(real), real, step) if self._history_masker else masked
+        return whole, masked, finds
 
     def masked_exchange(self, step: Observation) -> StepRecord:
         """With no limit on its size, and with credentials masked whatever the settings say."""
         return self._masked(replace(self._unmasked(step), assertions=[], captures=None), step).record
+
+    def masked_like(self, step: Observation, other: StepRecord) -> StepRecord:
+        """Masks another answer to the step, such as an earlier one, as its own answer is masked."""
+        return self._without_credentials(other, step).record
 
     def _unmasked(self, step: Observation) -> StepRecord:
         flow = step.id.flow
@@ -143,11 +148,24 @@ class Recorder:
         return record
 
     def _masked(self, real: StepRecord, step: Observation) -> MaskedStep:
+        record, finds = self._without_credentials(real, step)
+        return MaskedStep(_with_stars(record, real, step), finds)
+
+    def _without_credentials(self, real: StepRecord, step: Observation) -> MaskedStep:
         masked = self.masker.step(real)
         if not (words := step.short_credentials()):
             return masked
         record = mask_record(masked.record, Secrets.of_words(words))
         return masked._replace(record=replace(record, request=masked.record.request))
+
+
+def _with_stars(masked: StepRecord, real: StepRecord, step: Observation) -> StepRecord:
+    """A replayed answer has masks already, and its line says which stars are none."""
+    if real.replayed or not step.exchange.has_stars:
+        return masked
+    from pytest_klaus.compare.literal_stars import literal_stars
+
+    return replace(masked, literal_stars=literal_stars(real, masked))
 
 
 def learn_credentials(exchange: Exchange, masker: Masker) -> None:

@@ -1,6 +1,7 @@
 """Compares a failure with the step's last pass. Noise is learnt from the passes before that."""
 
 from datetime import datetime
+from functools import partial
 from itertools import chain
 from typing import Any, NamedTuple
 
@@ -14,8 +15,10 @@ from pytest_klaus.compare.noise import noisy_paths, with_noise_marked
 from pytest_klaus.compare.path_patterns import AssertedPaths
 from pytest_klaus.history.entries import Entry
 from pytest_klaus.history.timeline import MAX_PARSED_BYTES, MIN_PARSED, LatestExecutions
+from pytest_klaus.masking.masked_values import is_masked
 from pytest_klaus.masking.masker import Masker
 from pytest_klaus.masking.replacing import mask_record, mask_value
+from pytest_klaus.masking.secrets import Secrets
 from pytest_klaus.model.identity import step_id
 from pytest_klaus.model.records import StepRecord
 
@@ -49,6 +52,7 @@ def since_last_pass(passes: LatestExecutions, record: StepRecord, masker: Masker
         del entries[0]
         parse = Entry.rough_record
     stored = replace(entries[-1].record(), assertions=[])
+    has_secrets = masker is not None and not record.replayed
     masker = masker or Masker()
     if masker.rules.members or masker.rules.headers:
         stored = masker.record(stored)
@@ -56,7 +60,8 @@ def since_last_pass(passes: LatestExecutions, record: StepRecord, masker: Masker
     masks_late = all(side.response and isinstance(side.response.body, dict | list) for side in (stored, record))
     last = mask_record(_with_body(stored, ABSENT) if masks_late else stored, masker.secrets)
     compared = _with_body(last, stored.response.body) if masks_late and stored.response else last
-    changes = [found for found in differences(compared, record) if found.path != "status"]
+    explains = partial(_is_masked_now, masker.secrets) if has_secrets else None
+    changes = [found for found in differences(compared, record, explains) if found.path != "status"]
     noisy = noisy_paths(chain(map(parse, entries[:-1]), [stored]), changes)
     # Snapshots are left out: they read every path, so nothing would count as noise. They list their own differences.
     read = AssertedPaths([replace(record, assertions=[a for a in record.assertions if a.kind != "snapshot"])])
@@ -70,6 +75,10 @@ def since_last_pass(passes: LatestExecutions, record: StepRecord, masker: Masker
         changes = [d._replace(path=path, before=old, keys=(), replacement=()) for d, (path, old) in masked]
     news, noise = ([found for found in changes if found.is_noise is wanted] for wanted in (False, True))
     return LastPass(last, entries[-1].started_at, news, noise)
+
+
+def _is_masked_now(secrets: Secrets, keys: object, old: Any, new: Any) -> bool:
+    return is_masked(new) and mask_value(old, secrets) == new
 
 
 def _with_body(record: StepRecord, body: Any) -> StepRecord:

@@ -2,13 +2,16 @@
 
 import re
 from bisect import bisect_left
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import zip_longest
 from typing import Any
 
 from pytest_klaus.base.paths import member_path
 from pytest_klaus.base.values import ABSENT, as_text, compact, parse_json, parsed_if_json, type_name
 from pytest_klaus.model.records import MASK
+
+# Whether masking explains how two values differ.
+Explains = Callable[[Any, Any], bool]
 
 ANY_TYPE = frozenset({"string", "number", "boolean", "null", "array", "object"})
 
@@ -50,12 +53,17 @@ def types_in_doubt(real: Any, masked: Any, path: str = "$") -> Iterator[tuple[st
 
 def may_be_equal(left: Any, right: Any) -> bool:
     """Whether masking alone can explain how two values differ, whatever their types."""
-    if not is_masked(left):
-        left, right = right, left
-    if not is_masked(left):
-        return False
-    spellings = {right} if isinstance(right, str) else {as_text(right), compact(right)}
-    return any(_line_up(left, text) for text in spellings)
+    masked, other = (left, right) if is_masked(left) else (right, left)
+    return is_masked(masked) and any(_line_up(masked, text) for text in _spellings(other))
+
+
+def may_hide(masked: Any, value: Any) -> bool:
+    """Whether masking more of `value` can give `masked`. A mask in `value` stands for nothing but a mask."""
+    return is_masked(masked) and any(_line_up(masked, text, is_one_way=True) for text in _spellings(value))
+
+
+def _spellings(value: Any) -> set[str]:
+    return {value} if isinstance(value, str) else {as_text(value), compact(value)}
 
 
 def may_start_alike(left: str, right: str) -> bool:
@@ -63,9 +71,12 @@ def may_start_alike(left: str, right: str) -> bool:
     return _line_up(left.rstrip("*"), right.rstrip("*"), are_cut=True)
 
 
-def _line_up(left: str, right: str, *, are_cut: bool = False) -> bool:
-    """Whether the texts match if each mask stands for a mask or for some text on the other side."""
-    if MASK in (left, right):
+def _line_up(left: str, right: str, *, are_cut: bool = False, is_one_way: bool = False) -> bool:
+    """Whether the texts match if each mask stands for a mask or for some text on the other side.
+
+    `is_one_way`: only the masks in `left` may stand for text.
+    """
+    if left == MASK or (right == MASK and not is_one_way):
         return bool(left and right)
     left_masks, right_masks = ([*(m.start() for m in _MASK.finditer(text)), len(text)] for text in (left, right))
 
@@ -80,7 +91,7 @@ def _line_up(left: str, right: str, *, are_cut: bool = False) -> bool:
             yield i + len(MASK), j + len(MASK)
         elif i == left_stop < len(left):
             yield from ((i + len(MASK), end) for end in _ends(right, j, right_stop, left, i + len(MASK)))
-        elif j == right_stop < len(right):
+        elif j == right_stop < len(right) and not is_one_way:
             yield from ((end, j + len(MASK)) for end in _ends(left, i, left_stop, right, j + len(MASK)))
 
     pending: list[Iterator[tuple[int, int]]] = [iter([(0, 0)])]
@@ -108,7 +119,7 @@ def _ends(clear: str, start: int, stop: int, masked: str, after_mask: int) -> It
         yield stop
 
 
-def _paired_keys(left: list[str], right: list[str]) -> dict[str, str]:
+def _paired_keys(left: list[str], right: list[str], may_be_one: Explains) -> dict[str, str]:
     """Maps keys in `left` to the keys in `right` that may be the same key, masked differently."""
     pairs: dict[str, str] = {}
     masked_right = [key for key in right if MASK in key]
@@ -119,20 +130,22 @@ def _paired_keys(left: list[str], right: list[str]) -> dict[str, str]:
         for key in own:
             if MASK in key and key not in taken:
                 for index in range(len(free) - 1, max(len(free) - _KEYS_TRIED, 0) - 1, -1):
-                    if may_be_one_key(key, free[index]):
+                    if may_be_one_key(*((key, free[index]) if is_left else (free[index], key)), may_be_one):
                         other = free.pop(index)
                         pairs[key if is_left else other] = other if is_left else key
                         break
     return pairs
 
 
-def paired_members(left: dict[str, Any], right: dict[str, Any]) -> Iterator[tuple[str, Any, Any]]:
+def paired_members(
+    left: dict[str, Any], right: dict[str, Any], may_be_one: Explains = may_be_equal
+) -> Iterator[tuple[str, Any, Any]]:
     """Each key with its value on both sides, or ABSENT. Of two spellings of a key, it gives the more masked one."""
     if left.keys() == right.keys():
         yield from ((key, value, right[key]) for key, value in left.items())
         return
     added = [key for key in right if key not in left]
-    renamed = _paired_keys([key for key in left if key not in right], added)
+    renamed = _paired_keys([key for key in left if key not in right], added, may_be_one)
     for key, value in left.items():
         other = renamed.get(key, key)
         yield other if other.count(MASK) >= key.count(MASK) else key, value, right.get(other, ABSENT)
@@ -152,9 +165,10 @@ def paired_values(left: Any, right: Any, path: str = "$") -> Iterator[tuple[str,
         yield path, left, right
 
 
-def may_be_one_key(left: str, right: str) -> bool:
+def may_be_one_key(left: str, right: str, may_be_one: Explains = may_be_equal) -> bool:
     """Ignores the " (2)" that masking appends when two keys would become equal."""
-    return may_be_equal(*(_RENAMED_KEY.sub("", key) if MASK in key else key for key in (left, right)))
+    left, right = (_RENAMED_KEY.sub("", key) if MASK in key else key for key in (left, right))
+    return left == right or may_be_one(left, right)
 
 
 def parsed_item(item: Any) -> Any:

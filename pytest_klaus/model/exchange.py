@@ -10,8 +10,8 @@ from functools import cached_property
 from typing import Any
 
 from pytest_klaus.base.errors import StepError
-from pytest_klaus.base.values import ABSENT, MAX_JSON_DEPTH, parse_json
-from pytest_klaus.model.records import Binary, RecordedEvent, RecordedRequest, RecordedResponse, StepRecord
+from pytest_klaus.base.values import ABSENT, MAX_JSON_DEPTH, compact, parse_json
+from pytest_klaus.model.records import MASK, Binary, RecordedEvent, RecordedRequest, RecordedResponse, StepRecord
 
 _CHARSET = re.compile(r"""charset\s*=\s*["']?([\w.:-]+)""", re.IGNORECASE)
 
@@ -137,6 +137,13 @@ class Exchange:
     def items(self) -> list[str]:
         """The messages, or the data of the events."""
         return self.messages if self.kind == "ws" else [event.data for event in self.events]
+
+    @property
+    def has_stars(self) -> bool:
+        """Whether the answer holds what a mask looks like."""
+        response = self.response
+        texts = [*response.headers.values(), *self.items, "" if self.value is ABSENT else compact(self.value)]
+        return b"***" in (response.content or b"") or MASK in "\0".join(texts)
 
     def describe(self, record: StepRecord) -> None:
         """Adds itself to `record`, unmasked."""

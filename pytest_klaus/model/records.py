@@ -23,7 +23,7 @@ UNMASKED_FIELDS: Final = frozenset(
     | {"kind", "body_kind", "method", "ok", "attempts", "close_code", "sent_after", "binary", "cause"}
     # The sizes and hashes of values that were left out. They are taken after masking.
     | {"body_size", "captures_size", "text_size", "data_size", "expected_size", "actual_size", "message_size"}
-    | {"body_sha256", "text_sha256", "data_sha256", "shape_hash", "request_hash"}
+    | {"body_sha256", "text_sha256", "data_sha256", "upload_sha256", "shape_hash", "request_hash"}
     # Masked once, as the flow starts: a secret that is learnt later must not change the flow's identity.
     | {"param"}
     # The run log's own ids and counts.
@@ -95,6 +95,7 @@ class RecordedRequest(RecordedMessage):
     method: Annotated[str, doc("The HTTP method, or WS.")] = ""
     url: Annotated[str, doc("The URL, query merged in.")] = always_written("")
     body_kind: Annotated[str | None, doc("form, multipart or file, when the body is neither JSON nor text.")] = None
+    upload_sha256: Annotated[str | None, doc("The SHA-256 of the uploaded files, one after the other.")] = None
 
 
 class RecordedResponse(RecordedMessage):
@@ -188,6 +189,9 @@ class StepRecord(Recorded):
     shape_hash: Annotated[str | None, doc("For drift: a hash of the answer's shape.")] = None
     request_hash: Annotated[str | None, doc("For drift: a hash of the request as it is written, masked.")] = None
     shape: Annotated[dict[str, Any] | None, doc("For drift: the answer's shape, if part of it was left out.")] = None
+    literal_stars: Annotated[list[str] | None, doc("The paths at which *** is no mask, since the server sent it.")] = (
+        None
+    )
     credentials_masked: Annotated[bool, doc("Whether credentials were masked, and not only declared secrets.")] = False
 
     def __post_init__(self) -> None:

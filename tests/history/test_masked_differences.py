@@ -17,8 +17,8 @@ from tests.support.stored import line, store
 from tests.support.ui import running_ui
 
 
-def record(**fields):
-    return msgspec.convert(line(1, **fields), StepRecord)
+def record(run=1, **fields):
+    return msgspec.convert(line(run, **fields), StepRecord)
 
 
 def kinds(before, after):
@@ -39,13 +39,18 @@ def masked(stored, *values):
         (1234.5, "***.5", {}),
         (5512350, "55***9", {"body": "changed"}),
         ("latest product", "la*** product", {}),
-        ("latest ***uct", "la*** product", {}),
+        ("latest ***uct", "la*** product", {"body": "changed"}),
         ({"latest": 1}, {"la***": 1}, {}),
         ({"latest": 1}, {"la***": 2}, {'body["la***"]': "changed"}),
         ({"***": 1, "*** (2)": 2}, {"a": 0, "***": 1, "*** (3)": 2}, {"body.a": "added"}),
         ({"oldest": 1}, {"la***": 1}, {"body.oldest": "removed", 'body["la***"]': "added"}),
         ("Hello ***", "Hello ***, you are banned", {"body": "changed"}),
         ("a *** b *** c", "a *** x *** c", {"body": "changed"}),
+        ("Hello ***, you are banned", "Hello ***", {"body": "changed"}),
+        ("***", "mallory", {"body": "changed"}),
+        ("Hello ***", "Hello mallory", {"body": "changed"}),
+        ({"***": 1}, {"mallory": 1}, {'body["***"]': "removed", "body.mallory": "added"}),
+        ("************1234", "4111111111111234", {"body": "changed"}),
         ("***", "", {"body": "changed"}),
         ("user-***", 5, {"body": "type"}),
         ("***", [1], {"body": "type"}),
@@ -55,11 +60,10 @@ def masked(stored, *values):
     ids=str,
 )
 def test_values_that_are_masked_on_one_side_or_both(before, after, expected):
-    assert kinds(record(body=before), record(body=after)) == expected
+    older, newer = record(body=before), record(2, body=after)
+    assert kinds(older, newer) == expected
     opposite = {"added": "removed", "removed": "added"}
-    assert sorted(kinds(record(body=after), record(body=before)).values()) == sorted(
-        opposite.get(kind, kind) for kind in expected.values()
-    )
+    assert sorted(kinds(newer, older).values()) == sorted(opposite.get(kind, kind) for kind in expected.values())
 
 
 @pytest.mark.parametrize(
@@ -88,9 +92,29 @@ SOME_SECRETS = st.sets(st.sampled_from(["test", "prod", "1234", "9876"]))
 
 @given(DOCUMENTS, SOME_SECRETS, SOME_SECRETS)
 @settings(max_examples=400)
-def test_a_response_equals_itself_however_each_side_is_masked(body, left, right):
+def test_a_response_equals_itself_with_more_of_it_masked(body, left, right):
     stored = record(body=[body], headers={"x-latest": "prod"}, events=[{"data": json.dumps([body])}])
-    assert kinds(masked(stored, *left), masked(stored, *right)) == {}
+    assert kinds(masked(stored, *left), masked(stored, *left, *right)) == {}
+
+
+def test_a_mask_is_no_wildcard_in_diff_or_since_the_last_pass(project):
+    project.flow("a", get("/document?{{env.WHO}}", "read", "{{wanted}}"))
+
+    def run(wanted, **document):
+        project.api.documents["/document"] = lambda _: document
+        return project.pytest(f"--klaus-var=wanted={wanted}", env={"WHO": "alice"}).out
+
+    run(200, user="alice", owner="bob", card="************1234", pin="***", number="4111111111111234", token="one-1")
+    out = run(201, user="mallory", owner="alice", card="4111111111111234", pin="4321", number="***1234", token="two-2")
+    assert [text.strip() for text in out.partition("since it last passed")[2].splitlines() if "response." in text] == [
+        'response.body.user: "***" -> "mallory"',
+        'response.body.owner: changed to "***"',
+        'response.body.card: "************1234" -> "4111111111111234"',
+        'response.body.pin: "***" -> "***" (stars to a masked value)',
+        'response.body.number: changed to "***1234"',
+    ]
+    (step,) = project.klaus("diff").expect(4).json["steps"]
+    assert {"user", "card", "pin", "number"} <= {found["path"].rpartition(".")[2] for found in step["differences"]}
 
 
 def test_noise_is_learnt_through_masking():
