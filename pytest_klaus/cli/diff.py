@@ -13,7 +13,9 @@ from pytest_klaus.console.output import Exit, json_or_text, print_json, print_te
 @click.argument("a", required=False)
 @click.argument("b", default="latest")
 @reading.flow_option
-@click.option("--ignore-path", "paths", metavar="PATH", multiple=True, help="Leave out a path, such as $.items[*].id.")
+@click.option(
+    "--ignore-path", "paths", metavar="PATH", multiple=True, help="Leave out a JSONPath, such as $.items[*].id."
+)
 @click.option("--ignore-header", "headers", metavar="NAME", multiple=True, help="Leave out a response header.")
 @click.option("--all", "show_noise", is_flag=True, help="Show noise too.")
 @reading.dir_option
@@ -33,10 +35,14 @@ def diff(
     A run is an id, the start of one, latest, previous, passed (the latest that passed before the other) or git:REF.
     """
     from pytest_klaus.cli.listings import comparison_json
-    from pytest_klaus.compare.path_patterns import ignoring
     from pytest_klaus.history.comparison import compare_stored_runs
     from pytest_klaus.history.runs import find_run, is_described
 
+    ignored = None
+    if paths or headers:
+        from pytest_klaus.cli.ignored_paths import Ignored
+
+        ignored = Ignored(paths, headers)
     with reading.opened(reading.store(folder)) as reader:
         if a and is_described(b) and not is_described(a):
             first = find_run(reader, a)
@@ -50,8 +56,15 @@ def diff(
         if not (runs[1].entries or new.counts):
             say(f"the run {new.run_id[:8]} has no steps: {runs[1].why_no_steps}")
         steps, not_compared, lacking = compare_stored_runs(
-            reader, *runs, flow=flow, ignored=ignoring(paths, headers), show_noise=show_noise, looks_further=a is None
+            reader,
+            *runs,
+            flow=flow,
+            sift=ignored.without if ignored else None,
+            show_noise=show_noise,
+            looks_further=a is None,
         )
+    for path in ignored.unused if ignored else ():
+        say(f"--ignore-path {path} matches nothing in the steps that were compared")
     for run in lacking:
         say(run.missing_lines_note)
     if lacking and all(step.was_not_run for step in steps):

@@ -1,44 +1,18 @@
-"""Which differences lie at a path that the user ignores, or that a failed assertion read."""
+"""Which differences lie at a path that a failed assertion read."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from fnmatch import fnmatchcase
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from pytest_klaus.base.paths import BODY, DESCENT, below, key_of, member_path, steps_of
+from pytest_klaus.base.paths import BODY, DESCENT, key_of, steps_of
 from pytest_klaus.base.values import as_text, leaves
 from pytest_klaus.model.older_lines import path_of
 from pytest_klaus.model.records import MASK, RecordedAssertion, StepRecord
 
 _IN_A_CONDITION = re.compile(r"\bresponse\.(body|text|events|messages|headers|status)\b")
 _CONDITION_ROOTS = {"events": "events", "text": BODY, "messages": BODY}
-_SIZE_LIMITED_PATH = re.compile(r"response\.(?:body|text)|events\[[^\]]*\]\.data")
 # These assertions read a value but not the members inside it.
 _SHALLOW_KINDS = ("exists", "type", "length", "bodySchema", "openapi")
-
-
-def ignoring(paths: Iterable[str], headers: Iterable[str]) -> Callable[[str], bool]:
-    """Tells the paths at and below those given. `*` stands for one member or index, `$` for the response body."""
-    full = [member_path("response.headers", name.lower()) for name in headers]
-    for path in paths:
-        path = re.sub(r"^body(?=[.\[]|$)", "$", path)
-        full.append(path if re.match(r"(?:response|events)(?:[.\[]|$)|status$", path) else below(BODY, path))
-    # A value that was too large to store is compared as its Size, Start and Sha256 fields.
-    full += [path + end for path in full if _SIZE_LIMITED_PATH.fullmatch(path) for end in ("Size", "Start", "Sha256")]
-    # A path that cannot be read to its end must not ignore all that lies below its start.
-    patterns = [steps for path in full if "".join(steps := steps_of(path)) == f".{path}"]
-
-    def is_ignored(path: str) -> bool:
-        steps = steps_of(path) if patterns else []
-        return any(len(pattern) <= len(steps) and all(map(_covers, pattern, steps)) for pattern in patterns)
-
-    return is_ignored
-
-
-def _covers(pattern: str, step: str) -> bool:
-    if (key := key_of(pattern)) is None:
-        return pattern in (".*", "[*]")
-    return key == key_of(step) or ("*" in pattern and fnmatchcase(str(key_of(step)), str(key)))
 
 
 class _Read(NamedTuple):

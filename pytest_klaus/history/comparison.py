@@ -19,9 +19,12 @@ from pytest_klaus.history.runs import newest_runs, run_order
 from pytest_klaus.history.stored_run import StoredRun
 from pytest_klaus.history.timeline import PASSING_RUNS, LatestExecutions, Timeline, files_until
 from pytest_klaus.model.identity import FlowId, StepId, step_id
+from pytest_klaus.model.records import StepRecord
 from pytest_klaus.model.runs import Run
 
 _UNFILED = attrgetter("flow", "iteration", "param", "env", "step", "loop")
+# Leaves out the differences between two records that the user does not want to see.
+Sift = Callable[[list[Difference], StepRecord, StepRecord], list[Difference]]
 _Pair = tuple[Entry | None, Entry | None]
 
 
@@ -57,14 +60,14 @@ def compare_stored_runs(
     b: StoredRun,
     *,
     flow: str | None = None,
-    ignored: Callable[[str], bool] | None = None,
+    sift: Sift | None = None,
     show_noise: bool = False,
     looks_further: bool = False,
     newest_first: Iterable[Run] | None = None,
 ) -> Comparison:
     """Like `compare_runs`, but a step whose line is missing from history is not taken for one that did not run."""
     before, after = (list(StepFilter(flow).select(stored.last_tries)) for stored in (a, b))
-    steps = compare_runs(reader, before, after, ignored=ignored, show_noise=show_noise, looks_further=looks_further)
+    steps = compare_runs(reader, before, after, sift=sift, show_noise=show_noise, looks_further=looks_further)
     gaps_of_a, gaps_of_b = (_flows_lacking_lines(stored, flow) for stored in (a, b))
     lacking = [stored.run for stored, gaps in ((a, gaps_of_a), (b, gaps_of_b)) if gaps]
     only_in_b = [step for step in steps if step.state == "added" or step.compared_with]
@@ -110,7 +113,7 @@ def compare_runs(
     a: list[Entry],
     b: list[Entry],
     *,
-    ignored: Callable[[str], bool] | None = None,
+    sift: Sift | None = None,
     show_noise: bool = False,
     looks_further: bool = False,
 ) -> list[StepComparison]:
@@ -124,7 +127,7 @@ def compare_runs(
     steps = []
     for old, new in pairs:
         if old and new:
-            step = _compared(old, new, passes, ignored, show_noise=show_noise)
+            step = _compared(old, new, passes, sift, show_noise=show_noise)
             steps.append(step._replace(compared_with=old.run_id) if id(new) in earlier else step)
         elif old:
             steps.append(StepComparison(step_id(old), "removed", [], was_not_run=(old.flow, old.file) not in flows_run))
@@ -135,10 +138,10 @@ def compare_runs(
 
 @collector_paused()
 def _compared(
-    old: Entry, new: Entry, passes: LatestExecutions, ignored: Callable[[str], bool] | None, *, show_noise: bool
+    old: Entry, new: Entry, passes: LatestExecutions, sift: Sift | None, *, show_noise: bool
 ) -> StepComparison:
     records = old.record(), new.record()
-    found = [d for d in differences(*records) if not (ignored and ignored(d.path))]
+    found = sift(differences(*records), *records) if sift else differences(*records)
     noisy, is_learning = set[str](), False
     if any(map(can_be_learnt, found)):
         history = passes.of(step_id(min(old, new, key=Entry.order)))
