@@ -1,7 +1,8 @@
 """Request bodies: the bytes to send, and the form in which history keeps them."""
 
+import hashlib
 import mimetypes
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import quote
@@ -22,6 +23,12 @@ class Body(NamedTuple):
     implied_type: str | None
     recorded: Any
     kind: str | None = None
+    # The bytes of the files in it.
+    uploads: Sequence[bytes] = ()
+
+    @property
+    def upload_sha256(self) -> str | None:
+        return hashlib.sha256(b"".join(self.uploads)).hexdigest() if self.uploads else None
 
 
 NO_BODY = Body(None, None, ABSENT)
@@ -56,7 +63,7 @@ def build_body(request: RequestBlock, scope: Scope, project: Project, *, declare
     if request.body_file:
         path, data = _read(request, scope.text(request.body_file), project)
         recorded = {"file": from_os(path.name), "size": len(data)}
-        return Body(data, _guessed_type(path.name, declares_encoding=declares_encoding), recorded, "file")
+        return Body(data, _guessed_type(path.name, declares_encoding=declares_encoding), recorded, "file", [data])
     if request.body is ABSENT:
         return NO_BODY
     value = scope.value(request.body)
@@ -70,12 +77,14 @@ def _json(value: Any) -> Body:
 def _multipart(request: RequestBlock, scope: Scope, project: Project) -> Body:
     fields: list[tuple[str, Any]] = []
     recorded: dict[str, Any] = {}
+    uploads: list[bytes] = []
     for name, given in scope.keys(request.multipart or {}).items():
         parts = [_part(name, part, scope, project) for part in (given if isinstance(given, list) else [given])]
         fields += [(name, sent) for sent, _ in parts]
+        uploads += [sent[1] for sent, kept in parts if isinstance(kept, dict) and "file" in kept]
         recorded[name] = [kept for _, kept in parts] if isinstance(given, list) else parts[0][1]
     data, content_type = encode_multipart_formdata(fields)
-    return Body(data, content_type, recorded, "multipart")
+    return Body(data, content_type, recorded, "multipart", uploads)
 
 
 def _part(name: str, part: str | Part, scope: Scope, project: Project) -> tuple[Any, Any]:

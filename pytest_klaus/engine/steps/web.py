@@ -68,7 +68,9 @@ class WebAction(Action):
             self.jar,
         )
         shown_url = url_to_record(url, context.secrets.declared)
-        self.exchange.request = RecordedRequest(shown_method, shown_url, body.kind, headers=headers, body=body.recorded)
+        self.exchange.request = RecordedRequest(
+            shown_method, shown_url, body.kind, body.upload_sha256, headers=headers, body=body.recorded
+        )
         if context.read_only:
             if method not in SAFE_METHODS:
                 context.refuse(shown_method if written else "a WebSocket")

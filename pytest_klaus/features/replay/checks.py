@@ -32,8 +32,12 @@ from pytest_klaus.model.size_limits import cut_of
 from pytest_klaus.transport.cookies import name_and_value
 from pytest_klaus.transport.headers import listed_values
 
-_LISTS = ("headers", "body", "events", "messages")
-_SINGLE = ("status", "body_schema", "body_text", "duration", "event_count", "message_count", "close_code")
+# The keys of an `assert` block, with how the kinds of their results start.
+_LISTS = {"headers": "header.", "body": "body.", "events": "event.", "messages": "message."}
+_SINGLE = {
+    "status": "status", "body_schema": "bodySchema", "body_text": "bodyText", "duration": "duration",
+    "event_count": "eventCount", "message_count": "messageCount", "close_code": "closeCode",
+}  # fmt: skip
 _NOTHING: dict[str, Any] = {name: [] for name in _LISTS} | dict.fromkeys(_SINGLE)
 # If a body still fits its schema with each of these in place of `***`, the hidden text is taken not to matter.
 _UNLIKE_TEXTS = ("", string.printable * 100)
@@ -108,6 +112,7 @@ class MaskedAnswer:
                     f'line {part[0].node.line + 1}: an item of "{name}"' if name in _LISTS else name.replace("_", " ")
                 )
                 self.replay.not_checked[where] = None
+                self.replay.kinds_not_checked.add(((_LISTS | _SINGLE)[name], None))
 
     def _depends_on_mask(self, result: Result) -> bool:
         owner, scope = result.owner, self.scope
@@ -118,9 +123,11 @@ class MaskedAnswer:
                 return True
             judge, items = ItemJudge(owner, scope), self.exchange.items
             indexes = [index for index in range(len(items)) if owner.index in (None, index)]
-            return (
-                masked_matching.any_of(masked_matching.item_verdict(judge, items[index]) for index in indexes) is None
-            )
+            verdicts = [masked_matching.item_verdict(judge, items[index]) for index in indexes]
+            if owner.is_for_all:
+                judged = zip(verdicts, map(judge.judge, items), strict=True)
+                verdicts = [ok for ok, seen in judged if ok is None or (seen and judge.applies(seen[0]))]
+            return (masked_matching.all_of if owner.is_for_all else masked_matching.any_of)(verdicts) is None
         if not isinstance(owner, Matchers):
             return result.key in self.replay.unknown_numbers
         found: Any
@@ -229,6 +236,7 @@ class MaskedAnswer:
         """A capture must find something. Unless it did when recorded, that counts as not checked."""
         if (recorded := self._recorded_capture(name)) is ABSENT:
             self.replay.not_checked[f'the capture "{name}"'] = None
+            self.replay.captures_not_checked.append(name)
         if not as_list:
             return MASK
         return [MASK] * (len(recorded) if isinstance(recorded, list) else 1)

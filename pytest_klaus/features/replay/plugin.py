@@ -103,7 +103,11 @@ class _Recording(Feature):
         folder = from_os(self.options.klaus_record)
         try:
             if run.has_flows:
-                count = self._writer.write(run.conclude().run, run.credentials)
+                count, kept = self._writer.write(run.conclude().run, run.credentials)
                 run.notes[f"{counted(count, 'flow')} recorded in {folder}"] = None
+                if titles := [clipped(title, 80) for title in distinct_titles(kept).values()]:
+                    names = ", ".join(titles[:_LISTED]) + (", ..." if titles[_LISTED:] else "")
+                    said = f"{counted(len(kept), 'flow')} did worse than when recorded, so the old recording is kept"
+                    run.notes[f"{said}: {names}; to replace one anyway, delete its file"] = None
         except OSError as error:
             run.problems["record"] = f"cannot write the recording in {folder}: {error.strerror}"

@@ -17,9 +17,10 @@ from pytest_klaus.history.store import ERRORS, HISTORY
 from pytest_klaus.masking.masker import Masker
 from pytest_klaus.masking.secrets import Secrets
 from pytest_klaus.model.identity import FlowId
-from pytest_klaus.model.records import StepRecord
+from pytest_klaus.model.records import StepRecord, worst
 from pytest_klaus.model.runs import Run
 
+_WORTH = {"skipped": 0, "error": 1, "failed": 2, "passed": 3}
 _MAX_NAME = 80
 _EXPIRY = re.compile(r"(?i)expires=[^;]*?GMT|max-age=\d+")
 
@@ -31,17 +32,29 @@ class FolderWriter:
         self.steps = Spool()
         self._folder = folder
 
-    def write(self, run: Run, credentials: Secrets) -> int:
-        """Returns how many flows it recorded. Raises OSError."""
+    def write(self, run: Run, credentials: Secrets) -> tuple[int, list[FlowId]]:
+        """Returns how many flows it recorded, and those whose earlier recording it kept. Raises OSError."""
         with closing(self.steps), self.steps.stored_run(run, Masker(credentials)) as stored:
             if self.steps.write_error:
                 raise self.steps.write_error
             by_flow: dict[FlowId, list[Recording]] = {}
             for recording in filter(_is_worth_keeping, RecordedRun(stored).recordings):
                 by_flow.setdefault(recording.id, []).append(recording)
+            kept = []
             for flow, recordings in by_flow.items():
-                self._replace(flow, _lines(flow, recordings))
-            return len(by_flow)
+                lines = _lines(flow, recordings)
+                if self._is_worse(flow, lines):
+                    kept.append(flow)
+                else:
+                    self._replace(flow, lines)
+            return len(by_flow) - len(kept), kept
+
+    def _is_worse(self, flow: FlowId, records: list[StepRecord]) -> bool:
+        """A server that is down, or a variable that is not set, must not cost a good recording."""
+        paths = (self._folder / log / _file_name(flow) for log in (HISTORY, ERRORS))
+        lines = (parse_line(line) for path in paths if path.exists() for line in path.read_bytes().split(b"\n"))
+        old = {line.get("status", "passed") for line in lines if isinstance(line, dict)}
+        return _WORTH[worst({record.status for record in records})] < _WORTH[worst(old)]
 
     def _replace(self, flow: FlowId, records: list[StepRecord]) -> None:
         """The flow's history file and its error file are both written in full before either is replaced."""

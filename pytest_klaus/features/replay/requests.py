@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from pytest_klaus.base.errors import StepError
 from pytest_klaus.base.urls import URL, as_sent, sent_target
 from pytest_klaus.base.values import ABSENT, brief, json_equal
+from pytest_klaus.compare.noise import is_noisy_header
 from pytest_klaus.engine.steps.base import Action
 from pytest_klaus.features.replay.masked_matching import has_mask
 from pytest_klaus.features.replay.step_replay import StepReplay
@@ -26,6 +27,7 @@ _WORD_SO_FAR = re.compile(r"\w{0,30}\Z")
 # Origins are not compared. This stands in for one, so that `***/users` can match `http://host/users`.
 _ORIGIN = "origin:"
 _ANY_ORIGIN = "http://origin/"
+_AN_ORIGIN = re.compile(r"\b(?:http|ws)s?://[^/\s]+")
 _MASKS = re.compile(rf"(?:{re.escape(MASK)}|{quote(MASK)})+")
 
 
@@ -39,7 +41,8 @@ def require_same(
     if line.kind != kind and (line.response or kind != "sse"):
         raise StepError(f"the step is {_KINDS[kind]}, but was recorded as {_KINDS.get(line.kind, line.kind)}")
     if kind == "ws":
-        request = replace(recorded, body=messages(recorded.body)) if messages else replace(recorded, url=request.url)
+        opened = replace(recorded, url=request.url, headers=request.headers)
+        request = replace(recorded, body=messages(recorded.body)) if messages else opened
     if _first_changes(recorded, request) or _differs_past_the_cut(recorded, request):
         masked = [action.context.scope.masker.request(side) for side in (recorded, request)]
         if changes := _first_changes(*masked):
@@ -71,6 +74,7 @@ def _changes(recorded: RecordedRequest, now: RecordedRequest) -> Iterator[str]:
         # A mask at the end of a path may hide a query.
         if not ((old_path.endswith(MASK) and not old_query) or (path.endswith(MASK) and not query)) or old_path == path:
             yield from _value_changes("query", old_query, query)
+    yield from _header_changes(recorded, now)
     if cut := cut_of(recorded, "body"):
         is_masked_anywhere = MASK in cut.start or has_mask(now.body)
         starts_alike = now.body is not ABSENT and may_start_alike(cut.start, as_cut(now.body).start)
@@ -78,6 +82,27 @@ def _changes(recorded: RecordedRequest, now: RecordedRequest) -> Iterator[str]:
             yield f"body: it is not the one of {cut.size:,} bytes, of which history kept only the start"
     elif recorded.binary is None:
         yield from _value_changes("body", recorded.body, now.body)
+    if recorded.upload_sha256 and now.upload_sha256 and recorded.upload_sha256 != now.upload_sha256:
+        yield "body: an uploaded file has other bytes"
+
+
+def _header_changes(recorded: RecordedRequest, now: RecordedRequest) -> Iterator[str]:
+    old, new = (
+        {
+            name.lower(): _without_origins(value)
+            for name, value in side.headers.items()
+            if not is_noisy_header(name.lower())
+        }
+        for side in (recorded, now)
+    )
+    if "authorization" not in new:
+        # It may be from `auth`, which a replay does not apply.
+        old.pop("authorization", None)
+    yield from _value_changes("headers", old, new)
+
+
+def _without_origins(value: Any) -> Any:
+    return _AN_ORIGIN.sub(MASK, value) if isinstance(value, str) else value
 
 
 def _target(url: str) -> tuple[str, dict[str, Any]]:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
+from pytest_klaus.base.values import as_text
 from pytest_klaus.engine.attempt import Attempt
 from pytest_klaus.engine.checks.results import Result
 from pytest_klaus.engine.recording import Observation
@@ -26,6 +27,7 @@ from pytest_klaus.flow.model import Step
 from pytest_klaus.flow.requests import Capture
 from pytest_klaus.model.exchange import Exchange
 from pytest_klaus.model.identity import FlowId, StepId
+from pytest_klaus.model.older_lines import cause_of
 from pytest_klaus.model.records import MASK, StepRecord
 from pytest_klaus.transport.deadline import Stop
 
@@ -136,13 +138,19 @@ class ReplayResponder(Responder):
             for passed in [result for result in attempt.results if result.entry.kind == "snapshot" and result.ok]:
                 attempt.results.remove(passed)
                 replay.mark_not_checked(passed)
+        attempt.results += replay.failures_not_checked()
+        if line and line.error and not attempt.error and self._lacks_a_capture_as_recorded(line):
+            attempt.fail(f"as recorded: {as_text(line.error)}", "flow")
         if names := list(replay.not_checked):
             self._flow.steps_not_checked += 1
             more = f" and {len(names) - _LISTED:,} more" if names[_LISTED:] else ""
-            failed = "; the recorded step failed" if replay.line and replay.line.status == "failed" else ""
-            return f"not checked, since {MASK} would decide it: {', '.join(names[:_LISTED])}{more}{failed}"
+            return f"not checked, since {MASK} would decide it: {', '.join(names[:_LISTED])}{more}"
         return f"not checked in full: see the steps of {step.flow}" if self._has_inner_steps_not_checked else None
+
+    def _lacks_a_capture_as_recorded(self, line: StepRecord) -> bool:
+        return cause_of(line) == "flow" and any(f'"{name}"' in line.error for name in self.replay.captures_not_checked)
 
     def describe(self, record: StepRecord) -> None:
         super().describe(record)
         record.replayed, record.not_checked = True, list(self.replay.not_checked) or None
+        record.literal_stars = self.replay.line.literal_stars if self.replay.line else None

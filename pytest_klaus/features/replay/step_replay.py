@@ -9,14 +9,17 @@ from typing import Any
 from msgspec.structs import replace
 
 from pytest_klaus.base.errors import StepError
+from pytest_klaus.base.paths import BODY, below, joined, steps_of
 from pytest_klaus.base.spelling import nearest
 from pytest_klaus.engine.checks.results import Result
 from pytest_klaus.engine.variables.generated import GENERATORS, OF_A_FLOW, Generated
 from pytest_klaus.features.replay.recordings import Recording
 from pytest_klaus.flow.model import Step
+from pytest_klaus.language.template import has_placeholder
+from pytest_klaus.masking.masked_values import may_be_equal
 from pytest_klaus.model.identity import without_loop_numbers
-from pytest_klaus.model.older_lines import cause_of
-from pytest_klaus.model.records import MASK, StepRecord, timestamp
+from pytest_klaus.model.older_lines import cause_of, path_of
+from pytest_klaus.model.records import MASK, RecordedAssertion, StepRecord, timestamp
 
 
 class StepReplay:
@@ -34,7 +37,10 @@ class StepReplay:
         # How many masked values templates have read. Compare it before and after an evaluation.
         self.masks_read = 0
         self.not_checked: dict[str, None] = {}
+        # The same checks by their results' kind or its start, with the path that they read if that is known.
+        self.kinds_not_checked: set[tuple[str, str | None]] = set()
         self.undecided_conditions: set[str] = set()
+        self.captures_not_checked: list[str] = []
         # The keys of checks, such as maxMs, whose number is a template that gave a mask.
         self.unknown_numbers: set[str] = set()
         self._why_none = why_none
@@ -80,12 +86,27 @@ class StepReplay:
         if self.loop and self._line(self.loop + 1) is None:
             # Drift in a loop is recorded after the last iteration, on a line of its own.
             lines.append(self.recordings[0].line(without_loop_numbers(self.name), None))
-        return [
-            Result(replace(entry, message=f"as recorded: {entry.message}"), self.step, "name")
-            for line in filter(None, lines)
-            for entry in line.assertions
-            if entry.kind in ("openapi", "drift") and not entry.ok
-        ]
+        failed = (entry for line in filter(None, lines) for entry in line.assertions if not entry.ok)
+        return [self._as_recorded(entry) for entry in failed if entry.kind in ("openapi", "drift")]
+
+    def failures_not_checked(self) -> list[Result]:
+        """The recorded failures of the checks that a mask kept us from making."""
+        if (line := self.line) is None:
+            return []
+
+        def is_not_checked(entry: RecordedAssertion) -> bool:
+            if entry.kind == "that":
+                return any(may_be_equal(entry.expected, c) or entry.expected == c for c in self.undecided_conditions)
+            read = path_of(entry, line)
+            return any(
+                entry.kind.startswith(kind) and (path in (None, read) or read is None or MASK in read)
+                for kind, path in self.kinds_not_checked
+            )
+
+        return [self._as_recorded(entry) for entry in line.assertions if not entry.ok and is_not_checked(entry)]
+
+    def _as_recorded(self, entry: RecordedAssertion) -> Result:
+        return Result(replace(entry, message=f"as recorded: {entry.message}"), self.step, "name")
 
     def mark_not_checked(self, result: Result) -> None:
         """Names the check and its line in the flow, but not its result, which means nothing."""
@@ -94,6 +115,8 @@ class StepReplay:
         subject = next(filter(None, (getattr(owner, name, None) for name in ("path", "xpath", "name"))), "")
         family, _, matcher = result.entry.kind.rpartition(".")
         target = subject if family == "body" and subject else f"{family} {subject}".strip()
+        is_plain = family == "body" and getattr(owner, "path", None) and not has_placeholder(subject)
+        self.kinds_not_checked.add((result.entry.kind, joined(steps_of(below(BODY, subject))) if is_plain else None))
         self.not_checked[f'line {owner.line(result.key)}: the "{matcher}" check{target and " on "}{target}'] = None
 
     def undecided(self, condition: str) -> bool:

@@ -168,8 +168,81 @@ def test_whatever_is_made_from_a_missing_secret_matches(tape):
 def test_a_variable_that_a_mask_has_shaped_is_unknown(tape, value, status):
     count = {"name": "count", "vars": {"some": value}, "assert": that("some | length == 2")}
     tape.flow("a", post(DOCUMENT, capture={"users": "$.users"}), count)
+    was_passed = tape.record(os_variables=SECRETS) == {"a": "passed"}
+    assert tape.replay()["count"] == (status if was_passed else "failed")
+
+
+@pytest.mark.parametrize(
+    "check",
+    [
+        body("$.users[0].name", equals="{{env.KEY}}"),
+        body("$.key", equals="ada"),
+        body("id", gt="{{env.PIN}}"),
+        that("response.body.key == 'ada'"),
+        schema(key={"maxLength": 4}),
+        {"status": "{{env.STATUS}}"},
+        {"headers": [{"name": "content-type", "contains": "{{env.KEY}}"}]},
+        {"bodyText": {"regex": "{{env.KEY}}s"}},
+    ],
+    ids=str,
+)
+def test_a_recorded_failure_that_cannot_be_checked_anew_fails(tape, check):
+    tape.flow("a", post(DOCUMENT, check=check))
+    assert tape.record(os_variables=SECRETS | {"STATUS": " 201"}) == {"a": "failed"}
+    assert tape.replay() == {"post": "failed"}
+    assert tape.lines()[0]["assertions"][-1]["message"].startswith("as recorded: ")
+
+
+def test_a_recorded_failure_is_gone_once_its_check_is_mended_or_deleted(tape):
+    hidden = {"path": "$.key", "equals": "{{env.KEY}}"}
+    tape.flow("a", post(DOCUMENT, check={"body": [hidden, {"path": "$.id", "equals": 8}]}))
+    assert tape.record(os_variables=SECRETS) == {"a": "failed"}
+    for others in ([{"path": "$.id", "equals": 7}], []):
+        tape.flow("a", post(DOCUMENT, check={"body": [hidden, *others]}))
+        assert tape.replay() == {"post": "skipped"}
+
+
+def test_a_capture_that_found_nothing_and_cannot_be_tried_anew_is_an_error(tape):
+    tape.flow("a", post(DOCUMENT, capture={"x": "$.users[?@.name == '{{env.KEY}}']"}))
+    assert tape.record(os_variables=SECRETS) == {"a": "error"}
+    assert tape.replay() == {"post": "error"} and tape.errors()["post"].startswith("as recorded: cannot capture")
+
+
+@pytest.mark.parametrize(
+    ("before", "now", "words"),
+    [
+        ({"X-Tenant": "a"}, {"x-tenant": "b"}, 'headers.x-tenant: recorded "a", now "b"'),
+        ({"X-Tenant": "a"}, {}, "headers.x-tenant: "),
+        ({}, {"X-Tenant": "a"}, "headers.x-tenant: "),
+        ({"X-Tenant": "a"}, {"x-tenant": "a"}, None),
+        ({"Referer": "{{base}}/a", "X-Request-Id": "1"}, {"Referer": "{{base}}/a", "X-Request-Id": "2"}, None),
+        ({"Referer": "{{base}}/a"}, {"Referer": "{{base}}/b"}, "headers.referer: "),
+        ({"Authorization": "Bearer {{env.KEY}}"}, {"Authorization": "Bearer {{env.KEY}}"}, None),
+    ],
+    ids=str,
+)
+@pytest.mark.parametrize("kind", ["http", "ws"])
+def test_the_headers_must_be_the_recorded_ones(tape, kind, before, now, words):
+    def flow(headers):
+        ws = {"name": "s", "ws": {"url": "{{ws}}/socket?say=1", "maxMessages": 1, "headers": headers}}
+        tape.flow("a", ws if kind == "ws" else get("/echo", "s", request={"headers": headers}))
+
+    flow(before)
     tape.record(os_variables=SECRETS)
-    assert tape.replay()["count"] == status
+    flow(now)
+    assert tape.replay() == {"s": "error" if words else "passed"}
+    assert words is None or words in tape.errors()["s"]
+
+
+@pytest.mark.parametrize(
+    "request_", [{"bodyFile": "t.csv"}, {"multipart": {"a": "1", "b": [{"file": "t.csv"}]}}], ids=str
+)
+def test_an_upload_must_have_the_recorded_bytes(tape, request_):
+    tape.write("flows/t.csv", "assam")
+    tape.flow("a", get("/reply", "s", request={"method": "POST"} | request_))
+    tape.replays_alike()
+    tape.write("flows/t.csv", "chais")
+    assert tape.replay() == {"s": "error"} and "an uploaded file has other bytes" in tape.errors()["s"]
 
 
 def test_the_end_of_a_shortened_request_with_a_mask_is_known_only_by_its_hash(tape):

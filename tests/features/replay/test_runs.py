@@ -249,6 +249,17 @@ def test_recording_again_changes_only_what_has_changed(project):
     assert sorted(files(project.folder / "tape")) == [a, b.replace("errors", "history")]
 
 
+@pytest.mark.parametrize("mishap", ["base=http://127.0.0.1:1", "status=502", None], ids=str)
+def test_a_flow_that_does_worse_keeps_its_recording(project, mishap):
+    project.flow("a", get("/reply?status={{status}}&{{env.WHO}}", "s", 200), vars={"status": 200})
+    project.run("--record", "tape", env={"WHO": "alice"}).expect(0)
+    before = files(project.folder / "tape")
+    given = {"WHO": "alice"} if mishap else {}
+    out = project.run("--record", "tape", "--text", "--var", mishap or "other=1", env=given).out
+    assert files(project.folder / "tape") == before
+    assert "1 flow did worse than when recorded, so the old recording is kept: a" in out
+
+
 def test_an_interrupted_flow_keeps_its_recording(project):
     project.write(
         "conftest.py",
