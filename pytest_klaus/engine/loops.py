@@ -23,13 +23,6 @@ class Iterations:
         self._items: Iterator[Any] = iter(())
 
     @property
-    def why_none(self) -> str:
-        step = self._step
-        return (
-            f"the condition is false: {step.loop_condition}" if step.loop_condition else "the list of forEach is empty"
-        )
-
-    @property
     def next_number(self) -> int | None:
         return (self.number or 0) + 1 if self._step.is_loop else None
 
@@ -68,6 +61,10 @@ class Iterations:
         own = own or define(step.vars, {}, scope)
         self.is_over = False
         return own
+
+
+def why_no_iteration(step: Step) -> str:
+    return f"the condition is false: {step.loop_condition}" if step.loop_condition else "the list of forEach is empty"
 
 
 def define(written: Mapping[str, Any], variables: dict[str, Any], scope: Scope) -> Scope:

@@ -12,7 +12,14 @@ from pytest_klaus.engine.checks.results import Result
 from pytest_klaus.engine.context import Context
 from pytest_klaus.engine.interrupts import Stops
 from pytest_klaus.engine.journal import Held, Journal
-from pytest_klaus.engine.loops import Iterations, evaluate, false_condition, never_captured, reads_own_names
+from pytest_klaus.engine.loops import (
+    Iterations,
+    evaluate,
+    false_condition,
+    never_captured,
+    reads_own_names,
+    why_no_iteration,
+)
 from pytest_klaus.engine.responder import FlowResponder
 from pytest_klaus.engine.steps import action_for
 from pytest_klaus.engine.steps.flow import FlowAction, InnerOutcome
@@ -159,7 +166,7 @@ class Runner:
             attempt.set_loop(None)
             iterations.is_over = True
             if iterations.number == 1:
-                attempt.skip(iterations.why_none, "condition" if step.loop_condition else "flow")
+                attempt.skip(why_no_iteration(step), "condition" if step.loop_condition else "flow")
             return None
         if is_per_iteration and (reason := false_condition(step, scope, self._statuses)):
             attempt.skip(reason, "condition")

@@ -4,6 +4,7 @@ import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from pathlib import Path
 
 if sys.platform == "win32":
     import errno
@@ -65,6 +66,35 @@ def locked(descriptor: int) -> Iterator[None]:
     finally:
         # Closing would not release it if another thread had just forked.
         unlock(descriptor)
+
+
+@contextmanager
+def one_writer(path: Path) -> Iterator[None]:
+    """For a file that is read and then replaced, and so cannot hold the lock itself. Raises OSError."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    lock_path = path.with_name(f".{path.name}.lock")
+    while True:
+        with lock_path.open("ab") as file, locked(file.fileno()):
+            # The one before us removes the file that we may have been waiting for.
+            if not _is_at(file.fileno(), lock_path):
+                continue
+            try:
+                yield
+            finally:
+                with suppress(OSError):
+                    lock_path.unlink()
+        break
+    # Windows removes no file that is open.
+    with suppress(OSError):
+        if sys.platform == "win32":
+            lock_path.unlink()
+
+
+def _is_at(descriptor: int, path: Path) -> bool:
+    try:
+        return os.path.samestat(os.fstat(descriptor), path.stat())
+    except FileNotFoundError:
+        return False
 
 
 def is_held(path: str | os.PathLike[str]) -> bool:

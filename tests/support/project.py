@@ -13,10 +13,12 @@ from pathlib import Path
 import pytest
 import yaml
 
+from pytest_klaus.features.snapshots.check import CI_VARIABLES
+
 ROOT = Path(__file__).parents[2]
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals, modes, limits or a shell")
 
-_NOT_INHERITED = ("PYTEST_", "KLAUS_", "TEAMCITY_", "CI", "BUILD_NUMBER", "NO_COLOR", "FORCE_COLOR", "PY_COLORS")
+_NOT_INHERITED = ("PYTEST_", "KLAUS_", "TEAMCITY_", "NO_COLOR", "FORCE_COLOR", "PY_COLORS", *CI_VARIABLES)
 
 
 @dataclass

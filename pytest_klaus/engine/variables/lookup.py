@@ -212,6 +212,18 @@ class Variables(ABC):
             for change in (str.lower, str.upper, str.title):
                 self._secrets.add_derived(change(name)[start:end], name[start:end])
 
+    def os_values(self) -> list[str]:
+        """All that `{{env.X}}` could give."""
+        values = [*map(from_os, os.environ.values())]
+        for file in self._dotenv_files:
+            with suppress(DefinitionError):
+                values += self._case.project.dotenv(self._case.flow.path.parent, file).values()
+        return values
+
+    @property
+    def _dotenv_files(self) -> list[str]:
+        return [f".env.{name}", ".env"] if (name := self._case.environment.name) else [".env"]
+
     def _os_text(self, name: str) -> str | None:
         variable, case = name.removeprefix(OS_PREFIX), self._case
         with suppress(KeyError, UnicodeError):
@@ -219,7 +231,7 @@ class Variables(ABC):
         if not _DOTENV_NAME.fullmatch(variable):
             # The text of an expression, which is tried as a name first.
             return None
-        for file in (f".env.{case.environment.name}", ".env") if case.environment.name else (".env",):
+        for file in self._dotenv_files:
             try:
                 values = case.project.dotenv(case.flow.path.parent, file)
             except DefinitionError as error:

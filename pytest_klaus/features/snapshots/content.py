@@ -1,17 +1,19 @@
 """What a snapshot holds of a step."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from msgspec.structs import replace
 
 from pytest_klaus.base.errors import StepError
+from pytest_klaus.base.paths import BODY
 from pytest_klaus.base.values import ABSENT, indented, json_copy, leaves, type_name
-from pytest_klaus.compare.record_view import stored_body
+from pytest_klaus.compare.literal_stars import starred
+from pytest_klaus.compare.record_view import RecordView, stored_body
+from pytest_klaus.features.snapshots.files import STARS
 from pytest_klaus.flow.assertions import Snapshot
 from pytest_klaus.language.paths.queries import locations
 from pytest_klaus.masking.masked_values import is_masked, parsed_item
-from pytest_klaus.masking.masker import Masker
 from pytest_klaus.model.records import MASK, JsonObject, RecordedResponse, StepRecord
 
 IGNORED = "[ignored]"
@@ -31,6 +33,10 @@ def entry_of(record: StepRecord, block: Snapshot) -> JsonObject:
     entry = _narrowed(whole, block, is_events=record.kind == "sse")
     if "body" in entry and (values := list(leaves(entry["body"]))) and block.ignore and set(values) == {IGNORED}:
         raise StepError('"ignore" leaves nothing of the body, so the snapshot would not check it; ignore less')
+    if record.literal_stars:
+        paths = {general.removeprefix(f"{BODY}.") for general, _, _ in starred(RecordView(as_record(entry, record)))}
+        if literal := sorted(path for path in paths if path_in_record(path, record) in record.literal_stars):
+            entry[STARS] = literal
     return entry
 
 
@@ -44,7 +50,9 @@ def _body(record: StepRecord) -> Any:
     return [] if body is ABSENT else body
 
 
-def stored_entry(stored: JsonObject, record: StepRecord, block: Snapshot, masker: Masker) -> JsonObject:
+def stored_entry(
+    stored: JsonObject, record: StepRecord, block: Snapshot, mask: Callable[[StepRecord], StepRecord]
+) -> JsonObject:
     """What to compare the entry of `record` with. The file may be older than the rules and settings that mask it."""
     assert record.response is not None
     headers, body = stored.get("headers"), stored.get("body", ABSENT)
@@ -56,9 +64,23 @@ def stored_entry(stored: JsonObject, record: StepRecord, block: Snapshot, masker
             for e in body
         ]
     response = RecordedResponse(record.response.status, headers=headers if isinstance(headers, dict) else {}, body=body)
-    masked = masker.record(replace(record, events=None, response=response)).response
+    masked = mask(replace(record, events=None, response=response)).response
     parts = {part: getattr(masked, part) for part in ("headers", "body") if stored.get(part)}
-    return _narrowed(stored | parts, block, is_events=record.kind == "sse")
+    entry = _narrowed(stored | parts, block, is_events=record.kind == "sse")
+    return entry | {STARS: stored[STARS]} if STARS in stored else entry
+
+
+def as_record(entry: JsonObject, record: StepRecord) -> StepRecord:
+    """With the entry for its body, to compare it as records are compared."""
+    response = RecordedResponse(body={part: value for part, value in entry.items() if part != STARS})
+    stars = [f"{BODY}.{path}" for path in entry.get(STARS, ())]
+    return replace(record, kind="http", events=None, response=response, literal_stars=stars)
+
+
+def path_in_record(path: str, record: StepRecord) -> str:
+    """The `body` of an entry holds the events of an event stream."""
+    is_of_events = record.kind == "sse" and record.stream is not None and path.startswith("body")
+    return "events" + path.removeprefix("body") if is_of_events else f"response.{path}"
 
 
 def _narrowed(entry: JsonObject, block: Snapshot, *, is_events: bool) -> JsonObject:

@@ -2,16 +2,22 @@
 
 import json
 import os
+import re
 from pathlib import Path
 
 from pytest_klaus.base.errors import DefinitionError, Place
 from pytest_klaus.base.files import replacing
 from pytest_klaus.base.values import ABSENT, MAX_JSON_DEPTH, indented, parse_json
+from pytest_klaus.engine.attempt import Attempt, step_id_in
 from pytest_klaus.flow.source import read_text
 from pytest_klaus.model.identity import StepId
 from pytest_klaus.model.records import JsonObject
 
 Entries = dict[str, JsonObject]
+
+# In an entry: the paths at which the server sent stars. The file has them under this key of its own, by entry, so that
+# the entries stay as the TypeScript tool writes them.
+STARS = "(literal stars)"
 
 _MAX_BYTES = 200 * 2**20
 _CONFLICT_MARKS = ("<<<<<<<", "=======", ">>>>>>>")
@@ -29,6 +35,22 @@ def snapshot_key(step: StepId, name: str | None) -> str:
     return key if step.flow.param is None else f"{key} [{step.flow.param}]"
 
 
+def keys_past(entries: Entries, last: Attempt) -> list[str]:
+    """The keys of the passes after `last` of its loop, and of the inner flow's steps in them."""
+    flow, own = last.id.flow, re.escape(step_id_in(last.id.flow, last.callers, last.step.name, 1).step)
+    row = "" if flow.iteration is None else f" #{flow.iteration}"
+    end = "" if flow.param is None else re.escape(f" [{flow.param}]")
+    # The number of the innermost loop comes last, and those of the loops around it follow their steps' names.
+    innermost = re.compile(rf"{own}(?: / .*?)?{row}(?: :: .*)? \(pass (\d+)\){end}")
+    outer = re.compile(rf"{own} \(pass (\d+)\) / .*?{row}(?: :: .*)? \(pass \d+\){end}")
+    matches = (outer.fullmatch(key) or innermost.fullmatch(key) for key in entries)
+    return [found[0] for found in sorted(filter(None, matches), key=_number) if _number(found) > (last.loop or 0)]
+
+
+def _number(found: re.Match[str]) -> int:
+    return int(found[1])
+
+
 def read_entries(path: Path) -> Entries:
     """Empty if there is no file. Raises DefinitionError."""
     if not os.path.lexists(path):
@@ -38,6 +60,9 @@ def read_entries(path: Path) -> Entries:
         raise DefinitionError.at(*_syntax_problem(path, text))
     if not (isinstance(entries, dict) and all(isinstance(entry, dict) for entry in entries.values())):
         raise DefinitionError.at(Place(path, 1), "the snapshot file must map each step to an object", _REMEDY)
+    for key, paths in entries.pop(STARS, {}).items():
+        if key in entries and isinstance(paths, list):
+            entries[key][STARS] = paths
     return entries
 
 
@@ -64,5 +89,8 @@ def write_entries(path: Path, entries: Entries) -> None:
     if not entries:
         path.unlink(missing_ok=True)
         return
+    if stars := {key: entry[STARS] for key, entry in entries.items() if STARS in entry}:
+        entries = {key: {part: v for part, v in entry.items() if part != STARS} for key, entry in entries.items()}
+        entries[STARS] = stars
     with replacing(path) as file:
         file.write(f"{indented(entries, sort_keys=True)}\n".encode())

@@ -1,4 +1,4 @@
-"""Snapshots in a pytest run. Only the reporter writes the files, once, so workers and jobs cannot collide."""
+"""Snapshots in a pytest run. Only the reporter writes the files, once."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -10,6 +10,7 @@ from pytest_klaus.base.values import counted, json_equal
 from pytest_klaus.engine.engine import Engine
 from pytest_klaus.features.snapshots.check import SnapshotCheck, SnapshotUse
 from pytest_klaus.features.snapshots.files import Entries, read_entries, snapshot_path, write_entries
+from pytest_klaus.history.locks import one_writer
 from pytest_klaus.model.outcomes import FlowOutcome
 from pytest_klaus.plugin.collect.flow_test import FlowTest
 from pytest_klaus.plugin.events import FeatureNews
@@ -55,14 +56,19 @@ class SnapshotsFeature(Feature):
         path = snapshot_path(folder / to_os(file))
         taken = _taken(uses, shown_path(path, folder), problems)
         prunes = _ran_whole(outcomes, (self._whole_files or {}).get(file))
-        if not (taken or prunes):
+        used = {use.key for use in uses if not use.is_gone}
+        gone = {use.key for use in uses} - used
+        if not (taken or gone or (prunes and path.exists())):
             return {}
         try:
-            old, used = read_entries(path), {use.key for use in uses}
-            kept = {key: entry for key, entry in old.items() if not prunes or key in used or _OF_A_PYTHON_TEST in key}
-            changed = {key: entry for key, entry in taken.items() if not json_equal(old.get(key), entry)}
-            if changed or len(kept) < len(old):
-                write_entries(path, kept | changed)
+            # Other processes, such as shards, may be updating other entries.
+            with one_writer(path):
+                old = read_entries(path)
+                gone |= {key for key in old.keys() - used if prunes and _OF_A_PYTHON_TEST not in key}
+                kept = {key: entry for key, entry in old.items() if key not in gone}
+                changed = {key: entry for key, entry in taken.items() if not json_equal(old.get(key), entry)}
+                if changed or len(kept) < len(old):
+                    write_entries(path, kept | changed)
         except (DefinitionError, OSError) as error:
             why = error.strerror if isinstance(error, OSError) else error.problems[0].message
             problems.append(f"cannot write the snapshots in {shown_path(path, folder)}: {why}")
@@ -74,7 +80,7 @@ class SnapshotsFeature(Feature):
 def _taken(uses: list[SnapshotUse], shown: str, problems: list[str]) -> Entries:
     taken: Entries = {}
     conflicting = set()
-    for key, entry, _ in uses:
+    for key, entry, *_ in uses:
         if entry is not None and not json_equal(taken.setdefault(key, entry), entry) and key not in conflicting:
             conflicting.add(key)
             problems.append(

@@ -3,7 +3,7 @@ import re
 
 import pytest
 
-from tests.support.project import Project, failing, get, posix_only
+from tests.support.project import Project, failing, finish, get, posix_only
 
 FILE = "flows/__snapshots__/a.yaml.snap.json"
 JWT = "eyJhbGciOiJIUzI1NiJ9.eyJzdWIiOiIxIn0.c2lnbmF0dXJl"
@@ -37,6 +37,91 @@ def test_it_is_written_once_then_compared_and_updated_on_request(project):
     assert ("--klaus-update-snapshots" in out, project.read(FILE)) == (True, text)
     assert "1 snapshot updated" in project.run("-u", "--text").expect(0).out
     project.pytest().expect(0)
+
+
+@pytest.mark.parametrize(
+    ("taken", "now", "words"),
+    [
+        ({"card": "************1234"}, {"card": "4111111111111234"}, '"************1234" -> "4111111111111234"'),
+        ({"card": "4111111111111234"}, {"card": "************1234"}, '"4111111111111234" -> "************1234"'),
+        ({"pin": "***"}, {"pin": "4321"}, 'body.pin: the server sent "***" itself, and now sends a value that we mask'),
+        ([{"password": "***"}] * 2, [{"password": "***"}, {"password": "hunter-22"}], "[1].password: the server sent"),
+        ({"user": "alice"}, {"user": "mallory"}, '"***" -> "mallory"'),
+        ({"user": "mallory"}, {"user": "alice"}, '"mallory" -> "***"'),
+        ({"note": "for alice"}, {"note": "for mallory"}, '"for ***" -> "for mallory"'),
+        ({"alice": 1}, {"mallory": 1}, "body.mallory: added 1"),
+        ({"token": "one-token-1"}, {"token": "undefined"}, '"***" -> "undefined"'),
+        ({"token": "one-token-1", "pin": "***"}, {"token": "two-token-2", "pin": "***"}, None),
+    ],
+    ids=str,
+)
+def test_a_mask_is_no_wildcard(project, taken, now, words):
+    project.flow("a", get("/document?{{env.WHO}}", "read", check={"snapshot": True}))
+    serve(project, taken)
+    project.pytest(env={"WHO": "alice"}).expect(0)
+    assert list(stored(project)["read"]) == ["body", "status"]
+    serve(project, now)
+    out = project.pytest(env={"WHO": "alice"}).expect(1 if words else 0).out
+    assert (words or "1 passed") in out and "alice" not in out
+    if words:
+        project.run("--replay=latest").expect(4)
+
+
+def test_it_passes_with_more_masked_and_with_the_flow_that_named_a_secret_left_out(project):
+    serve(project, {"user": "alice", "iban": "DE89 3704", "code": 1234})
+    project.flow("a", snap(capture={"iban": "$.iban"}))
+    project.flow("b", get("/echo?{{env.WHO}}"))
+    project.pytest(env={"WHO": "alice"}).expect(0)
+    assert stored(project)["read"]["body"] == {"user": "***", "iban": "DE89 3704", "code": 1234}
+    project.config(secrets=["iban"], mask={"members": ["code"]})
+    project.pytest("flows/a.yaml", env={"WHO": "alice"}).expect(0)
+
+
+@pytest.mark.parametrize("items", [[1], []], ids=["once", "not at all"])
+@pytest.mark.parametrize("kind", ["request", "flow", "flow with a loop"])
+def test_the_entries_that_a_loop_does_not_reach_fail_it(project, kind, items):
+    serve(project, 1)
+    project.flow("_inner", snap(block={"name": "n"}, **({"forEach": [1, 2]} if "loop" in kind else {})))
+    step = snap("each") if kind == "request" else {"name": "each", "flow": "_inner.yaml"}
+
+    def flow(first_row):
+        project.flow("a", step | {"forEach": "{{ids}}"}, data=[{"ids": first_row}, {"ids": [1, 2, 3]}])
+
+    flow([1, 2, 3])
+    project.pytest().expect(0)
+    count = len(stored(project)) // 6
+    flow(items)
+    result = project.run().expect(4).json
+    assert [flow["status"] for flow in result["flows"]] == ["failed", "passed"]
+    message = result["flows"][0]["steps"][-1]["assertions"][0]["message"]
+    assert (
+        f"the loop {'ran 1 time' if items else 'did not run'}, so " in message and f"(pass {len(items) + 1})" in message
+    )
+    project.run("-u").expect(0), project.run().expect(0)
+    assert len(stored(project)) == count * (3 + len(items))
+
+
+def test_a_loop_that_is_skipped_or_fails_is_not_blamed_for_its_entries(project):
+    serve(project, 1)
+    project.flow("a", snap("each", forEach=[1, 2], status="{{status}}", **{"if": "{{ status != '0' }}"}))
+    project.run("--var=status=200").expect(0), project.run("--var=status=0").expect(0)
+    assert "was not reached" not in project.run("--var=status=201").expect(4).out
+
+
+def test_processes_that_update_other_rows_lose_none(project):
+    serve(project, "x" * 200_000)
+    project.flow("a", snap(), get("/meet?n=4"), data=[{"n": n} for n in range(4)])
+    shards = [project.start("-m", "pytest", "--klaus-update-snapshots", f"flows/a.yaml::a #{n}") for n in range(1, 5)]
+    assert [finish(shard).code for shard in shards] == [0] * 4
+    assert (len(stored(project)), len(list((project.folder / FILE).parent.iterdir()))) == (4, 1)
+
+
+@pytest.mark.parametrize("name", ["TF_BUILD", "JENKINS_URL", "TEAMCITY_VERSION"])
+def test_a_service_that_does_not_set_ci_is_known_too(project, name):
+    serve(project, 1)
+    project.flow("a", snap())
+    assert f"{name} is set" in project.pytest(env={name: "True"}).expect(1).out
+    project.pytest(env={name: "True", "CI": "false"}).expect(0)
 
 
 def test_in_ci_a_missing_snapshot_fails(project):
