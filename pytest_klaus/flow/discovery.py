@@ -40,6 +40,8 @@ class Discovery(NamedTuple):
     is_flow: bool
     # Why a file that seems meant as a flow is not taken for one.
     near_miss: str = ""
+    # Whether it is taken for one all the same if it is named as an argument, or lies among flows.
+    is_likely: bool = False
 
 
 _FLOW, _OTHER = Discovery(True), Discovery(False)
@@ -83,6 +85,16 @@ def yaml_files(folder: Path) -> Iterator[Path]:
 
 def judge_file(path: Path, *, is_argument: bool = False) -> Discovery:
     """An argument that cannot be read is taken for a flow, so that loading it reports why."""
+    found = _judge_alone(path, is_argument=is_argument)
+    return _FLOW if found.is_likely and (is_argument or _holds_flows(path.parent)) else found
+
+
+def _holds_flows(folder: Path) -> bool:
+    paths = (path for path in folder.glob("*.y*ml") if path.suffix in SUFFIXES and os.path.isfile(path))
+    return any(_judge_alone(path).is_flow for path in paths)
+
+
+def _judge_alone(path: Path, *, is_argument: bool = False) -> Discovery:
     if is_named_as_flow(path.name):
         return _FLOW
     try:
@@ -120,7 +132,7 @@ def _may_be_flow(text: str) -> bool:
     if "\nsteps:" in text and " request:" in text:
         return True
     keys = {*_KEY.findall(text), *_KEY_WITHOUT_COLON.findall(text)}
-    is_telling = any(key in _TELLING_KEYS or is_slip_of(key, "request") for key in keys)
+    is_telling = any(key in _TELLING_KEYS or is_slip_of(key, "request") or _is_like_shared(key) for key in keys)
     return any(is_slip_of(key, "steps") for key in keys) and (is_telling or _EMPTY_STEPS.search(text) is not None)
 
 
@@ -142,7 +154,22 @@ def _judge_keys(outline: Iterable[tuple[str, ...]], *, is_yaml: bool) -> Discove
                 return _FLOW
             if any(path[0] in FLOW_KEYS and path[1:2] == ("steps",) for path in paths):
                 return _near_miss('"steps" is not at the top level; remove its indentation')
-    return _judge_steps(paths) if is_all_ours else _OTHER
+    found = _judge_steps(paths) if is_all_ours else _OTHER
+    return found if found.near_miss else _judge_calling_steps(paths, top)
+
+
+def _is_like_shared(key: str) -> bool:
+    return any(is_slip_of(key, shared) for shared in _SHARED_STEP_KEYS)
+
+
+def _judge_calling_steps(paths: set[tuple[str, ...]], top: set[str]) -> Discovery:
+    """For a file that would be a flow of `flow` and `call` steps, but for a mistake."""
+    keys = {path[1] for path in paths if len(path) == 2 and is_slip_of(path[0], "steps") and _is_like_shared(path[1])}
+    if not keys:
+        return _OTHER
+    if unknown := sorted(top - FLOW_KEYS) or sorted(keys - _SHARED_STEP_KEYS):
+        return _near_miss(f'it has the unknown key "{unknown[0]}"')._replace(is_likely=True)
+    return _near_miss('it has no "name"')._replace(is_likely=True)
 
 
 def _is_misspelt_step(path: tuple[str, ...]) -> bool:

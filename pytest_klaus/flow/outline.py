@@ -9,6 +9,9 @@ import yaml
 
 KeyPath = tuple[str, ...]
 
+# PyYAML may have been built without libyaml.
+PARSER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+
 _MAX_DEPTH = 100
 _MAX_GUESSED_DEPTH = 8
 _NULLS = ("", "~", "null", "Null", "NULL")
@@ -28,7 +31,7 @@ def parsed(text: str, followed: frozenset[str]) -> Iterator[KeyPath]:
 
     An alias brings only the `followed` keys of its anchor, two levels deep, so aliases of aliases cannot multiply.
     """
-    events = yaml.parse(text, yaml.CSafeLoader)
+    events = yaml.parse(text, PARSER)
     anchors: dict[str, set[KeyPath]] = {}
 
     def node(event: Any, path: KeyPath, depth: int) -> Iterator[KeyPath]:

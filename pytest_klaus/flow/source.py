@@ -13,6 +13,7 @@ import yaml
 from pytest_klaus.base import digits
 from pytest_klaus.base.errors import DefinitionError, Place, Problem
 from pytest_klaus.flow.discovery import MAX_FILE_BYTES
+from pytest_klaus.flow.outline import PARSER
 
 MAX_DEPTH = 100
 MAX_NODES = 1_000_000
@@ -177,7 +178,7 @@ class _Composer:
         self._max_nodes = max_nodes
         self._source = source
         self._problems = problems
-        self._events: Iterator[Any] = iter(yaml.CSafeLoader(source.text).get_event, None)
+        self._events: Iterator[Any] = iter(PARSER(source.text).get_event, None)
         self._anchors: dict[str, tuple[Node, int, int, int]] = {}
         self._nodes = self._characters = self._deepest = 0
 

@@ -122,7 +122,7 @@ def test_near_miss(name):
 
 @pytest.mark.parametrize("name", OTHERS)
 def test_left_alone(name):
-    assert judge(OTHERS[name]) == (False, "")
+    assert judge(OTHERS[name]) == (False, "", False)
 
 
 def test_discovery_knows_every_key_of_a_flow():
@@ -253,3 +253,22 @@ def test_a_link_to_nowhere_is_an_error_if_it_is_named_as_a_flow(project):
     assert [file["valid"] for file in project.klaus("validate").expect(2).json["files"]] == [False, True]
     project.pytest("--ignore=flows/a.flow.yaml").expect(0)
     project.pytest("flows/good.yaml").expect(0)
+
+
+@pytest.mark.parametrize(
+    ("text", "key"),
+    [
+        ("name: a\nvariables: {n: 1}\nsteps:\n  - {name: b, flow: _b.yaml}\n", "variables"),
+        ("steps:\n  - name: b\n    call: audit\n", "name"),
+        ("name: a\nsteps:\n  - name: b\n    flows: _b.yaml\n", "flows"),
+        ("name: a\nstep:\n  - name: b\n    call: audit\n", "step"),
+    ],
+)
+def test_a_flow_of_calls_with_a_mistake_is_an_error_among_flows_and_else_a_notice(project, text, key):
+    project.flow("good", get("/echo"))
+    project.write("other/a.yaml", text)
+    out = project.pytest().expect(0).out
+    assert f'"{key}"' in out.partition("klaus: other/a.yaml: not taken for a flow: ")[2]
+    assert f'"{key}"' in project.pytest("other/a.yaml").expect(2).text
+    project.write("flows/a.yaml", text)
+    assert f'"{key}"' in project.pytest("flows").expect(2).out

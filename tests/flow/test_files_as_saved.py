@@ -1,4 +1,5 @@
 import os
+import re
 
 import pytest
 
@@ -107,3 +108,14 @@ def test_an_environment_above_that_anyone_may_write_is_refused(project):
 def test_what_pasting_left_behind_is_named(flows, text, remedy):
     flows.write("flows/a.flow.yaml", text)
     assert remedy in flows.problems()
+
+
+def test_pyyaml_without_libyaml_gives_the_same(project):
+    project.write(
+        "no_libyaml.py", "import sys\nsys.modules['yaml._yaml'] = None\nimport yaml\nassert not yaml.__with_libyaml__"
+    )
+    project.flow("a", get("/echo", "Łódź", 200))
+    project.pytest("-p", "no_libyaml").expect(0)
+    for text in ("name: a\nsteps:\n  - name: b\n   request: {}\n", "name: a\0\nsteps:\n  - request: {}\n"):
+        project.write("flows/b.yaml", text)
+        assert re.search(r"flows/b.yaml:\d+:\d+", project.pytest("-p", "no_libyaml").expect(2).out)
