@@ -13,9 +13,12 @@ TIMEOUT_SECONDS = 2
 # The regex module unrolls counted repeats as it compiles, which its timeout does not cover.
 MAX_UNROLLED = 200_000
 
-_TOKEN = r"(?s)\\k<\w+>|\\.|\[\^\]|\[(?:\\.|[^\]\\])*\]|\{(\d{1,12})(?:,\d*)?\}|."
+_REPEAT = r"\{(\d{1,12})(?:,\d*)?\}|\{(?:\d+,?\d*|,\d+)\}"
+_TOKEN = rf"(?s)\\k<\w+>|\\[upPN]\{{[^}}]*\}}|\\.|\[\^\]|\[(?:\\.|[^\]\\])*\]|{_REPEAT}|."
 _MULTILINE = r"\(\?[a-z]*m"
-_ASCII_ESCAPES = {rf"\{letter}": rf"(?a:\{letter})" for letter in "dDwWbB"} | {"[^]": r"[\s\S]"}
+# To the regex module, the braces of /users/{id} would ask for fuzzy matching.
+_ASCII_ESCAPES = {rf"\{letter}": rf"(?a:\{letter})" for letter in "dDwWbB"} | {"[^]": r"[\s\S]", "{": r"\{"}
+_CODE_POINT = r"\\u\{([0-9A-Fa-f]{1,6})\}"
 _ASCII_RANGES = {r"\d": r"\p{posix_digit}", r"\w": r"A-Za-z_\p{posix_digit}"}
 
 
@@ -38,7 +41,9 @@ def _respell(token: str, spellings: dict[str, str]) -> str:
     if token in spellings:
         return spellings[token]
     if token.startswith("["):
-        return re.sub(r"\\.", lambda escape: _ASCII_RANGES.get(escape[0], escape[0]), token)
+        return re.sub(rf"{_CODE_POINT}|\\.", lambda escape: _respell(escape[0], _ASCII_RANGES), token)
+    if code_point := re.fullmatch(_CODE_POINT, token):
+        return rf"\U{code_point[1]:0>8}"
     return r"\g" + token[2:] if token.startswith(r"\k<") else token
 
 

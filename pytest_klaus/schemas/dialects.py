@@ -15,6 +15,13 @@ from pytest_klaus.language import patterns
 from pytest_klaus.schemas.keywords import EXCLUSIVE_BOUNDS, our_keywords
 
 _ANNOTATIONS = frozenset({"title", "description", "examples", "deprecated", "$comment"})
+# People write these whatever the draft.
+_IN_EVERY_DRAFT = {name: jsonschema.Draft7Validator.VALIDATORS[name] for name in ("const", "dependencies")}
+# These check something in a later draft, and would be ignored in an earlier one.
+_OF_LATER_DRAFTS = frozenset(
+    {"if", "contains", "propertyNames", "prefixItems", "dependentRequired", "dependentSchemas"}
+    | {"unevaluatedProperties", "unevaluatedItems"}
+)
 
 
 class InvalidSchema(ValueError):
@@ -26,18 +33,21 @@ class InvalidSchema(ValueError):
 
 
 class Dialect:
-    """A draft of JSON Schema, with the changes in schema_keywords.py."""
+    """A draft of JSON Schema, with the changes in keywords.py."""
 
     def __init__(self, draft: Any) -> None:
         self._draft = draft
         self.uri: str = draft.ID_OF(draft.META_SCHEMA)
         self.specification = specification_with(self.uri)
-        self.keywords = frozenset(draft.VALIDATORS)
+        self._stock = _IN_EVERY_DRAFT | draft.VALIDATORS
+        self.keywords = frozenset(self._stock)
         self._meant_by = cache(self._keywords_near)
 
     @cached_property
     def validator_class(self) -> Any:
-        extended = jsonschema.validators.extend(self._draft, our_keywords(self._draft.VALIDATORS))  # type: ignore[no-untyped-call]
+        # Draft 4 would not take 1.0 for an integer, though JSON cannot tell it from 1.
+        types = jsonschema.Draft6Validator.TYPE_CHECKER if self._draft is jsonschema.Draft4Validator else None
+        extended = jsonschema.validators.extend(self._draft, our_keywords(self._stock), type_checker=types)  # type: ignore[no-untyped-call]
         fields = [(field.alias, field.name) for field in attrs.fields(extended) if field.init]
 
         def evolve(validator: Any, **changes: Any) -> Any:
@@ -58,9 +68,13 @@ class Dialect:
         if fault := jsonschema.exceptions.best_match(f for f in faults if not _is_excused(f, schema, is_lenient)):
             raise InvalidSchema(fault.message, schema, fault.absolute_path, where=fault.json_path)
 
-    def check_keywords(self, schema: dict[str, Any]) -> None:
+    def check_keywords(self, schema: dict[str, Any], *, is_lenient: bool = False) -> None:
         """JSON Schema ignores a keyword that it does not know, so a misspelt one would check nothing."""
         for key in sorted(schema.keys() - self.keywords - {"id", "name"}):
+            if key in _OF_LATER_DRAFTS and not is_lenient:
+                raise InvalidSchema(
+                    f'"{key}" would be ignored in this draft; name a later one in $schema', schema, [key]
+                )
             if near := self._meant_by(key):
                 remedy = nearest(key, near) or "JSON Schema would ignore it"
                 raise InvalidSchema(f'unknown keyword "{key}"; {remedy}', schema, [key])

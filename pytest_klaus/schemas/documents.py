@@ -11,6 +11,7 @@ from referencing.exceptions import Unresolvable
 
 from pytest_klaus.base.errors import DefinitionError, StepError
 from pytest_klaus.schemas.dialects import Dialect, dialect_of
+from pytest_klaus.schemas.discriminators import link_discriminator
 from pytest_klaus.schemas.formats import FORMATS
 
 
@@ -20,7 +21,12 @@ class Schema(NamedTuple):
 
     def violations(self, value: Any) -> Iterator[ValidationError]:
         try:
-            yield from self.validator.iter_errors(value)
+            seen = set()
+            for error in self.validator.iter_errors(value):
+                # A parent's keywords apply a second time through the child that its discriminator chooses.
+                if (key := (*error.absolute_path, error.message)) not in seen:
+                    seen.add(key)
+                    yield error
         except (RecursionError, ArithmeticError, Unresolvable) as error:
             raise StepError(f"the schema cannot be applied to this body ({type(error).__name__})") from None
 
@@ -85,20 +91,22 @@ class SchemaDocument:
             if (key := (id(resolved.contents), dialect)) not in self._checked and key not in checked:
                 checked.add(key)
                 dialect.check_shape(resolved.contents, is_lenient=self._is_description)
-                pending += _referred_to(resolved.contents, resolved.resolver, dialect)
+                pending += _referred_to(resolved.contents, resolved.resolver, dialect, self._is_description)
         self._checked |= checked
 
 
-def _referred_to(schema: Any, resolver: Any, dialect: Dialect) -> Iterator[tuple[Any, Dialect]]:
+def _referred_to(schema: Any, resolver: Any, dialect: Dialect, is_lenient: bool) -> Iterator[tuple[Any, Dialect]]:
     """Yields the target of each `$ref` in `schema` and its subschemas, and checks their keywords on the way."""
     if not isinstance(schema, dict):
         return
-    dialect.check_keywords(schema)
+    dialect.check_keywords(schema, is_lenient=is_lenient)
+    for child in link_discriminator(schema, resolver):
+        yield _look_up(resolver, child, child), dialect
     if isinstance(reference := schema.get("$ref"), str):
         yield _look_up(resolver, reference, reference), dialect
     for part in _parts(schema, dialect):
         scope = resolver.in_subresource(dialect.specification.create_resource(part))
-        yield from _referred_to(part, scope, dialect.within(part))
+        yield from _referred_to(part, scope, dialect.within(part), is_lenient)
 
 
 def _parts(schema: dict[str, Any], dialect: Dialect) -> Iterator[dict[str, Any]]:

@@ -27,7 +27,19 @@ def _is_iri(rule: str, value: object) -> bool:
     return bool(validate_rfc3986(uri, rule)) and not re.search(_OVERLOOKED, uri)
 
 
+def _is_email(letters: str, value: object) -> bool:
+    """A Mailbox of RFC 5321. jsonschema only looks for an @."""
+    atom, label = rf"[{letters}0-9!#$%&'*+/=?^_`{{|}}~-]++", rf"(?!-)[{letters}0-9-]++(?<!-)"
+    mailbox = rf"""(?:{atom}(?:\.{atom})*+|"(?:[ !#-\[\]-~{letters}]|\\[ -~])*+")@(?:{label}(?:\.{label})*+|\[(.*)\])"""
+    if not isinstance(value, str) or (found := re.fullmatch(mailbox, value)) is None:
+        return not isinstance(value, str)
+    address = found[1] and found[1].removeprefix("IPv6:")
+    return address is None or FORMATS.conforms(address, "ipv4" if address == found[1] else "ipv6")
+
+
 FORMATS = FormatChecker(formats=())
 FORMATS.checkers.update(Draft202012Validator.FORMAT_CHECKER.checkers)
+FORMATS.checks("email")(partial(_is_email, "A-Za-z"))
+FORMATS.checks("idn-email")(partial(_is_email, "A-Za-z\x80-\U0010ffff"))
 FORMATS.checks("iri")(partial(_is_iri, "URI"))
 FORMATS.checks("iri-reference")(partial(_is_iri, "URI_reference"))

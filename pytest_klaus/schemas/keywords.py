@@ -9,6 +9,7 @@ from jsonschema import ValidationError
 
 from pytest_klaus.base.digits import as_decimal
 from pytest_klaus.language import patterns
+from pytest_klaus.schemas.discriminators import chosen_among, chosen_child
 
 Errors = Iterable[ValidationError]
 # jsonschema calls a keyword with the validator, the keyword's own value, the value to check, and the whole schema.
@@ -32,16 +33,28 @@ def our_keywords(stock: Mapping[str, Keyword]) -> dict[str, Keyword]:
         "required": _required,
     }
     keywords = {name: replaced.get(name, keyword) for name, keyword in stock.items()} | {"writeOnly": _write_only}
+    keywords["discriminator"] = _unless_probing(chosen_child)
 
     def wrap(wrapper: Callable[..., Errors], *names: str) -> None:
         keywords.update({name: partial(wrapper, keywords[name]) for name in names if name in keywords})
 
+    wrap(_with_discriminator, "oneOf", "anyOf")
     wrap(_with_names_matched, "additionalProperties")
     for name, bound in EXCLUSIVE_BOUNDS.items():
         wrap(partial(_as_flag_too, bound), name)
     wrap(_excusing_write_only, "required", "allOf", "if", *_REFERENCES)
     wrap(_unless_nullable, *_CAN_REFUSE_NULL)
     return keywords
+
+
+def _with_discriminator(keyword: Keyword, validator: Any, own: Any, value: Any, schema: dict[str, Any]) -> Errors:
+    if "discriminator" not in schema:
+        return keyword(validator, own, value, schema)
+    return _unless_probing(partial(chosen_among, keyword))(validator, own, value, schema)
+
+
+def _unless_probing(keyword: Keyword) -> Keyword:
+    return lambda validator, own, value, schema: () if type(value) is _Probe else keyword(validator, own, value, schema)
 
 
 def _unless_nullable(keyword: Keyword, validator: Any, own: Any, value: Any, schema: dict[str, Any]) -> Errors:

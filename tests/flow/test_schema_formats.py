@@ -57,3 +57,17 @@ def test_an_empty_hostname_is_refused():
 @pytest.mark.parametrize("name", ["iri", "iri-reference"])
 def test_iris(name):
     assert {text: FORMATS.conforms(text, name) for text in IRIS} == IRIS
+
+
+@pytest.mark.parametrize(
+    ("text", "is_valid"),
+    [
+        *((text, True) for text in ("te~st@example.com", '"joe @bloggs"@a.b', "a@[127.0.0.1]", "a@[IPv6:::1]", "a@b")),
+        *(
+            (text, False)
+            for text in ("a @b.c", ".a@b.c", "a..b@c.d", "a@b=c.d", "a@[1.2.3.300]", "a@b\n", "a@", "a@-b")
+        ),
+    ],
+)
+def test_an_email_is_a_mailbox_of_rfc_5321(text, is_valid):
+    assert FORMATS.conforms(text, "email") is is_valid

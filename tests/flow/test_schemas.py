@@ -207,3 +207,8 @@ def test_a_yaml_document_may_be_as_large_as_a_json_one(flows):
     with document.open("ab") as file:
         file.truncate(50 * 2**20 + 1)
     assert "larger than the limit of 50 MiB" in flows.problems()
+
+
+def test_a_keyword_that_the_named_draft_would_ignore_is_refused(load):
+    with pytest.raises(DefinitionError, match='"dependentRequired" would be ignored in this draft'):
+        load({"$schema": DRAFT_7, "type": "object", "dependentRequired": {"a": ["b"]}})

@@ -2,7 +2,6 @@
 
 import threading
 from collections.abc import Iterator
-from contextlib import suppress
 from itertools import islice
 from typing import Any
 from urllib.parse import unquote
@@ -73,64 +72,24 @@ def _causes(error: ValidationError) -> Iterator[Violation]:
         by_option.setdefault(inner.relative_schema_path[0], []).append(inner)
     if not by_option:
         yield _violation(error, f"{brief(error.instance)} matches more than one of {_names(options)}")
-    elif len(meant := _meant(error, by_option)) == 1:
+    elif len(meant := _meant(by_option)) == 1:
         yield from (cause for inner in by_option[meant[0]] for cause in _causes(inner))
-    elif not meant and (member := _discriminator(error)):
-        yield _discriminator_violation(error, member)
     else:
         yield _violation(error, f"{brief(error.instance)} matches none of {_names(options)}")
 
 
-def _discriminator(error: ValidationError) -> str | None:
-    with suppress(KeyError, TypeError):
-        schema: Any = error.schema
-        return as_text(schema["discriminator"]["propertyName"]) if isinstance(error.instance, dict) else None
-    return None
+def _meant(by_option: dict[int, list[ValidationError]]) -> list[int]:
+    """The alternatives that the value may be meant for, going by its type and constant members."""
+    left = [
+        index for index, errors in by_option.items() if not any(e.validator == "type" and not e.path for e in errors)
+    ]
+    return left if len(left) == 1 else [index for index in left if not any(map(_is_other_kind, by_option[index]))]
 
 
-def _choices(error: ValidationError) -> dict[str, int]:
-    """The alternative that each value of the discriminator stands for: by `mapping`, or else by a schema's name."""
-    schema: Any = error.schema
-    options = enumerate(schema[error.validator])
-    by_name = {_name(option["$ref"]): index for index, option in options if type(option) is dict and "$ref" in option}
-    mapping = schema["discriminator"].get("mapping")
-    targets = {value: _name(as_text(target)) for value, target in mapping.items()} if type(mapping) is dict else {}
-    unmapped = {name: index for name, index in by_name.items() if name not in targets.values()}
-    return unmapped | {value: by_name[name] for value, name in targets.items() if name in by_name}
-
-
-def _meant(error: ValidationError, by_option: dict[int, list[ValidationError]]) -> list[int]:
-    """The alternatives that the value may be meant for, going by the discriminator, its type and constant members."""
-    body: Any = error.instance
-    left = list(by_option)
-    if member := _discriminator(error):
-        if member not in body:
-            return []
-        choices = _choices(error)
-        if (chosen := choices.get(as_text(body[member]))) in by_option:
-            return [chosen]
-        left = [index for index in left if index not in choices.values()]
-    left = [index for index in left if not any(e.validator == "type" and not e.path for e in by_option[index])]
-    if len(left) == 1 and not member:
-        return left
-    return [index for index in left if not any(_is_other_kind(inner, member) for inner in by_option[index])]
-
-
-def _is_other_kind(error: ValidationError, discriminator: str | None) -> bool:
+def _is_other_kind(error: ValidationError) -> bool:
     """Whether the error is on a member such as `type: {const: cat}`, which rules this alternative out."""
     allowed: Any = error.validator_value
-    if len(error.path) != 1 or error.validator not in ("const", "enum"):
-        return False
-    return error.path[0] == discriminator if discriminator else error.validator == "const" or len(allowed) == 1
-
-
-def _discriminator_violation(error: ValidationError, member: str) -> Violation:
-    body: Any = error.instance
-    found, choices = body.get(member, ABSENT), list(_choices(error))
-    wanted = f"one of {', '.join(choices)}" if choices else f"that of one of {_names(error.validator_value)}"
-    path = path_to("$", [*error.absolute_path, member])
-    words = f"{path}: the discriminator must be {wanted}, but is {brief(found)}"
-    return Violation(words, {"discriminator": choices}, _shown(found), path)
+    return len(error.path) == 1 and (error.validator == "const" or (error.validator == "enum" and len(allowed) == 1))
 
 
 def _name(reference: str) -> str:

@@ -25,9 +25,11 @@ class Match(NamedTuple):
 
     # Only tells documents apart: whether the request's host is one that the document names or came from.
     is_own_host: bool
-    has_base_path: bool
+    # A base path that is all variables, such as /{version}, fits any path and so shows nothing.
+    has_fixed_base_path: bool
     # For each segment, how much of it is fixed text.
     concreteness: tuple[float, ...]
+    has_base_path: bool
     # The operation's index in its document.
     position: int
 
@@ -38,8 +40,8 @@ class _RouteNode:
     def __init__(self) -> None:
         self.fixed: dict[str, _RouteNode] = {}
         self.templates: dict[str, _RouteNode] = {}
-        # By method: whether the route has the base path, and the operation's position.
-        self.ends: dict[str, tuple[bool, int]] = {}
+        # By method: whether the route has a fixed base path, whether it has any, and the operation's position.
+        self.ends: dict[str, tuple[bool, bool, int]] = {}
 
 
 class Routes:
@@ -88,13 +90,14 @@ class Routes:
 
     def _add(self, base: _Segments, operation: Operation, position: int, *, has_base_path: bool) -> None:
         route = (*base, *_segments(operation.path))
+        is_fixed = has_base_path and not (base and all(map(VARIABLE.fullmatch, base)))
         for segments in (route, base) if base and operation.path == "/" else (route,):
             node = self._root
             for segment in segments:
                 children = node.templates if "{" in segment else node.fixed
                 node = children.get(segment) or children.setdefault(segment, _RouteNode())
-            if operation.method not in node.ends or node.ends[operation.method][0] < has_base_path:
-                node.ends[operation.method] = has_base_path, position
+            if operation.method not in node.ends or node.ends[operation.method][:2] < (is_fixed, has_base_path):
+                node.ends[operation.method] = is_fixed, has_base_path, position
             self._routes.append((operation.method, segments, position))
 
     def _base_paths(self, servers: Sequence[Server]) -> list[_Segments]:
@@ -147,10 +150,10 @@ def _segments(path: str) -> _Segments:
 
 def _ends(
     node: _RouteNode, method: str, segments: _Segments, concreteness: tuple[float, ...]
-) -> Iterator[tuple[bool, tuple[float, ...], int]]:
+) -> Iterator[tuple[bool, tuple[float, ...], bool, int]]:
     if not segments:
         if end := node.ends.get(method):
-            yield end[0], concreteness, end[1]
+            yield end[0], concreteness, end[1], end[2]
         return
     segment, rest = segments[0], segments[1:]
     if child := node.fixed.get(segment):

@@ -120,3 +120,10 @@ def test_a_masked_url_has_the_one_operation_that_fits_the_rest(masked, path):
     document = read("/v1")
     position = Routes(document).guess("GET", masked)
     assert (None if position is None else document.operations[position].path) == path
+
+
+def test_fixed_text_wins_over_a_base_path_that_is_only_a_variable():
+    server = {"url": "https://api.test/{version}", "variables": {"version": {"default": "v1"}}}
+    document = read(server, paths={"/users": {"get": {}}, "/orgs/users": {"get": {}}, "/{id}/users": {"get": {}}})
+    asked = ["GET /orgs/users", "GET /v1/users", "GET /v2/users", "GET /v2/orgs/users"]
+    assert [path_for(document, one) for one in asked] == ["/orgs/users", "/users", "/users", "/orgs/users"]
