@@ -144,6 +144,10 @@ class Attempt(Observation):
             for checked in self._check(step.checks):
                 self.results.append(checked)
         self.results += waits
+        if self.exchange.has_app_raised and not self.asserts_status:
+            status = self.exchange.response.status
+            words = f"the app raised an exception, and answered {status}; if it should, assert that status"
+            self.results.append(result(step, "request", "app", False, ABSENT, status, words))
         if step.retry:
             self._abort_if_told(step.retry)
         if misses and self.status == "passed":

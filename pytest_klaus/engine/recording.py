@@ -46,6 +46,12 @@ class Observation:
             return "skipped"
         return "passed" if all(map(_IS_OK, self.results)) else "failed"
 
+    @property
+    def asserts_status(self) -> bool:
+        """If so, a server's error is either what the step wants, or has failed it already."""
+        entries = (result.entry for result in self.results)
+        return any(e.kind == "status" or (e.kind == "that" and "response.status" in e.expected) for e in entries)
+
     def describe(self, record: StepRecord) -> None:
         """Adds what was sent and received to `record`, unmasked."""
         self.exchange.describe(record)

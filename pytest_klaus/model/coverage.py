@@ -80,6 +80,10 @@ def entry_for(status: int, documented: Collection[str]) -> str | None:
     return next((entry for entry in (str(status), f"{status // 100}XX", "default") if entry in documented), None)
 
 
+def is_server_error(status: int) -> bool:
+    return status >= 500
+
+
 @dataclass(eq=False)
 class OperationCoverage:
     source: str
@@ -90,7 +94,7 @@ class OperationCoverage:
     is_covered: bool = False
 
     def add(self, status: int | None) -> None:
-        self.is_covered = True
+        self.is_covered |= not (status and is_server_error(status) and entry_for(status, self.documented) is None)
         self.seen.update([status] if status else [])
 
     @property
@@ -163,7 +167,7 @@ class Coverage:
 
     def shortfall(self, minimum: float | None) -> str | None:
         """Why the run fails, if it does."""
-        if not self.covered:
+        if not any(operation.is_covered or operation.seen for operation in self._operations.values()):
             why = "no HTTP response came"
             if examples := ", ".join(list(self.undocumented)[:_EXAMPLES]):
                 why = f'compare the document\'s paths and "servers" with {examples}'

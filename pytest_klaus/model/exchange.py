@@ -129,6 +129,11 @@ class Exchange:
         return bool(self.response.status) or self.value is not ABSENT
 
     @property
+    def has_app_raised(self) -> bool:
+        """Whether the response is what became of an exception, in an app in this process."""
+        return self.response.status >= 500 and bool(self.response.tracebacks)
+
+    @property
     def is_stream(self) -> bool:
         """A request for events may get a plain body."""
         return self.kind == "ws" or (self.kind == "sse" and self.response.content is None)

@@ -12,8 +12,8 @@ from pytest_klaus.features.openapi.document import Operation, Violation
 from pytest_klaus.features.openapi.loading import LoadedDocument
 from pytest_klaus.features.openapi.routes import best_match, request_name
 from pytest_klaus.masking.masker import Masker
-from pytest_klaus.model.coverage import FlowCoverage, entry_for
-from pytest_klaus.model.exchange import Exchange, Response
+from pytest_klaus.model.coverage import FlowCoverage, entry_for, is_server_error
+from pytest_klaus.model.exchange import Response
 from pytest_klaus.model.outcomes import FlowOutcome
 from pytest_klaus.transport.address import split_url
 from pytest_klaus.transport.deadline import Stop
@@ -52,14 +52,15 @@ class OpenApiCheck(FlowCheck):
             self._loaded = [None]
             self._loaded = self._load(step.stop)
         for response in (*exchange.response.earlier, exchange.response):
-            for ok, (words, expected, actual, path) in self._check_hop(exchange, response, self._loaded):
+            for ok, (words, expected, actual, path) in self._check_hop(step, response, self._loaded):
                 checked = result(None, "request", "openapi", ok, expected, actual, f"openapi: {words}")
                 yield checked.reading(BODY, path) if path else checked
 
     def after_flow(self, results: Sequence[StepResult], outcome: FlowOutcome) -> None:
         outcome.record.openapi = self.coverage
 
-    def _check_hop(self, exchange: Exchange, response: Response, loaded: Loaded) -> Iterator[tuple[bool, Violation]]:
+    def _check_hop(self, step: Observation, response: Response, loaded: Loaded) -> Iterator[tuple[bool, Violation]]:
+        exchange = step.exchange
         usable, first = list(filter(None, loaded)), (*exchange.response.earlier, exchange.response)[0]
         exchange.operation = None
         if found := best_match([one.routes for one in usable], response.method, response.url):
@@ -69,9 +70,7 @@ class OpenApiCheck(FlowCheck):
             reached = self.coverage.reached.setdefault(document.record.key, [])
             if (position, response.status) not in reached:
                 reached.append((position, response.status))
-            yield from self._check_response(
-                document, operation, response, was_followed=response is not exchange.response
-            )
+            yield from self._check_response(document, operation, response, step)
         # A bad document might have had the path, and a redirect to another origin has left the API.
         elif len(usable) == len(loaded) and split_url(response.url).origin == split_url(first.url).origin:
             learn_credentials(exchange, masker := self._masker)
@@ -83,16 +82,18 @@ class OpenApiCheck(FlowCheck):
                 yield False, Violation(f"{name} is not documented", actual=name)
 
     def _check_response(
-        self, loaded: LoadedDocument, operation: Operation, response: Response, *, was_followed: bool
+        self, loaded: LoadedDocument, operation: Operation, response: Response, step: Observation
     ) -> Iterator[tuple[bool, Violation]]:
         responses, status = operation.responses, response.status
         if (entry := entry_for(status, responses)) is None:
-            if self._is_strict:
+            if self._is_strict or (is_server_error(status) and not step.asserts_status):
                 words = f"the status {status} is not documented; documented: {', '.join(responses) or 'none'}"
                 yield False, Violation(f"{operation.name}: {words}", list(responses), status)
             return
         try:
-            verdict = loaded.checker.check(responses[entry], response, was_followed=was_followed)
+            verdict = loaded.checker.check(
+                responses[entry], response, was_followed=response is not step.exchange.response
+            )
         except DefinitionError as error:
             self._refuse(error, loaded.record.source if loaded.was_fetched else None)
             return

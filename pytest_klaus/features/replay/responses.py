@@ -199,6 +199,10 @@ class RecordedExchange(Exchange):
     def items(self) -> list[str]:
         return PartlyKeptItems(super().items, self.lost) if self.lost else super().items
 
+    @property
+    def has_app_raised(self) -> bool:
+        return self.response.status >= 500 and bool(self.line.traceback)
+
     def error(self) -> StepError:
         words = as_text(self.line.error or "history has no response")
         return StepError(f"as recorded: {words}", traceback=self.line.traceback)

@@ -81,10 +81,17 @@ def test_a_status_has_its_own_entry_then_its_range_then_the_default(checked):
 @pytest.mark.parametrize("is_strict", [False, True])
 def test_what_is_not_documented_fails_only_if_strict(checked, is_strict):
     checked.is_strict = is_strict
-    failures = checked.check(SHOP, reply("/users/7", status=500), reply("/teas"))
-    status = "GET /users/{id}: the status 500 is not documented; documented: 200, 404"
+    failures = checked.check(SHOP, reply("/users/7", status=403), reply("/teas"))
+    status = "GET /users/{id}: the status 403 is not documented; documented: 200, 404"
     assert failures == ([[status], ["GET /reply/teas is not documented"]] if is_strict else [[], []])
     assert [checked.messages(line, ok=True) for line in checked.lines()] == [[], []]
+
+
+def test_an_undocumented_server_error_fails_unless_the_step_asserts_it(checked):
+    checks = {}, {"status": "5xx"}, {"that": ["{{ response.status == 503 }}"]}, {"duration": {"maxMs": 60_000}}
+    steps = (reply("/users/7", name=str(check), status=503, check=check) for check in checks)
+    failure = "GET /users/{id}: the status 503 is not documented; documented: 200, 404"
+    assert checked.check(SHOP, *steps) == [[failure], [], [], [failure]]
 
 
 def test_required_headers(checked):
@@ -179,9 +186,13 @@ TAGGED = [{"properties": {"kind": {"const": name}}, "required": [name]} for name
     [
         (PET, {"kind": "cat", "lives": "9"}, "$[0].lives: \"9\" is not of type 'integer'"),
         (PET, {"kind": "Dog"}, "$[0]: 'bark' is a required property"),
-        (PET, {"kind": "fish"}, '$[0].kind: the discriminator must be one of Dog, cat, but is "fish"'),
-        (PET, {}, "$[0].kind: the discriminator must be one of Dog, cat, but is nothing"),
-        (PET, {"lives": 9, "bark": 1}, '$[0]: {"lives":9,"bark":1} matches more than one of Cat, Dog'),
+        (PET, {"kind": "fish"}, '$[0].kind: the discriminator must be one of cat, Dog, but is "fish"'),
+        (PET, {}, "$[0].kind: the discriminator must be one of cat, Dog, but is nothing"),
+        (
+            {"oneOf": PET["oneOf"]},
+            {"lives": 9, "bark": 1},
+            '$[0]: {"lives":9,"bark":1} matches more than one of Cat, Dog',
+        ),
         (PET, 7, "$[0]: 7 matches none of Cat, Dog"),
         ({"anyOf": [PET, {"type": "null"}]}, {"kind": "Dog"}, "$[0]: 'bark' is a required property"),
         ({"anyOf": [{"type": "string"}, {"type": "null"}]}, 7, "$[0]: 7 matches none of string, null"),
@@ -195,6 +206,60 @@ TAGGED = [{"properties": {"kind": {"const": name}}, "required": [name]} for name
 )
 def test_the_alternative_that_was_meant_gives_the_error(checked, schema, body, failure):
     assert checked.body({"items": schema}, [body], **PETS) == [failure]
+
+
+def family(parent):
+    def child(member, kind):
+        return {"allOf": [ref("Pet"), {"properties": {member: {"type": kind}}}]}
+
+    pet = {"required": ["petType", "name"], "properties": {"petType": {"type": "string"}}} | parent
+    return {"Pet": pet, "Cat": child("lives", "integer"), "Dog": child("bark", "boolean"), "Other": {"required": ["x"]}}
+
+
+BY_TYPE = {"discriminator": {"propertyName": "petType"}}
+MAPPED = {"discriminator": {"propertyName": "petType", "mapping": {"Cat": "Cat", "Dog": "#/components/schemas/Dog"}}}
+EITHER = {"oneOf": [ref("Cat"), ref("Dog")]}
+# What the response names, and what Pet has besides its members.
+FAMILIES = {
+    "on the oneOf": (EITHER | BY_TYPE, {}),
+    "on an anyOf": ({"anyOf": EITHER["oneOf"]} | BY_TYPE, {}),
+    "on both": (EITHER | MAPPED, BY_TYPE),
+    "on the parent of a oneOf": (EITHER, BY_TYPE),
+    "only the parent is named": (ref("Pet"), BY_TYPE),
+    "only the parent, with a mapping": (ref("Pet"), MAPPED),
+    "they refer to each other": (ref("Pet"), EITHER | MAPPED),
+    "they refer to each other, and a child is named": (ref("Cat"), EITHER | BY_TYPE),
+}
+
+
+@pytest.mark.parametrize("version", ["3.0.3", "3.1.0"])
+@pytest.mark.parametrize("name", FAMILIES)
+def test_the_discriminator_chooses_the_schema(checked, name, version):
+    named, parent = FAMILIES[name]
+    cat = {"petType": "Cat", "name": "Tom", "lives": 9}
+    pets = [cat, cat | {"bark": "ignored"}, cat | {"lives": "nine"}, {"petType": "Cat"}, cat | {"petType": "Other"}]
+    *failures, unknown = checked.body({"items": named}, pets, version, **family(parent))
+    assert failures == ["$[2].lives: \"nine\" is not of type 'integer'", "$[3]: 'name' is a required property"]
+    assert unknown.startswith("$[4].petType: the discriminator must be one of ") and unknown.endswith('is "Other"')
+
+
+@pytest.mark.parametrize(
+    ("schema", "good", "bad"),
+    [
+        ({"type": "integer"}, 1.0, 1.5),
+        ({"pattern": "^/users/{id}$"}, "/users/{id}", "/users/7"),
+        ({"pattern": "^a{e}b{2}c{,1}$"}, "a{e}bb", "abb"),
+        ({"pattern": r"^\u{1F600}[\u{61}-\u{63}]\p{Lu}$"}, "😀bÄ", "😀dÄ"),
+        ({"format": "email"}, "a.b+c@example.test", "not an email @ all"),
+        ({"dependencies": {"a": ["b"]}}, {"a": 1, "b": 2}, {"a": 1}),
+        ({"const": "a"}, "a", "b"),
+    ],
+    ids=str,
+)
+@pytest.mark.parametrize("version", ["3.0.3", "3.1.0"])
+def test_keywords_mean_what_the_specification_says(checked, version, schema, good, bad):
+    (failure,) = checked.body({"items": schema}, [good, bad], version)
+    assert failure.startswith("$[1]: ")
 
 
 def test_schemas_in_other_files(checked):

@@ -23,7 +23,7 @@ WAYS = {"plain": [], "jobs": ["--klaus-jobs=2"], "xdist": ["-p", "xdist", "-n2"]
 @pytest.fixture
 def shop(project):
     project.yaml("api.yaml", SHOP)
-    project.flow("one", reply("/users/7", {"id": 7}), reply("/users/8", status=500))
+    project.flow("one", reply("/users/7", {"id": 7}), reply("/users/8", status=500, check={"status": 500}))
     project.flow("two", reply("/users", []), reply("/teas"))
     return project
 
@@ -292,3 +292,10 @@ def test_each_app_in_this_process_gives_its_own_document(project):
     assert outcome["openapi"] == {"operations": {"total": 3, "covered": 3, "percent": 100}, "uncovered": []}
     [failure] = outcome["flows"][1]["steps"][1]["assertions"]
     assert failure["message"] == "openapi: GET /users/{id} 200: $.pet.lives: \"9\" is not of type 'integer'"
+
+
+def test_an_undocumented_server_error_covers_nothing(project):
+    project.yaml("api.yaml", SHOP)
+    project.flow("a", reply("/health", status=204), reply("/users/7", status=500, check={"status": 500}))
+    assert project.run("--openapi=api.yaml").expect(0).json["openapi"]["operations"]["covered"] == 1
+    assert project.klaus("coverage", "--openapi=api.yaml").expect(0).json["operations"]["covered"] == 1

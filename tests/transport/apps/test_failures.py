@@ -131,3 +131,18 @@ def test_pytest_cov_measures_the_app(project):
 
     assert ran("main.py", "return request.state.name") and ran("main.py", "guests.append")
     assert ran("main.py", "{name} down") and ran("flask_main.py", "jsonify") and not ran("main.py", "stock = ")
+
+
+def test_an_exception_fails_a_step_unless_it_asserts_the_status(project):
+    serve(project)
+    checks = {"none": {}, "body": {"bodyText": {"contains": "Error"}}, "wanted": {"status": 500}}
+    steps = (
+        ask("/boom", name, None, request=WITH_SECRETS, check=check, continueOnError=True)
+        for name, check in checks.items()
+    )
+    project.flow("a", *steps)
+    out = project.pytest(env=SECRET).expect(1).out
+    assert project.statuses() == {"none": "failed", "body": "failed", "wanted": "passed"}
+    assert "the app raised an exception, and answered 500" in out and "| KeyError" in out
+    (flow,) = project.run("--replay=latest").expect(4).json["flows"]
+    assert [step["status"] for step in flow["steps"]] == ["failed", "failed", "passed"]
