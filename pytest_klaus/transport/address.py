@@ -11,6 +11,7 @@ from urllib3.util import parse_url
 
 from pytest_klaus.base.errors import StepError
 from pytest_klaus.base.urls import URL, sent_target
+from pytest_klaus.model.records import header_value
 
 
 class Origin(NamedTuple):
@@ -52,6 +53,16 @@ class Address(NamedTuple):
     # The whole URL and its `user:password`, as typed.
     url: str
     userinfo: str
+    # The Host header that the flow sets, if it does.
+    host_header: str = ""
+
+    @property
+    def cookie_host(self) -> str:
+        """As in curl, cookies go by the Host header."""
+        return re.sub(r":\d*$", "", self.host_header).strip("[] ").lower() or self.origin.host
+
+    def asked_as(self, headers: dict[str, str]) -> "Address":
+        return self._replace(host_header=header_value(headers, "host") or "")
 
 
 def split_url(url: str, scheme: str = "http") -> Address:

@@ -53,6 +53,11 @@ class Close(NamedTuple):
     reason: str
 
 
+def is_close_code(code: int) -> bool:
+    """Whether a close frame may have it, by RFC 6455 and its registry."""
+    return 3000 <= code <= 4999 or (1000 <= code <= 1014 and code not in (1004, 1005, 1006))
+
+
 class TooLarge(Exception):
     """A WebSocket message passed the room that was left for it."""
 

@@ -32,6 +32,7 @@ class Cookie(NamedTuple):
 
     def applies_to(self, address: Address, *, is_foreign_hop: bool) -> bool:
         """As in a browser, loopback counts as secure."""
+        host = address.cookie_host
         origin, path = address.origin, address.target.partition("?")[0]
         # Cookies ignore ports, so without this a redirect would carry one to another origin on the same host.
         if (
@@ -41,7 +42,7 @@ class Cookie(NamedTuple):
         ):
             return False
         return (
-            (origin.host == self.domain or (self.includes_subdomains and _is_below(origin.host, self.domain)))
+            (host == self.domain or (self.includes_subdomains and _is_below(host, self.domain)))
             and (path == self.path or path.startswith(self.path.removesuffix("/") + "/"))
             and (not self.is_secure or origin.secure or origin.is_loopback)
         )
@@ -112,7 +113,7 @@ def _parse(line: str, address: Address) -> Cookie | None:
                 by_date = date
             case "max-age" if re.fullmatch(_SECONDS, text):
                 by_age = time.time() + float(text) if float(text) > 0 else -math.inf
-    host = address.origin.host
+    host = address.cookie_host
     # Without the public suffix list, Domain=com can be refused but Domain=co.uk cannot.
     if domain not in ("", host) and not (_is_below(host, domain) and ("." in domain or domain == "localhost")):
         return None

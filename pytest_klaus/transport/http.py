@@ -40,7 +40,7 @@ def opened(client: Client, request: Request, response: Response, deadline: Deadl
     proofs: list[str] = []
     try:
         while True:
-            transport = client.transport(address)
+            transport, address = client.transport(address), address.asked_as(headers) if request.jar else address
             given = headers | {"Authorization": proofs[-1]} if proofs else headers
             sent = wire_headers(
                 _DEFAULT_HEADERS, given, address, request.jar, newer, is_foreign_hop=address.origin != home

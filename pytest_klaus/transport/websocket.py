@@ -6,12 +6,15 @@ from contextlib import contextmanager
 
 from pytest_klaus.base.errors import StepError
 from pytest_klaus.model.exchange import Response
+from pytest_klaus.model.records import header_value
 from pytest_klaus.transport.address import split_url
 from pytest_klaus.transport.base import Channel, Close, Hop, Request, TooLarge
 from pytest_klaus.transport.causes import timed_out, too_large
 from pytest_klaus.transport.client import Client
 from pytest_klaus.transport.deadline import Deadline, Expired, Stop
-from pytest_klaus.transport.headers import take_head, wire_headers
+from pytest_klaus.transport.headers import listed_values, take_head, wire_headers
+
+_NEGOTIATED = {"sec-websocket-protocol": "subprotocol", "sec-websocket-extensions": "extension"}
 
 
 class Conversation:
@@ -48,11 +51,15 @@ class Conversation:
         return message if isinstance(message, str) else base64.b64encode(message).decode()
 
 
+def _names(headers: dict[str, str], header: str) -> set[str]:
+    return {item.partition(";")[0].strip() for item in listed_values(header, [header_value(headers, header) or ""])}
+
+
 @contextmanager
 def connected(
     client: Client, request: Request, response: Response, stop: Stop, *, max_duration_ms: int, subprotocols: list[str]
 ) -> Iterator[Conversation]:
-    address = split_url(request.url, "ws")
+    address = split_url(request.url, "ws").asked_as(request.headers)
     transport = client.transport(address)
     deadline = Deadline(min(request.timeout_ms, max_duration_ms), stop)
     offered = {"Sec-WebSocket-Protocol": ", ".join(subprotocols)} if subprotocols else {}
@@ -71,6 +78,9 @@ def connected(
             raise StepError(f"{address.label} refused the WebSocket with status {channel.status}")
         if subprotocols and response.headers.get("sec-websocket-protocol") not in subprotocols:
             raise StepError(f"{peer} accepted none of the subprotocols {', '.join(subprotocols)}")
+        for header, noun in _NEGOTIATED.items():
+            if unasked := _names(response.headers, header) - _names(headers, header):
+                raise StepError(f"{peer} chose the {noun} {min(unasked)}, which was not offered")
         deadline.limit_ms = max_duration_ms
         conversation = Conversation(channel, deadline, request.max_bytes, peer)
         yield conversation

@@ -137,3 +137,22 @@ def test_text_in_a_header_is_readable_and_goes_back_intact(flows, text, encoding
     expected = {b"X-Header": b"<%b>" % wire, b"X-Cookie": wire, b"X-Typed": b"citt\xe0"}
     assert in_flow.items() >= (expected | {b"Cookie": b"city=" + wire}).items()
     assert lent.items() >= (expected | {b"Authorization": b"Bearer " + wire}).items()
+
+
+def test_cookies_go_by_the_host_header_as_in_curl(flows):
+    def echo(name, host):
+        return get("/echo", name, request={"headers": {"Host": host} if host else {}})
+
+    signing_in = get(
+        "/reply", request={"query": {"Set-Cookie": "a=1; Domain=shop.test"}, "headers": {"Host": "shop.test"}}
+    )
+    flows.flow(
+        "a",
+        signing_in,
+        echo("same", "WWW.shop.test:8000"),
+        echo("other", "x.test"),
+        echo("none", ""),
+        http={"cookies": True},
+    )
+    assert flows.run() == {"a": "passed"}
+    assert [request.headers.get("Cookie") for request in flows.api.requests] == [None, "a=1", None, None]

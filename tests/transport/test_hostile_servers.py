@@ -17,6 +17,11 @@ CLOSE = frame((1000).to_bytes(2), 0x88)
 NOT_JSON = ("failed", "is not JSON")
 TOO_LARGE = ("error", "larger than the limit of 1,000,000 bytes")
 
+
+def choosing(header):
+    return lambda request: [handshake(request)[:-2], b"Sec-WebSocket-%b\r\n\r\n" % header, CLOSE]
+
+
 # The kind of step, what the server does, and how the step must end.
 CASES = {
     "dripping-body": ("http", for_ever(head(), b" ", 0.02), "error", "timed out after 700 ms waiting for the rest"),
@@ -92,7 +97,11 @@ CASES = {
     ),
     "ws-cut": ("ws", conversation(frame(b"a")), "error", "dropped the WebSocket"),
     "ws-bad-frame": ("ws", conversation(frame(b"a", 0x83)), "error", "not valid WebSocket"),
-    "ws-bad-utf8": ("ws", conversation(frame(b'{"a":"\xff"}'), CLOSE), "failed", "\ufffd"),
+    "ws-bad-utf8": ("ws", conversation(frame(b'{"a":"\xff"}'), CLOSE), "error", "text that is not UTF-8"),
+    "ws-bad-reason": ("ws", conversation(frame(b"\x03\xe8\xff", 0x88)), "error", "text that is not UTF-8"),
+    "ws-masked": ("ws", conversation(b"\x81\x81\0\0\0\0a", CLOSE), "error", "sent a masked frame"),
+    "ws-subprotocol": ("ws", choosing(b"Protocol: chat"), "error", "chose the subprotocol chat, which was not offered"),
+    "ws-extension": ("ws", choosing(b"Extensions: permessage-deflate; a"), "error", "extension permessage-deflate,"),
     "ws-escapes": (
         "ws",
         conversation(frame(NASTY.encode()), frame(b"[" * 100_000), CLOSE),

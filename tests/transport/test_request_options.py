@@ -2,6 +2,7 @@
 
 import email
 import json
+import re
 import shutil
 import subprocess
 
@@ -225,3 +226,13 @@ def test_a_mistake_is_found_at_load(flows, keys, said):
 def test_the_editor_schema_takes_them_all():
     steps = [get("/", name, request=request | {"cookies": False}) for name, request in REQUESTS.items()]
     jsonschema.validate({"name": "a", "steps": steps}, editor_schema("flow"))
+
+
+def test_graphql_over_get_goes_in_the_url_and_is_masked_there(flows):
+    graphql = {"query": 'query Q($pin: ID) { me(password: "typed-in-1") { id } }', "variables": {"pin": "4321", "n": 1}}
+    flows.flow("a", get("/reply?v=2", request={"graphql": graphql | {"operationName": "Q"}}))
+    assert flows.run() == {"a": "passed"}
+    (request,), (line,) = flows.api.requests, flows.lines()
+    sent = {"v": "2", "query": graphql["query"], "variables": '{"pin":"4321","n":1}', "operationName": "Q"}
+    assert (dict(request.query), flows.api.bodies, "Content-Type" in request.headers) == (sent, [b""], False)
+    assert "body" not in line["request"] and not re.search("typed-in|4321", line["request"]["url"].partition("?")[2])

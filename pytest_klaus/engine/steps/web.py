@@ -8,6 +8,7 @@ from urllib.parse import quote, unquote_plus
 
 from pytest_klaus.base.errors import StepError
 from pytest_klaus.base.urls import form_text
+from pytest_klaus.base.values import as_text
 from pytest_klaus.engine.checks.results import Result
 from pytest_klaus.engine.context import Context
 from pytest_klaus.engine.recording import learn_credentials
@@ -57,6 +58,8 @@ class WebAction(Action):
             url = with_query(url, render_parameters(written.query, scope)) if written.query else url
             is_encoded = header_value(headers, "content-encoding") is not None
             body = build_body(written, scope, context.case.project, declares_encoding=is_encoded)
+            if written.graphql and method in ("GET", "HEAD"):
+                url, body = with_query(url, {name: as_text(v) for name, v in body.recorded.items()}), NO_BODY
         self.request = Request(
             method,
             url,

@@ -2,13 +2,14 @@
 
 import asyncio
 import queue
+import re
 from abc import abstractmethod
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 from urllib.parse import unquote
 
 from pytest_klaus.base.tracebacks import first_cause
-from pytest_klaus.transport.apps.call import CLIENT, CURRENT, Call
+from pytest_klaus.transport.apps.call import CLIENT, CURRENT, Call, checked_head
 from pytest_klaus.transport.apps.monitor import Monitor
 from pytest_klaus.transport.apps.tasks import App, AppTask, Message
 from pytest_klaus.transport.base import HeaderLines, Hop
@@ -22,11 +23,25 @@ LINGER_SECONDS = 0.25
 _ERROR_LINGER_SECONDS = 2
 # An app that streams is paused once the step has this many chunks left to read.
 _MAX_UNREAD = 32
+_UNSENDABLE = re.compile(r"\A[ \t]|[ \t]\Z|[\f\v]")
 
 
 class ResponseStart(NamedTuple):
     status: int
     lines: HeaderLines
+
+    @classmethod
+    def checked(cls, status: int, lines: HeaderLines) -> "ResponseStart":
+        """Raises for what uvicorn refuses, which is more than a WSGI server does."""
+        head = cls(*checked_head(status, lines))
+        if head.status > 599:
+            raise ValueError(f"{status} is not the status of an HTTP response")
+        for name, value in lines:
+            if _UNSENDABLE.search(value):
+                raise ValueError(f"the response header {name!r} has white space at an end, or a page break")
+            if name.lower() == "transfer-encoding" and value.lower() != "chunked":
+                raise ValueError("Transfer-Encoding can only be chunked")
+        return head
 
 
 class Ended(NamedTuple):

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from pytest_klaus.transport.apps.asgi_call import AsgiCall, Ended, ResponseStart, header_lines, scope_for
-from pytest_klaus.transport.apps.call import ERROR_BODY, ERROR_HEADERS, checked_body, checked_head, request_headers
+from pytest_klaus.transport.apps.call import ERROR_BODY, ERROR_HEADERS, checked_body, request_headers
 from pytest_klaus.transport.apps.monitor import Monitor
 from pytest_klaus.transport.apps.tasks import App, Message
 from pytest_klaus.transport.base import Hop
@@ -64,7 +64,7 @@ class HttpCall(AsgiCall):
     async def _send(self, message: Message) -> None:
         kind = message["type"]
         if kind == "http.response.start" and not self._sent_status:
-            head = ResponseStart(*checked_head(message["status"], header_lines(message.get("headers"))))
+            head = ResponseStart.checked(message["status"], header_lines(message.get("headers")))
             self._sent_status = head.status
             self._outbox.put(head)
         elif kind == "http.response.body" and self._sent_status and not self._is_complete:

@@ -6,10 +6,10 @@ import os
 from typing import Any
 
 from pytest_klaus.transport.apps.asgi_call import AsgiCall, Disconnected, Ended, ResponseStart, header_lines, scope_for
-from pytest_klaus.transport.apps.call import ERROR_HEADERS, checked_body, checked_head, request_headers
+from pytest_klaus.transport.apps.call import ERROR_HEADERS, checked_body, request_headers
 from pytest_klaus.transport.apps.monitor import Monitor
 from pytest_klaus.transport.apps.tasks import App, Message
-from pytest_klaus.transport.base import Close, Hop
+from pytest_klaus.transport.base import Close, Hop, is_close_code
 from pytest_klaus.transport.loop import Loop
 
 _NORMAL = 1000
@@ -46,7 +46,7 @@ class WebSocketCall(AsgiCall):
         if isinstance(item, Ended):
             if item.error is not None:
                 raise self.broke_off(item.error, "while the WebSocket was open")
-            return Close(_NORMAL, "")
+            raise self.failure("returned without closing the WebSocket, so a server would drop the connection")
         if not isinstance(item, Close):
             self._took_a_piece()
         return item
@@ -68,10 +68,14 @@ class WebSocketCall(AsgiCall):
                 raise Disconnected
         elif kind == "websocket.send" and is_open:
             text = message.get("text")
-            await self._put_piece(text if isinstance(text, str) else checked_body(message.get("bytes")))
+            await self._put_piece(
+                text.encode().decode() if isinstance(text, str) else checked_body(message.get("bytes"))
+            )
         elif kind == "websocket.close" and is_open:
-            self._outbox.put(Close(int(message.get("code") or _NORMAL), message.get("reason") or ""))
-            self._finish(message.get("code") or _NORMAL)
+            if not is_close_code(code := int(message.get("code") or _NORMAL)):
+                raise ValueError(f"{code} is not a code that a WebSocket can be closed with")
+            self._outbox.put(Close(code, message.get("reason") or ""))
+            self._finish(code)
         elif kind == "websocket.accept" and not self._sent_status:
             chosen = [("sec-websocket-protocol", message["subprotocol"])] if message.get("subprotocol") else []
             self._answer(101, [*_UPGRADE.items(), *chosen, *header_lines(message.get("headers"))])
@@ -83,7 +87,7 @@ class WebSocketCall(AsgiCall):
             raise RuntimeError(f"the app sent the ASGI message {kind} to a WebSocket that is {state}")
 
     def _answer(self, status: int, lines: list[tuple[str, str]]) -> None:
-        head = ResponseStart(*checked_head(status, lines))
+        head = ResponseStart.checked(status, lines)
         self._sent_status = head.status
         self._outbox.put(head)
 

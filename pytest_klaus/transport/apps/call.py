@@ -17,6 +17,7 @@ ERROR_BODY = b"Internal Server Error"
 ERROR_HEADERS = [("content-type", "text/plain; charset=utf-8"), ("content-length", str(len(ERROR_BODY)))]
 
 _METHODS_WITHOUT_BODY = frozenset({"GET", "HEAD", "DELETE", "TRACE", "OPTIONS", "CONNECT"})
+_LENGTH = re.compile("[0-9]{1,30}")
 _HEADER_NAME = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
 _UNSENDABLE = re.compile("[\0\r\n\u0100-\U0010ffff]")
 
@@ -59,7 +60,7 @@ class Call(ABC):
         if self.hop.method == "HEAD" or self.status in (204, 304):
             return
         declared = self.header("content-length")
-        length = int(declared) if re.fullmatch("[0-9]{1,30}", declared) else None
+        length = int(declared) if declared else None
         size = 0
         for chunk in chunks:
             size += len(chunk)
@@ -92,13 +93,16 @@ def request_headers(hop: Hop) -> dict[str, str]:
 
 def checked_head(status: int, lines: HeaderLines) -> tuple[int, HeaderLines]:
     """Raises for an invalid status or header, as a real server would."""
-    if not (isinstance(status, int) and 100 <= status <= 999):
-        raise ValueError(f"{status!r} is not an HTTP status")
+    if not (isinstance(status, int) and (200 <= status <= 999 or status == 101)):
+        raise ValueError(f"{status!r} is not the status of an HTTP response")
     for name, value in lines:
         if not (isinstance(name, str) and isinstance(value, str)):
             raise TypeError(f"the name and the value of the response header {name!r} must be str")
         if not _HEADER_NAME.fullmatch(name) or _UNSENDABLE.search(value):
             raise ValueError(f"the response header {name!r} holds a character that HTTP does not allow")
+    lengths = {value.strip() for name, value in lines if name.lower() == "content-length"}
+    if len(lengths) > 1 or not all(map(_LENGTH.fullmatch, lengths)):
+        raise ValueError(f"Content-Length must be one number of bytes, not {', '.join(map(repr, sorted(lengths)))}")
     return int(status), lines
 
 

@@ -7,6 +7,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 from urllib.parse import unquote
+from wsgiref.util import is_hop_by_hop
 
 from pytest_klaus.base import tracebacks
 from pytest_klaus.base.errors import StepError
@@ -154,6 +155,8 @@ class _WsgiCall(Call):
         if not (isinstance(status, str) and status[:3].isdecimal()):
             raise ValueError(f'the status must be text such as "200 OK", not {status!r}')
         self.status, self.header_lines = checked_head(int(status[:3]), list(headers))
+        if name := next((name for name, _ in self.header_lines if is_hop_by_hop(name)), None):
+            raise ValueError(f"a WSGI app may not set the header {name!r}, which is the server's (PEP 3333)")
         return self._write
 
     def _write(self, chunk: bytes) -> None:

@@ -84,16 +84,20 @@ class SocketChannel:
             while True:
                 self._wire.allowance = room - len(data) + _MAX_FRAME_OVERHEAD + _MAX_CONTROL_BYTES
                 opcode, frame = self._library.recv_data_frame(control_frame=True)
+                if frame.mask_value:
+                    raise StepError(f"{self._peer} sent a masked frame, which only a client may")
                 if opcode == ABNF.OPCODE_CLOSE:
                     code = int.from_bytes(frame.data[:2]) if frame.data else None
-                    return Close(code, frame.data[2:].decode("utf-8", "replace"))
+                    return Close(code, frame.data[2:].decode())
                 if opcode in (ABNF.OPCODE_TEXT, ABNF.OPCODE_BINARY, ABNF.OPCODE_CONT):
                     kind = kind or opcode
                     data += frame.data
                     if frame.fin:
-                        return data.decode("utf-8", "replace") if kind == ABNF.OPCODE_TEXT else bytes(data)
+                        return data.decode() if kind == ABNF.OPCODE_TEXT else bytes(data)
         except OSError:
             raise StepError(f"{self._peer} dropped the WebSocket connection without closing it") from None
+        except UnicodeError:
+            raise StepError(f"{self._peer} sent text that is not UTF-8") from None
         except websocket.WebSocketException:
             raise StepError(f"{self._peer} sent a frame that is not valid WebSocket") from None
 

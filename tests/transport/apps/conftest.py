@@ -51,7 +51,7 @@ class Visitor:
 
     def talk(self, path, *sent, count=0, subprotocols=(), max_duration_ms=20_000, **keys):
         def exchange(response):
-            request = Request("WS", f"ws://testserver{path}", {}, **keys)
+            request = Request("WS", f"ws://testserver{path}" if path[0] == "/" else path, {}, **keys)
             limits = {"max_duration_ms": max_duration_ms, "subprotocols": list(subprotocols)}
             response.messages = []
             with connected(self.client, request, response, self.stop, **limits) as conversation:

@@ -175,7 +175,7 @@ def test_a_broken_response_is_an_error(visitor, messages, error):
     ("message", "words"),
     [
         (BODY, "http.response.body where http.response.start was due"),
-        (START | {"status": "200"}, "'200' is not an HTTP status"),
+        (START | {"status": "200"}, "'200' is not the status of an HTTP response"),
         (START | {"headers": [("a", "b")]}, "headers must be bytes"),
         (START | {"headers": [(b"a", b"b\r\nc: d")]}, "holds a character that HTTP does not allow"),
     ],

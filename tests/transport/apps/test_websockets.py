@@ -68,16 +68,16 @@ def test_the_size_limit_holds(visitor):
     assert "limit of 100 bytes" in visitor.to(serving(only_sends)).talk("/", count=1000, max_bytes=100).error
 
 
-@pytest.mark.parametrize("close", [Close(4001, "bye"), None])
-def test_the_app_closes_or_returns(visitor, close):
+def test_the_app_closes_or_returns(visitor):
     async def brief(socket):
         await socket.accept()
         await socket.send_text("x")
-        if close:
-            await socket.close(*close)
+        if socket.query_params:
+            await socket.close(4001, "bye")
 
-    response = visitor.to(serving(brief)).talk("/", count=5)
-    assert (response.messages, response.closed) == (["x"], close or Close(1000, ""))
+    closed, left = (visitor.to(serving(brief)).talk(path, count=5) for path in ("/?close=1", "/"))
+    assert (closed.messages, closed.closed, left.messages) == (["x"], Close(4001, "bye"), ["x"])
+    assert "returned without closing the WebSocket" in left.error
 
 
 async def closes(socket):
