@@ -1,6 +1,5 @@
 """The folders that a flow may reach, and the search for files that apply to it."""
 
-import io
 import os
 import stat
 import sys
@@ -10,14 +9,14 @@ from pathlib import Path
 
 from pytest_klaus.base.errors import DefinitionError, Place
 from pytest_klaus.base.files import to_os, upward
-from pytest_klaus.flow.source import read_text
+from pytest_klaus.flow.dotenv import DotEnv, read_dotenv
 
 
 @dataclass(frozen=True)
 class Project:
     root: Path
     working_folder: Path
-    _dotenvs: dict[tuple[Path, str], dict[str, str]] = field(default_factory=dict, compare=False, repr=False)
+    _dotenvs: dict[tuple[Path, str], DotEnv] = field(default_factory=dict, compare=False, repr=False)
 
     def file(self, written: str, *folders: Path) -> Path:
         """The file that `written` names from the first of `folders` that has it. Raises ValueError with the cause."""
@@ -46,19 +45,12 @@ class Project:
                     return path
         return None
 
-    def dotenv(self, start: Path, name: str) -> dict[str, str]:
+    def dotenv(self, start: Path, name: str) -> DotEnv:
         """The values in the `.env` file of this name, if there is one. Raises DefinitionError."""
         if (start, name) not in self._dotenvs:
             path = self.find_upward(start, [name])
-            self._dotenvs[start, name] = _read_dotenv(path) if path else {}
+            self._dotenvs[start, name] = read_dotenv(path) if path else {}
         return self._dotenvs[start, name]
-
-
-def _read_dotenv(path: Path) -> dict[str, str]:
-    from dotenv import dotenv_values
-
-    values = dotenv_values(stream=io.StringIO(read_text(path), newline=None))
-    return {name: value for name, value in values.items() if value is not None}
 
 
 def _refuse_if_shared(path: Path, folder: Path) -> None:

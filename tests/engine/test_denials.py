@@ -44,7 +44,7 @@ def test_a_path_that_could_not_have_matched_fails(flows, path, words, matcher):
 @pytest.mark.parametrize(
     ("entry", "items", "words"),
     [
-        ({"not": {"contains": "error"}}, [GOOD, BAD], "1: expected not"),
+        ({"not": {"contains": "error"}}, [GOOD, BAD], "1: expected text without"),
         ({"not": {"contains": "error"}}, [GOOD, PING], None),
         ({"path": "$.error", "exists": False}, [BAD, GOOD], "0 $.error: expected no value"),
         ({"path": "$.error", "exists": False}, [GOOD, PING, "[DONE]"], None),

@@ -116,3 +116,23 @@ def test_a_fingerprint_tells_values_apart_but_not_what_is_generated(flows, monke
     before = of("db.password"), of("db.port")
     monkeypatch.setenv("DB_PASSWORD", "hunter2")
     assert of("db.password") != before[0] and of("db.port") == before[1]
+
+
+@pytest.mark.parametrize(
+    ("line", "sent"),
+    [
+        ("PW='pa${ss}word'", "pa${ss}word"),
+        ("export PW = 'pa${USER_NAME}'", "pa${USER_NAME}"),
+        ('PW="pa$$word${USER_NAME}"', "pa$$wordada"),
+        ("PW=${FROM_OS}-${ss:-none}-${ss:-}", "os-none-"),
+        ("PW=pa${ss}word", None),
+        ('PW="x${BROKEN}"', None),
+    ],
+)
+def test_a_value_in_a_dotenv_is_sent_as_typed_or_is_an_error(flows, line, sent):
+    flows.write(".env", f"USER_NAME=ada\nBROKEN=${{nosuch}}\n\n{line}\n")
+    flows.flow("a", get("/echo", "s", request={"headers": {"X-A": "{{env.PW}}"}}))
+    flows.run(os_variables={"FROM_OS": "os"})
+    assert [request.headers["X-A"] for request in flows.api.requests] == ([sent] if sent else [])
+    place = ".env:2" if "BROKEN" in line else ".env:4"
+    assert sent or flows.errors()["s"].startswith(f"PW in {place} cannot be used: its ${{...}} names no variable;")

@@ -8,7 +8,7 @@ from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any, Protocol, Self
 
-from pytest_klaus.base.errors import DefinitionError, StepError
+from pytest_klaus.base.errors import DefinitionError, Problem, StepError
 from pytest_klaus.base.files import from_os
 from pytest_klaus.base.spelling import nearest
 from pytest_klaus.base.values import ABSENT, compact
@@ -217,7 +217,8 @@ class Variables(ABC):
         values = [*map(from_os, os.environ.values())]
         for file in self._dotenv_files:
             with suppress(DefinitionError):
-                values += self._case.project.dotenv(self._case.flow.path.parent, file).values()
+                found = self._case.project.dotenv(self._case.flow.path.parent, file).values()
+                values += (value for value in found if isinstance(value, str))
         return values
 
     @property
@@ -236,8 +237,12 @@ class Variables(ABC):
                 values = case.project.dotenv(case.flow.path.parent, file)
             except DefinitionError as error:
                 raise StepError(f"the OS variable {variable} is not set, and {file} cannot be used: {error}") from None
-            if variable in values:
-                return values[variable]
+            if isinstance(value := values.get(variable), Problem):
+                raise StepError(
+                    f"{variable} in {file}:{value.place.line} cannot be used: {value.message}; {value.remedy}"
+                )
+            if value is not None:
+                return value
         return None
 
     def _os_variable(self, name: str, revealed: Collection[str]) -> Any:
