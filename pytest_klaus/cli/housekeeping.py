@@ -43,7 +43,9 @@ def prune(keep_days: int, dry_run: bool, folder: Path | None) -> None:
     from pytest_klaus.history import housekeeping
 
     expired = housekeeping.expired_files(reading.store(folder), keep_days)
-    for path in expired:
+    if expired and not dry_run:
+        housekeeping.carry_over_statuses(Reader(reading.store(folder)), expired)
+    for path, _ in expired:
         if not dry_run:
             path.unlink(missing_ok=True)
         print_line(f"{'would remove' if dry_run else 'removed'} {path.parent.name}/{path.name}")

@@ -11,9 +11,13 @@ from pathlib import Path
 
 from pytest_klaus.history.locks import locked
 from pytest_klaus.history.reader import Reader
-from pytest_klaus.history.run_log import lock_files, run_log_lines
-from pytest_klaus.history.store import DayFile, day_files
+from pytest_klaus.history.run_log import as_line, lock_files, run_log_lines
+from pytest_klaus.history.runs import LONGEST_GAP, summarize_file
+from pytest_klaus.history.store import RUNS, DayFile, day_files
 from pytest_klaus.history.writer import append_line, open_private
+from pytest_klaus.model.records import VERSION
+from pytest_klaus.model.run_records import PartEnd
+from pytest_klaus.model.runs import NOT_GREEN, Run
 
 
 def merge(source: Reader, target: Reader) -> int:
@@ -58,10 +62,33 @@ def _digest(line: bytes) -> bytes:
 _NEW_LOCK_SECONDS = 60
 
 
-def expired_files(root: Path, keep_days: int) -> list[Path]:
+def expired_files(root: Path, keep_days: int) -> list[DayFile]:
     """The day files from more than `keep_days` days ago, oldest first. Today's is never among them."""
     today = date.today()
-    return [file.path for file in reversed(day_files(root)) if file.day and (today - file.day).days > keep_days]
+    return [file for file in reversed(day_files(root)) if file.day and (today - file.day).days > keep_days]
+
+
+def carry_over_statuses(reader: Reader, expired: list[DayFile]) -> None:
+    """A run that goes on in a later day's file keeps its run log: the steps that are left may all have passed."""
+    last = max(file.latest for file in expired)
+    kept = [file for file in reversed(reader.all_files) if file not in expired and file.earliest < last + LONGEST_GAP]
+    first_kept = {run_id: file for file in reversed(kept) for run_id in summarize_file(reader, file)}
+    earlier = (file for file in expired if kept and file.latest + LONGEST_GAP > kept[0].earliest)
+    runs: dict[str, Run] = {}
+    for file in earlier:
+        for run_id, run in summarize_file(reader, file).items():
+            if run_id in first_kept:
+                runs[run_id] = runs[run_id].joined(run) if run_id in runs else run
+    for run_id, run in runs.items():
+        # One that is running will write its own end.
+        lines = [line for part in run.parts if not part.is_running for line in (part.start, *part.flows, part.end)]
+        if not run.parts and run.status in NOT_GREEN:
+            lines = [PartEnd(VERSION, run_id, "0", run.started_at, run.status, 0)]
+        target = DayFile(reader.root / RUNS / first_kept[run_id].path.name, first_kept[run_id].day)
+        known = set(_lines(reader, target)) if target.path.exists() else set()
+        for line in map(as_line, filter(None, lines)):
+            if line not in known:
+                append_line(target.path, line)
 
 
 def remove_stale_locks(root: Path) -> None:

@@ -20,6 +20,10 @@ from pytest_klaus.model.runs import Part, Run
 _LOCK_SUFFIX = ".lock"
 
 
+def as_line(line: AnyRunLogLine) -> bytes:
+    return dump_json(line.as_json() | {"startedAt": timestamp(line.started_at)})
+
+
 class PartWriter:
     """All lines of a part go to the file of the day on which it started. Its methods raise OSError."""
 
@@ -33,7 +37,7 @@ class PartWriter:
             os.register_at_fork(after_in_child=self._let_go)
 
     def write(self, line: AnyRunLogLine) -> None:
-        self._file.append(dump_json(line.as_json() | {"startedAt": timestamp(line.started_at)}))
+        self._file.append(as_line(line))
 
     def close(self) -> None:
         self._file.close()

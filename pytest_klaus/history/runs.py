@@ -47,7 +47,7 @@ def summarize(entries: Iterable[Entry]) -> Runs:
     return runs
 
 
-def _summarize_file(reader: Reader, file: DayFile) -> Runs:
+def summarize_file(reader: Reader, file: DayFile) -> Runs:
     return logged_runs(reader, file) if file.is_run_log else summarize(reader.entries(file))
 
 
@@ -62,7 +62,7 @@ class SummaryCache:
         known_version, runs = self._known.get(file.path, (None, {}))
         # Running runs are never cached: one that is killed becomes incomplete without any file changing.
         if known_version != version or any(part.is_running for run in runs.values() for part in run.parts):
-            runs = _summarize_file(reader, file)
+            runs = summarize_file(reader, file)
             self._known[file.path] = version, runs
         return runs
 
@@ -71,7 +71,7 @@ def run_order(run: Run) -> tuple[datetime, str]:
     return run.started_at, run.run_id
 
 
-def newest_runs(reader: Reader, summarize_file: Summarize = _summarize_file) -> Iterator[Run]:
+def newest_runs(reader: Reader, summarize_with: Summarize = summarize_file) -> Iterator[Run]:
     """Newest first, reading only as far back as the caller goes."""
     pending: Runs = {}
     given: set[str] = set()
@@ -80,19 +80,19 @@ def newest_runs(reader: Reader, summarize_file: Summarize = _summarize_file) -> 
         for run in sorted(whole, key=run_order, reverse=True):
             given.add(run.run_id)
             yield pending.pop(run.run_id)
-        for run_id, run in summarize_file(reader, file).items() if file else ():
+        for run_id, run in summarize_with(reader, file).items() if file else ():
             if run_id not in given:
                 pending[run_id] = pending[run_id].joined(run) if run_id in pending else run
 
 
 def find_run(
-    reader: Reader, name: str, summarize_file: Summarize = _summarize_file, *, other: Run | None = None
+    reader: Reader, name: str, summarize_with: Summarize = summarize_file, *, other: Run | None = None
 ) -> StoredRun:
     """`other` is the run that it is to be compared with, if any. Raises UsageError."""
     if not reader.all_files:
         raise UsageError(reader.absence())
     if name in _POSITIONS:
-        runs = list(islice(newest_runs(reader, summarize_file), _POSITIONS[name] + 1))
+        runs = list(islice(newest_runs(reader, summarize_with), _POSITIONS[name] + 1))
         if len(runs) <= _POSITIONS[name]:
             raise UsageError(f"there is no {name} run: history holds {counted(len(runs), 'run')}")
         name = runs[-1].run_id
@@ -103,7 +103,7 @@ def find_run(
         found = _runs_starting_with(reader, run_id_for(name))
     # A run whose KLAUS_RUN_ID was "passed" or "git:..." takes precedence.
     if not found and is_described(name):
-        name = _described_run(reader, name, summarize_file, other).run_id
+        name = _described_run(reader, name, summarize_with, other).run_id
         found = _runs_starting_with(reader, name)
     if not found:
         raise UsageError(f'there is no run "{name}"; klaus history runs lists them')
@@ -120,8 +120,8 @@ def is_described(name: str) -> bool:
     return name == "passed" or name.startswith(_GIT)
 
 
-def _described_run(reader: Reader, name: str, summarize_file: Summarize, other: Run | None) -> Run:
-    runs = newest_runs(reader, summarize_file)
+def _described_run(reader: Reader, name: str, summarize_with: Summarize, other: Run | None) -> Run:
+    runs = newest_runs(reader, summarize_with)
     if name == "passed":
         for run in runs:
             if run.status == "passed" and (other is None or run_order(run) < run_order(other)):

@@ -1,6 +1,8 @@
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, date, datetime, timedelta
 
-from tests.support.project import finish, get
+import pytest
+
+from tests.support.project import failing, finish, get
 from tests.support.stored import line, store
 
 JWT = "eyJhbGciOiJIUzI1NiJ9.eyJzdWIiOiIxIn0.c2lnbmF0dXJl"
@@ -101,3 +103,19 @@ def test_merges_at_the_same_time_add_each_line_once(project):
     for process in [project.start("-m", "pytest_klaus", "history", "merge", "shard") for _ in range(3)]:
         finish(process).expect(0)
     assert len(project.lines()) == 5000
+
+
+@pytest.mark.parametrize("has_run_log", [True, False])
+def test_a_run_that_failed_before_midnight_does_not_pass_once_that_day_is_pruned(project, has_run_log):
+    project.flow("a", failing())
+    project.flow("b", get("/echo"))
+    project.pytest().expect(1)
+    (today,) = (project.folder / ".klaus/history").iterdir()
+    yesterday = f"{date.fromisoformat(today.stem) - timedelta(days=1)}.jsonl"
+    failed, passed = today.read_bytes().splitlines(keepends=True)
+    today.with_name(yesterday).write_bytes(failed), today.write_bytes(passed)
+    run_log = project.folder / ".klaus/runs" / today.name
+    run_log.rename(run_log.with_name(yesterday)) if has_run_log else run_log.unlink()
+    project.klaus("history", "prune", "--keep-days=0").expect(0)
+    assert [run["status"] for run in project.klaus("history", "runs").expect(0).json] == ["failed"]
+    assert not list(project.folder.glob(f".klaus/*/{yesterday}"))
