@@ -20,11 +20,12 @@ class Stops:
 
 
 class CtrlC:
-    """While entered, can hold back one Ctrl-C, so that a finished step is not lost on its way to disk."""
+    """While entered, can hold back one Ctrl-C: so that a finished step gets to disk, and so that cleanup finishes."""
 
     def __init__(self) -> None:
         self._usual_handler: Callable[[int, FrameType | None], object] | None = None
         self._may_hold = self._is_held = False
+        self._take: Callable[[BaseException], None] | None = None
 
     def __enter__(self) -> Self:
         if threading.current_thread() is threading.main_thread() and callable(usual := signal.getsignal(signal.SIGINT)):
@@ -46,8 +47,23 @@ class CtrlC:
         if self._is_held:
             signal.raise_signal(signal.SIGINT)
 
+    @contextmanager
+    def diverted(self, take: Callable[[BaseException], None]) -> Iterator[None]:
+        """The next Ctrl-C is handed to `take`, and not raised."""
+        self._take = take
+        try:
+            yield
+        finally:
+            self._take = None
+
     def _pressed(self, number: int, frame: FrameType | None) -> None:
         if self._may_hold:
             self._may_hold, self._is_held = False, True
         elif self._usual_handler:
-            self._usual_handler(number, frame)
+            take, self._take = self._take, None
+            try:
+                self._usual_handler(number, frame)
+            except KeyboardInterrupt as interruption:
+                if take is None:
+                    raise
+                take(interruption)

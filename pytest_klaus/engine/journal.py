@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from datetime import UTC, datetime
 
 from msgspec.structs import replace
@@ -46,6 +46,10 @@ class Journal:
         # The frames of its traceback hold real values, which --full-trace and --showlocals would print.
         error.__traceback__ = error.__context__ = error.__cause__ = None
         self.interruption = error
+
+    def cleaning_up(self) -> AbstractContextManager[None]:
+        """A first Ctrl-C is noted, and takes effect after the block."""
+        return nullcontext() if self.interruption else self._ctrl_c.diverted(self.interrupt)
 
     def check_attempt(self, attempt: Attempt) -> None:
         for check in self._checks:

@@ -78,9 +78,12 @@ class Runner:
         for index, step in enumerate(self._flow.steps):
             if self._listening and step.always and (self._halted or index >= cleanup):
                 self._wait_for([name for name, other in self._listening.items() if not other.attempt.step.always])
-            if step.wait and (step.always or not self._halted):
-                self._wait_for(step.awaited)
-            self._run_step(step)
+            with self._journal.cleaning_up() if step.always and not self._is_cleanup else nullcontext():
+                if step.wait and (step.always or not self._halted):
+                    self._wait_for(step.awaited)
+                self._run_step(step)
+            if self._journal.interruption and not self._is_cleanup:
+                self._halted = self._halted or "the run was interrupted"
             if step.name == until:
                 self._cut_short = f'the flow was to run until "{until}"'
         self._wait_for(list(self._listening))

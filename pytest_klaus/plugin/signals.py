@@ -26,6 +26,10 @@ class Signals:
     def of(cls, config: pytest.Config) -> "Signals":
         return registered(config, "signals", lambda: cls(config))
 
+    @property
+    def cause(self) -> str:
+        return "SIGTERM" if self.was_terminated else "Ctrl-C"
+
     def take_sigterm(self) -> None:
         if self._take(signal.SIGTERM, signal.SIG_DFL) and hasattr(os, "register_at_fork"):
             os.register_at_fork(after_in_child=self.restore)
@@ -62,6 +66,4 @@ class Signals:
 
 def cause_of(excinfo: pytest.ExceptionInfo[BaseException], config: pytest.Config) -> str | None:
     """The signal's name. pytest and xdist also stop for reasons of their own, with subclasses of KeyboardInterrupt."""
-    if excinfo.type is not KeyboardInterrupt:
-        return None
-    return "SIGTERM" if Signals.of(config).was_terminated else "Ctrl-C"
+    return Signals.of(config).cause if excinfo.type is KeyboardInterrupt else None

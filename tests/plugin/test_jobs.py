@@ -1,4 +1,5 @@
 import signal
+import time
 
 import pytest
 
@@ -148,6 +149,41 @@ def test_a_second_ctrl_c_gives_up_the_cleanup(project, jobs):
         wait_until(lambda path=path: path in project.api.paths)
         process.send_signal(signal.SIGINT)
     assert (finish(process).code, "/echo/never" in project.api.paths) == (2, False)
+
+
+@posix_only
+@pytest.mark.parametrize("jobs", [1, 2])
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM], ids=["Ctrl-C", "SIGTERM"])
+@pytest.mark.parametrize("cleanup", ["request", "retry", "flow"])
+def test_a_first_ctrl_c_during_cleanup_lets_it_finish(project, cleanup, number, jobs):
+    done = {"body": [{"path": "$.count", "equals": 2}]}
+    project.flow("_tidy", get("/hold/tidy"), get("/echo/more"))
+    step = {
+        "request": get("/hold/tidy", "tidy"),
+        "retry": get("/count/tidy", "tidy", check=done, retry={"count": 1, "intervalMs": 1000}),
+        "flow": {"name": "tidy", "flow": "_tidy.yaml"},
+    }[cleanup]
+    project.flow("a", step | {"always": True}, get("/echo/never"), get("/echo/last", "last", always=True))
+    process = project.start("-m", "pytest_klaus", "run", f"--jobs={jobs}")
+    wait_until(lambda: project.api.paths)
+    process.send_signal(number)
+    time.sleep(0.3)
+    project.api.released = True
+    assert finish(process).expect(128 + number).json["status"] == "error"
+    assert (project.statuses()["tidy"], project.statuses()["last"]) == ("passed", "passed")
+    assert "/echo/never" not in project.api.paths
+
+
+@posix_only
+def test_a_first_ctrl_c_does_not_cut_the_cleanup_that_exitfirst_began(project):
+    project.flow("a", meeting("pair", 2), failing())
+    project.flow("b", meeting("pair", 2), get("/reply?ms=60000", "slow"), get("/hold/tidy", "tidy", always=True))
+    process = project.start("-m", "pytest", "--klaus-jobs=2", "-x")
+    wait_until(lambda: "/hold/tidy" in project.api.paths)
+    process.send_signal(signal.SIGINT)
+    time.sleep(0.3)
+    project.api.released = True
+    assert (bool(finish(process).code), project.statuses()["tidy"]) == (True, "passed")
 
 
 FIRST_CONVERSION = """

@@ -34,6 +34,7 @@ class _Job(NamedTuple):
 class Jobs:
     def __init__(self, session: pytest.Session, engine: Engine, app_fixtures: AppFixtures, count: int) -> None:
         self.ran_alone: Counter[str] = Counter()
+        self.was_interrupted = False
         self._session = session
         self._engine = engine
         self._app_fixtures = app_fixtures
@@ -72,19 +73,22 @@ class Jobs:
         every = [self._engine.stops, *(job.stops for job in jobs)]
         for stops in every:
             stops.steps.request(_GRACE_SECONDS)
-        try:
-            _wait_for([job.future for job in jobs])
-        except KeyboardInterrupt:
-            for stops in every:
-                stops.steps.request()
-                stops.cleanup.request()
-            _wait_for([job.future for job in jobs])
+        while True:
+            try:
+                return _wait_for([job.future for job in jobs])
+            except KeyboardInterrupt:
+                # The first Ctrl-C may come after -x has stopped the flows. Only a second one cuts their cleanup short.
+                for stops in every if self.was_interrupted else ():
+                    stops.steps.request()
+                    stops.cleanup.request()
+                self.was_interrupted = True
 
     def _result(self, test: FlowTest) -> Executions | None:
         job = self._jobs[test]
         try:
             _wait_for([job.future])
         except KeyboardInterrupt as interruption:
+            self.was_interrupted = True
             for other in self._jobs.values():
                 other.future.cancel()
             self._wind_down([other for other in self._jobs.values() if not other.future.cancelled()])

@@ -271,6 +271,8 @@ class FlowSession:
     def pytest_keyboard_interrupt(self, excinfo: pytest.ExceptionInfo[BaseException]) -> None:
         if self._has_started and (cause := cause_of(excinfo, self._config)):
             self._send(events.Interrupted(cause))
+            if self._jobs:
+                self._jobs.was_interrupted = True
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_sessionfinish(self) -> None:
@@ -299,6 +301,8 @@ class FlowSession:
             # An execution that an earlier test shared keeps its outcome.
             if self._outcomes.is_first(result.own, outcome):
                 self.current.report(test.needed, replace(outcome, record=record))
+        if self._jobs and self._jobs.was_interrupted:
+            self._send(events.Interrupted(Signals.of(self._config).cause))
         if begun:
             self._send(events.Remark(f"stopped with {counted(len(begun), 'more flow')} begun; history has their steps"))
 
