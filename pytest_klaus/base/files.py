@@ -39,19 +39,24 @@ def to_os(name: str) -> str:
     return name
 
 
+def is_replaceable(path: Path) -> bool:
+    """Whether it is a file, and not a pipe or a device. /dev/stdout may lead to a file."""
+    return os.path.isfile(path) and not path.is_relative_to("/dev")
+
+
 @contextmanager
 def replacing(path: Path) -> Iterator[BinaryIO]:
     """A file to write to, which takes the place of `path` only if the block ends well. Raises OSError."""
     path.parent.mkdir(parents=True, exist_ok=True)
     real = Path(os.path.realpath(path))
     # A pipe or a device cannot be replaced, nor can a file in a folder that is read-only.
-    is_special = path.is_relative_to("/dev") or not (path.is_file() and os.access(real.parent, os.W_OK))
-    if is_special and path.exists():
-        with path.open("wb") as file:
-            yield file
-        return
+    is_special = not (is_replaceable(path) and os.access(real.parent, os.W_OK))
     draft = real.with_name(f".klaus-{os.urandom(6).hex()}.tmp")
     try:
+        if is_special and path.exists():
+            with path.open("wb") as file:
+                yield file
+            return
         with draft.open("xb") as file:
             with suppress(FileNotFoundError):
                 shutil.copymode(real, draft)
@@ -66,7 +71,7 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
                 raise
             shutil.copyfile(draft, real)
     except OSError as error:
-        if error.filename == str(draft):
+        if error.filename in (None, str(draft)):
             error.filename = str(path)
         raise
     finally:

@@ -16,6 +16,8 @@ class Option(NamedTuple):
     # Whether `klaus run` takes it and passes it on, and its one-letter name there.
     is_of_run: bool = True
     letter: str | None = None
+    # Whether, with this value, it asks for a check that can fail the run.
+    is_gate: Callable[[Any], bool] | None = None
 
     @property
     def is_flag(self) -> bool:

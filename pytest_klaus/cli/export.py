@@ -9,6 +9,7 @@ import click
 from pytest_klaus.base.files import replacing
 from pytest_klaus.console import reading
 from pytest_klaus.console.output import print_bytes
+from pytest_klaus.flow.report_formats import refuse_other_file
 from pytest_klaus.history.entries import Entry
 from pytest_klaus.history.reader import Reader
 from pytest_klaus.render.text import inert_json
@@ -37,6 +38,8 @@ def export(
     """Write RUN as a script of curl commands, a HAR file or one HTML page."""
     from pytest_klaus.history.runs import find_run
 
+    if output:
+        refuse_other_file(output, "--output")
     kind = kind or _FORMATS_BY_SUFFIX.get(output.suffix.lower() if output else "", "curl")
     with reading.opened(reading.store(folder)) as reader:
         stored = find_run(reader, run)

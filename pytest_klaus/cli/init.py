@@ -1,11 +1,12 @@
 """klaus init."""
 
 import codecs
+import os
 from pathlib import Path
 
 import click
 
-from pytest_klaus.base.files import upward
+from pytest_klaus.base.files import replacing, upward
 from pytest_klaus.console.output import print_text
 
 _ENVIRONMENT = "environments/local.yaml"
@@ -55,12 +56,10 @@ def init() -> None:
 
 
 def _create(path: Path, text: str) -> bool:
-    path.parent.mkdir(exist_ok=True)
-    try:
-        with path.open("x", encoding="utf-8") as file:
-            file.write(text)
-    except FileExistsError:
+    if os.path.lexists(path):
         return False
+    with replacing(path) as file:
+        file.write(text.encode())
     return True
 
 
@@ -77,6 +76,6 @@ def _ignore(path: Path) -> str:
     missing += [line for line in lines if line.startswith("!.env")] if ".env.*" in missing else []
     ending = "\r\n" if b"\r\n" in content else "\n"
     start = ending if content and not content.endswith(b"\n") else ""
-    with path.open("ab") as file:
-        file.write((start + "".join(line + ending for line in missing)).encode())
+    with replacing(path) as file:
+        file.write(content + (start + "".join(line + ending for line in missing)).encode())
     return "extended"

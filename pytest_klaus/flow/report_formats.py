@@ -1,12 +1,27 @@
 """Which reports a run writes, and where."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from pytest_klaus.base.errors import UsageError
+from pytest_klaus.base.files import is_replaceable, shown_path
 
 # Each format with its default file. `github` has none: it prints, and appends to a file that GitHub names.
 REPORT_FORMATS = {"junit": "klaus-report.xml", "tap": "klaus-report.tap", "html": "klaus-report.html", "github": ""}
+
+
+_OUTPUT_SUFFIXES = (".xml", ".junit", ".tap", ".html", ".htm", ".har", ".sh", ".txt", ".log", ".out")
+_OUTPUT_STARTS = (b"<?xml", b"TAP version", b"<!doctype html", b'{"log":', b"#!/bin/sh")
+
+
+def refuse_other_file(path: Path, option: str) -> None:
+    """If an option's value is forgotten, the next argument takes its place: a flow, or a test. Raises UsageError."""
+    if is_replaceable(path) and path.resolve().suffix.lower() not in _OUTPUT_SUFFIXES:
+        with suppress(OSError), path.open("rb") as file:
+            if (start := file.read(100)) and not start.startswith(_OUTPUT_STARTS):
+                shown = shown_path(path.absolute(), Path.cwd())
+                raise UsageError(f"{option} would replace {shown}, which is no report; give it a file to write")
 
 
 def listed(value: str | Sequence[str]) -> list[str]:
@@ -35,4 +50,6 @@ def chosen_reports(
     paths = REPORT_FORMATS | (usual or {}) | files_by_format(names, files)
     if len({folder / paths[name] for name in with_file}) < len(with_file):
         raise UsageError("two reports cannot go to the same file")
+    for name in with_file:
+        refuse_other_file(folder / paths[name], f"{option}-file")
     return {name: folder / paths[name] for name in names}

@@ -57,7 +57,9 @@ def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line("markers", "klaus: a YAML API flow")
     if config.option.klaus_env and config.option.klaus_env_file:
         raise pytest.UsageError("--klaus-env and --klaus-env-file cannot be used together")
-    if is_asked := bool(config.option.klaus_run_command or options.features_used(config.option)):
+    if is_asked := bool(
+        config.option.klaus_run_command or options.features_used(config.option) or options.typed_gates(config)
+    ):
         skip_assertion_rewriting(config)
         from pytest_klaus.plugin.feature import Features
 
@@ -118,7 +120,7 @@ def _collector(path: Path, parent: pytest.Collector) -> pytest.Collector | None:
 
     is_argument = parent.session.isinitpath(path)
     if not (is_argument and parent.config.option.klaus_run_command):
-        is_flow, near_miss = judge_file(path, is_argument=is_argument)
+        is_flow, near_miss, _ = judge_file(path, is_argument=is_argument)
         if near_miss:
             from pytest_klaus.plugin.collect import near_misses
 

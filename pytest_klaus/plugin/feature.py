@@ -54,6 +54,9 @@ class Feature:
 
     # In the process that reports the run.
 
+    def begin(self) -> None:
+        """Called before collection, if the options alone have asked for the feature."""
+
     def receive(self, news: Any) -> None:
         """Takes the value of a `FeatureNews` event. From an xdist worker, it comes as plain JSON."""
 

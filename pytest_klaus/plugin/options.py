@@ -79,6 +79,17 @@ def add_short_option(parser: "pytest.Parser") -> None:
         )
 
 
+def typed_gates(config: "pytest.Config") -> list[str]:
+    """The checks that the command line itself asks for. One in `addopts` also applies to runs of other tests."""
+    typed = {str(argument).partition("=")[0] for argument in config.invocation_params.args}
+    return [
+        name
+        for option in OPTIONS
+        if option.is_gate and (name := f"--klaus-{option.name}") in typed
+        if option.is_gate(config.getoption(name))
+    ]
+
+
 def is_only_looking(config: "pytest.Config") -> bool:
     """Whether pytest will collect tests without running them."""
     names = ("collectonly", "setuponly", "showfixtures", "show_fixtures_per_test")

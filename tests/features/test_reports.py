@@ -6,7 +6,7 @@ from urllib.parse import unquote
 
 import pytest
 
-from tests.support.project import failing, get
+from tests.support.project import failing, finish, get, posix_only, wait_until
 
 HOSTILE = "a|b <img src=x> [x](y) @all\n::stop-commands::x\r%0A,title=`*"
 
@@ -100,3 +100,62 @@ def test_the_configuration_may_name_them(project):
 
 def test_an_unknown_format_is_a_usage_error(project):
     assert "known: junit, tap, html, github" in project.pytest("--klaus-report=xml").expect(4).err
+
+
+def test_github_gets_utf8_whatever_the_encoding_of_stdout(project):
+    project.flow("a", failing("Łódź"))
+    out = project.pytest("--klaus-report=github", "--klaus-show", env={"PYTHONIOENCODING": "cp1252"}).expect(1).out
+    assert "Łódź" in annotations(out)[0]["title"]
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "pytest --klaus-junit {}",
+        "pytest --klaus-report tap --klaus-report-file {}",
+        "pytest_klaus run --report html --report-file {}",
+        "pytest_klaus history export -o {}",
+    ],
+)
+def test_no_report_or_export_replaces_a_flow_or_a_source_file(project, command):
+    project.flow("a", get("/echo"))
+    project.write("test_a.py", "def test_a(): pass\n"), project.write("rows.json", "[]"), project.write(".env", "A=1")
+    project.pytest().expect(0)
+    for name in ("flows/a.yaml", "test_a.py", "rows.json", ".env"):
+        before, result = project.read(name), project.python("-m", *command.format(name).split())
+        assert result.code and f"would replace {name}, which is no report" in result.err
+        assert project.read(name) == before
+    for _ in range(2):
+        project.python("-m", *command.format("out.json").split()).expect(0)
+
+
+@posix_only
+def test_a_run_that_is_killed_leaves_no_green_report(project):
+    arguments = "--klaus-junit=steps.xml", "--klaus-report=tap,html"
+    project.flow("a", get("/echo"))
+    project.pytest(*arguments).expect(0)
+    project.flow("a", get("/hold"))
+    green = project.read("steps.xml")
+    project.pytest("--collect-only", *arguments).expect(0)
+    assert project.read("steps.xml") == green
+    process = project.start("-m", "pytest", *arguments)
+    wait_until(lambda: "/hold" in project.api.paths)
+    process.kill(), finish(process)
+    assert 'errors="1"' in project.read("steps.xml")
+    assert all("it was killed" in project.read(name) for name in ("steps.xml", "klaus-report.tap", "klaus-report.html"))
+
+
+@posix_only
+def test_a_full_disk_leaves_the_old_file_whole_and_no_stub(project):
+    def no_room():
+        import resource
+
+        resource.setrlimit(resource.RLIMIT_FSIZE, (20, 20))
+
+    project.flow("a", get("/echo"))
+    project.pytest().expect(0)
+    project.write("run.har", "old"), project.write(".gitignore", "a-file-of-the-project\n")
+    before = sorted(project.folder.rglob("*.*"))
+    assert "klaus: run.har: " in project.klaus("history", "export", "-o", "run.har", preexec_fn=no_room).expect(1).err
+    assert "klaus: flows/first.yaml: " in project.klaus("init", preexec_fn=no_room).expect(1).err
+    assert (sorted(project.folder.rglob("*.*")), project.read("run.har")) == (before, "old")

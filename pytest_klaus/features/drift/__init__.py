@@ -9,7 +9,8 @@ from pytest_klaus.base.options import Option
 if TYPE_CHECKING:
     from pytest_klaus.flow.cases import Case
 
-OPTIONS = [Option("drift", "When a passing step changes shape (default: warn)", choices=("warn", "fail", "off"))]
+_HELP = "When a passing step changes shape (default: warn)"
+OPTIONS = [Option("drift", _HELP, choices=("warn", "fail", "off"), is_gate=lambda mode: mode == "fail")]
 
 
 def is_used(options: Namespace, cases: Sequence["Case"]) -> bool:

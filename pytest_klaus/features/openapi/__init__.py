@@ -19,9 +19,9 @@ def _percent(text: str) -> float:
 
 
 OPTIONS = [
-    Option("openapi", "Check responses against OpenAPI", "FILE|URL", is_repeatable=True),
-    Option("openapi-strict", "Fail a step whose path or status is not documented"),
-    Option("openapi-coverage-min", "Fail if under N% of operations are reached", "N", parse=_percent),
+    Option("openapi", "Check responses against OpenAPI", "FILE|URL", is_repeatable=True, is_gate=bool),
+    Option("openapi-strict", "Fail a step whose path or status is not documented", is_gate=bool),
+    Option("openapi-coverage-min", "Fail if under N% of operations are reached", "N", parse=_percent, is_gate=bool),
 ]
 
 

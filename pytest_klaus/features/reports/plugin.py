@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING
 import pytest
 
 from pytest_klaus.base.errors import UsageError
-from pytest_klaus.base.files import replacing
+from pytest_klaus.base.files import is_replaceable, replacing
 from pytest_klaus.features.reports.step_reports import junit_report, tap_report
-from pytest_klaus.flow.report_formats import chosen_reports
+from pytest_klaus.flow.report_formats import chosen_reports, refuse_other_file
 from pytest_klaus.history.store import FOLDER
 from pytest_klaus.model.outcomes import RunOutcome, never_ran
 from pytest_klaus.model.records import StepRecord
@@ -39,15 +39,23 @@ class ReportsFeature(Feature):
 
             self._steps = spool.Spool()
 
+    def begin(self) -> None:
+        """A process that is killed writes no report, so the earlier one has to go now."""
+        unended = never_ran(["the run has not ended: it is still running, or it was killed"])
+        self._write([(name, path) for name, path in self._reports if is_replaceable(path)], unended, None)
+
     def step_ended(self, record: StepRecord) -> None:
         if self._steps:
             self._steps.add(record)
 
     def publish(self, outcome: RunOutcome, run: "LiveRun | None") -> list[str]:
+        return self._write(self._reports, outcome, run)
+
+    def _write(self, reports: list[tuple[str, Path]], outcome: RunOutcome, run: "LiveRun | None") -> list[str]:
         contents: dict[str, Callable[[RunOutcome], bytes]]
         contents = {"junit": junit_report, "tap": tap_report, "html": partial(self._page, run)}
         failures = []
-        for name, path in ((name, path) for name, path in self._reports if name in contents):
+        for name, path in ((name, path) for name, path in reports if name in contents):
             try:
                 with replacing(path) as file:
                     file.write(contents[name](outcome))
@@ -95,6 +103,8 @@ def _asked_reports(options: Namespace, folder: Path) -> list[tuple[str, Path]]:
     """The format and the path of each."""
     reports = [("junit", folder / options.klaus_junit)] if options.klaus_junit else []
     try:
+        for _, path in reports:
+            refuse_other_file(path, "--klaus-junit")
         reports += chosen_reports(options.klaus_report, options.klaus_report_file, folder, "--klaus-report").items()
     except UsageError as error:
         raise pytest.UsageError(str(error)) from None

@@ -15,7 +15,7 @@ import pytest
 from pytest_klaus.plugin import signals
 from pytest_klaus.plugin.compat.step_reports import StepReports
 from pytest_klaus.plugin.feature import Features
-from pytest_klaus.plugin.options import is_only_looking
+from pytest_klaus.plugin.options import is_only_looking, typed_gates
 from pytest_klaus.plugin.registry import registered
 
 if TYPE_CHECKING:
@@ -25,8 +25,19 @@ if TYPE_CHECKING:
     from pytest_klaus.plugin.live_run import LiveRun
 
 
+_TESTS_RAN = (pytest.ExitCode.OK, pytest.ExitCode.TESTS_FAILED, pytest.ExitCode.NO_TESTS_COLLECTED)
 _HOOK = "hook"
 _INTERRUPTION = "interruption"
+
+
+def _print(text: str) -> None:
+    """In UTF-8, which is what a CI system reads, even where stdout is cp1252."""
+    if buffer := getattr(sys.stdout, "buffer", None):
+        sys.stdout.flush()
+        buffer.write(f"{text}\n".encode("utf-8", "backslashreplace"))
+        buffer.flush()
+    else:
+        print(text)
 
 
 class Reporter:
@@ -126,10 +137,15 @@ class Reporter:
                     self._live.printer.release()
                 self._live.printer.flush(write)
 
+    def pytest_sessionstart(self) -> None:
+        if not is_only_looking(self._config):
+            for feature in self.features:
+                feature.begin()
+
     def pytest_runtest_logfinish(self) -> None:
         if self._config.option.klaus_show and not self._config.option.klaus_run_command:
             terminal = self._config.pluginmanager.get_plugin("terminalreporter")
-            self.print_steps(terminal.write_line if terminal else print)
+            self.print_steps(terminal.write_line if terminal else _print)
 
     def summary_lines(self) -> list[str]:
         from pytest_klaus.render.problems import summary_lines
@@ -206,10 +222,18 @@ class Reporter:
                 self._live.problems["finish"] = f"{type(error).__name__} was raised as pytest's session ended"
             raise
         finally:
-            is_needed = any(feature.ends_every_run for feature in self.features)
+            is_needed = self._refuse_idle_gates(session) or any(feature.ends_every_run for feature in self.features)
             if self.is_a_run or (is_needed and not is_only_looking(self._config)):
                 with self._lock:
                     self._end(session)
+
+    def _refuse_idle_gates(self, session: pytest.Session) -> bool:
+        config, code = self._config, session.exitstatus
+        is_idle = not (self.is_a_run or is_only_looking(config) or config.option.klaus_run_command)
+        if is_idle and code in _TESTS_RAN and (gates := typed_gates(config)):
+            self._fail("gates", f"no flow was selected, so {' and '.join(gates)} checked nothing")
+            return True
+        return False
 
     def _end(self, session: pytest.Session) -> None:
         from pytest_klaus.model.runs import NOT_GREEN
@@ -258,7 +282,7 @@ class Reporter:
 
     def pytest_unconfigure(self) -> None:
         for annotation in () if self._config.option.klaus_run_command else self.annotations:
-            print(annotation)
+            _print(annotation)
         # Not Python warnings, which -W error would turn into failures.
         warnings = [*self._warnings, *filter(None, [self._live_run.write_error if self._live_run else ""])]
         for kind, texts in (("warning", warnings), ("error", self._errors.values())):

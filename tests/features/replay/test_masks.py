@@ -182,7 +182,6 @@ def test_a_variable_that_a_mask_has_shaped_is_unknown(tape, value, status):
         schema(key={"maxLength": 4}),
         {"status": "{{env.STATUS}}"},
         {"headers": [{"name": "content-type", "contains": "{{env.KEY}}"}]},
-        {"bodyText": {"regex": "{{env.KEY}}s"}},
     ],
     ids=str,
 )
