@@ -64,6 +64,8 @@ class Attempt(Observation):
         self.collected: dict[str, list[Any]] = {}
         # Whether another attempt would be pointless.
         self.is_final = True
+        # Why it is to be skipped if it does not fail.
+        self.why_unchecked = f"not checked in full; to do: {'; '.join(step.todo)}" if step.todo else None
         # The captures that found nothing, and took their `default`.
         self._defaulted: set[str] = set()
 

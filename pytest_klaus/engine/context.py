@@ -81,6 +81,7 @@ class Context:
         self._max_bytes: int = setting("max_response_bytes", DEFAULT_MAX_BYTES)
         self._keeps_cookies: bool = setting("cookies", False)
         self._follows_redirects: bool = setting("follow_redirects", False)
+        self.redirects_as_get: bool = setting("redirect_as_get", False)
         self._max_redirects: int = setting("max_redirects", _DEFAULT_MAX_REDIRECTS)
 
     # Templates in these are filled for each step, as those in the headers are.

@@ -63,6 +63,7 @@ class Runner:
         self._halted: str | None = None
         self._cut_short: str | None = None
         self._was_stopped = False
+        self._has_unchecked_steps = False
 
     def set_variables(self) -> None:
         """Evaluates the flow's `vars`. Raises StepError."""
@@ -106,8 +107,9 @@ class Runner:
             self._journal.recorder.check(attempt)
         except BaseException as error:
             self._note(error, attempt)
-        if (reason := attempt.responder.settle(attempt)) and attempt.status == "passed":
+        if (reason := attempt.responder.settle(attempt) or attempt.why_unchecked) and attempt.status == "passed":
             attempt.skip(reason, "unchecked")
+            self._has_unchecked_steps = True
         self._bind(attempt.captures)
         for name, items in attempt.collected.items():
             self.captures[name] += items
@@ -231,6 +233,8 @@ class Runner:
         inner.set_variables()
         inner.run()
         self._was_stopped |= inner._was_stopped
+        if inner._has_unchecked_steps:
+            attempt.why_unchecked = f"not checked in full: see the steps of {step.flow}"
         status = worst(set(inner._statuses.values()))
         first = next(name for name, found in inner._statuses.items() if found == status)
         return InnerOutcome(status, first, inner.captures)

@@ -261,7 +261,9 @@ class _FlowReader:
             raise ValueError(f'"{step.use}" has "vars" or a loop, which "use" would leave behind; write "flow" instead')
         checks = self._joined(source.checks, step.checks) if source.checks and step.checks else None
         checks, variables = checks or source.checks or step.checks, source.vars | step.vars
-        return replace(step, request=source.request, sse=source.sse, checks=checks, vars=variables)
+        return replace(
+            step, request=source.request, sse=source.sse, checks=checks, vars=variables, todo=source.todo + step.todo
+        )
 
     def _joined(self, used: Assertions, own: Assertions) -> Assertions:
         joined = {}

@@ -48,6 +48,7 @@ class Step(Definition, frozen=True, kw_only=True):
     wait: Annotated[Name | Annotated[list[Name], NotEmpty] | None, doc("Background steps to wait for first.")] = None
     capture: Annotated[dict[str, Name | Capture], doc("Variables for later steps: a JSONPath or a source each.")] = {}
     checks: Annotated[Assertions | None, doc("What must hold of the response.")] = field(default=None, name="assert")
+    todo: Annotated[list[Name], doc("Checks that are still to be written. Until then, the step cannot pass.")] = []
     condition: Annotated[
         Name | None,
         doc("Run only if this holds: {{ a condition }}, or steps.NAME.status or captures.NAME ==/!= a literal."),

@@ -60,6 +60,9 @@ class HttpDefaults(Definition, frozen=True):
 
     follow_redirects: Annotated[bool | None, doc("Whether to follow redirects. Default: false.")] = None
     max_redirects: Annotated[Count | None, doc("How many redirects to follow. Default: 10.")] = None
+    redirect_as_get: Annotated[
+        bool | None, doc("Whether a 301 or 302 is followed with GET after any method, as in Postman. Default: false.")
+    ] = None
     cookies: Annotated[bool | None, doc("Whether the flow keeps a cookie jar. Default: false.")] = None
     max_response_bytes: Annotated[Limit | None, doc("The largest decoded response. Default: 100 MiB.")] = None
     auth: AuthChoice = None

@@ -24,7 +24,7 @@ _COMPANIONS = {
 def step_problems(step: Step) -> Iterator[Problem]:
     """The problems of a step as written, before `use` is resolved."""
     keys = step.node.value
-    yield from one_of(step, _ACTIONS, "a step", optional=bool(step.wait or (step.checks and step.checks.that)))
+    yield from one_of(step, _ACTIONS, "a step", optional=_may_send_nothing(step))
     if step.sse and step.request is None and any(key in keys for key in _ACTIONS):
         yield Problem(step.place("sse"), '"sse" needs a "request" beside it')
     yield from request_problems(step)
@@ -46,6 +46,10 @@ def step_problems(step: Step) -> Iterator[Problem]:
         yield from _condition_problems(keys["if"])
     if not keys.keys() <= {"name", "request", "assert", "capture"}:
         yield from _control_problems(step)
+
+
+def _may_send_nothing(step: Step) -> bool:
+    return bool(step.wait or step.todo or (step.checks and step.checks.that))
 
 
 def _snapshot_problems(step: Step, block: Assertions) -> Iterator[Problem]:
@@ -89,7 +93,7 @@ def kind_problems(written: Step, kind: str) -> Iterator[Problem]:
         yield from _value_step_problems(written, "a call step", "its body is what the function returns")
         if template.has_placeholder(written.call or ""):
             yield Problem(written.place("call"), '"call" cannot be a template', "name a fixture")
-    elif kind == "check" and (written.wait or (written.checks and written.checks.that)):
+    elif kind == "check" and _may_send_nothing(written):
         remedy = 'add a "request", or remove this'
         for key in (key for key in ("capture", "collect", "sse", "retry") if key in written.node.value):
             yield Problem(written.place(key), f'"{key}" cannot apply to a step that sends nothing', remedy)

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from pytest_klaus.base.values import counted
 from pytest_klaus.history.run_log import PartWriter
 from pytest_klaus.history.writer import StepWriter
 from pytest_klaus.masking.secrets import Secrets
@@ -94,6 +95,11 @@ class LiveRun:
         """Ends the flows that `worker` was running."""
         for outcome in [outcome for (owner, _), outcome in self.under_way.items() if owner == worker]:
             self.flow_ended(replace(outcome, record=replace(outcome.record, problem=why)), worker)
+
+    def note_unchecked_steps(self) -> None:
+        if any(step.cause == "unchecked" for outcome in self.outcomes for step in outcome.steps):
+            count = sum(step.cause == "unchecked" for flow in self.conclude().flows for step in flow.steps)
+            self.notes[f"{counted(count, 'step')} skipped as not fully checked"] = None
 
     def conclude(self) -> RunOutcome:
         """The run, if it ended now."""

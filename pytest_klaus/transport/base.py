@@ -123,3 +123,5 @@ class Request:
     max_redirects: int | None = None
     jar: Jar | None = None
     answer_challenge: Authenticator | None = None
+    # Whether a 301 or 302 makes a GET of any method, and not only of a POST.
+    redirects_as_get: bool = False

@@ -68,7 +68,10 @@ def opened(client: Client, request: Request, response: Response, deadline: Deadl
             # No other field keeps a redirect's fragment, in which a login may deliver its result.
             response.redirects.append(as_sent(url) + "".join(url.partition("#")[1:]))
             response.earlier.append(replace(response, earlier=[]))
-            if method != "HEAD" and (response.status == 303 or (response.status < 303 and method == "POST")):
+            becomes_get = response.status == 303 or (
+                response.status < 303 and (method == "POST" or request.redirects_as_get)
+            )
+            if becomes_get and method != "HEAD":
                 method, body = "GET", None
                 headers = {name: value for name, value in headers.items() if not name.lower().startswith("content-")}
             if address.origin != home:

@@ -109,3 +109,22 @@ def test_a_readonly_environment_gets_only_reads(project):
     project.run().expect(3)
     assert project.statuses() == {"read": "passed", "write": "error", "talk": "error"}
     assert [request.method for request in project.api.requests] == ["GET"]
+
+
+def test_a_step_with_something_to_do_cannot_pass_and_the_flow_goes_on(project):
+    project.flow("_inner", get("/echo", "inner", todo=["the total"]))
+    project.flow(
+        "a",
+        get("/count", "first", 200, todo=["check {{that}}"], capture={"n": "$.count"}),
+        {"name": "nothing sent", "todo": ["write the request"]},
+        {"name": "outer", "flow": "_inner.yaml"},
+        get("/echo/{{n}}", "last"),
+    )
+    assert "klaus: 4 steps skipped as not fully checked" in project.pytest().expect(0).out
+    assert list(project.statuses().values()) == ["skipped"] * 4 + ["passed"]
+    assert project.steps()["first"]["skipReason"] == "not checked in full; to do: check {{that}}"
+    assert project.run("--replay=latest").expect(0).json["summary"]["skipped"] == 4
+    project.flow("a", get("/echo", "only", 200, todo=["more"]))
+    assert "1 skipped" in project.pytest().expect(0).out.splitlines()[-1]
+    project.flow("a", get("/echo", "only", 201, todo=["more"]))
+    project.pytest().expect(1)

@@ -69,6 +69,7 @@ class WebAction(Action):
             context.max_bytes,
             context.max_redirects(written.follow_redirects if written else None),
             self.jar,
+            redirects_as_get=context.redirects_as_get,
         )
         shown_url = url_to_record(url, context.secrets.declared)
         self.exchange.request = RecordedRequest(

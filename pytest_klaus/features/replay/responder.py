@@ -65,7 +65,6 @@ class FlowReplay(FlowResponder):
     def __init__(self, recordings: list[Recording], why_none: Callable[[], str]) -> None:
         self.identity = frozenset(recording.fingerprint for recording in recordings)
         self.cookies: dict[str, str] = {}
-        self.steps_not_checked = 0
         self._recordings = list(recordings)
         self._why_none = why_none
 
@@ -88,7 +87,6 @@ class ReplayResponder(Responder):
         self.replay, self.generated = replay, replay.generated
         self._flow = flow
         self._answer: MaskedAnswer | None = None
-        self._has_inner_steps_not_checked = False
 
     def prepare(self, action: Action, stop: Stop) -> None:
         action.prepare()
@@ -98,11 +96,10 @@ class ReplayResponder(Responder):
             return answer_request(action, self.replay, self._flow.cookies)
         if action.step.call:
             return answer_call(action, self.replay)
-        before, checks = self._flow.steps_not_checked, action.step.checks
+        checks = action.step.checks
         try:
             return action.perform(stop)
         finally:
-            self._has_inner_steps_not_checked = self._flow.steps_not_checked > before
             self.replay.is_answered = True
             if line := self.replay.line:
                 action.exchange.duration_ms = line.duration_ms
@@ -142,10 +139,9 @@ class ReplayResponder(Responder):
         if line and line.error and not attempt.error and self._lacks_a_capture_as_recorded(line):
             attempt.fail(f"as recorded: {as_text(line.error)}", "flow")
         if names := list(replay.not_checked):
-            self._flow.steps_not_checked += 1
             more = f" and {len(names) - _LISTED:,} more" if names[_LISTED:] else ""
             return f"not checked, since {MASK} would decide it: {', '.join(names[:_LISTED])}{more}"
-        return f"not checked in full: see the steps of {step.flow}" if self._has_inner_steps_not_checked else None
+        return None
 
     def _lacks_a_capture_as_recorded(self, line: StepRecord) -> bool:
         return cause_of(line) == "flow" and any(f'"{name}"' in line.error for name in self.replay.captures_not_checked)

@@ -245,6 +245,7 @@ class Reporter:
             live.problems["pytest"] = "pytest ended with an internal error, such as a hook that raised"
         for feature in self.features:
             feature.finish(live)
+        live.note_unchecked_steps()
         self.outcome = live.conclude()
         if self.outcome.run.status not in NOT_GREEN and (why := self._other_failure(code)):
             live.problems["pytest"] = why
