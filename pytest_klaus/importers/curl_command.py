@@ -91,15 +91,19 @@ class _Transfer:
             auth = None
         if last.keys() & {"fail", "fail-with-body"}:
             self._step.assertions["status"] = ["2xx", "3xx"]
-        settings = self._settings()
+        settings = self._settings(has_body=bool(body))
         return [
             deepcopy(request(last.get("request", method), self._url(url, query), headers, body, auth)) | settings
             for url in urls
         ]
 
-    def _settings(self) -> dict[str, Any]:
+    def _settings(self, *, has_body: bool) -> dict[str, Any]:
         settings: dict[str, Any] = {}
-        if self._last.keys() & {"location", "location-trusted"}:
+        follows = self._last.keys() & {"location", "location-trusted"}
+        is_plain = self._last.get("request", "GET") in ("GET", "HEAD") and not ("request" in self._last and has_body)
+        if follows and not is_plain:
+            self._step.lose("redirects are not followed, since curl would send the method of -X to every target")
+        elif follows:
             settings["followRedirects"] = True
             if self._last.get("max-redirs", "").isdecimal():
                 self._flow.http["maxRedirects"] = int(self._last["max-redirs"])

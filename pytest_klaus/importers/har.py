@@ -114,10 +114,19 @@ def _text(content: _Content) -> str:
     return base64.b64decode(text).decode() if content.encoding == "base64" else text
 
 
+def _site(url: str) -> list[str]:
+    """The labels of the host that `api.shop.test` shares with `www.shop.test`. `co.uk` counts as one."""
+    labels = re.sub(r"^\w+://(?:[^/]*@)?|(?::\d*)?(?:[/?#].*)?$", "", url).lower().split(".")
+    has_long_suffix = labels[1:] and len(labels[-1]) == 2 and labels[-2] in ("co", "com", "org", "net", "ac", "gov")
+    return labels if labels[-1].isdecimal() else labels[-3 if has_long_suffix else -2 :]
+
+
 class _HarReader:
     def __init__(self, name: str) -> None:
         self.flow = DraftFlow(name, http={"cookies": True})
         self.draft = Draft([self.flow])
+        # The URL of the first page that was opened.
+        self._page: str | None = None
         # The step whose response set each cookie.
         self._cookie_setters: dict[tuple[str, str], DraftStep] = {}
 
@@ -136,6 +145,9 @@ class _HarReader:
                 return
             raise Unsupported(f"{sent.method} {sent.url.partition('?')[0]} got no response")
         step.is_page = role == "page"
+        if step.is_page and self._page is None:
+            self._page = sent.url
+        step.is_own_site = _site(sent.url) == _site(self._page or headers.get("origin") or headers.get("referer") or "")
         kept = [
             (name, value)
             for name, value in _lines(sent.headers)

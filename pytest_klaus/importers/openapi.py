@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from copy import deepcopy
 from typing import Any
-from urllib.parse import quote
+from urllib.parse import quote, urljoin
 
 from pytest_klaus.base.errors import DefinitionError
 from pytest_klaus.base.values import ABSENT, as_text, compact
@@ -59,6 +59,18 @@ def _base_url(server: Server) -> str:
 def _flat(value: Any) -> list[str]:
     parts = [part for pair in value.items() for part in pair] if isinstance(value, dict) else value
     return list(map(as_text, parts if isinstance(parts, list) else [parts]))
+
+
+def _joined(value: Any, rules: Element, separator: str = ",") -> str:
+    """A value in a path or a header. If it is exploded, its parts have `separator` between them."""
+    if rules["explode"].value is not True:
+        return ",".join(_flat(value))
+    return separator.join([f"{k}={as_text(v)}" for k, v in value.items()] if isinstance(value, dict) else _flat(value))
+
+
+def _percent_encoded(value: dict[str, Any] | list[Any]) -> Any:
+    parts = [quote(part, safe="") for part in _flat(value)]
+    return dict(zip(parts[::2], parts[1::2], strict=True)) if isinstance(value, dict) else parts
 
 
 def _serialized(name: str, value: Any, rules: Element) -> Iterator[tuple[str, str]]:
@@ -145,12 +157,14 @@ class _OperationReader:
         value = self._parameter_value(parameter) if parameter else "string"
         style = parameter["style"].value if parameter else None
         variable = unused(variable_name(name), self._draft.names)
-        is_scalar = isinstance(value, str) or type(value) is int
-        self._flow.variables[variable] = value if is_scalar else ",".join(_flat(value))
         prefix = "." if style == "label" else f";{quote(name)}=" if style == "matrix" else ""
-        is_plain = re.fullmatch(r"[\w,.-]*", as_text(self._flow.variables[variable])) and not sole_expression(
-            as_text(value)
-        )
+        if parameter and isinstance(value, dict | list):
+            is_bare = style == "matrix" and isinstance(value, dict) and parameter["explode"].value is True
+            prefix = ";" if is_bare else prefix
+            self._flow.variables[variable] = _joined(_percent_encoded(value), parameter, prefix or ",")
+            return prefix + placeholder(variable)
+        self._flow.variables[variable] = value if type(value) is int else as_text(value)
+        is_plain = re.fullmatch(r"[\w,.-]*", as_text(value)) and not sole_expression(as_text(value))
         return prefix + placeholder(variable if is_plain else f"{variable} | urlencode")
 
     def _add(self, parameter: Element) -> None:
@@ -163,7 +177,7 @@ class _OperationReader:
         if place == "query":
             self._query += _serialized(name, value, parameter)
         else:
-            self._put(place, name, ",".join(_flat(value)))
+            self._put(place, name, _joined(value, parameter))
 
     def _put(self, place: Any, name: str, value: str) -> None:
         if place == "cookie":
@@ -189,8 +203,10 @@ class _OperationReader:
             elif kind == "http" and http_scheme in ("basic", "digest"):
                 auth = {http_scheme: {"username": self._draft.define("username", "user"), "password": ask("password")}}
             elif kind == "oauth2" and isinstance(token_url, str):
-                origin = "/".join(_base_url(self._operation.servers[0]).split("/")[:3])
-                fields = {"tokenUrl": token_url if "://" in token_url else f"{origin}/{token_url.lstrip('/')}"}
+                base = _base_url(self._operation.servers[0])
+                token_url = urljoin(f"{base}/", token_url)
+                is_below = base == _base_url(self._document.servers[0]) and token_url.startswith(f"{base}/")
+                fields = {"tokenUrl": placeholder("baseUrl") + token_url.removeprefix(base) if is_below else token_url}
                 fields |= {"clientId": self._draft.define("clientId", "client"), "clientSecret": ask("clientSecret")}
                 fields |= {"scope": " ".join(_flat(required.value))} if required.value else {}
                 auth = {"oauth2": {"grant": "client_credentials"} | fields}

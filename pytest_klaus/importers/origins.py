@@ -22,14 +22,20 @@ def _urls(draft: Draft) -> Iterator[tuple[dict[str, Any], str]]:
 
 
 def name_origins(draft: Draft) -> None:
-    """The commonest becomes `baseUrl`, unless the source has a variable for it. Others are named after their hosts."""
+    """The commonest becomes `baseUrl`, unless the source has a variable for it. Others are named after their hosts.
+
+    In a browser's session, those of the page's own site come first.
+    """
     own_base = draft.base_variable = _own_base_variable(draft)
     found = [(owner, key, _ORIGIN.match(owner[key])) for owner, key in _urls(draft)]
     literal = [(owner, key, match) for owner, key, match in found if match and not expressions(match[0])]
     parts = {match[0]: (match[1].lower(), match[2]) for _, _, match in literal}
     environment = draft.environments[0]
     variables = {}
-    for origin, _ in Counter(match[0] for _, _, match in literal).most_common():
+    own_requests = {id(step.request) for flow in draft.flows for step in flow.request_steps if step.is_own_site}
+    of_own_site = {match[0] for owner, _, match in literal if id(owner) in own_requests}
+    counts = Counter(match[0] for _, _, match in literal)
+    for origin in sorted(counts, key=lambda origin: (origin not in of_own_site, -counts[origin])):
         scheme, host = parts[origin]
         environment.name = environment.name or ("local" if host in LOCAL_HOSTS else host)
         name = next((name for name, value in environment.values.items() if value == origin), None)

@@ -6,7 +6,7 @@ from contextlib import suppress
 from typing import Any
 
 from pytest_klaus.base.errors import StepError
-from pytest_klaus.base.values import ABSENT, is_number
+from pytest_klaus.base.values import ABSENT, as_text, is_number
 from pytest_klaus.features.openapi.elements import Element
 from pytest_klaus.language import patterns
 
@@ -34,10 +34,8 @@ _MAX_SIZE = 1000
 
 def example_of(owner: Element) -> Any:
     """The example of a parameter or a media type, or ABSENT."""
-    if owner.has("example"):
-        return owner.value["example"]
-    examples = (each.followed() for each in owner["examples"])
-    return next((example.value["value"] for example in examples if example.has("value")), ABSENT)
+    examples = [owner["example"].value, *(each.followed()["value"].value for each in owner["examples"])]
+    return next((example for example in examples if example is not None), ABSENT)
 
 
 class Sampler:
@@ -120,7 +118,22 @@ class Sampler:
         names += [name for name in members if name not in names][
             : max(_size(keywords, "minProperties", 0) - len(names), 0)
         ]
-        return {name: self.sample(members.get(name) or schema.child(""), name, outer) for name in names}
+        value = {name: self.sample(members.get(name) or schema.child(""), name, outer) for name in names}
+        return value | self._discriminator(keywords, schema, value)
+
+    def _discriminator(self, keywords: dict[str, Any], schema: Element, value: dict[str, Any]) -> dict[str, str]:
+        """The member that says which schema the sample is of: by the mapping, or else by that schema's name."""
+        written = keywords.get("discriminator")
+        if not (isinstance(written, dict) and isinstance(member := written.get("propertyName"), str)):
+            return {}
+        own = self.keywords(keywords["properties"][member]) if member in keywords["properties"] else {}
+        named = [(part.reference, part.target()) for part in self._parts(schema, 0) if part.reference]
+        # A schema that only lists its alternatives is none of them.
+        names = [_name(ref) for ref, target in named if not (target.has("oneOf") or target.has("anyOf"))]
+        mapping = written["mapping"] if isinstance(written.get("mapping"), dict) else {}
+        mapped = [as_text(key) for name in names[:1] for key, target in mapping.items() if _name(target) == name]
+        is_fixed = not mapped and member in value and ("const" in own or "enum" in own)
+        return {member: [*mapped, *names][0]} if names and not is_fixed else {}
 
     def _text(self, keywords: dict[str, Any], name: str) -> str:
         if text := _FORMATS.get(str(keywords.get("format"))):
@@ -132,6 +145,10 @@ class Sampler:
             return next(text for text in texts if patterns.search(pattern, text))
         self.unmet_rules.append(f'"{name}" must match {pattern}')
         return texts[0]
+
+
+def _name(reference: Any) -> str:
+    return as_text(reference).rpartition("/")[2]
 
 
 def _size(keywords: dict[str, Any], key: str, default: int) -> int:

@@ -18,7 +18,7 @@ needs_curl = pytest.mark.skipif(not (shutil.which("curl") and shutil.which("bash
 # Each with the OS variables that its flow must ask for.
 COMMANDS = {
     "curl URL/echo": {},
-    "curl -sSL -X DELETE --url 'URL/echo/7?force&a=1&b=x%20y&a=2#top'": {},
+    "curl -sS -X DELETE --url 'URL/echo/7?force&a=1&b=x%20y&a=2#top'": {},
     "curl 'URL/echo?q=a+b&empty=&plus=%2B&list=1,2'": {},
     "curl HOST/echo -XPUT -dname=tea -d 'note=a b&mail=a@b.c'": {},
     "curl URL/echo -d 'a=1&b=two+words'": {},
@@ -231,3 +231,9 @@ def test_a_command_as_it_is_pasted_from_a_page(imports):
 )
 def test_refusals(imports, text, cause):
     assert cause in imports.refusal(text)
+
+
+def test_a_redirect_that_curl_would_follow_with_the_method_of_x_is_not_followed(imports):
+    imports.load(f"curl -L -X POST '{imports.api.url}/reply?status=302&Location=/echo/on'")
+    imports.run()
+    assert len(imports.api.requests) == 1 and imports.losses[0].startswith("redirects are not followed")

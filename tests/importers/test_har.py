@@ -224,3 +224,18 @@ def test_uploads_streams_and_sockets(imports):
         ({"name": "title"}, None, "thé".encode()),
         ({"name": "doc", "filename": "../a.csv"}, "text/csv", b"a,b\n"),
     ]
+
+
+@pytest.mark.parametrize("has_page", [True, False])
+def test_base_url_is_the_pages_own_site_however_often_it_calls_another(imports, has_page):
+    def call(url, kind="fetch"):
+        headers = [{"name": "Referer", "value": "https://www.shop.co.uk/"}] if kind == "fetch" else []
+        return {
+            "request": {"method": "GET", "url": url, "headers": headers},
+            "response": {"status": 200},
+            "_resourceType": kind,
+        }
+
+    entries = [call("https://www.shop.co.uk/", "document")] * has_page + [call("https://chat.other.co.uk/poll")] * 3
+    imports.load({"log": {"entries": [*entries, call("https://api.shop.co.uk/teas")]}})
+    assert imports.environment() == {"baseUrl": "https://api.shop.co.uk", "chatUrl": "https://chat.other.co.uk"}

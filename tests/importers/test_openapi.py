@@ -178,3 +178,62 @@ def test_two_apis_on_one_host_keep_their_own_environments(imports):
         "flows/get-b.yaml": "created",
     }
     assert imports.parsed(1)["env"] == "shop-test-2"
+
+
+@pytest.mark.parametrize(
+    ("style", "explode", "value", "sent"),
+    [
+        ("simple", True, {"r": 1, "g": "a b"}, "r=1,g=a%20b"),
+        ("simple", False, {"r": 1, "g": 2}, "r,1,g,2"),
+        ("matrix", True, [3, 4], ";id=3;id=4"),
+        ("matrix", False, [3, 4], ";id=3,4"),
+        ("matrix", True, {"r": 1, "g": 2}, ";r=1;g=2"),
+        ("label", True, [3, 4], ".3.4"),
+        ("label", True, {"r": 1, "g": 2}, ".r=1.g=2"),
+    ],
+)
+def test_a_list_or_an_object_in_a_path_or_a_header(imports, style, explode, value, sent):
+    parameters = [parameter("id", "path", style=style), parameter("X-A", "header")]
+    parameters = [one | {"explode": explode, "example": value} for one in parameters]
+    imports.load(document({"/echo/{id}": {"get": OK | {"parameters": parameters}}}, imports.api.url))
+    imports.run()
+    (request,) = imports.api.requests
+    assert request.raw_path == f"/echo/{sent}"
+    assert style != "simple" or request.headers["X-A"] == sent.replace("%20", " ")
+
+
+def test_an_example_that_is_null_is_none(imports):
+    schema = {"required": ["n"], "properties": {"n": {"type": "integer"}}}
+    paths = posting({"example": None, "schema": schema})
+    paths["/echo"]["post"]["parameters"] = [
+        parameter("a", "query", example=None),
+        parameter("b", "query", example=None, required=False),
+    ]
+    imports.load(document(paths))
+    request = imports.parsed()["steps"][0]["request"]
+    assert (request["query"], request["body"]) == ({"a": "string"}, {"n": 1})
+
+
+@pytest.mark.parametrize(
+    ("named", "mapping", "sent"),
+    [("Either", {}, "Cat"), ("Either", {"kitty": "#/components/schemas/Cat"}, "kitty"), ("Dog", {"d": "Dog"}, "d")],
+)
+def test_a_discriminator_names_the_schema_of_the_sample(imports, named, mapping, sent):
+    def ref(name):
+        return {"$ref": f"#/components/schemas/{name}"}
+
+    chooses = {"discriminator": {"propertyName": "kind", "mapping": mapping}}
+    schemas = {"Pet": {"required": ["kind"], "properties": {"kind": {"type": "string"}}} | chooses}
+    schemas |= {"Cat": {"allOf": [ref("Pet")]}, "Dog": {"allOf": [ref("Pet")]}}
+    schemas["Either"] = {"oneOf": [ref("Cat"), ref("Dog")]} | chooses
+    imports.load(document(posting({"schema": ref(named)}), components={"schemas": schemas}))
+    assert imports.parsed()["steps"][0]["request"]["body"] == {"kind": sent}
+
+
+@pytest.mark.parametrize(
+    ("written", "url"), [("oauth/token", "{{baseUrl}}/oauth/token"), ("/token", "{{shopUrl}}/token")]
+)
+def test_a_relative_token_url_starts_at_the_server(imports, written, url):
+    schemes = {"o": {"type": "oauth2", "flows": {"clientCredentials": {"tokenUrl": written}}}}
+    imports.load(document({"/a": {"get": OK}}, security=[{"o": []}], components={"securitySchemes": schemes}))
+    assert imports.parsed()["steps"][0]["request"]["auth"]["oauth2"]["tokenUrl"] == url
