@@ -17,7 +17,11 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 
 def pytest_itemcollected(item):
     starts_processes = not {"project", "shared_project", "browser"}.isdisjoint(item.fixturenames)
-    if starts_processes or item.path.stem in ("test_newman", "test_hostile_servers") or is_hypothesis_test(item.obj):
+    if (
+        starts_processes
+        or item.path.stem in ("test_newman", "test_verdicts", "test_hostile_servers")
+        or is_hypothesis_test(item.obj)
+    ):
         item.add_marker(pytest.mark.slow)
 
 

@@ -21,6 +21,8 @@ class Loss(NamedTuple):
     message: str
     # The script's lines that were left out, if any.
     code: str = ""
+    # Whether it may have checked something. The step then gets a `todo`.
+    is_check: bool = False
 
 
 class ResponseContent(NamedTuple):
@@ -32,7 +34,7 @@ class ResponseContent(NamedTuple):
 
 @dataclass(eq=False)
 class DraftStep:
-    """A step without a request is written only as comments about its losses."""
+    """A step without a request is written only as comments about its losses, and its `todo`."""
 
     # Where it is in the source, such as `line 3`.
     place: str
@@ -54,8 +56,15 @@ class DraftStep:
     # A web page is dropped unless something is captured from it.
     is_page: bool = False
 
-    def lose(self, message: str) -> None:
-        self.losses.append(Loss(self.place, message))
+    # Whether it went to the site of the page that sent it, and not to a third party.
+    is_own_site: bool = False
+
+    @property
+    def has_todo(self) -> bool:
+        return any(loss.is_check for loss in self.losses)
+
+    def lose(self, message: str, *, is_check: bool = False) -> None:
+        self.losses.append(Loss(self.place, message, is_check=is_check))
 
 
 @dataclass(eq=False)

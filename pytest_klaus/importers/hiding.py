@@ -25,7 +25,7 @@ from pytest_klaus.masking.shapes import SCHEME, is_distinctive
 _NO_PASSWORD = ("", "x", "X", "x-oauth-basic", "api_token")
 _NAME = re.compile(r"'[^']*'|\| *\w+|(?<![\w.])([^\W\d]\w*)")
 # The second group is a string that is neither a filter's argument nor a member's name.
-_OPERAND_STRING = re.compile(r"(\w\((?:'[^']*'|[^'()])*\)|[\w)\]]\['[^']*'\])|('[^']*')")
+_OPERAND_STRING = re.compile(r"((?<!samea)\w\((?:'[^']*'|[^'()])*\)|[\w)\]]\['[^']*'\])|('[^']*')")
 _MEMBER = re.compile(r"(?:\.|\[')([\w-]+)")
 _MAY_BE_A_VALUE = re.compile(r"(?:Bearer )?(?:(?=\S*\d)\S{4,}|\S{12,})")
 _MIN_PIECE = 8

@@ -72,10 +72,10 @@ def _finish(draft: Draft, source: Path) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         drop_invalid(draft, source, Path(scratch))
     had_flows = bool(draft.flows)
-    draft.losses += [
-        loss for flow in draft.flows if not flow.request_steps for step in flow.steps for loss in step.losses
-    ]
-    draft.flows = [flow for flow in draft.flows if flow.request_steps]
+    has_requests = any(flow.request_steps for flow in draft.flows)
+    kept = [flow for flow in draft.flows if has_requests and any(step.request or step.has_todo for step in flow.steps)]
+    draft.losses += [loss for flow in draft.flows if flow not in kept for step in flow.steps for loss in step.losses]
+    draft.flows = kept
     if had_flows and not draft.flows:
         reasons = [draft.credentials.masked(f"{loss.place}: {loss.message}") for loss in draft.losses[:_MAX_REASONS]]
         raise DefinitionError(Problem(Place(source), text) for text in reasons or ["it has no API request to import"])
@@ -86,9 +86,9 @@ def _finish(draft: Draft, source: Path) -> None:
 def _name(flow: DraftFlow, draft: Draft) -> None:
     masked = draft.credentials.masked
     taken: set[str] = set()
-    for step in flow.request_steps:
-        path = re.sub(rf"^(?:\w+://[^/]*|{PLACEHOLDER.pattern})", "", step.request["url"].partition("?")[0])
-        default = f"{step.request.get('method', 'WS')} {unquote(path) or '/'}"
+    for step in (step for step in flow.steps if step.request or step.has_todo):
+        path = re.sub(rf"^(?:\w+://[^/]*|{PLACEHOLDER.pattern})", "", step.request.get("url", "").partition("?")[0])
+        default = f"{step.request.get('method', 'WS')} {unquote(path) or '/'}" if step.request else step.place
         default = step.request.get("graphql", {}).get("operationName") or default
         step.name = unused(title(masked(step.name)) or title(masked(default)), taken, "{} ({})")
         step.description = _shortened(masked(step.description))

@@ -12,6 +12,8 @@ from typing import Any
 _OPENING = f"q{secrets.token_hex(8)}"
 PLACEHOLDER = re.compile(f"{_OPENING}([0-9a-f]+)z")
 _BRACES = re.compile(r"\{\{+|\{\Z")
+# What a string cannot hold as it is. The backslash of \d stays, since that is no escape in an expression.
+_ODD = re.compile(r"""['\x00-\x1f]|\\(?![^\\'"nrtux\x00-\x1f{}])|\{(?=\{|\Z)|\}(?=\})""")
 _SIMPLE = re.compile(r"[\w.]+(?: \| \w+)*")
 
 
@@ -63,12 +65,12 @@ def as_prose(text: str) -> str:
 
 def quoted(text: str) -> str:
     """`text` as a string literal for an expression."""
-    escaped = re.sub(r"[\\'{}\x00-\x1f]", lambda odd: f"\\x{ord(odd[0]):02x}", text)
+    escaped = _ODD.sub(lambda odd: "\\\\" if odd[0] == "\\" else f"\\x{ord(odd[0]):02x}", text)
     return f"'{escaped}'"
 
 
 def unquoted(string: str) -> str:
-    return re.sub(r"\\x(..)", lambda escape: chr(int(escape[1], 16)), string[1:-1])
+    return re.sub(r"\\(?:\\|x(..))", lambda escape: chr(int(escape[1] or "5c", 16)), string[1:-1])
 
 
 def map_texts(value: Any, change: Callable[[str], str], change_key: Callable[[str], str] = str) -> Any:

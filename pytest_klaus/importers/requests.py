@@ -58,8 +58,13 @@ def _repeats_are_together(pairs: list[tuple[str, Any]]) -> bool:
     return len(list(groupby(name for name, _ in pairs))) == len(dict(pairs))
 
 
-def request(method: str, url: str, headers: Pairs, body: dict[str, Any], auth: Any = None) -> dict[str, Any]:
-    """A step's `request`. `body` is empty or has one key, such as `body` or `multipart`. Raises Unsupported."""
+def request(
+    method: str, url: str, headers: Pairs, body: dict[str, Any], auth: Any = None, *, is_text: bool = False
+) -> dict[str, Any]:
+    """A step's `request`. `body` is empty or has one key, such as `body` or `multipart`. Raises Unsupported.
+
+    `is_text`: the body must stay text, even if it is JSON.
+    """
     url = url.strip().partition("#")[0]
     spellings = {name.lower(): name for name, _ in reversed(headers)}
     spellings.pop("content-length", None)
@@ -79,7 +84,7 @@ def request(method: str, url: str, headers: Pairs, body: dict[str, Any], auth: A
             raise Unsupported(
                 "its body is larger than the limit of 1 MiB; save it as a file, and send that as bodyFile"
             )
-        if not any(map(_SIGNATURE_HEADER.search, named)):
+        if not (is_text or any(map(_SIGNATURE_HEADER.search, named))):
             body = _structured(text, content_type)
     if content_type and _is_implied(content_type, body):
         del named[spellings["content-type"]]

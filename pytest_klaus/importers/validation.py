@@ -57,8 +57,8 @@ def _drop(step: DraftStep, problem: Problem) -> None:
         step.assertions = {other: check for other, check in whole.items() if other != key}
         if problem.place.source in before and problem.place.source not in step_text(step).split("\n"):
             step.losses.append(
-                Loss(step.place, f'the assertion "{key}" is left out: {problem.message}', compact(whole[key]))
+                Loss(step.place, f'the assertion "{key}" is left out: {problem.message}', compact(whole[key]), True)
             )
             return
-    step.lose(f"the whole request is left out: {problem.message}")
+    step.lose(f"the whole request is left out: {problem.message}", is_check=bool(whole and step.label))
     step.request = {}

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import yaml
@@ -11,6 +11,7 @@ from pytest_klaus.base.digits import Digits
 from pytest_klaus.base.values import compact
 from pytest_klaus.importers.credentials import Credentials
 from pytest_klaus.importers.draft import DraftFlow, DraftStep, Loss
+from pytest_klaus.importers.names import title
 from pytest_klaus.importers.placeholders import as_template, map_texts
 
 _WIDTH = 110
@@ -79,13 +80,14 @@ def _templates(value: Any) -> Any:
 
 def shown(loss: Loss, credentials: Credentials) -> Loss:
     """The loss with its credentials masked."""
-    return Loss(credentials.masked(loss.place), credentials.masked(loss.message), credentials.masked_code(loss.code))
+    place, message = map(credentials.masked, (loss.place, loss.message))
+    return loss._replace(place=place, message=message, code=credentials.masked_code(loss.code))
 
 
 def comments(losses: Iterable[Loss], credentials: Credentials, margin: str = "") -> str:
     def lines() -> Iterator[str]:
         for loss in dict.fromkeys(losses):
-            place, message, text = shown(loss, credentials)
+            place, message, text, _ = shown(loss, credentials)
             yield f"Not imported ({place}): {message}"
             code = text.splitlines()
             yield from (f"  {line[:200]}" for line in code[:_MAX_CODE_LINES])
@@ -98,14 +100,20 @@ def environment_text(values: dict[str, str]) -> str:
     return _block(_templates(values)) if values else ""
 
 
-def step_text(step: DraftStep) -> str:
+def _todo(step: DraftStep, credentials: Credentials) -> list[str]:
+    left_out = (shown(loss, credentials) for loss in step.losses if loss.is_check)
+    return list(dict.fromkeys(title(loss.code or loss.message) for loss in left_out))
+
+
+def step_text(step: DraftStep, todo: Sequence[str] = ()) -> str:
     head = {"name": step.name} | ({"description": step.description} if step.description else {})
     parts = {
         "ws" if step.is_websocket else "request": step.request,
         "capture": step.captures,
         "assert": step.assertions,
     }
-    written = head | _templates({key: part for key, part in parts.items() if part}) | step.options
+    written = head | _templates({key: part for key, part in parts.items() if part})
+    written |= ({"todo": _templates(list(todo))} if todo else {}) | (step.options if step.request else {})
     return "  - " + _block(written, "    ").removeprefix("    ")
 
 
@@ -121,7 +129,9 @@ def flow_text(flow: DraftFlow, environment: str | None, needs: list[str], creden
     quoted: set[Loss] = set()
     for step in flow.steps:
         texts.append(comments((loss for loss in step.losses if loss not in quoted), credentials, "  "))
-        texts.append(step_text(step) if step.request else "")
+        todo = _todo(step, credentials)
+        if step.request or todo:
+            texts.append(step_text(step if step.request else DraftStep(step.place, step.name), todo))
         quoted.update(loss for loss in step.losses if loss.code)
     return "".join(texts)
 
@@ -131,7 +141,7 @@ def share_settings(flow: DraftFlow) -> None:
     requests = [step.request for step in flow.request_steps]
     if any(step.is_websocket for step in flow.request_steps):
         return
-    if all(request.get("followRedirects") for request in requests):
+    if requests and all(request.get("followRedirects") for request in requests):
         flow.http["followRedirects"] = True
         for request in requests:
             del request["followRedirects"]

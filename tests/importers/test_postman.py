@@ -39,7 +39,7 @@ def test_it_reads_as_if_written_by_hand(imports):
         "    assert:\n"
         "      status: 200\n"
         "      body:\n"
-        '        - {path: $.user.name, equals: "{{who}}"}\n'
+        '        - {path: $.user.name, equals: "{{who | typed}}"}\n'
     )
     assert imports.parsed(1)["needs"] == ["01-sign-in.yaml"]
 
@@ -87,7 +87,9 @@ def test_version_2_0(imports):
 )
 def test_a_lost_assertion_is_listed_and_left_as_a_comment(imports, script):
     imports.load(collection(folder("F", item("get it", URL, test=f"pm.response.to.be.ok;\n{script}"))))
-    assert imports.parsed()["steps"][0]["assert"] == {"status": 200}
+    (step,) = imports.parsed()["steps"]
+    assert step["assert"] == {"status": 200} or ("forEach" in script and list(step["assert"]) == ["status", "body"])
+    assert ("todo" in step) is ("writeFileSync" not in script)
     assert imports.report["notImported"][-1]["place"].startswith("F / get it")
     assert "\n  # Not imported (F / get it" in imports.read("flows/f.yaml")
     assert not (imports.folder / "ran").exists()
@@ -143,7 +145,7 @@ def test_the_usual_ways_to_make_up_a_value(imports):
 
 def test_a_check_sees_the_value_from_before_its_steps_capture(imports):
     script = """
-        pm.test("grew", () => pm.expect(pm.response.json().count - 1).to.eql(pm.globals.get("n")));
+        pm.test("grew", () => pm.expect(pm.response.json().count).to.eql(pm.globals.get("n") + 1));
         pm.globals.set("n", pm.response.json().count);
         pm.test("is set", () => pm.expect(pm.globals.get("n")).to.be.above(1));
     """
@@ -158,6 +160,7 @@ def test_no_credential_is_written(imports):
         pm.expect(pm.response.json().echo).to.include("Leak-2");
         pm.expect(pm.response.json().refreshToken).to.eql("Leak-3");
         pm.expect(pm.response.json().apiKey.trim()).to.eql("Leak-13");
+        pm.expect(pm.response.json().sessionToken).to.not.eql("Leak-16");
         pm.environment.set("clientSecret", "Leak-4");
         pm.environment.set("basic", btoa("ada:" + "Leak-14"));
         sign(CryptoJS.HmacSHA256(body, "Leak-5"));
@@ -258,7 +261,9 @@ def test_odd_items_stop_nothing(imports):
     imports.load(
         collection(folder("F", *odd, item("off", URL) | {"disabled": True}, item("fine", URL)), variable=variables)
     )
-    assert [step["name"] for step in imports.parsed()["steps"]] == ["bomb", "fine"]
+    steps = imports.parsed()["steps"]
+    assert [step["name"] for step in steps if "request" in step] == ["bomb", "fine"]
+    assert [step["name"] for step in steps if "todo" in step] == ["F", "no request", "loop", "mode"]
     places = [loss["place"] for loss in imports.report["notImported"]]
     assert places[:5] == ["F", "F / no request", "F / loop", "F / mode", "F / header"]
     assert "variable b0" in places
@@ -343,3 +348,16 @@ def test_other_changes_to_the_request_are_listed(imports):
         'pm.request.headers.remove is not carried over; make the change in the step\'s "request"',
         "a header that is added after the response is never sent",
     ]
+
+
+def test_a_regex_in_a_condition_is_written_as_it_was(imports):
+    script = r"if (!environment.skip) tests.a = /^\d{4}-\d\d\.\n$/.test(pm.response.json().at)"
+    imports.load(collection(item("a", URL, test=script)))
+    assert r"match('^\d{4}-\d\d\.\\n$')" in imports.parsed()["steps"][0]["assert"]["that"][0]
+
+
+def test_a_variable_that_nothing_defines_is_undefined_to_a_script_until_it_is_given(imports):
+    url = f"{imports.api.url}/echo?a={{{{skip}}}}"
+    imports.load(collection(item("a", url, test="if (!pm.variables.get('skip')) pm.response.to.have.status(500)")))
+    assert (imports.run(), imports.run(variables={"skip": "yes"})) == ({"Shop": "failed"}, {"Shop": "passed"})
+    assert [request.query["a"] for request in imports.api.requests] == ["{{skip}}", "yes"]

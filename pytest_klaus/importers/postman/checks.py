@@ -1,15 +1,14 @@
-"""Builds the checks that scripts make, and collects them into a step's `assert`."""
+"""Builds the checks that scripts make. Each gives JavaScript's verdict on any body, or raises Unsupported."""
 
 import re
+from dataclasses import replace
 from typing import Any
 
 from pytest_klaus.base.values import ABSENT, is_number
 from pytest_klaus.importers.draft import Unsupported
-from pytest_klaus.importers.names import json_path
-from pytest_klaus.importers.placeholders import expressions, placeholder, quoted
+from pytest_klaus.importers.placeholders import quoted
 from pytest_klaus.importers.postman import values
-from pytest_klaus.importers.postman.values import Check, ResponsePart, Value, derived
-from pytest_klaus.language import template
+from pytest_klaus.importers.postman.values import Check, Value, derived
 from pytest_klaus.language.patterns import compile_pattern
 
 OPERATORS = {"gt": ">", "gte": ">=", "lt": "<", "lte": "<="}
@@ -21,33 +20,40 @@ _TYPE_TESTS = {"array": "sequence", "object": "mapping"} | {
 _OPPOSITES = {"==": "!=", "!=": "==", "in": "not in", "not in": "in", "is": "is not", "is not": "is"}
 _OPERATOR = re.compile(r"(?<!\S)(?:[=!]=|[<>]=?|not in|is not|in|is|not|and|or|if)(?= )")
 _BRACKETED = re.compile(r"[(\[][^()\[\]]*[)\]]")
-_ON_TEXT = {"exists", "equals", "contains", "regex", "oneOf", "length", "not"}
+_NOT_NULL = {"not": {"equals": None}}
+_NOT_TEXT = ("true", "false", "null", "-1.5", "1.25", *(digit * size for digit in "0129" for size in range(1, 21)))
 
 
-def check(subject: Value, matchers: dict[str, Any] | None, code: str | None, *operands: Value) -> Check:
-    """Drops the matchers if an operand reads the response: only a condition can compare two parts of it."""
-    if any(operand.sources for operand in operands):
+def check(subject: Value, matchers: dict[str, Any] | None, code: str | None, *operands: Value, **fields: Any) -> Check:
+    """Drops the matchers where only a condition can say it: of two parts of the response, or of an unset variable."""
+    if any(operand.sources or operand.is_optional for operand in operands) or _may_hold_for_a_letter(subject, matchers):
         matchers = None
-    return Check(
-        derived(subject.code, subject.kind, subject, *operands, source=subject.source),
-        matchers,
-        _holds(code, subject, *operands),
+    own = derived(
+        subject.code, subject.kind, subject, *operands, source=subject.source, is_optional=subject.is_optional
     )
+    return Check(own, matchers, derived(code, "boolean", subject, *operands) if code else None, **fields)
 
 
-def _holds(code: str | None, *operands: Value) -> Value | None:
-    return derived(code, "boolean", *operands) if code else None
+def _may_hold_for_a_letter(subject: Value, matchers: dict[str, Any] | None) -> bool:
+    """In JavaScript `a[0]` may be the first letter of a text, which a path does not find."""
+    if not (matchers and (source := subject.source) and source.keys and isinstance(source.keys[-1], int)):
+        return False
+    is_letter = isinstance(letter := matchers.get("equals"), str) and len(letter) == 1
+    may_hold = (
+        is_letter or matchers.get("type") == "string" or not matchers.keys().isdisjoint(["exists", "not", "length"])
+    )
+    return may_hold and source.part == "body"
 
 
 def negated(found: Check) -> Check:
-    subject, matchers, condition = found
-    if matchers is not None:
-        if list(matchers) == ["exists"]:
-            matchers = {"exists": not matchers["exists"]}
-        else:
-            # The opposite of a `not` also holds where the value is missing, which no matcher can say.
-            matchers = None if "not" in matchers else {"not": matchers}
-    return Check(subject, matchers, condition and opposite(condition))
+    subject, matchers, condition, throws, _ = found
+    if matchers is not None and list(matchers) == ["exists"]:
+        matchers = {"exists": not matchers["exists"]}
+    elif matchers is not None:
+        # `not` fails for a value that is missing, which JavaScript mostly lets pass.
+        is_opposite = (throws or not subject.is_optional) and len(matchers) == 1 and "not" not in matchers
+        matchers = {"not": matchers} if is_opposite and "any" not in matchers else None
+    return Check(subject, matchers, condition and opposite(condition), throws)
 
 
 def opposite(condition: Value) -> Value:
@@ -64,39 +70,96 @@ def opposite(condition: Value) -> Value:
     return derived(code, "boolean", condition)
 
 
+def requiring(value: Value, required: Check, **changes: Any) -> Value:
+    """`value`, for a use of it that throws unless `required` holds."""
+    return replace(value, requires=(*value.requires, required) if value.sources else value.requires, **changes)
+
+
+def there(value: Value) -> Value:
+    """`value`, for reading a member of it."""
+    return requiring(value, present(value), is_optional=False) if value.is_optional or not value.kind else value
+
+
+def typed(value: Value, kind: str) -> Value:
+    """`value`, for a use that throws if it has another type."""
+    if value.kind not in ("", kind):
+        raise Unsupported(f"it needs a value of the type {kind}")
+    return there(value) if value.kind else requiring(value, of_type(value, kind), kind=kind, is_optional=False)
+
+
 def defined(subject: Value) -> Check:
     return check(subject, {"exists": True}, f"{subject.operand} is defined")
 
 
+def present(subject: Value) -> Check:
+    return check(subject, _NOT_NULL, f"{subject.or_else()} is not null")
+
+
+def implies(found: Check, required: Check) -> bool:
+    """Whether `required` holds wherever `found` does."""
+    own, other, matchers = found.subject.source, required.subject.source, found.matchers or {}
+    if not (own and other and (matchers or found.short) and required.matchers) or matchers.get("exists") is False:
+        return False
+    if own.part != other.part or own.keys[: len(other.keys)] != other.keys:
+        return own.part == "item" and required.matchers == {"exists": True}
+    if (required.matchers == {"exists": True} and (matchers or own != other)) or (
+        required.matchers == _NOT_NULL and (own != other or own.part == "header")
+    ):
+        return True
+    if required.matchers == _NOT_NULL and matchers.keys() & {"length", "each", "any", "type"}:
+        return matchers.get("type") != "null"
+    if required.matchers == {"type": "array"} and matchers.keys() & {"each", "any"}:
+        return own == other
+    return own == other and all(matchers.get(key, ABSENT) == value for key, value in required.matchers.items())
+
+
 def equal(subject: Value, other: Value) -> Check:
+    """Deeply, as chai's `eql`."""
     if other.kind == "undefined":
         return check(subject, {"exists": False}, f"{subject.operand} is not defined")
-    # To compare text with a number by == is an error, where JavaScript says false.
-    is_mixed = {subject.kind, other.kind} == {"string", "number"}
-    code = f"{subject.operand} is sameas({other.code})" if is_mixed else f"{subject.operand} == {other.operand}"
+    if subject.kind in values.NOT_JSON or other.kind in values.NOT_JSON:
+        raise Unsupported("a flow cannot compare this")
     if subject.length_of and type(other.constant) is int and other.constant >= 0:
-        return check(subject.length_of, {"length": other.constant}, code)
-    return check(subject, {"equals": other.data}, code, other)
+        return check(subject.length_of, {"length": other.constant}, f"{subject.operand} == {other.operand}")
+    stand_in = "'undefined'" if {subject.kind, other.kind} <= {"", "null"} else "null"
+    left, right = subject.or_else(stand_in), other.or_else(stand_in)
+    # To compare text with a number by == is an error, where JavaScript says false.
+    is_alike = subject.kind == other.kind != "" or other.kind in ("null", "boolean")
+    code = f"{left} == {right}" if is_alike else f"{left} is sameas({right if other.is_optional else other.code})"
+    short = None if other.is_optional else f"{subject.operand} == {other.operand}"
+    return check(subject, {"equals": other.expected}, code, other, short=short)
 
 
-def compared(subject: Value, key: str, bound: Value) -> Check:
-    if subject.kind == "number" and bound.kind == "string":
-        bound = values.filtered(bound, "number", "number")
-    code = f"{subject.operand} {OPERATORS[key]} {bound.operand}"
+def identical(subject: Value, other: Value) -> Check:
+    """As `===`, to which two lists or objects are never the same."""
+    if "array" in (subject.kind, other.kind) or "object" in (subject.kind, other.kind):
+        raise Unsupported("without deep, this compares identity, not content")
+    found = equal(subject, other)
+    if not (subject.is_of_unknown_type and other.is_of_unknown_type and found.condition):
+        return found
+    own = subject.or_else()
+    return check(subject, None, f"{found.condition.code} and {own} is not mapping and {own} is not sequence", other)
+
+
+def compared(subject: Value, key: str, bound: Value, *, throws: bool = False) -> Check:
+    """Of two numbers."""
+    code = short = f"{subject.operand} {OPERATORS[key]} {bound.operand}"
     if subject.length_of and type(bound.constant) is int:
         size = bound.constant + {"gt": 1, "lt": -1}.get(key, 0)
-        return check(
-            subject.length_of, {"length": {"min" if key[0] == "g" else "max": size}} if size >= 0 else None, code
-        )
-    return check(subject, {key: bound.constant if is_number(bound.constant) else bound.text}, code, bound)
+        length = {"length": {"min" if key[0] == "g" else "max": size}} if size >= 0 else None
+        return check(subject.length_of, length, code, throws=True)
+    for side in () if throws else (bound, subject):
+        code = f"{side.or_else()} is number and {code}" if side.is_optional else code
+    matchers = {key: bound.constant if is_number(bound.constant) else bound.text}
+    return check(subject, matchers, code, bound, throws=throws, short=short)
 
 
 def truthy(subject: Value) -> Check:
-    if subject.kind == "boolean":
-        return Check(subject, None, subject)
+    if subject.kind in ("boolean", "truth") and not subject.is_optional:
+        return Check(subject, None, replace(subject, kind="boolean"))
     if subject.length_of:
         return compared(subject, "gt", values.constant(0))
-    code = f"{subject.operand} | default(null) not in [false, 0, '', null]"
+    code = f"{subject.or_else()} not in [false, 0, '', null]"
     return check(subject, {"not": {"equals": ""} if subject.kind == "string" else {"oneOf": _FALSY}}, code)
 
 
@@ -105,29 +168,64 @@ def of_type(subject: Value, name: Any) -> Check:
         return equal(subject, values.UNDEFINED)
     if name not in _TYPE_TESTS:
         raise Unsupported("JSON has no such type")
-    return check(subject, {"type": name}, f"{subject.operand} is {_TYPE_TESTS[name]}")
+    code = f"{subject.or_else('0' if name == 'null' else 'null')} is {_TYPE_TESTS[name]}"
+    return check(subject, {"type": name}, code, short=f"{subject.operand} is {_TYPE_TESTS[name]}")
 
 
 def containing(subject: Value, part: Value) -> Check:
-    """Chai's `include`. If the subject may be a string or a list, only a condition with `in` covers both."""
-    code = f"{part.operand} in {subject.operand}"
+    """As `includes`: a piece of a text, or an item of a list. It throws for anything else."""
+    if part.kind not in ("", *values.SCALARS) or part.is_of_unknown_type or part.is_optional:
+        raise Unsupported("a flow cannot look for this")
+    text = values.as_string(part)
+    in_text, in_list = (
+        f"{text.operand} in {subject.operand}",
+        f"{subject.operand} | select('sameas', {part.code}) != []",
+    )
     if subject.kind == "string":
-        return check(subject, {"contains": part.text} if part.text else None, code, part)
-    if part.kind in ("string", ""):
-        is_item = subject.source and subject.source.part == "item"
-        return check(subject, {"contains": part.text} if is_item else None, code, part)
-    return check(subject, {"includes": part.data}, None if part.kind == "object" else code, part)
+        return check(there(subject), {"contains": text.text} if text.text else None, in_text, part, throws=True)
+    short = f"{part.operand} in {subject.operand}"
+    if subject.kind == "array":
+        return check(subject, {"any": {"equals": part.expected}}, in_list, part, short=short)
+    is_either = f"{subject.or_else()} is string or {subject.or_else()} is sequence"
+    subject = requiring(subject, check(subject, None, is_either, short=is_either.replace(" | default(null)", "")))
+    code = f"({in_text} if {subject.operand} is string else {in_list})"
+    return check(subject, None, code, part, short=short if part.kind == "string" else None)
+
+
+def text_code(value: Value) -> str:
+    """An operand for the text that JavaScript makes of `value`."""
+    own = value.or_else("'undefined'")
+    if value.kind in values.SCALARS:
+        return own if value.kind == "string" else f"{own} | string"
+    of_list = f"{own} | reject('null') | reject('mapping') | join(',') if {own} is sequence"
+    return f"({of_list} else '[object Object]' if {own} is mapping else {own} | string)"
 
 
 def matching(subject: Value, pattern: Value) -> Check:
     if pattern.kind != "regex":
         raise Unsupported("only a regex that is written out can be carried over")
     try:
-        compile_pattern(pattern.written)
+        finds = compile_pattern(pattern.written).search
     except ValueError:
         raise Unsupported("a flow cannot read this regex") from None
-    code = f"{subject.operand} | match({quoted(f'((?:{pattern.written}))')}) is defined"
-    return check(subject, {"regex": pattern.written}, code)
+    # A first group that takes no part in a match would read as no match.
+    whole = f"({pattern.written})" if compile_pattern(pattern.written).groups else pattern.written
+    if whole != pattern.written and re.search(r"\\[1-9]", whole):
+        raise Unsupported("a flow cannot read this regex")
+    test, matchers = f"| match({quoted(whole)}) is defined", {"regex": pattern.written}
+    code = f"{text_code(subject)} {test}"
+    if (subject.is_optional and finds("undefined")) or (
+        subject.kind not in values.SCALARS and finds("[object Object]")
+    ):
+        return check(subject, None, code)
+    if subject.kind in values.SCALARS:
+        return check(subject, matchers, code)
+    literal = re.sub(r"\\.|\[[^\]]*\]|\(\?\w+\)|\(\?.|\{[^}]*\}", "", pattern.written)
+    if re.search(r"[A-Za-z:/@ ]|-.*-", literal) and "|" not in literal and not any(map(finds, _NOT_TEXT)):
+        short = f"{subject.operand} is string and {subject.operand} {test}"
+        return check(subject, {"type": "string"} | matchers, code, short=short)
+    # The matcher would search a list or an object as JSON.
+    return check(subject, matchers | {"not": {"regex": r"^[\[{]"}}, code)
 
 
 def condition_of(*checks: Check) -> Value:
@@ -146,109 +244,26 @@ def as_value(*checks: Check) -> Value:
     return derived("?", "boolean", *(found.subject for found in checks), checks=checks)
 
 
-class AssertBlock:
-    """Collects a step's `assert`."""
-
-    def __init__(self) -> None:
-        self.written: dict[str, Any] = {}
-        self.parses_json = False
-        # Inside a loop: the entries to write under `each`.
-        self.on_items: list[dict[str, Any]] = []
-
-    def add(self, found: Check) -> None:
-        subject, matchers, condition = found
-        if not (subject.source and matchers and self._add_matchers(subject.source, matchers)):
-            if condition is None:
-                raise Unsupported("a flow cannot check this")
-            self.add_condition(condition)
-
-    def add_condition(self, condition: Value) -> None:
-        if not all(source.is_in_conditions for source in condition.sources):
-            raise Unsupported("a flow cannot check this")
-        if not (condition.sources or condition.names):
-            raise Unsupported("it checks neither the response nor a variable")
-        try:
-            template.check_condition(f"{{{{ {condition.code} }}}}")
-        except ValueError:
-            raise Unsupported("a flow cannot check this") from None
-        _append(self.written.setdefault("that", []), placeholder(condition.code))
-
-    def require_json(self, captures: dict[str, Any]) -> None:
-        """Asserts that the body is JSON if the script parses it and nothing else would fail on other text."""
-        reads_json = self.written.keys() & {"body", "bodySchema"} or any(
-            isinstance(each, str) for each in captures.values()
-        )
-        if (
-            self.parses_json
-            and not reads_json
-            and not any("response.body" in code for code in expressions("".join(self.written.get("that", ()))))
-        ):
-            self._add_matchers(ResponsePart("body"), {"exists": True})
-
-    def add_schema(self, schema: Value) -> None:
-        if (
-            not isinstance(schema.constant, dict)
-            or self.written.setdefault("bodySchema", schema.constant) != schema.constant
-        ):
-            raise Unsupported("a step has one schema, which must be written out")
-
-    def _add_matchers(self, source: ResponsePart, matchers: dict[str, Any]) -> bool:
-        if source.part == "status":
-            return self._once("status", matchers.get("status") or _statuses(matchers))
-        if source.part == "time":
-            limit = next((matchers[key] for key in ("lt", "lte") if key in matchers), None)
-            if (
-                limit is not None
-                and is_number(old := self.written.get("duration", {}).get("maxMs"))
-                and is_number(limit)
-            ):
-                self.written["duration"]["maxMs"] = limit = min(old, limit)
-            return limit is not None and self._once("duration", {"maxMs": limit})
-        if source.part == "item":
-            _merge(self.on_items, {"path": json_path(source.keys)} if source.keys else {}, matchers)
-        elif source.part == "body":
-            if matchers.get("exists") is False and len(source.keys) > 1:
-                # In JavaScript, `a.b` throws if `a` is missing, so the parent must exist.
-                self._add_matchers(source._replace(keys=source.keys[:-1]), {"exists": True})
-            _merge(self.written.setdefault("body", []), {"path": json_path(source.keys)}, matchers)
-        elif source.part == "cookie" or not _is_for_text(matchers):
-            return False
-        elif source.part == "header":
-            _merge(self.written.setdefault("headers", []), {"name": source.keys[0]}, matchers)
-        elif self.written.get("bodyText", {}).keys() & matchers.keys():
-            return False
-        else:
-            self.written.setdefault("bodyText", {}).update(matchers)
-        return True
-
-    def _once(self, key: str, value: Any) -> bool:
-        return value is not None and self.written.setdefault(key, value) == value
+def only_if(guards: list[Value], found: Check) -> Check:
+    """Holds if one of the `guards` is false."""
+    if not guards:
+        return found
+    holds = replace(condition_of(found), code=found.short or condition_of(found).code)
+    code = " or ".join([*(opposite(guard).operand for guard in guards), holds.operand])
+    condition = derived(code, "boolean", holds, *guards, requires=())
+    return Check(condition, None, condition)
 
 
-def _statuses(matchers: dict[str, Any]) -> Any:
-    wanted = matchers.get("equals", matchers.get("oneOf", ABSENT))
-    listed = wanted if isinstance(wanted, list) and "oneOf" in matchers else [wanted]
-    return wanted if listed and all(type(code) is int and 100 <= code <= 999 for code in listed) else None
+def used_only_if(guard: Value, value: Value) -> Value:
+    """`value`, for a place that JavaScript reaches only if `guard` holds, such as the right of `&&`."""
+    known = [*guard.checks, *guard.requires]
+    needed = (required for required in value.requires if not any(_excludes_null(own, required) for own in known))
+    return replace(value, requires=tuple(only_if([guard], required) for required in needed))
 
 
-def _is_for_text(matchers: dict[str, Any]) -> bool:
-    texts = [matchers.get("equals", ""), *matchers.get("oneOf", ())]
-    is_text = matchers.keys() <= _ON_TEXT and all(isinstance(text, str) for text in texts)
-    return is_text and ("not" not in matchers or _is_for_text(matchers["not"]))
-
-
-def _merge(entries: list[dict[str, Any]], about: dict[str, Any], matchers: dict[str, Any]) -> None:
-    last = entries[-1] if entries else {}
-    is_same_place = entries and all(last.get(key) == about.get(key) for key in ("path", "name"))
-    if is_same_place and False not in (last.get("exists"), matchers.get("exists")) and last.keys().isdisjoint(matchers):
-        last |= matchers
-    else:
-        _append(entries, about | matchers)
-
-
-def _append(entries: list[Any], entry: Any) -> None:
-    if entry not in entries:
-        entries.append(entry)
+def _excludes_null(found: Check, required: Check) -> bool:
+    is_truthy = found.matchers == {"not": {"oneOf": _FALSY}} and found.subject.source == required.subject.source
+    return implies(found, required) or (is_truthy and required.matchers == _NOT_NULL)
 
 
 def status_class(subject: Value, *digits: int) -> Check:

@@ -5,8 +5,8 @@ from itertools import groupby
 from typing import Any, NamedTuple
 
 from pytest_klaus.importers.draft import Draft, DraftEnvironment, DraftFlow, DraftStep, Loss, Unsupported
-from pytest_klaus.importers.postman.checks import AssertBlock
-from pytest_klaus.importers.postman.requests import RequestReader, ScriptHeader, enabled, mapping, text
+from pytest_klaus.importers.postman.assert_block import AssertBlock
+from pytest_klaus.importers.postman.requests import RequestReader, ScriptHeader, enabled, mapping, raw_body, text
 from pytest_klaus.importers.postman.scripts import PostmanScript
 from pytest_klaus.importers.postman.variables import PostmanVariables
 
@@ -26,10 +26,13 @@ class _Group(NamedTuple):
 
 def read_postman(collection: Item | None, environments: list[Item]) -> Draft:
     groups = list(_groups(collection)) if collection else []
+    optional: set[str] = set()
     while True:
-        draft, must_merge = _Collection(collection or {}, environments).read(groups)
-        if not must_merge:
+        reader = _Collection(collection or {}, environments, optional)
+        draft, must_merge = reader.read(groups)
+        if not must_merge and reader.asked_about <= optional:
             return draft
+        optional |= reader.asked_about
         joined = {position for first, last in must_merge for position in range(first + 1, last + 1)}
         for position in sorted(joined, reverse=True):
             before, after = groups[position - 1], groups.pop(position)
@@ -74,7 +77,7 @@ def _table(entries: Any) -> dict[str, Any]:
 
 
 class _Collection:
-    def __init__(self, collection: Item, files: list[Item]) -> None:
+    def __init__(self, collection: Item, files: list[Item], optional: set[str]) -> None:
         self._collection, self._files = collection, files
         self._environments = [file for file in files if file.get("_postman_variable_scope") != "globals"]
         given = [entry for file in files if file not in self._environments for entry in file["values"]]
@@ -84,7 +87,8 @@ class _Collection:
             "environment": _table(self._environments[0]["values"] if self._environments else []),
         }
         self._draft = Draft()
-        self._variables = PostmanVariables(self._draft, self._tables)
+        self._variables = PostmanVariables(self._draft, self._tables, optional)
+        self.asked_about = self._variables.asked_about
 
     def read(self, groups: list[_Group]) -> tuple[Draft, list[tuple[int, int]]]:
         """Also returns the index pairs of groups that share a generated value, and so must become one flow."""
@@ -101,6 +105,8 @@ class _Collection:
                     # Postman goes on after a failure.
                     step.options["continueOnError"] = True
         self._write_environments()
+        if names := ", ".join(sorted(map(variables.name, variables.asked_about))):
+            draft.remarks.append(f"Scripts read variables that nothing defines, and so get undefined: {names}.")
         if not draft.flows and self._collection:
             draft.flows.append(DraftFlow())
         return draft, [(draft.flows.index(first), draft.flows.index(last)) for first, last in variables.must_merge]
@@ -138,13 +144,12 @@ class _Collection:
         }
         try:
             step.request = RequestReader(self._variables, self._draft).read(written, auth, behaviour, headers)
+            self._variables.note_sent(raw_body(written))
         except Unsupported as error:
-            step.lose(f"the request is left out, with its tests: {error}")
+            step.lose(f"the request is left out, with its tests: {error}", is_check=True)
             return step
         checked |= self._scripts(chain, "test", block, [])
-        self._variables.capture(checked)
-        block.require_json(step.captures)
-        step.assertions = block.written
+        step.assertions = block.finish(self._variables.capture(checked))
         return step
 
     def _scripts(
@@ -162,7 +167,9 @@ class _Collection:
                 written = event.get("script")
                 lines = written.get("exec") if isinstance(written, dict) else written
                 if mapping(written).get("src") and not lines:
-                    self._variables.step.losses.append(Loss(place, "a script that is kept elsewhere is not fetched"))
+                    self._variables.step.losses.append(
+                        Loss(place, "a script that is kept elsewhere is not fetched", "", listen == "test")
+                    )
                 script = PostmanScript(self._variables, block, place, has_response=listen == "test")
                 script.read("\n".join(map(text, lines)) if isinstance(lines, list) else text(lines))
                 checked |= script.checked

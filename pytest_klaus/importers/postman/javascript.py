@@ -3,9 +3,10 @@
 import re
 from collections import ChainMap
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import lru_cache
+from typing import Any
 
 import tree_sitter_javascript
 from tree_sitter import Language, Node, Parser, Tree
@@ -81,6 +82,8 @@ class Evaluator:
         self._has_response = has_response
         # The script's local variables. A string is an alias for a global such as `pm.response`; None is unknown.
         self.locals: ChainMap[str, Value | str | None] = ChainMap()
+        # The types that the script has asserted so far. A body with another has failed the step already.
+        self.types: dict[ResponsePart, str] = {}
 
     @contextmanager
     def scope(self, **names: Value | None) -> Iterator[None]:
@@ -105,7 +108,14 @@ class Evaluator:
         return ""
 
     def value(self, node: Node) -> Value:
+        found = self._value(node)
+        kind = self.types.get(found.source) if found.source and not found.kind else None
+        return replace(found, kind=kind, is_optional=False) if kind else found
+
+    def _value(self, node: Node) -> Value:
         name = self.global_name(node)
+        if name == "pm.request.body.raw" and self._has_response:
+            return self._variables.sent_body()
         if name in _RESPONSE:
             return self._of_response(values.of_response(_RESPONSE[name]))
         if name in ("pm.response.status", "responseCode.name"):
@@ -145,8 +155,7 @@ class Evaluator:
                 return operations.binary(text_of(part(node, "operator")), left, right)
             case "ternary_expression":
                 test, yes, no = (self.value(part(node, key)) for key in ("condition", "consequence", "alternative"))
-                code = f"{yes.operand} if {operations.condition(test).operand} else {no.operand}"
-                return values.derived(code, yes.kind if yes.kind == no.kind else "", test, yes, no)
+                return operations.choice(test, yes, no)
         raise Unsupported("a flow has nothing like this")
 
     def _of_response(self, value: Value) -> Value:
@@ -162,19 +171,22 @@ class Evaluator:
     def _container(self, node: Node) -> Value:
         if node.type == "array":
             items = list(map(self.value, children(node)))
-            code, written = f"[{', '.join(item.code for item in items)}]", [item.data for item in items]
-            return self._built(code, written, items)
+            code, written = f"[{', '.join(item.code for item in items)}]", [item.expected for item in items]
+            return self._built(code, written, dict(enumerate(items)))
         members = {self.key(pair): self.value(part(pair, "value")) for pair in children(node)}
         code = ", ".join(f"{values.constant(key).code}: {member.code}" for key, member in members.items())
-        return self._built(f"{{{code} }}", {key: member.data for key, member in members.items()}, [*members.values()])
+        return self._built(f"{{{code} }}", {key: member.expected for key, member in members.items()}, members)
 
     @staticmethod
-    def _built(code: str, written: object, parts: list[Value]) -> Value:
+    def _built(code: str, written: object, members: dict[Any, Value]) -> Value:
+        parts = list(members.values())
         if any(item.kind in values.NOT_JSON for item in parts):
             raise Unsupported("JSON cannot hold this")
         if all(item.constant is not ABSENT for item in parts):
             return values.constant(written)
-        return values.derived(code, "array" if isinstance(written, list) else "object", *parts, written=written)
+        return values.derived(
+            code, "array" if isinstance(written, list) else "object", *parts, written=written, members=members
+        )
 
     def key(self, pair: Node) -> str:
         key = part(pair, "key")
@@ -190,18 +202,23 @@ class Evaluator:
         key = self.value(index) if index else values.constant(text_of(part(node, "property")))
         name = self.global_name(owner)
         if name in _OLD_SCOPES and isinstance(key.constant, str):
-            return self._variables.get(key.constant, _OLD_SCOPES[name])
+            return self._variables.for_a_script(key.constant, _OLD_SCOPES[name])
         if name == "responseHeaders":
             return self._of_response(operations.header(key))
         if name and name not in _RESPONSE:
             raise Unsupported(f"a flow has nothing like {name}.{key.text if index is None else '...'}")
         found = self.value(owner)
-        return found if found.kind == "cookie" and key.constant == "value" else operations.indexed(found, key)
+        if found.kind == "cookie" and key.constant == "value":
+            return found
+        is_optional = node.child_by_field_name("optional_chain") is not None
+        if "?." in text_of(owner) and not is_optional:
+            raise Unsupported("after ?., a flow needs it before each further member")
+        return operations.indexed(found, key, throws=not is_optional)
 
     def _call(self, callee: Node, nodes: list[Node]) -> Value:
         name = self.global_name(callee)
         if name in _GETTERS and len(nodes) == 1:
-            return self._variables.get(self.written_text(nodes[0]), _GETTERS[name])
+            return self._variables.for_a_script(self.written_text(nodes[0]), _GETTERS[name])
         if name.endswith(".replaceIn") and len(nodes) == 1:
             return self._variables.filled(self.written_text(nodes[0]))
         if name in ("pm.response.headers.get", "postman.getResponseHeader") and nodes:
@@ -217,6 +234,8 @@ class Evaluator:
             return operations.function(name, list(map(self.value, nodes)))
         if callee.type != "member_expression":
             raise Unsupported("it calls a function of its own")
+        if "?." in text_of(callee):
+            raise Unsupported("a flow has nothing like a call after ?.")
         owner, name = self.value(part(callee, "object")), text_of(part(callee, "property"))
         if len(nodes) == 1 and nodes[0].type in FUNCTIONS:
             return operations.list_method(owner, name, self._for_an_item(nodes[0]))
@@ -240,7 +259,9 @@ class Evaluator:
             for name, value in self.locals.items()
             if isinstance(value, Value) and any(source.part == "item" for source in value.sources)
         }
-        with self.scope():
+        types, self.types = self.types, {source: kind for source, kind in self.types.items() if source.part != "item"}
+        with self.scope(), ExitStack() as stack:
+            stack.callback(setattr, self, "types", types)
             self.locals.update(outer | dict.fromkeys(names))
             self.locals.update(dict.fromkeys(names[:1], values.of_response(ResponsePart("item"))))
             yield

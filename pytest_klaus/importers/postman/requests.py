@@ -15,6 +15,7 @@ _RAW_TYPES = {"json": JSON, "xml": "application/xml", "html": "text/html", "java
 _JSON_COMMENT = re.compile(r'("(?:\\.|[^"\\])*+")|//.*|/\*(?s:.*?)\*/')
 _SUPPORTED_SETTINGS = (
     "followRedirects",
+    "followOriginalHttpMethod",
     "maxRedirects",
     "disableCookies",
     "disableBodyPruning",
@@ -43,6 +44,15 @@ def enabled(entries: Any) -> Iterator[dict[str, Any]]:
     for entry in entries if isinstance(entries, list) else ():
         if isinstance(entry, dict) and not entry.get("disabled") and entry.get("enabled") is not False:
             yield entry
+
+
+def raw_body(written: dict[str, Any]) -> str | None:
+    """The text that is sent, before its variables are filled in."""
+    body = mapping(written.get("body"))
+    if body.get("mode") != "raw" or body.get("disabled"):
+        return None
+    is_json = mapping(mapping(body.get("options")).get("raw")).get("language") == "json"
+    return _JSON_COMMENT.sub(lambda match: match[1] or "", text(body.get("raw"))) if is_json else text(body.get("raw"))
 
 
 class RequestReader:
@@ -87,14 +97,26 @@ class RequestReader:
             if implied and is_implied and not any(name.lower() == "content-type" for name, _ in headers):
                 headers.append(("Content-Type", implied))
         url, headers, scheme = self._authorized(auth, url, headers)
-        settings = {"followRedirects": True} if behaviour.get("followRedirects") is not False else {}
+        settings = self._redirects(method, behaviour)
         settings |= {"cookies": False} if behaviour.get("disableCookies") else {}
         if type(most := behaviour.get("maxRedirects")) is int and most >= 0:
             self._variables.flow.http["maxRedirects"] = most
         for name, value in behaviour.items():
             if name not in _SUPPORTED_SETTINGS and bool(value) != (name == "strictSSL"):
                 self._step.lose(f"the setting {name} is not carried over")
-        return request(method, url, headers, body, scheme) | settings
+        # Postman puts a variable's text into JSON as it is, so one that holds \\n gives a line break.
+        is_text = self._variables.has_escapes(raw_body(written) or "")
+        return request(method, url, headers, body, scheme, is_text=is_text) | settings
+
+    def _redirects(self, method: str, behaviour: dict[str, Any]) -> dict[str, Any]:
+        if behaviour.get("followRedirects") is False:
+            return {}
+        if method not in ("GET", "HEAD") and behaviour.get("followOriginalHttpMethod"):
+            self._step.lose("redirects are not followed, since a flow would not keep the method for each of them")
+            return {}
+        if method not in ("GET", "HEAD", "POST"):
+            self._variables.flow.http["redirectAsGet"] = True
+        return {"followRedirects": True}
 
     def _url(self, url: Any) -> str:
         written = _url_text(url).strip() if isinstance(url, dict) else text(url).strip()
@@ -111,8 +133,7 @@ class RequestReader:
             return {}, None
         if mode == "raw":
             language = text(mapping(mapping(body.get("options")).get("raw")).get("language"))
-            raw = _JSON_COMMENT.sub(lambda match: match[1] or "", text(content)) if language == "json" else content
-            return {"body": self._text(raw)}, _RAW_TYPES.get(language, "text/plain")
+            return {"body": self._text(raw_body({"body": body}))}, _RAW_TYPES.get(language, "text/plain")
         if mode == "urlencoded":
             if isinstance(content, str):
                 return {"body": self._text(content)}, FORM

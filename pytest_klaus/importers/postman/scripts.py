@@ -3,15 +3,15 @@
 import re
 import textwrap
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 
 from tree_sitter import Node
 
 from pytest_klaus.importers.draft import Loss, Unsupported
-from pytest_klaus.importers.postman import checks, operations, values
+from pytest_klaus.importers.postman import checks, operations, statements, values
+from pytest_klaus.importers.postman.assert_block import AssertBlock
 from pytest_klaus.importers.postman.chai import Chain, ChainWord
-from pytest_klaus.importers.postman.checks import AssertBlock
 from pytest_klaus.importers.postman.javascript import (
     FUNCTIONS,
     Evaluator,
@@ -23,6 +23,7 @@ from pytest_klaus.importers.postman.javascript import (
     text_of,
 )
 from pytest_klaus.importers.postman.requests import ScriptHeader
+from pytest_klaus.importers.postman.schemas import ScriptSchema
 from pytest_klaus.importers.postman.values import Check, ResponsePart, Value
 from pytest_klaus.importers.postman.variables import SCOPES, PostmanVariables
 
@@ -65,12 +66,25 @@ class PostmanScript:
         return [guard for guard in self._guards if not (guard and guard.kind == "loop")]
 
     def read(self, script: str) -> None:
-        for statement in children(parse(script).root_node):
-            self._statement(statement)
+        self._statements_of(parse(script).root_node)
 
-    def _lose(self, node: Node, message: str) -> None:
+    def _statements_of(self, block: Node) -> None:
+        with ExitStack() as rest:
+            for statement in children(block):
+                if (test := statements.early_return(statement)) and not any(
+                    g and g.kind == "loop" for g in self._guards
+                ):
+                    guard = self._guard(test)
+                    rest.enter_context(self._under(guard and operations.unary("!", guard)))
+                    continue
+                self._statement(statement)
+                if statements.may_jump(statement):
+                    rest.enter_context(self._under(None))
+
+    def _lose(self, node: Node, message: str, *, is_check: bool = False) -> None:
         code = textwrap.dedent(" " * min(node.start_point.column, 40) + text_of(node))
-        self._variables.step.losses.append(Loss(f"{self._place}, line {node.start_point.row + 1}", message, code))
+        place = f"{self._place}, line {node.start_point.row + 1}"
+        self._variables.step.losses.append(Loss(place, message, code, is_check))
 
     def _statement(self, node: Node) -> None:
         self._statements += 1
@@ -81,28 +95,17 @@ class PostmanScript:
                 )
             self._translate(node)
         except (Unsupported, RecursionError) as error:
-            self._lose(node, str(error) if isinstance(error, Unsupported) else "it is nested too deep")
+            why = str(error) if isinstance(error, Unsupported) else "it is nested too deep"
+            self._lose(node, why, is_check=statements.may_check(node, is_test=self._has_response))
             self._forget_changed(node)
+            for name in statements.set_by(node):
+                self._variables.forget(name)
 
     def _forget_changed(self, statement: Node) -> None:
-        """Marks as unknown each local variable that a statement which was left out may have changed."""
-        pending = [statement]
-        while pending:
-            node = pending.pop()
-            pending += node.named_children
-            target = next(filter(None, map(node.child_by_field_name, ("left", "argument", "name", "function"))), None)
-            if target is None or node.type in ("binary_expression", "unary_expression"):
-                continue
-            if node.type == "call_expression" and not text_of(target).endswith(
-                (".push", ".sort", ".reverse", ".splice", ".shift", ".pop")
-            ):
-                continue
-            while owner := target.child_by_field_name("object"):
-                target = owner
-            if target.type == "identifier" and not (
-                node.type != "variable_declarator" and self._js.global_name(target) in ("tests", "pm")
-            ):
-                self._assign(text_of(target), None)
+        """Marks as unknown each local variable that a statement which is not followed may have changed."""
+        for name in statements.changed_by(statement):
+            if name in self._js.locals or name not in ("tests", "pm"):
+                self._assign(name, None)
 
     def _assign(self, name: str, value: Value | str | None) -> None:
         scopes = self._js.locals.maps
@@ -113,8 +116,7 @@ class PostmanScript:
             case "empty_statement" | "string":
                 pass
             case "statement_block":
-                for statement in children(node):
-                    self._statement(statement)
+                self._statements_of(node)
             case "expression_statement" | "parenthesized_expression" | "sequence_expression":
                 for child in children(node):
                     self._translate(child)
@@ -138,7 +140,7 @@ class PostmanScript:
         if (alias := self._js.global_name(node)) in _ALIASES:
             return alias
         value = self._js.value(node)
-        self._block.parses_json |= value.source == ResponsePart("body") and not (self._guards or self._ignores_errors)
+        self._require(value)
         return (
             self._variables.define(name, expressible(value)) if value.is_generated and value.kind != "date" else value
         )
@@ -161,7 +163,7 @@ class PostmanScript:
             if not self._old_schema_check(node):
                 value = self._js.value(node)
                 self._assert([] if value.constant is True else list(value.checks) or [checks.truthy(value)])
-        elif target.type == "identifier" and not self._guards:
+        elif target.type == "identifier":
             self._assign(text_of(target), self._local_value(text_of(target), node))
         else:
             raise Unsupported("a flow cannot change a value so")
@@ -171,29 +173,53 @@ class PostmanScript:
         if node.type != "call_expression" or self._js.global_name(part(node, "function")) != "tv4.validate":
             return False
         arguments = list(map(self._js.value, children(part(node, "arguments"))))
-        if len(arguments) != 2 or arguments[0].source != ResponsePart("body") or self._guards:
+        if len(arguments) != 2 or arguments[0].source != ResponsePart("body"):
             raise Unsupported("a step has one schema, for the whole body")
-        self._block.add_schema(arguments[1])
+        self._add_schema(node, arguments[1], "tv4")
         return True
+
+    def _add_schema(self, node: Node, written: Value, validator: str) -> None:
+        if self._guards:
+            raise Unsupported("a step's schema cannot depend on a condition")
+        schema = ScriptSchema(written, validator)
+        self._block.add_schema(schema.written)
+        if schema.left_out:
+            message = f"Postman checks {', '.join(schema.left_out)} in a way of its own, so the schema is without it"
+            self._variables.step.losses.append(
+                Loss(f"{self._place}, line {node.start_point.row + 1}", message, "", True)
+            )
 
     @contextmanager
     def _under(self, guard: Value | None) -> Iterator[None]:
+        """A local variable that gets a value under a condition is unknown after it."""
         self._guards.append(guard)
+        scopes = [(scope, dict(scope)) for scope in self._js.locals.maps]
         try:
             yield
         finally:
             self._guards.pop()
+            for scope, before in scopes:
+                scope.update({name: None for name, value in scope.items() if before.get(name) is not value})
+
+    def _guard(self, node: Node) -> Value | None:
+        try:
+            test = expressible(operations.condition(self._js.value(node)))
+            self._require(test)
+        except Unsupported:
+            return None
+        return None if test.converts else test
 
     def _if(self, node: Node) -> None:
-        try:
-            test: Value | None = expressible(operations.condition(self._js.value(part(node, "condition"))))
-        except Unsupported:
-            test = None
-        with self._under(test):
-            self._statement(part(node, "consequence"))
-        if otherwise := node.child_by_field_name("alternative"):
-            with self._under(test and replace(checks.opposite(test), kind="else")):
-                self._statement(children(otherwise)[0])
+        test, otherwise = self._guard(part(node, "condition")), node.child_by_field_name("alternative")
+        branches = [part(node, "consequence"), otherwise and children(otherwise)[0]]
+        if test and isinstance(test.constant, bool):
+            for branch in filter(None, [branches[not test.constant]]):
+                self._statement(branch)
+            return
+        for taken, guard in zip(branches, (test, test and replace(checks.opposite(test), kind="else")), strict=True):
+            if taken:
+                with self._under(guard):
+                    self._statement(taken)
 
     def _try(self, node: Node) -> None:
         """Translates the `try` block as if it succeeds, so the step fails where the script would run `catch`."""
@@ -217,12 +243,10 @@ class PostmanScript:
             return
         if not (items.source and items.source.part in ("body", "item")) or self._conditions:
             raise Unsupported("a flow cannot go through this list")
-        outer, self._block.on_items = self._block.on_items, []
-        with self._js.item_scope(names), self._under(Value("", "loop")):
+        # One pass would see what the pass before it has changed.
+        self._forget_changed(body)
+        with self._block.in_loop(items), self._js.item_scope(names), self._under(Value("", "loop")):
             self._statement(body)
-        found, self._block.on_items = self._block.on_items, outer
-        for entry in found:
-            self._block.add(checks.check(items, {"each": entry, "length": {"min": 0}}, None))
 
     def _call(self, node: Node) -> None:
         callee = node.child_by_field_name("function")
@@ -277,6 +301,7 @@ class PostmanScript:
         if any(guard and guard.kind in ("else", "loop") for guard in self._guards):
             raise Unsupported("a flow cannot set a variable in a loop or under else")
         value = expressible(self._js.value(node))
+        self._require(value)
         if setter in _OLD_SETTERS and not value.source:
             value = values.as_string(value)
         self._variables.set(self._js.written_text(name), (_SETTERS | _OLD_SETTERS)[setter], value)
@@ -310,20 +335,26 @@ class PostmanScript:
         chain = Chain(subject)
         self._assert(list(chain.read(words)))
         for schema in chain.schemas:
-            if self._guards:
-                raise Unsupported("a step's schema cannot depend on a condition")
-            self._block.add_schema(schema)
+            self._add_schema(node, schema, "Ajv")
+        if (typed := chain.subject) and typed.source and typed.kind and not self._conditions:
+            self._js.types[typed.source] = typed.kind
+
+    def _known_conditions(self) -> list[Value]:
+        known = [guard for guard in self._conditions if guard]
+        if len(known) < len(self._conditions):
+            raise Unsupported("it depends on a condition that is not carried over")
+        return known
+
+    def _require(self, value: Value) -> None:
+        """A script that throws fails the request, even outside a test."""
+        if value.requires and None not in self._conditions and not self._ignores_errors:
+            self._block.require(value, guards := self._known_conditions())
+            self._note_read(*guards, *(required.subject for required in value.requires))
 
     def _assert(self, found: list[Check]) -> None:
         for each in found:
-            known = [guard for guard in self._conditions if guard]
-            if len(known) < len(self._conditions):
-                raise Unsupported("it depends on a condition that is not carried over")
-            if known:
-                holds = checks.condition_of(each)
-                code = " or ".join([*(checks.opposite(guard).operand for guard in known), holds.operand])
-                condition = values.derived(code, "boolean", holds, *known)
-                each = Check(condition, None, condition)
-            self._block.add(each)
-            self.checked |= self._variables.used(each.subject).names
-            self.checked |= self._variables.used(each.condition).names if each.condition else frozenset()
+            self._block.add(each, guards := self._known_conditions())
+            self._note_read(each.subject, *guards, *filter(None, [each.condition]))
+
+    def _note_read(self, *read: Value) -> None:
+        self.checked = self.checked.union(*(self._variables.used(value).names for value in read))

@@ -8,7 +8,7 @@ from typing import Any, Literal, NamedTuple
 from pytest_klaus.base.values import ABSENT, compact, plain_text, type_name
 from pytest_klaus.importers.draft import Unsupported
 from pytest_klaus.importers.names import json_path
-from pytest_klaus.importers.placeholders import placeholder, quoted, rewritten
+from pytest_klaus.importers.placeholders import placeholder, quoted, rewritten, sole_expression
 
 _MAX_CODE = 100_000
 _NEEDS_NO_BRACKETS = re.compile(r"(?:[\w.]|'[^']*'|\[[^\[\]]*\]| \| (?=\w)|(?<=\w)\([^()]*\))+")
@@ -22,6 +22,8 @@ class ResponsePart(NamedTuple):
 
     @property
     def code(self) -> str:
+        if self.keys[-1:] == ("length",) and self.part in ("body", "item"):
+            return length_code(self._replace(keys=self.keys[:-1]).code)
         keys = "".join(map(member_code, self.keys))
         return f"response.{'headers' if self.part == 'header' else self.part}{keys}"
 
@@ -48,7 +50,12 @@ class Check(NamedTuple):
 
     subject: "Value"
     matchers: dict[str, Any] | None
+    # False, and no error, wherever JavaScript says false. So it can be negated.
     condition: "Value | None"
+    # Whether JavaScript throws for a value that is missing or of another type, as `not` fails for one.
+    throws: bool = False
+    # A plainer condition. It may be an error where `condition` is false, which is the same verdict.
+    short: str | None = None
 
 
 @dataclass(frozen=True)
@@ -71,6 +78,14 @@ class Value:
     names: frozenset[str] = frozenset()
     # Whether it differs each time, as a UUID or the time does.
     is_generated: bool = False
+    # Whether it may be undefined.
+    is_optional: bool = False
+    # What must hold, or JavaScript throws while working it out. `a.b` needs an `a`.
+    requires: tuple[Check, ...] = ()
+    # Whether JavaScript may convert a part of the response to get it, as in `null < 5`. No check can then use it.
+    converts: bool = False
+    # The members of an object that is written out, or the items of such a list.
+    members: "dict[Any, Value] | None" = None
 
     def __post_init__(self) -> None:
         if len(self.code) > _MAX_CODE:
@@ -85,6 +100,26 @@ class Value:
     def owner(self) -> str:
         """The code, in parentheses if `.member` or `[index]` would need them."""
         return f"({self.code})" if " | " in self.code else self.operand
+
+    def or_else(self, stand_in: str = "null") -> str:
+        """An operand that is never undefined."""
+        return f"{self.operand} | default({stand_in})" if self.is_optional else self.operand
+
+    @property
+    def is_length(self) -> bool:
+        return self.length_of is not None or bool(self.source and self.source.keys[-1:] == ("length",))
+
+    @property
+    def is_of_unknown_type(self) -> bool:
+        """A variable has the type that the script expects, but a server may send anything."""
+        return not self.kind and bool(self.sources) and not self.is_length
+
+    @property
+    def expected(self) -> Any:
+        """As `data`, for `equals`, in which a bare `{{name}}` would match both 7 and "7"."""
+        if self.constant is ABSENT and isinstance(self.data, str) and sole_expression(self.data):
+            return placeholder(f"{self.code} | typed" if re.fullmatch(r"[\w.]+", self.code) else self.code)
+        return self.data
 
     @property
     def text(self) -> str:
@@ -101,8 +136,14 @@ class Value:
 
 
 UNDEFINED = Value("null", "undefined")
-# The kinds of value that JavaScript has and JSON lacks.
-NOT_JSON = ("undefined", "regex", "date")
+# The kinds of value that JSON lacks. Of a `truth`, such as `a && b`, we know only whether it is truthy.
+NOT_JSON = ("undefined", "regex", "date", "truth")
+SCALARS = ("string", "number", "boolean", "null")
+
+
+def length_code(owner: str) -> str:
+    """Only text and a list have a size for `.length`."""
+    return f"{owner} | length if {owner} is sequence or {owner} is string else {owner}.length"
 
 
 def member_code(key: str | int) -> str:
@@ -129,10 +170,22 @@ def variable(name: str, kind: str = "") -> Value:
 
 def of_response(source: ResponsePart) -> Value:
     kind = {"body": "", "item": "", "status": "number", "time": "number"}.get(source.part, "string")
-    return Value(source.code, kind, source=source, sources=frozenset([source]))
+    is_optional = bool(source.keys)
+    found = Value(source.code, kind, source=source, sources=frozenset([source]), is_optional=is_optional)
+    if source != ResponsePart("body"):
+        return found
+    parses = derived("response.text | fromjson is defined", "boolean", found)
+    return replace(found, requires=(Check(found, {"exists": True}, parses),))
+
+
+def requirements(*operands: Value) -> tuple[Check, ...]:
+    found = (required for operand in operands for required in operand.requires)
+    return tuple({required.condition and required.condition.code: required for required in found}.values())
 
 
 def derived(code: str, kind: str, *operands: Value, **fields: Any) -> Value:
+    fields.setdefault("requires", requirements(*operands))
+    fields.setdefault("converts", any(operand.converts for operand in operands))
     return Value(
         code,
         kind,
@@ -150,7 +203,14 @@ def filtered(value: Value, filters: str, kind: str, *arguments: Value) -> Value:
 def as_string(value: Value) -> Value:
     if value.constant is not ABSENT:
         return constant(value.text)
-    return value if value.kind == "string" else replace(filtered(value, "string", "string"), written=value.text)
+    if value.kind == "string":
+        return value
+    return replace(filtered(value, "string", "string"), written=value.text, converts=_is_converted(value))
+
+
+def _is_converted(value: Value) -> bool:
+    """JavaScript's text for a list or an object is not JSON."""
+    return value.converts or (bool(value.sources) and value.kind not in SCALARS and not value.is_length)
 
 
 def joined(pieces: Iterable[Value]) -> Value:
@@ -160,7 +220,13 @@ def joined(pieces: Iterable[Value]) -> Value:
         return constant(text)
     if len(parts) == 1:
         return as_string(parts[0])
-    return derived(" ~ ".join(part.operand for part in parts), "string", *parts, written=text)
+    return derived(
+        " ~ ".join(part.operand for part in parts),
+        "string",
+        *parts,
+        written=text,
+        converts=any(map(_is_converted, parts)),
+    )
 
 
 def with_captured(value: Value, names: dict[ResponsePart, str]) -> Value:

@@ -5,14 +5,15 @@ a flow's `vars` if it is known from the start, and otherwise an expression where
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Set
 from dataclasses import replace
 from typing import Any
 
-from pytest_klaus.base.values import ABSENT, as_text, is_number
+from pytest_klaus.base.values import ABSENT, as_text, compact, is_number, parse_json, type_name
 from pytest_klaus.importers.credentials import is_credential
 from pytest_klaus.importers.draft import Draft, DraftFlow, DraftStep, Unsupported
 from pytest_klaus.importers.names import camel_case, singular, variable_name
+from pytest_klaus.importers.placeholders import PLACEHOLDER, expressions, sole_expression
 from pytest_klaus.importers.postman import values
 from pytest_klaus.importers.postman.values import ResponsePart, Value
 
@@ -20,6 +21,7 @@ from pytest_klaus.importers.postman.values import ResponsePart, Value
 SCOPES = ("variables", "environment", "collectionVariables", "globals")
 
 _REFERENCE = re.compile(r"\{\{([^{}]*)\}\}")
+_MADE_OF_ANOTHER = re.compile(r"\{\{(?=[\w{])(?P<start>[\w.-]*)\{\{(?P<inner>[\w .-]+)\}\}(?P<end>[\w.-]*)\}\}")
 _DYNAMIC = {
     "$guid": "newUuid",
     "$randomUUID": "newUuid",
@@ -34,8 +36,16 @@ _MAX_NESTING = 19
 
 
 class PostmanVariables:
-    def __init__(self, draft: Draft, tables: dict[str, dict[str, Any]]) -> None:
+    def __init__(self, draft: Draft, tables: dict[str, dict[str, Any]], optional: Set[str] = frozenset()) -> None:
+        """`optional` is `asked_about` of an earlier reading."""
         self._draft = draft
+        self._optional = optional
+        # The variables that nothing defines, and that a script reads. To a script they are undefined, not `{{name}}`.
+        self.asked_about: set[str] = set()
+        # Those that a statement which was left out has set.
+        self._unknown: set[str] = set()
+        # The raw body of the step's request, as it is written and with the values that it was sent with.
+        self._sent: Value | None = None
         # By scope and name: a value as the file has it, or the Value that a script gave it.
         self._tables = {scope: dict(tables.get(scope, {})) for scope in SCOPES}
         self._given = {name: value for scope in reversed(SCOPES) for name, value in self._tables[scope].items()}
@@ -79,10 +89,51 @@ class PostmanVariables:
         return url
 
     def filled(self, written: str) -> Value:
-        pieces = _REFERENCE.split(written)
+        pieces = _REFERENCE.split(_MADE_OF_ANOTHER.sub(self._with_inner_filled, written))
         return values.joined(
             self._reference(piece) if index % 2 else values.constant(piece) for index, piece in enumerate(pieces)
         )
+
+    def _with_inner_filled(self, reference: re.Match[str]) -> str:
+        """`{{path_{{stage}}}}` becomes `{{path_dev}}`: a flow cannot work out a variable's name."""
+        inner = self._find(reference["inner"])
+        name = reference["start"] + as_text(inner.constant if isinstance(inner, Value) else inner) + reference["end"]
+        if not self.has(name):
+            self.step.lose(f"the name of {reference[0]} is made of another variable, which a flow cannot do")
+            return reference[0]
+        self.step.lose(f"{reference[0]} is always read as {{{{{name}}}}}, whatever the environment")
+        return f"{{{{{name}}}}}"
+
+    def has_escapes(self, written: str, depth: int = 0) -> bool:
+        """Whether a variable in `written` is known to hold a backslash or a quote."""
+        found = (self._find(name) for name in _REFERENCE.findall(written) if depth < 3)
+        texts = [as_text(each.text if isinstance(each, Value) else each) for each in found if each is not ABSENT]
+        return any("\\" in text or '"' in text or self.has_escapes(text, depth + 1) for text in texts)
+
+    def note_sent(self, raw: str | None) -> None:
+        """Called with the request's raw body, before its test scripts can change the variables."""
+        self._sent = None
+        if raw is not None and "{{$" not in raw:
+            self._sent = replace(whole := self.filled(raw), members=_members_in(parse_json(whole.text), whole))
+
+    def sent_body(self) -> Value:
+        if self._sent is None:
+            raise Unsupported("the request has no raw body, or one with made-up values")
+        return self._sent
+
+    def for_a_script(self, name: str, scope: str) -> Value:
+        """Unlike a request, a script reads one scope only, and may get undefined."""
+        if name in self._unknown:
+            raise Unsupported(f'it needs "{name}", which is set by something that is not carried over')
+        if name in self._tables[scope] or (scope == "variables" and self.has(name)):
+            return self.get(name, scope)
+        if self.has(name) or name in self._was_set or name in self._given:
+            return values.UNDEFINED
+        self.asked_about.add(name)
+        return replace(values.variable(self.name(name)), is_optional=True)
+
+    def forget(self, name: str) -> None:
+        self._unknown.add(name)
 
     def _reference(self, name: str) -> Value:
         if name.startswith("$") and self._find(name) is ABSENT:
@@ -112,6 +163,10 @@ class PostmanVariables:
             if found is ABSENT:
                 return values.constant(f"{{{{{name}}}}}")
             return self._nested(name, found) if isinstance(found, str) else values.constant(found)
+        if found is ABSENT and name in self._optional and not is_credential(name):
+            self.step.lose(f'nothing defines "{name}" by then; give it a value in the environment file')
+            as_typed = values.constant(f"{{{{{name}}}}}")
+            return values.filtered(values.variable(self.name(name)), f"default({as_typed.code})", "string")
         if found is ABSENT:
             if name not in self.undefined:
                 self.undefined.append(name)
@@ -165,6 +220,7 @@ class PostmanVariables:
             value = self.define(name, value)
         self._tables[scope][name] = value
         self._was_set.add(name)
+        self._unknown.discard(name)
         self._resolved.clear()
 
     def unset(self, name: str, scope: str) -> None:
@@ -193,7 +249,7 @@ class PostmanVariables:
                 if isinstance(value, Value) and name != but:
                     yield from value.names
 
-    def capture(self, checked: frozenset[str]) -> None:
+    def capture(self, checked: frozenset[str]) -> list[ResponsePart]:
         """Captures what the step's scripts took from the response. `checked` is the variables that it asserts on."""
         captured: dict[ResponsePart, str] = {}
         pending = [
@@ -215,6 +271,7 @@ class PostmanVariables:
                 self._captured[variable] = self.flow
             table[name] = values.with_captured(value, {source: captured[source] for source in value.sources})
         self._resolved.clear()
+        return list(captured)
 
     def _capture_name(self, postman_name: str, checked: frozenset[str]) -> str:
         """The variable's own name, or a new one if something still needs the variable's current value."""
@@ -242,3 +299,25 @@ class PostmanVariables:
         for name in dict.fromkeys([*self.undefined, *reader.undefined]):
             written.setdefault(name, "" if is_credential(name) else f"{{{{{name}}}}}")
         return {reader.name(name): text for name, text in written.items() if self.is_needed(name)}
+
+
+def _members_in(parsed: Any, whole: Value) -> dict[Any, Value] | None:
+    """Those of a JSON body that was parsed with its placeholders in it. `whole` has the variables that they name."""
+    if not isinstance(parsed, dict | list):
+        return None
+    members: dict[Any, Value] = {}
+    for key, written in parsed.items() if isinstance(parsed, dict) else enumerate(parsed):
+        if not expressions(compact(written)):
+            members[key] = values.constant(written)
+        elif isinstance(written, str):
+            pieces = (
+                Value(sole_expression(piece) or "", names=whole.names)
+                if sole_expression(piece)
+                else values.constant(piece)
+                for piece in re.split(f"({PLACEHOLDER.pattern.replace('(', '(?:')})", written)
+            )
+            members[key] = values.joined(pieces)
+        else:
+            kind = type_name(written)
+            members[key] = Value("?", kind, written=written, names=whole.names, members=_members_in(written, whole))
+    return members
