@@ -20,8 +20,6 @@ from pytest_klaus.ui.run_request import RunReply, RunRequest, Selection
 if TYPE_CHECKING:
     from rich.text import Text
 
-_REPORTER = "klaus-reporter"
-
 
 class RunPlugin:
     """Prints each flow as it ends, and keeps collection errors."""
@@ -38,7 +36,7 @@ class RunPlugin:
 
     @property
     def reporter(self) -> Reporter | None:
-        return self._config.pluginmanager.get_plugin(_REPORTER) if self._config else None
+        return Reporter.if_any(self._config) if self._config else None
 
     def unshown_lines(self) -> Iterator["Text"]:
         """A line per flow that ended since the last call. One that ran for `needs` and is also a test gets one."""
@@ -85,6 +83,7 @@ class UiPlugin:
     def __init__(self, request: str) -> None:
         self._request = msgspec.convert(parse_json(request), RunRequest)
         self._reply = RunReply()
+        self._failed: dict[str, str] = {}
 
     @property
     def only_collects(self) -> bool:
@@ -102,6 +101,10 @@ class UiPlugin:
             # Opening a page must not replace the report of --junitxml with an empty one.
             config.option.xmlpath = None
 
+    def pytest_exception_interact(self, node: pytest.Collector, report: pytest.CollectReport) -> None:
+        if self.only_collects:
+            self._failed[from_os(str(node.path))] = report.longreprtext
+
     def pytest_collection_finish(self, session: pytest.Session) -> None:
         options = session.config.option
         self._reply.selection = Selection(
@@ -110,9 +113,10 @@ class UiPlugin:
             env_file=options.klaus_env_file and str(options.klaus_env_file),
             data_file=options.klaus_data and str(options.klaus_data),
             files=sorted({from_os(str(item.path)) for item, _ in flow_tests(session.items)}),
+            failed=self._failed,
         )
 
     def pytest_unconfigure(self, config: pytest.Config) -> None:
-        if (reporter := config.pluginmanager.get_plugin(_REPORTER)) and reporter.outcome:
+        if (reporter := Reporter.if_any(config)) and reporter.outcome:
             self._reply.status = reporter.outcome.run.status
         Path(self._request.reply_file).write_bytes(dump_json(self._reply))

@@ -56,6 +56,11 @@ class Case:
     def all_needs(self) -> list["Case"]:
         return [*self.needs, *(needed for needs in self.inner_needs.values() for needed in needs)]
 
+    @property
+    def is_protected(self) -> bool:
+        """Whether its environment, or that of a flow that it needs, is protected at all."""
+        return any(member.environment.protected for member in self.with_needs())
+
     def with_needs(self) -> list["Case"]:
         """All that this case needs, each once and in the order to run them, then the case itself."""
         ordered: dict[Case, None] = {}

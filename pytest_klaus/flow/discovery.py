@@ -64,23 +64,23 @@ def is_named_as_flow(name: str) -> bool:
 
 
 def search(folder: Path) -> Found:
-    """What lies below `folder`, leaving out the folders that pytest leaves out by default."""
-    files = {path: judge_file(path) for path in yaml_files(folder)}
+    paths = (Path(parent, name) for parent, name in files_below(folder) if name.endswith(SUFFIXES))
+    files = {path: judge_file(path) for path in paths if is_named_as_flow(path.name) or os.path.isfile(path)}
     return Found(
         [path for path, found in files.items() if found.is_flow],
         {path: found.near_miss for path, found in files.items() if found.near_miss},
     )
 
 
-def yaml_files(folder: Path) -> Iterator[Path]:
+def files_below(folder: Path) -> Iterator[tuple[str, str]]:
+    """Each file's folder and name, leaving out the folders that pytest leaves out by default."""
     for parent, folders, files in os.walk(folder):
         folders[:] = sorted(
             name
             for name in folders
             if not (name.startswith(".") or name in _NEVER_ENTERED or os.path.exists(Path(parent, name, "pyvenv.cfg")))
         )
-        paths = (Path(parent, name) for name in sorted(files) if name.endswith(SUFFIXES))
-        yield from (path for path in paths if is_named_as_flow(path.name) or os.path.isfile(path))
+        yield from ((parent, name) for name in sorted(files))
 
 
 def judge_file(path: Path, *, is_argument: bool = False) -> Discovery:

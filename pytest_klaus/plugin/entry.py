@@ -56,7 +56,11 @@ def pytest_cmdline_main() -> Generator[None, object, object]:
 def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line("markers", "klaus: a YAML API flow")
     if config.option.klaus_env and config.option.klaus_env_file:
-        raise pytest.UsageError("--klaus-env and --klaus-env-file cannot be used together")
+        typed = options.typed_names(config)
+        if ("--klaus-env" in typed) == ("--klaus-env-file" in typed):
+            raise pytest.UsageError("--klaus-env and --klaus-env-file cannot be used together")
+        # The command line overrides `addopts`.
+        setattr(config.option, "klaus_env_file" if "--klaus-env" in typed else "klaus_env", None)
     if is_asked := bool(
         config.option.klaus_run_command or options.features_used(config.option) or options.typed_gates(config)
     ):

@@ -79,9 +79,14 @@ def add_short_option(parser: "pytest.Parser") -> None:
         )
 
 
+def typed_names(config: "pytest.Config") -> set[str]:
+    """The options on the command line itself, without those of `addopts`."""
+    return {str(argument).partition("=")[0] for argument in config.invocation_params.args}
+
+
 def typed_gates(config: "pytest.Config") -> list[str]:
     """The checks that the command line itself asks for. One in `addopts` also applies to runs of other tests."""
-    typed = {str(argument).partition("=")[0] for argument in config.invocation_params.args}
+    typed = typed_names(config)
     return [
         name
         for option in OPTIONS

@@ -23,6 +23,8 @@ class RunCommand:
     meant_paths: list[str] = field(default_factory=list)
     # The UI runs no flow outside the project, and none against a protected environment, whatever the options say.
     is_from_ui: bool = False
+    # The paths that pytest was given.
+    targets: list[str] = field(default_factory=list)
 
     @classmethod
     def of(cls, config: pytest.Config) -> "RunCommand":
@@ -39,10 +41,19 @@ class RunCommand:
             if "[" in str(file):
                 arguments[index] = next(str(folder) for folder in file.parents if "[" not in str(folder))
                 self.meant_paths = list(map(str, files))
+        self.targets = arguments
         return arguments
 
-    def pytest_configure(self) -> None:
-        if sys.platform == "win32" and self.is_from_ui:
+    def pytest_configure(self, config: pytest.Config) -> None:
+        if not self.is_from_ui:
+            return
+        # A button runs what it says, whatever `addopts` select. The flows of "Run all" are listed with those filters.
+        options = vars(config.option)
+        options |= dict.fromkeys(("lf", "stepwise", "stepwise_skip", "stepwise_reset"), False)
+        if self.targets:
+            options |= {"markexpr": "", "keyword": "", "deselect": None}
+            config.args[:] = self.targets
+        if sys.platform == "win32":
             # Windows cannot send SIGTERM to another process, so the UI's Stop button sends Ctrl-Break.
             signal.signal(signal.SIGBREAK, lambda *_: signal.raise_signal(signal.SIGTERM))
 
@@ -58,14 +69,18 @@ class RunCommand:
         project = None
         if self.is_from_ui:
             project = repository_root(config.invocation_params.dir.resolve()) or config.rootpath.resolve()
-        config.hook.pytest_deselected(items=[item for item in items if not self._wants(item, project)])
-        items[:] = (item for item in items if self._wants(item, project))
+        # "Run all" leaves out protected flows. The page lists them, and the engine refuses one that is named.
+        is_run_all = self.is_from_ui and not (self.targets or config.option.collectonly)
+        wanted = {item: self._wants(item, project, skips_protected=is_run_all) for item in items}
+        config.hook.pytest_deselected(items=[item for item in items if not wanted[item]])
+        items[:] = filter(wanted.get, items)
 
-    def _wants(self, item: pytest.Item, within: Path | None) -> bool:
+    def _wants(self, item: pytest.Item, within: Path | None, *, skips_protected: bool) -> bool:
         if FLOW_TEST not in item.stash:
             return False
-        flow = item.stash[FLOW_TEST].case.flow
-        if within and not flow.path.is_relative_to(within):
+        case = item.stash[FLOW_TEST].case
+        flow = case.flow
+        if (within and not flow.path.is_relative_to(within)) or (skips_protected and case.is_protected):
             return False
         tags = set(flow.written.tags)
         return tags.isdisjoint(self.excluded_tags) and not (self.tags and tags.isdisjoint(self.tags))

@@ -6,16 +6,19 @@ from pathlib import Path
 from typing import NamedTuple
 
 from pytest_klaus.base.errors import DefinitionError
-from pytest_klaus.base.files import shown_path, to_os, upward
+from pytest_klaus.base.files import shown_path, to_os, upward, version_of
 from pytest_klaus.flow.cases import Case, Catalog, Choices
-from pytest_klaus.flow.discovery import search, yaml_files
+from pytest_klaus.flow.discovery import SUFFIXES, files_below, search
 from pytest_klaus.flow.environment import environment_names
 from pytest_klaus.flow.outside_pytest import PYTEST_FILES, catalog_for
 from pytest_klaus.render.problems import problems_text
 from pytest_klaus.ui.processes import RunProcess, RunProcesses
 from pytest_klaus.ui.run_request import Selection
 
-Versions = list[tuple[Path, int, int]]
+Versions = dict[Path, tuple[int, int] | None]
+
+_SOURCES = (*SUFFIXES, ".py", ".toml", ".ini", ".cfg")
+_DATA = (".csv", ".json")
 
 
 class ListedFlow(NamedTuple):
@@ -28,7 +31,7 @@ class ListedFlow(NamedTuple):
 
     @property
     def is_protected(self) -> bool:
-        return any(member.environment.protected for case in self.cases[:1] for member in case.with_needs())
+        return any(case.is_protected for case in self.cases[:1])
 
     @property
     def can_run(self) -> bool:
@@ -39,27 +42,28 @@ class FlowList(NamedTuple):
     flows: list[ListedFlow]
     environments: list[str]
     near_misses: dict[str, str]
-    # What pytest said, if it could not collect at all.
+    # What pytest said, if it could not collect a folder, or anything.
     failure: str
 
 
 class FlowFinder:
-    """Asks pytest which flows it selects. That is slow, so it is cached until a flow, conftest or setting changes."""
+    """Asks pytest which flows it selects. That is slow, so it is cached until a flow, module or setting changes."""
 
     def __init__(self, processes: RunProcesses) -> None:
         self._processes = processes
-        self._folder = processes.folder
-        self._versions: Versions = []
+        self._versions: Versions = {}
         self._collected: dict[str | None, RunProcess] = {}
         self._lock = threading.Lock()
 
+    @property
+    def _folder(self) -> Path:
+        return self._processes.folder
+
     def versions(self) -> Versions:
-        files = list(yaml_files(self._folder))
-        below = {parent for folder in {file.parent for file in files} for parent in (folder, *folder.parents)}
-        above = upward(self._folder)
-        files += (folder / "conftest.py" for folder in sorted(below.difference(self._folder.parents).union(above)))
-        files += (folder / name for folder in above for name in PYTEST_FILES)
-        return [version for file in files if (version := _version(file))]
+        """Any file may be one that a flow lacks, and a data file or a document decides whether it is valid."""
+        files = [Path(parent, name) for parent, name in files_below(self._folder)]
+        files += (folder / name for folder in upward(self._folder) for name in ("conftest.py", *PYTEST_FILES))
+        return {file: version_of(file) if file.suffix in (*_SOURCES, *_DATA) else None for file in files}
 
     def find(self, env: str | None) -> FlowList:
         collected = self._collect(env)
@@ -67,6 +71,7 @@ class FlowFinder:
         catalog = self._catalog(selection, env)
         project = catalog.project(self._folder.resolve())
         selected = [Path(to_os(file)) for file in selection.files] if selection else []
+        failed = {Path(to_os(path)): why for path, why in selection.failed.items()} if selection else {}
         found = search(self._folder)
         # Unlike Path.resolve, realpath does not raise on a link to itself.
         inside = {
@@ -77,17 +82,20 @@ class FlowFinder:
         paths = [path for path in dict.fromkeys([*found.flows, *selected]) if path in inside]
         folders = {self._folder, *(path.parent for path in paths)}
         environments = sorted({name for start in folders for name in environment_names(project, start)})
-        chosen = set(selected) if selection else inside
+        chosen = {*selected, *failed} if selection else inside
         flows = (self._listed(catalog, path, is_selected=path in chosen) for path in paths)
         listed = sorted((flow for flow in flows if flow.cases or flow.problems), key=lambda flow: not flow.problems)
         near_misses = {shown_path(p, self._folder): why for p, why in found.near_misses.items() if p in inside}
-        return FlowList(listed, environments, near_misses, "" if selection else collected.output)
+        of_folders = "\n".join(why for path, why in failed.items() if path.is_dir())
+        return FlowList(listed, environments, near_misses, of_folders if selection else collected.output)
 
     def _collect(self, env: str | None) -> RunProcess:
         with self._lock:
-            if (versions := self.versions()) != self._versions:
+            # Sources alone: importing a conftest may write a log or a database, and would never come to rest.
+            versions = {file: version for file, version in self.versions().items() if file.suffix in _SOURCES}
+            if versions != self._versions:
                 self._versions, self._collected = versions, {}
-            # A failure is not cached: the fix may be in a module that a conftest imports, which is not watched.
+            # A failure is not cached: the fix may be a package that is installed, or a server that is started.
             if env not in self._collected or self._collected[env].reply.selection is None:
                 self._collected[env] = self._processes.collect(env)
             return self._collected[env]
@@ -104,11 +112,3 @@ class FlowFinder:
             return ListedFlow(path, file, is_selected, catalog.cases(path))
         except DefinitionError as error:
             return ListedFlow(path, file, is_selected, [], problems_text(error.problems, self._folder))
-
-
-def _version(file: Path) -> tuple[Path, int, int] | None:
-    try:
-        status = file.stat()
-    except OSError:
-        return None
-    return file, status.st_size, status.st_mtime_ns

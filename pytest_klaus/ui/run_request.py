@@ -20,6 +20,8 @@ class Selection(Struct):
     data_file: str | None
     # The files of the flows that it selected.
     files: list[str]
+    # The files and folders that it could not collect, and why.
+    failed: dict[str, str]
 
 
 class RunReply(Struct):

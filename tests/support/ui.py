@@ -8,8 +8,9 @@ from tests.support.project import wait_until
 
 
 class Ui:
-    def __init__(self, url):
-        self.url = url
+    def __init__(self, process):
+        self.process = process
+        self.url = url = process.stdout.readline().decode().strip()
         self.base = url.partition("/?")[0]
         self.session = requests.Session()
         self.session.trust_env = False
@@ -33,7 +34,7 @@ def ended(ui, started):
 def running_ui(project, *arguments, **options):
     with project.start("-m", "pytest_klaus", "ui", "--port=0", "--no-open", *arguments, **options) as process:
         try:
-            ui = Ui(process.stdout.readline().decode().strip())
+            ui = Ui(process)
             with ui.session:
                 yield ui
         finally:

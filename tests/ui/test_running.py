@@ -1,5 +1,7 @@
 """Starting, following and stopping a run from the browser."""
 
+import os
+import signal
 from contextlib import ExitStack
 
 import pytest
@@ -40,8 +42,81 @@ def test_the_process_itself_refuses_a_protected_environment(project, ui, protect
     project.flow("b", get("/echo/b"), env="prod")
     project.flow("c", get("/echo/c"), needs=["b.yaml"])
     add_options(project, f"--klaus-allow-protected {options}")
-    assert "is protected: nothing is sent from the UI" in ended(ui, ui.start())
+    assert 'class="badge passed"' in ended(ui, ui.start())
+    (named := RunProcess("1", project.folder / "flows/c.yaml", None)).run(project.folder)
+    assert "is protected: nothing is sent from the UI" in named.output
     assert project.api.paths == ["/echo/open"]
+
+
+@pytest.mark.parametrize("options", ['-m "not slow"', "-k other --deselect=flows/a.yaml", "--lf", "--sw", "flows"])
+def test_a_flows_button_runs_that_flow_whatever_addopts_select(project, ui, options):
+    project.flow("a", get("/echo/a"), tags=["slow"])
+    project.flow("b", failing())
+    project.pytest("flows/b.yaml", "--sw").expect(2)
+    add_options(project, options)
+    assert 'class="badge passed"' in ended(ui, ui.start(file="flows/a.yaml"))
+    assert project.api.paths[1:] == ["/echo/a"]
+
+
+def test_run_all_is_not_only_what_failed_last(project, ui):
+    project.flow("a", get("/echo/a"))
+    project.flow("b", failing())
+    project.pytest("flows/b.yaml").expect(1)
+    add_options(project, "--lf")
+    ended(ui, ui.start())
+    assert len(project.api.paths) == 3
+
+
+def test_the_environment_chosen_beats_a_file_in_addopts(project, ui):
+    for name in ("usual", "environments/chosen"):
+        project.yaml(f"{name}.yaml", {"who": name.rpartition("/")[2]})
+    project.flow("a", get("/echo/{{who}}"))
+    add_options(project, "--klaus-env-file=usual.yaml")
+    for form in ({}, {"env": "chosen"}):
+        ended(ui, ui.start(**form))
+    assert project.api.paths == ["/echo/usual", "/echo/chosen"]
+
+
+def test_the_page_follows_a_data_file_and_a_module(project, page):
+    project.flow("a", get("/echo/{{n}}"), data="rows.csv")
+    project.write("flows/conftest.py", "import helper")
+    project.write("flows/helper.py", "1 / 0")
+    page.goto("/flows")
+    expect(page.locator(".output")).to_contain_text("ZeroDivisionError")
+    project.write("flows/helper.py", "")
+    expect(page.locator(".output")).to_have_count(0)
+    expect(page.locator(".listed .badge")).to_have_text("invalid")
+    project.write("flows/rows.csv", "n\n1\n2\n")
+    expect(page.locator(".listed")).to_contain_text("2 rows")
+    run(page, "all")
+    expect(page.locator("h1 .badge")).to_have_text("passed")
+
+
+def test_in_a_new_project_it_finds_the_history_that_pytest_makes_beside_it(project, visit):
+    project.flow("a", get("/echo"))
+    with running_ui(project, cwd="flows") as ui, visit(ui) as page:
+        project.pytest(cwd="flows").expect(0)
+        expect(page.locator("tbody .badge")).to_have_text("passed")
+        ended(ui, ui.start(file="a.yaml"))
+    assert not (project.folder / ".klaus").exists()
+
+
+@posix_only
+@pytest.mark.parametrize("is_stopped_first", [True, False])
+def test_quitting_the_ui_lets_the_cleanup_finish(project, is_stopped_first):
+    project.flow("a", get("/hold"), get("/meet?n=2", "clean", always=True))
+    with running_ui(project, start_new_session=True) as ui:
+        address = ui.base + ui.start().headers["Location"]
+        wait_until(lambda: project.api.paths)
+        if is_stopped_first:
+            ui.session.post(f"{address}/stop", timeout=60)
+            wait_until(lambda: len(project.api.paths) == 2)
+        os.killpg(ui.process.pid, signal.SIGINT)
+        assert b"waiting for its cleanup" in ui.process.stderr.readline()
+        wait_until(lambda: len(project.api.paths) == 2)
+        ui.session.get(f"{project.api.url}/meet?n=2", timeout=60)
+        assert ui.process.wait(60) == 0
+    assert project.statuses() == {"/hold": "error", "clean": "passed"}
 
 
 def test_run_all_runs_what_pytest_would(project, page):
