@@ -53,8 +53,8 @@ def diff(
         old, new = (stored.run for stored in runs)
         for run in (old, new):
             reading.say_problems(run)
-        if not (runs[1].entries or new.counts):
-            say(f"the run {new.run_id[:8]} has no steps: {runs[1].why_no_steps}")
+        if note := runs[1].no_steps_note:
+            say(note)
         steps, not_compared, lacking = compare_stored_runs(
             reader,
             *runs,

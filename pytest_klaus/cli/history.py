@@ -142,8 +142,10 @@ def show(
         reading.say_how_it_ended(stored.run)
     else:
         from pytest_klaus.cli.run_view import stored_run_parts
+        from pytest_klaus.history.progress import progress_of
 
-        print_text(stored_run_parts(stored.run, stored.narrowed(entries, flow, step), in_full=step is not None))
+        flows, progress = stored.narrowed(entries, flow, step), progress_of(reader.root, stored)
+        print_text(stored_run_parts(stored.run, flows, progress, in_full=step is not None))
     left_out = [] if with_errors else [entry for entry in matching if entry.in_error_log]
     _say_left_out(
         len(left_out), "".join(f' ("{e.step}": {clipped(as_text(e.record().error), 200)})' for e in left_out[:1])

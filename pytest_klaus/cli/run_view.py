@@ -6,10 +6,12 @@ from rich.text import Text
 
 from pytest_klaus.base.values import as_text, counted
 from pytest_klaus.features.drift.text import drift_heading, drift_lines, drift_text
+from pytest_klaus.history.progress import Progress
 from pytest_klaus.history.stored_run import StoredFlow
-from pytest_klaus.model.identity import distinct_titles, flow_id, step_id
+from pytest_klaus.model.identity import distinct_titles, flow_id, step_id, without_loop_numbers
 from pytest_klaus.model.outcomes import FlowOutcome, RunOutcome
 from pytest_klaus.model.records import StepRecord, worst
+from pytest_klaus.model.run_records import Drift
 from pytest_klaus.model.runs import Run
 from pytest_klaus.render.exchange import (
     DisplayLimits,
@@ -21,7 +23,7 @@ from pytest_klaus.render.exchange import (
     traceback_lines,
 )
 from pytest_klaus.render.failure import flow_text
-from pytest_klaus.render.problems import problem_lines
+from pytest_klaus.render.problems import flows_text, problem_lines, progress_lines
 from pytest_klaus.render.tables import STYLES, status_text
 from pytest_klaus.render.text import clipped, counts_text, duration, local_time, printable, short_commit
 
@@ -56,27 +58,36 @@ def run_heading(run: Run) -> Text:
     return Text.assemble(status_text(run.status), f"  {', '.join(facts)}")
 
 
-def stored_run_parts(run: Run, flows: Iterable[StoredFlow], *, in_full: bool) -> Iterator[Text]:
+def stored_run_parts(run: Run, flows: Iterable[StoredFlow], progress: Progress, *, in_full: bool) -> Iterator[Text]:
     yield Text.assemble((f"run {clipped(run.run_id, 80)}", "bold"), "\n", run_heading(run))
     steps = counted(run.counts.total(), "step") + (f" ({counts_text(run.counts)})" if run.counts else "")
-    yield Text(f"{counted(run.flow_count, 'flow')}, {steps} in {duration(run.duration_ms)}")
+    yield Text(f"{flows_text(run)}, {steps} in {duration(run.duration_ms)}")
     if note := run.missing_lines_note:
         yield Text(printable(note), "yellow")
     if run.problems:
         yield Text("\nproblems", "bold")
         yield from (Text(f"  {line}", STYLES["error"]) for line in problem_lines(run))
+    yield from (Text(line, "yellow") for line in progress_lines(run, progress))
     if run.drift:
         yield Text(f"\n{drift_heading(run)}", "bold")
         yield from (Text(line, "yellow") for line in drift_lines(run))
     for flow in flows:
         yield _flow_heading(flow)
+        last_passes = {without_loop_numbers(entry.step): entry for entry in flow.steps if entry.status == "passed"}
         for entry in flow.steps:
             yield _step_line(record := entry.record())
-            yield from (Text(f"{'':10}drift: {drift_text(drift)}", "yellow") for drift in flow.drift_of(entry))
+            yield from _drift_warnings("drift", flow.drift_of(entry))
+            if last_passes.get(without_loop_numbers(entry.step)) is entry:
+                yield from _drift_warnings("drift of the loop as a whole", flow.drift_of_loop(entry))
             if in_full or record.went_wrong:
                 yield from _details(record, in_full=in_full)
         if flow.missing:
             yield Text(f"  {counted(flow.missing, 'step')} missing from history", "yellow")
+
+
+def _drift_warnings(label: str, found: list[Drift]) -> Iterator[Text]:
+    """Drift that failed a step is among its assertions."""
+    return (Text(f"{'':10}{label}: {drift_text(drift)}", "yellow") for drift in found if not drift.failed)
 
 
 def _flow_heading(flow: StoredFlow) -> Text:

@@ -24,15 +24,19 @@ def ui(port: int | None, host: str | None, no_open: bool, folder: Path | None) -
 
     from pytest_klaus.flow.outside_pytest import catalog_for
     from pytest_klaus.ui.app import UiServer
-    from pytest_klaus.ui.processes import RunProcesses, own_store
+    from pytest_klaus.ui.processes import RunProcesses
+    from pytest_klaus.ui.stores import Stores
 
     settings = catalog_for().config(Path.cwd()).ui
-    own = own_store(Path.cwd())
-    store = reading.store(folder) if folder else own
-    server = UiServer(host or settings.host, settings.port if port is None else port, store, RunProcesses(store, own))
+    stores = Stores(Path.cwd(), reading.store(folder) if folder else None)
+    processes = RunProcesses(stores)
+    server = UiServer(host or settings.host, settings.port if port is None else port, stores, processes)
     if not server.is_loopback:
         say("warning: other machines can reach this address, and the token and all history travel unencrypted")
     print_bytes([f"{server.url}\n".encode()])
     if settings.open and not no_open:
         Thread(target=webbrowser.open, args=[server.url], daemon=True).start()
     server.serve()
+    if processes.running():
+        say("stopping the run, and waiting for its cleanup")
+        processes.stop_and_wait()

@@ -29,6 +29,7 @@ from pytest_klaus.masking.masker import Masker
 from pytest_klaus.masking.names import Rank
 from pytest_klaus.masking.secrets import Secrets
 from pytest_klaus.model.git import git_state
+from pytest_klaus.model.identity import StepId
 from pytest_klaus.model.records import MASK, Git, StepRecord, worst
 from pytest_klaus.transport.deadline import Stop
 
@@ -47,6 +48,7 @@ class EngineOptions(NamedTuple):
     is_for_ui: bool = False
     responder: RunResponder = RunResponder()
     secrets: Secrets | None = None
+    step_began: Callable[[StepId], None] = lambda _: None
 
 
 class Engine:
@@ -219,7 +221,8 @@ class Engine:
         scope.learn_secrets()
         execution.checks = checks = [*filter(None, (make(context) for make in self.checks))]
         with CtrlC() as ctrl_c:
-            journal = Journal(self._recorder(case, scope, checks), checks, partial(self._emit, case), ctrl_c)
+            recorder = self._recorder(case, scope, checks)
+            journal = Journal(recorder, checks, self._options.step_began, partial(self._emit, case), ctrl_c)
             journal.interruption = interruptions[-1] if interruptions else None
             runner = Runner(case.flow, context, journal, stops, responder, needed_captures)
             if broken:

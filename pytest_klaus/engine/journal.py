@@ -15,6 +15,7 @@ from pytest_klaus.engine.recording import Recorder
 from pytest_klaus.masking.detector import Find
 from pytest_klaus.masking.replacing import mask_text
 from pytest_klaus.masking.secrets import Secrets
+from pytest_klaus.model.identity import StepId
 from pytest_klaus.model.records import StepRecord, timestamp
 
 # A loop that goes on after each failure would otherwise keep every response.
@@ -25,9 +26,16 @@ Held = list[tuple[StepRecord, StepResult]]
 
 class Journal:
     def __init__(
-        self, recorder: Recorder, checks: Sequence[FlowCheck], emit: Callable[[StepRecord], None], ctrl_c: CtrlC
+        self,
+        recorder: Recorder,
+        checks: Sequence[FlowCheck],
+        announce: Callable[[StepId], None],
+        emit: Callable[[StepRecord], None],
+        ctrl_c: CtrlC,
     ) -> None:
         self.recorder = recorder
+        # Takes each step as it begins.
+        self.announce = announce
         self.results: list[StepResult] = []
         # What was raised into the flow from outside: Ctrl-C, or a test timeout.
         self.interruption: BaseException | None = None

@@ -145,6 +145,7 @@ class Runner:
         try:
             if (context := self._enter_iteration(attempts[0], iterations)) is None:
                 return attempts[0] if attempts[0].skip_reason else None
+            self._journal.announce(attempts[0].id)
             if step.background:
                 return self._open(attempts[0], context)
             self._try(attempts, context)

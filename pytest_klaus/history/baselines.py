@@ -27,7 +27,7 @@ class LastPass(NamedTuple):
     """A step's last passing execution, which may lack its body, and how a later response differs from it."""
 
     record: StepRecord
-    started_at: datetime
+    entry: Entry
     # Without noise, and with the same change in many items as one.
     differences: list[Difference]
     noise: list[Difference]
@@ -74,7 +74,7 @@ def since_last_pass(passes: LatestExecutions, record: StepRecord, masker: Masker
         masked = zip(changes, mask_value([[d.path, d.before] for d in changes], masker.secrets), strict=True)
         changes = [d._replace(path=path, before=old, keys=(), replacement=()) for d, (path, old) in masked]
     news, noise = ([found for found in changes if found.is_noise is wanted] for wanted in (False, True))
-    return LastPass(last, entries[-1].started_at, news, noise)
+    return LastPass(last, entries[-1], news, noise)
 
 
 def _is_masked_now(secrets: Secrets, keys: object, old: Any, new: Any) -> bool:

@@ -40,6 +40,8 @@ class StepComparison(NamedTuple):
     compared_with: str | None = None
     # For a removed step: whether nothing of its flow ran in the new run.
     was_not_run: bool = False
+    old: Entry | None = None
+    new: Entry | None = None
 
     @property
     def grouped(self) -> list[Difference]:
@@ -130,9 +132,10 @@ def compare_runs(
             step = _compared(old, new, passes, sift, show_noise=show_noise)
             steps.append(step._replace(compared_with=old.run_id) if id(new) in earlier else step)
         elif old:
-            steps.append(StepComparison(step_id(old), "removed", [], was_not_run=(old.flow, old.file) not in flows_run))
+            was_not_run = (old.flow, old.file) not in flows_run
+            steps.append(StepComparison(step_id(old), "removed", [], was_not_run=was_not_run, old=old))
         else:
-            steps.append(StepComparison(step_id(new), "added", []))
+            steps.append(StepComparison(step_id(new), "added", [], new=new))
     return steps
 
 
@@ -150,7 +153,7 @@ def _compared(
     shown = [difference for difference in marked if show_noise or not difference.is_noise]
     state: Literal["different", "same"] = "different" if shown else "same"
     error = as_text(records[1].error or "")
-    return StepComparison(step_id(new), state, shown, len(marked) - len(shown), is_learning, error)
+    return StepComparison(step_id(new), state, shown, len(marked) - len(shown), is_learning, error, old=old, new=new)
 
 
 def _latest_before(reader: Reader, steps: list[Entry], run: list[Entry]) -> dict[int, Entry]:

@@ -13,6 +13,7 @@ from pytest_klaus.history.locks import is_held, lock, unlock
 from pytest_klaus.history.reader import Reader
 from pytest_klaus.history.store import RUNS, DayFile
 from pytest_klaus.history.writer import LineFile, open_private
+from pytest_klaus.model.identity import FlowId, StepId
 from pytest_klaus.model.records import VERSION, timestamp
 from pytest_klaus.model.run_records import AnyRunLogLine, FlowRecord
 from pytest_klaus.model.runs import Part, Run
@@ -25,7 +26,7 @@ def as_line(line: AnyRunLogLine) -> bytes:
 
 
 class PartWriter:
-    """All lines of a part go to the file of the day on which it started. Its methods raise OSError."""
+    """All lines of a part go to the file of the day on which it started. Raises OSError."""
 
     def __init__(self, root: Path, part: str, started_at: datetime) -> None:
         self._file = LineFile(root / RUNS / f"{started_at.astimezone().date()}.jsonl")
@@ -39,6 +40,12 @@ class PartWriter:
     def write(self, line: AnyRunLogLine) -> None:
         self._file.append(as_line(line))
 
+    def note_step(self, step: StepId) -> None:
+        """The lock file lists the steps as they begin. It is no record, so this never raises."""
+        if self._lock is not None:
+            with suppress(OSError):
+                os.write(self._lock, dump_json(step) + b"\n")
+
     def close(self) -> None:
         self._file.close()
         if self._lock is not None:
@@ -51,6 +58,17 @@ class PartWriter:
         if self._lock is not None:
             os.close(self._lock)
             self._lock = None
+
+
+def last_steps_begun(root: Path, part: Part) -> dict[FlowId, StepId]:
+    """The step that each flow began last, in a part that is running or was killed."""
+    steps = {}
+    with suppress(OSError), (root / RUNS / f"{part.id}{_LOCK_SUFFIX}").open("rb") as file:
+        for line in file:
+            with suppress(ValueError):
+                step = msgspec.json.decode(line, type=StepId)
+                steps[step.flow] = step
+    return steps
 
 
 def lock_files(root: Path) -> dict[Path, bool]:

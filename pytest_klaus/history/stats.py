@@ -35,7 +35,8 @@ class StepStats:
     p50_ms: float | None
     p95_ms: float | None
     # The flaky ones among its data rows, parameters and iterations. Without those, the step itself if it is flaky.
-    flaky_rows: list[StepId]
+    # Each has its own trend.
+    flaky_rows: dict[StepId, list[Entry]]
     slower: bool
     # The latest executions, oldest first. With several data rows or iterations, the worst of each run.
     trend: list[Entry]
@@ -135,7 +136,7 @@ def _combined(step: StepId, rows: list[_Series]) -> StepStats:
         retried=sum(row.retried for row in rows),
         p50_ms=_percentile(durations, 50),
         p95_ms=_percentile(durations, 95),
-        flaky_rows=[row.id for row in rows if row.is_flaky()],
+        flaky_rows={row.id: row.latest[-TREND_LENGTH:] for row in rows if row.is_flaky()},
         slower=any(row.is_slower() for row in rows),
         trend=latest,
     )

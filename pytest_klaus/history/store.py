@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from pytest_klaus.base.errors import UsageError
-from pytest_klaus.base.files import upward
+from pytest_klaus.base.files import upward, version_of
 
 FOLDER = ".klaus"
 HISTORY = "history"
@@ -32,12 +32,7 @@ class DayFile(NamedTuple):
         return self.path.parent.name == RUNS
 
     def version(self) -> tuple[int, int]:
-        """Its size and the time of its last change; zeros once it is gone."""
-        try:
-            status = self.path.stat()
-        except FileNotFoundError:
-            return 0, 0
-        return status.st_size, status.st_mtime_ns
+        return version_of(self.path)
 
     # The day is that of whichever time zone wrote the file, and zones run from UTC-12 to UTC+14.
     @property

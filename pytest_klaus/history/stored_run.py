@@ -5,12 +5,13 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 from functools import cache, cached_property, partial
+from itertools import accumulate
 from typing import TYPE_CHECKING
 
 from pytest_klaus.base.errors import UsageError
 from pytest_klaus.history.entries import Entry
 from pytest_klaus.history.listing import name_list, steps_named
-from pytest_klaus.model.identity import FlowId, distinct_titles, flow_id, without_loop_numbers
+from pytest_klaus.model.identity import FlowId, distinct_titles, flow_id, step_id, without_loop_numbers
 from pytest_klaus.model.run_records import Drift, RunStatus
 from pytest_klaus.model.runs import FlowTry, Run
 
@@ -44,18 +45,24 @@ class StoredFlow:
         file = self.execution.id.file or ""
         return "" if f"({file})" in self.title else file
 
+    @property
+    def drift(self) -> list[Drift]:
+        return self.execution.record.drift if self.execution.record else []
+
     def drift_of(self, entry: Entry) -> list[Drift]:
-        """The drift warnings of a passed step. Those about a whole loop belong to its last iteration."""
-        return self._drift_by_line.get(id(entry), [])
+        """How this very line's response changed shape."""
+        return self._drift_by_step.get((entry.step, entry.loop), [])
+
+    def drift_of_loop(self, entry: Entry) -> list[Drift]:
+        """How the passes of its loop, taken together, changed shape. This pass may be as it was."""
+        whole = without_loop_numbers(entry.step), None
+        return [] if whole == (entry.step, entry.loop) else self._drift_by_step.get(whole, [])
 
     @cached_property
-    def _drift_by_line(self) -> dict[int, list[Drift]]:
-        warnings = [drift for drift in self.execution.record.drift if not drift.failed] if self.execution.record else []
-        passed = [entry for entry in self.steps if entry.status == "passed"] if warnings else []
-        lines = {(without_loop_numbers(e.step), None): e for e in passed} | {(e.step, e.loop): e for e in passed}
-        found: dict[int, list[Drift]] = {}
-        for drift in warnings:
-            found.setdefault(id(lines.get((drift.step, drift.loop))), []).append(drift)
+    def _drift_by_step(self) -> dict[tuple[str, int | None], list[Drift]]:
+        found: dict[tuple[str, int | None], list[Drift]] = {}
+        for drift in self.drift:
+            found.setdefault((drift.step, drift.loop), []).append(drift)
         return found
 
     @property
@@ -75,6 +82,7 @@ class StoredRun:
     entries: list[Entry]
 
     def __post_init__(self) -> None:
+        _put_callers_first(self.entries)
         if unmasked := [entry for entry in self.entries if not entry.credentials_masked]:
             masker = cache(partial(_masker_for, unmasked))
             for entry in unmasked:
@@ -111,6 +119,12 @@ class StoredRun:
         remarks = (f'"{flow.title}": {flow.remark}' for flow in self.flows if flow.remark)
         causes = [*(problem.message for problem in self.run.problems), *remarks]
         return causes[0].partition("\n")[0][:300] if causes else f"its status is {self.run.status}"
+
+    @property
+    def no_steps_note(self) -> str:
+        """Empty if any step ran."""
+        has_steps = self.entries or self.run.counts
+        return "" if has_steps else f"the run {self.run.run_id[:8]} has no steps: {self.why_no_steps}"
 
     def select(self, flow: str | None, step: str | None) -> list[Entry]:
         """Raises UsageError for a name that the run does not have, or that is ambiguous."""
@@ -149,6 +163,23 @@ class StoredRun:
             owners = named.get((identity, entry.started_at, entry.status))
             owner = _take_owner(owners, entry) if owners else takes_the_rest.get(identity) or last[identity]
             owner.steps.append(entry)
+
+
+def _put_callers_first(entries: list[Entry]) -> None:
+    """A `flow` step begins before its inner steps, but within one millisecond only its line, written last, tells."""
+    names = (name.split(" / ") for name in {entry.step for entry in entries})
+    callers = {name for parts in names for name in accumulate(parts[:-1], "{} / {}".format)}
+    for index, caller in enumerate(entries if callers else ()):
+        if (title := step_id(caller).title) not in callers:
+            continue
+        place = index
+        for earlier in range(index - 1, -1, -1):
+            if (inner := entries[earlier]).started_at != caller.started_at:
+                break
+            if inner.step.startswith(f"{title} / ") and flow_id(inner) == flow_id(caller):
+                place = earlier
+        if place != index:
+            entries.insert(place, entries.pop(index))
 
 
 def _take_owner(owners: list[StoredFlow], entry: Entry) -> StoredFlow:

@@ -35,6 +35,12 @@ class StepId(NamedTuple):
     def title(self) -> str:
         return self.step if self.loop is None else f"{self.step} (pass {self.loop})"
 
+    @property
+    def row_name(self) -> str:
+        """Which data row, parameter and pass it is. Empty for a step that runs once."""
+        parts = (("row", self.flow.iteration), ("parameter", self.flow.param), ("pass", self.loop))
+        return ", ".join(f"{word} {value}" for word, value in parts if value is not None)
+
     def in_flow(self, **changes: Any) -> "StepId":
         return self._replace(flow=self.flow._replace(**changes))
 

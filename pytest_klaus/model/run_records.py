@@ -115,6 +115,7 @@ class PartEnd(RunLogLine, tag="end"):
     duration_ms: Annotated[_Milliseconds, doc("How long the part took.")] = always_written(0)
     problems: Annotated[list[RunProblem], doc("What went wrong outside its flows.")] = []
     openapi: Annotated[OpenApiUse | None, doc("The OpenAPI documents that it used.")] = None
+    stopped: Annotated[bool, doc("Whether Ctrl-C or SIGTERM ended it.")] = False
 
 
 AnyRunLogLine = PartStart | FlowRecord | PartEnd

@@ -4,6 +4,7 @@ The plugin builds one from the lines that it is writing, and history builds one 
 """
 
 from collections import Counter
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from functools import cached_property
@@ -22,6 +23,7 @@ from pytest_klaus.model.run_records import (
     PartStart,
     RunProblem,
     RunStatus,
+    SelectedFlow,
 )
 
 NOT_GREEN: tuple[RunStatus, ...] = ("error", "failed", "incomplete")
@@ -222,7 +224,26 @@ class Run:
 
     @property
     def flow_names(self) -> set[str]:
-        return {flow.id.name for flow in self.tries}
+        return {name for name, _ in self.flow_files}
+
+    @cached_property
+    def flow_files(self) -> set[tuple[str, str | None]]:
+        """The name and the file of each flow that it ran, or meant to."""
+        return {(flow.id.name, flow.id.file) for flow in self.tries} | {(f.flow, f.file) for f in self.unended}
+
+    @cached_property
+    def unended(self) -> list[SelectedFlow]:
+        """The flows that were selected and have no outcome: not yet, or because the run was stopped or killed."""
+        return list({flow.key: flow for part in self._standing_parts for flow in self._left_undone(part)}.values())
+
+    @property
+    def was_stopped(self) -> bool:
+        return any(part.end and part.end.stopped for part in self._standing_parts) and self.status != "running"
+
+    def could_not_load(self, files: Collection[str]) -> bool:
+        """Whether one of these files, or a folder that holds it, did not load."""
+        failed = [problem.file for problem in self._load_problems if problem.file]
+        return any(PurePosixPath(file).is_relative_to(path) for path in failed for file in files)
 
     @property
     def env(self) -> str:
@@ -271,11 +292,11 @@ class Run:
             if not (part.selected and all(self._is_tried_again(key, part, part.started_at) for key in part.selected))
         ]
 
-    def _left_undone(self, part: Part) -> int:
-        if part.has_lost_lines:
-            return 0
-        done = (key for key, last in self._last_part_by_key.items() if last.started_at >= part.started_at)
-        return len(part.selected.difference(done))
+    def _left_undone(self, part: Part) -> list[SelectedFlow]:
+        if part.has_lost_lines or part.start is None:
+            return []
+        done = {key for key, last in self._last_part_by_key.items() if last.started_at >= part.started_at}
+        return list({flow.key: flow for flow in part.start.flows if flow.key not in done}.values())
 
     @cached_property
     def _load_problems(self) -> list[RunProblem]:
@@ -294,7 +315,7 @@ class Run:
             if part.end:
                 problems += part.end.problems
                 if self.status == "incomplete" and (undone := self._left_undone(part)):
-                    message = f"the run is incomplete: it stopped before {counted(undone, 'flow')} had an outcome"
+                    message = f"the run is incomplete: it stopped before {counted(len(undone), 'flow')} had an outcome"
                     problems.append(RunProblem(None, None, message))
             elif not part.is_running:
                 problems.append(RunProblem(None, None, _GONE))

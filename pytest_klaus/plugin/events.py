@@ -4,7 +4,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from pytest_klaus.model.identity import FlowId
+from pytest_klaus.model.identity import FlowId, StepId
 from pytest_klaus.model.outcomes import FlowOutcome
 from pytest_klaus.model.records import Git, StepRecord
 from pytest_klaus.model.run_records import RunProblem, SelectedFlow
@@ -27,6 +27,10 @@ class FlowBegan(_Event):
     """`unfinished` stands if the flow never gets another outcome."""
 
     unfinished: FlowOutcome
+
+
+class StepBegan(_Event):
+    step: StepId
 
 
 class StepEnded(_Event):
@@ -81,6 +85,7 @@ class Remark(_Event):
 Event = (
     Collected
     | FlowBegan
+    | StepBegan
     | StepEnded
     | CredentialsFound
     | StepShown

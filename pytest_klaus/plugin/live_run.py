@@ -11,7 +11,7 @@ from pytest_klaus.base.values import counted
 from pytest_klaus.history.run_log import PartWriter
 from pytest_klaus.history.writer import StepWriter
 from pytest_klaus.masking.secrets import Secrets
-from pytest_klaus.model.identity import FlowId, flow_id
+from pytest_klaus.model.identity import FlowId, StepId, flow_id
 from pytest_klaus.model.outcomes import FlowOutcome, RunOutcome
 from pytest_klaus.model.records import VERSION, Status
 from pytest_klaus.model.run_records import AnyRunLogLine, PartEnd, PartStart, RunProblem
@@ -72,6 +72,10 @@ class LiveRun:
             )
         )
         self.is_on_record = self._writer is not None and not self.write_error
+
+    def step_began(self, step: StepId) -> None:
+        if self._writer:
+            self._writer.note_step(step)
 
     def step_ended(self, step: events.StepEnded) -> None:
         if self._steps and step.keeps_history:

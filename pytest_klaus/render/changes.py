@@ -89,7 +89,8 @@ def noise_note(hidden: int) -> str:
 
 def last_pass_lines(last: "LastPass", *, has_response: bool) -> list[str]:
     commit = short_commit(last.record.git)
-    when = f"{local_time(last.started_at)}{f', commit {commit}' if commit else ''}, run {short_id(last.record.run_id)}"
+    when = local_time(last.entry.started_at) + (f", commit {commit}" if commit else "")
+    when += f", run {short_id(last.record.run_id)}"
     # Likeliest causes first: the status, then removals and type changes. An addition rarely fails an assertion.
     ranked = sorted(
         last.differences, key=lambda d: (d.path != "response.status", ".headers" in d.path[:16], _RANKS[d.kind])

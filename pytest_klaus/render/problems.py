@@ -3,7 +3,9 @@
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable
+from itertools import islice
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from pytest_klaus.base.errors import Place, Problem
 from pytest_klaus.base.files import shown_path
@@ -11,7 +13,10 @@ from pytest_klaus.base.values import counted
 from pytest_klaus.model.records import JsonObject
 from pytest_klaus.model.run_records import RunProblem
 from pytest_klaus.model.runs import Run
-from pytest_klaus.render.text import clipped, counts_text, printable
+from pytest_klaus.render.text import clipped, counts_text, listed, printable
+
+if TYPE_CHECKING:
+    from pytest_klaus.history.progress import Progress
 
 _SOURCE_WIDTH = 120
 
@@ -71,6 +76,23 @@ def summary_lines(run: Run, command: str, notes: Iterable[str]) -> list[str]:
     lines += [f"{counted(unloaded, 'file')} did not load"] if unloaded else []
     lines += [clipped(p.message.partition("\n")[0], 300) for p in run.problems_outside_flows if p.file is None]
     return [*lines, *map(printable, notes)]
+
+
+def progress_lines(run: Run, progress: "Progress") -> list[str]:
+    """Names the flows that have no outcome."""
+    is_running = run.status == "running"
+    steps = (f"{clipped(step.flow.title, 120)} > {clipped(step.title, 120)}" for step in progress.open_steps)
+    lines = [f"{'in progress' if is_running else 'never ended'}: {step}" for step in islice(steps, _PROBLEMS)]
+    if progress.others and not is_running:
+        lines.append(f"no outcome: {listed([clipped(flow.title, 120) for flow in progress.others], _PROBLEMS)}")
+    return lines
+
+
+def flows_text(run: Run) -> str:
+    if not run.unended:
+        return counted(run.flow_count, "flow")
+    selected = len({key for part in run.parts for key in part.selected})
+    return f"{selected - len(run.unended):,} of {counted(selected, 'flow')} ended"
 
 
 def problem_text(problem: RunProblem) -> str:

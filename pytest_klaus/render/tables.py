@@ -11,7 +11,7 @@ from rich.text import Text
 
 from pytest_klaus.base.values import as_text, counted, is_number
 from pytest_klaus.history.entries import Entry
-from pytest_klaus.model.identity import StepId, distinct_titles
+from pytest_klaus.model.identity import distinct_titles
 from pytest_klaus.model.records import JsonObject
 from pytest_klaus.render.columns import Cell, Column, Styled, TextTable
 from pytest_klaus.render.text import clipped, counts_text, duration, local_time, short_commit, short_id
@@ -108,14 +108,9 @@ def flaky_notes(steps: list["StepStats"]) -> Iterator[Text]:
         switches = f"{FLAKY_SWITCHES} or more times in its last {FLAKY_WINDOW} executions"
         yield Text(f"\nflaky: switched between passing and not (x) {switches}", "dim")
     for step in steps:
-        if rows := sorted(filter(None, map(_row_name, step.flaky_rows))):
+        if rows := sorted(filter(None, (row.row_name for row in step.flaky_rows))):
             title = f"{clipped(step.id.flow.name, 160)} > {clipped(step.id.step, 80)}"
             yield Text(f"  {title} is flaky in {clipped('; '.join(rows), 200)}", "dim")
-
-
-def _row_name(step: StepId) -> str:
-    parts = (("row", step.flow.iteration), ("parameter", step.flow.param), ("pass", step.loop))
-    return ", ".join(f"{word} {value}" for word, value in parts if value is not None)
 
 
 def _trend(entries: list[Entry], bars: str) -> list[Styled]:

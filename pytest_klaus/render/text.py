@@ -37,9 +37,18 @@ def printable_lines(text: str) -> str:
     return "\n".join(map(printable, text.split("\n")))
 
 
+def printable_as_sent(text: str) -> str:
+    """For a page, where tabs and line breaks are harmless."""
+    return "\t".join(map(printable_lines, text.replace("\r\n", "\n").split("\t")))
+
+
 def clipped(text: str, limit: int) -> str:
     """`printable`, cut to about `limit`. Mask the text first: masking does not recognise half a secret."""
     return printable(text) if len(text) <= limit else f"{printable(text[:limit])}... ({len(text):,} characters)"
+
+
+def listed(names: list[str], limit: int) -> str:
+    return ", ".join(names[:limit]) + (", ..." if names[limit:] else "")
 
 
 def shown_value(value: Any, limit: int = 120) -> str:

@@ -4,13 +4,13 @@ import hashlib
 import ipaddress
 import logging
 import socket
-from pathlib import Path
 
 from flask import Flask, Response, g, request
 from waitress.server import create_server
 from werkzeug.exceptions import HTTPException
 
 from pytest_klaus.base.errors import UsageError
+from pytest_klaus.base.files import version_of
 from pytest_klaus.history.run_log import lock_files
 from pytest_klaus.history.store import day_files
 from pytest_klaus.ui.access import AccessControl
@@ -19,14 +19,15 @@ from pytest_klaus.ui.flow_pages import FlowPages
 from pytest_klaus.ui.history_pages import HistoryPages
 from pytest_klaus.ui.page import render
 from pytest_klaus.ui.processes import RunProcesses
+from pytest_klaus.ui.stores import Stores
 
 
-def create_app(store: Path, processes: RunProcesses, access: AccessControl) -> Flask:
+def create_app(stores: Stores, processes: RunProcesses, access: AccessControl) -> Flask:
     app = Flask(__name__)
     app.before_request(access.check)
     app.after_request(access.secure)
     finder = FlowFinder(processes)
-    history, flows = HistoryPages(store, processes), FlowPages(processes, finder)
+    history, flows = HistoryPages(processes), FlowPages(processes, finder)
     app.get("/")(history.runs)
     app.get("/runs/<name>")(history.run)
     app.get("/runs/<name>/steps/<locator>")(history.step)
@@ -41,12 +42,13 @@ def create_app(store: Path, processes: RunProcesses, access: AccessControl) -> F
     def note_state() -> None:
         """Hashes what live pages depend on, for /changes. Done before rendering, so that no change is missed."""
         state: object
+        g.store, g.other_stores = stores.shown, stores.others
         if request.endpoint in ("flows", "start") or request.args.get("of") == "flows":
             state = finder.versions()
         else:
-            state = [(file.path, file.version()) for file in day_files(store)], lock_files(store)
+            locks = lock_files(g.store)
+            state = locks, [(path, version_of(path)) for path in (*locks, *(f.path for f in day_files(g.store)))]
         g.state = hashlib.sha256(ascii((state, processes.states())).encode()).hexdigest()
-        g.store = store
 
     @app.get("/changes")
     def changes() -> Response:
@@ -71,7 +73,7 @@ _THREADS = 8
 
 
 class UiServer:
-    def __init__(self, host: str, port: int, store: Path, processes: RunProcesses) -> None:
+    def __init__(self, host: str, port: int, stores: Stores, processes: RunProcesses) -> None:
         try:
             self._socket = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
         except (OSError, UnicodeError) as error:
@@ -83,7 +85,7 @@ class UiServer:
         access = AccessControl(host, port, is_loopback=self.is_loopback)
         shown = "localhost" if address.is_unspecified else f"[{host}]" if ":" in host else host
         self.url = f"http://{shown}:{port}/?token={access.token}"
-        self._app = create_app(store, processes, access)
+        self._app = create_app(stores, processes, access)
 
     def serve(self) -> None:
         """Until Ctrl-C."""

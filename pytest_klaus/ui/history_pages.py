@@ -1,11 +1,10 @@
 """The pages that show history."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from datetime import datetime
 from itertools import dropwhile, islice
-from pathlib import Path
 
-from flask import Response, abort, request
+from flask import Response, abort, g, request
 
 from pytest_klaus.base.errors import UsageError
 from pytest_klaus.history.comparison import compare_stored_runs
@@ -16,11 +15,12 @@ from pytest_klaus.history.runs import SummaryCache, find_run, newest_runs, run_o
 from pytest_klaus.history.stats import StepStats, step_stats
 from pytest_klaus.model.identity import distinct_titles
 from pytest_klaus.model.runs import NOT_GREEN, Run
+from pytest_klaus.render.comparison import caveats, not_run_note, tally
 from pytest_klaus.render.text import inert_json
 from pytest_klaus.ui.page import render
 from pytest_klaus.ui.processes import RunProcesses
 from pytest_klaus.ui.run_page import RunPage, Totals, totals_of
-from pytest_klaus.ui.step_rows import locator_of
+from pytest_klaus.ui.step_rows import locator_of, step_rows
 
 _RUNS_PER_PAGE = 50
 _TRENDS_PER_PAGE = 60
@@ -29,13 +29,12 @@ _QUICK_BYTES = 2**23
 
 
 class HistoryPages:
-    def __init__(self, store: Path, processes: RunProcesses) -> None:
-        self._store = store
+    def __init__(self, processes: RunProcesses) -> None:
         self._processes = processes
         self._summaries = SummaryCache()
 
     def runs(self) -> str:
-        reader = Reader(self._store)
+        reader = Reader(g.store)
         flow, status, before = (request.args.get(name, "") for name in ("flow", "status", "before"))
         found = newest_runs(reader, self._summaries)
         if before:
@@ -43,7 +42,9 @@ class HistoryPages:
             position = _position(before)
             found = dropwhile(lambda run: run_order(run) >= position, found)
         statuses = NOT_GREEN if status == "failed" else (status,)
-        with_totals = ((run, _totals(run, flow)) for run in found if not flow or flow in run.flow_names)
+        every = newest_runs(reader, self._summaries) if flow else ()
+        files = {file for run in every for name, file in run.flow_files if name == flow and file} or {flow}
+        with_totals = _with_totals(found, flow, files)
         rows = list(islice((row for row in with_totals if not status or row[1].status in statuses), _RUNS_PER_PAGE + 1))
         last = rows[_RUNS_PER_PAGE - 1][0] if len(rows) > _RUNS_PER_PAGE else None
         # The flow filter needs all of history. If that is large, the page loads first and fetches the names later.
@@ -53,7 +54,7 @@ class HistoryPages:
             "runs.html",
             rows=rows[:_RUNS_PER_PAGE],
             older=last and f"{last.started_at.isoformat()} {last.run_id}",
-            flow_names=sorted({name for run in named for name in run.flow_names} | {flow} - {""}),
+            flow_names=sorted(_filter_names(named) | {flow} - {""}),
             is_unfinished=not knows_all,
             chosen={"flow": flow, "status": status},
             before=before,
@@ -61,7 +62,7 @@ class HistoryPages:
         )
 
     def run(self, name: str) -> str:
-        reader, process = Reader(self._store), self._processes.by_run_id.get(name)
+        reader, process = Reader(g.store), self._processes.by_run_id.get(name)
         # Read before history, so that a run shown as ended has all its steps.
         exit_code = process.exit_code if process else None
         try:
@@ -75,7 +76,7 @@ class HistoryPages:
 
     def step(self, name: str, locator: str) -> str:
         model, entry = self._located(name, locator)
-        siblings = model.flow_of(entry).steps
+        siblings = [line for row in step_rows(model.flow_of(entry).steps) for line in row.lines()]
         index = siblings.index(entry)
         neighbours = {
             "before": siblings[index - 1] if index else None,
@@ -89,7 +90,7 @@ class HistoryPages:
         return Response(line, mimetype="application/json", headers={"Content-Disposition": "attachment"})
 
     def compare(self) -> str:
-        reader = Reader(self._store)
+        reader = Reader(g.store)
         choices, show_noise = list(newest_runs(reader, self._summaries)), "noise" in request.args
         if len(choices) < 2 and not request.args.get("a"):
             return render("compare.html", steps=None)
@@ -110,8 +111,10 @@ class HistoryPages:
             chosen={"a": a.run.run_id, "b": b.run.run_id, "noise": int(show_noise)},
             choices=choices,
             steps=steps,
-            not_compared=not_compared,
-            lacking=lacking,
+            tally=tally(steps),
+            notes=[b.no_steps_note, *(run.missing_lines_note for run in lacking), not_run_note(steps)],
+            caveats=caveats(a.run, steps, not_compared),
+            is_complete=not (lacking or any(step.was_not_run for step in steps)),
             changed=changed,
             shown=changed[(page - 1) * _CHANGES_PER_PAGE : page * _CHANGES_PER_PAGE],
             page=page,
@@ -122,7 +125,7 @@ class HistoryPages:
         )
 
     def trends(self) -> str:
-        reader = Reader(self._store)
+        reader = Reader(g.store)
         flow, page = request.args.get("flow", ""), _page_number()
         every = step_stats(reader, StepFilter())
         steps = sorted((s for s in every if flow in ("", s.id.flow.name)), key=_need_of_attention)
@@ -138,7 +141,7 @@ class HistoryPages:
         )
 
     def _located(self, name: str, locator: str) -> tuple[RunPage, Entry]:
-        reader = Reader(self._store)
+        reader = Reader(g.store)
         stored = find_run(reader, name)
         entry = next((entry for entry in stored.entries if locator_of(entry) == locator), None)
         if entry is None:
@@ -154,10 +157,22 @@ def _page_number() -> int:
     return max(request.args.get("page", 1, type=int), 1)
 
 
-def _totals(run: Run, flow: str) -> Totals:
-    if not flow:
-        return Totals(run.status, run.counts)
-    return totals_of(run, (execution for execution in run.tries if execution.id.name == flow))
+def _with_totals(runs: Iterable[Run], flow: str, files: set[str]) -> Iterator[tuple[Run, Totals]]:
+    for run in runs:
+        if not flow:
+            yield run, Totals(run.status, run.counts)
+        elif flow in run.flow_names or run.could_not_load(files):
+            yield run, totals_of(run, flow, files)
+
+
+def _filter_names(runs: Iterable[Run]) -> set[str]:
+    """A flow that has never loaded has no name, and goes by its file."""
+    known: set[tuple[str, str | None]] = set()
+    unloaded: set[str] = set()
+    for run in runs:
+        known |= run.flow_files
+        unloaded.update(filter(None, (problem.file for problem in run.problems_outside_flows)))
+    return {name for name, _ in known} | unloaded.difference(file for _, file in known)
 
 
 def _need_of_attention(stats: StepStats) -> tuple[bool, ...]:

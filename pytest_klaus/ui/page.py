@@ -8,4 +8,5 @@ from pytest_klaus.ui.templating import TEMPLATES
 
 
 def render(template: str, **values: Any) -> str:
-    return TEMPLATES.get_template(template).render(state=g.get("state", ""), store=g.get("store"), **values)
+    common = {name: g.get(name, "") for name in ("state", "store", "other_stores")}
+    return TEMPLATES.get_template(template).render(**common, **values)

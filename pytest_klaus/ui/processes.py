@@ -12,10 +12,9 @@ from pathlib import Path
 import msgspec
 
 from pytest_klaus.base.values import compact, parse_line
-from pytest_klaus.flow.outside_pytest import project_folder
-from pytest_klaus.history.store import FOLDER, nearest_store
 from pytest_klaus.model.run_ids import run_id_for
 from pytest_klaus.ui.run_request import RunReply, RunRequest
+from pytest_klaus.ui.stores import Stores
 
 _OUTPUT_BYTES = 20_000
 _COLLECTING_SECONDS = 60
@@ -24,12 +23,6 @@ if sys.platform == "win32":
     _STOP, _CREATION_FLAGS = signal.CTRL_BREAK_EVENT, subprocess.CREATE_NEW_PROCESS_GROUP
 else:
     _STOP, _CREATION_FLAGS = signal.SIGTERM, 0
-
-
-def own_store(working_folder: Path) -> Path:
-    """The nearest history or, if there is none yet, the one that pytest will write from the project's folder."""
-    nearest = nearest_store(working_folder)
-    return nearest if nearest.is_dir() else project_folder(working_folder) / FOLDER
 
 
 class RunProcess:
@@ -82,7 +75,9 @@ class RunProcess:
                 stdin=subprocess.DEVNULL,
                 stdout=output,
                 stderr=output,
+                # Apart from the terminal, whose Ctrl-C would be a second signal after Stop.
                 creationflags=_CREATION_FLAGS,
+                start_new_session=True,
             )
             if self.was_stopped:
                 self._popen.send_signal(_STOP)
@@ -98,12 +93,20 @@ class RunProcess:
 
 
 class RunProcesses:
-    def __init__(self, store: Path, own: Path) -> None:
-        # Runs write to the project's own history, so they would never appear in one opened with --dir.
-        self.can_start = store.resolve() == own.resolve()
-        self.folder = own.parent
+    def __init__(self, stores: Stores) -> None:
+        self._stores = stores
         self.by_run_id: dict[str, RunProcess] = {}
+        self._thread: threading.Thread | None = None
         self._lock = threading.Lock()
+
+    @property
+    def folder(self) -> Path:
+        return self._stores.own.parent
+
+    @property
+    def can_start(self) -> bool:
+        """Runs write to the project's own history, so they would never appear in one opened with --dir."""
+        return self._stores.shown.resolve() == self._stores.own.resolve()
 
     def states(self) -> list[tuple[int | None, bool]]:
         return [(process.exit_code, process.was_stopped) for process in list(self.by_run_id.values())]
@@ -124,5 +127,11 @@ class RunProcesses:
                 return running if (running.flow, running.env) == (flow, env) else None
             run_id = run_id_for(None)
             process = self.by_run_id[run_id] = RunProcess(run_id, flow, env)
-        threading.Thread(target=process.run, args=[self.folder], daemon=True).start()
+            self._thread = threading.Thread(target=process.run, args=[self.folder], daemon=True)
+            self._thread.start()
         return process
+
+    def stop_and_wait(self) -> None:
+        if (running := self.running()) and self._thread:
+            running.stop()
+            self._thread.join()

@@ -2,21 +2,23 @@
 
 import hashlib
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from datetime import timedelta
 from functools import cache, cached_property
 from typing import NamedTuple
 
 from pytest_klaus.history.baselines import LastPass, since_last_pass
 from pytest_klaus.history.entries import Entry
+from pytest_klaus.history.progress import progress_of
 from pytest_klaus.history.reader import Reader
 from pytest_klaus.history.stored_run import StoredFlow, StoredRun
 from pytest_klaus.history.timeline import LatestExecutions, passes_before
 from pytest_klaus.model.identity import FlowId, without_loop_numbers
 from pytest_klaus.model.records import Status, StepRecord, worst
 from pytest_klaus.model.run_records import Drift, RunStatus
-from pytest_klaus.model.runs import NOT_GREEN, FlowTry, Run
+from pytest_klaus.model.runs import NOT_GREEN, Run
 from pytest_klaus.render.curl import curl_lines, may_set_cookies
+from pytest_klaus.render.problems import progress_lines
 from pytest_klaus.ui.step_rows import Row, locator_of
 
 
@@ -27,9 +29,14 @@ class Totals(NamedTuple):
     counts: Counter[Status]
 
 
-def totals_of(run: Run, tries: Iterable[FlowTry]) -> Totals:
-    counted = [execution for execution in tries if not execution.is_replaced]
+def totals_of(run: Run, name: str, files: Collection[str] = ()) -> Totals:
+    """Those of the flow with this name. `files` are where it is known from, in case it did not load."""
+    counted = [execution for execution in run.tries if execution.id.name == name and not execution.is_replaced]
     statuses = {run.status_of(execution) for execution in counted}
+    if any(flow.flow == name for flow in run.unended):
+        statuses.add("running" if run.status == "running" else "incomplete")
+    if run.could_not_load(files):
+        statuses.add("error")
     ranked: tuple[RunStatus, ...] = (*NOT_GREEN, "running", "passed", "skipped")
     status: RunStatus = next(filter(statuses.__contains__, ranked), "incomplete")
     return Totals(status, sum((execution.counts for execution in counted), Counter()))
@@ -48,9 +55,9 @@ class Curl(NamedTuple):
 
 class Drifted(NamedTuple):
     flow: StoredFlow
-    # The first execution of the step that drifted.
     entry: Entry | None
     drift: Drift
+    is_of_loop: bool
 
 
 class Excerpt(NamedTuple):
@@ -83,7 +90,7 @@ class RunPage:
             return None
         names = {flow.execution.id.name for flow in self.flows}
         if has_whole_flows and len(names) == 1:
-            return Excerpt(f"Flow {names.pop()}", totals_of(self.summary, (flow.execution for flow in self.flows)))
+            return Excerpt(f"Flow {(name := names.pop())}", totals_of(self.summary, name))
         counts = Counter(step.status for flow in self.flows if not flow.execution.is_replaced for step in flow.steps)
         steps = ", ".join(dict.fromkeys(step.step for flow in self.flows for step in flow.steps))
         title = f"Step {steps}" + (f" of {names.pop()}" if len(names) == 1 else "")
@@ -98,6 +105,10 @@ class RunPage:
             seen[identity := flow.execution.id] += 1
             anchors[flow] = hashlib.blake2b(ascii((*identity, seen[identity])).encode(), digest_size=6).hexdigest()
         return anchors
+
+    @cached_property
+    def progress(self) -> list[str]:
+        return [] if self.excerpt else progress_lines(self.summary, progress_of(self._reader.root, self._stored))
 
     def flow_of(self, entry: Entry) -> StoredFlow:
         return self._flows[id(entry)]
@@ -117,17 +128,21 @@ class RunPage:
     def drift(self) -> list[Drifted]:
         found = []
         for flow in self.flows:
-            for drift in () if flow.execution.is_replaced else _drift_in(flow):
-                entry = next((entry for entry in flow.steps if _concerns(drift, entry)), None)
-                if entry or not self.excerpt:
-                    found.append(Drifted(flow, entry, drift))
+            for drift in () if flow.execution.is_replaced else flow.drift:
+                entry = next((entry for entry in flow.steps if drift in flow.drift_of(entry)), None)
+                is_of_loop = any(drift in flow.drift_of_loop(entry) for entry in flow.steps)
+                if entry or is_of_loop or not self.excerpt:
+                    found.append(Drifted(flow, entry, drift, is_of_loop))
         return found
 
     def drift_of(self, entry: Entry) -> list[Drift]:
-        return [drift for drift in _drift_in(self.flow_of(entry)) if _concerns(drift, entry)]
+        return self.flow_of(entry).drift_of(entry)
 
-    def has_drift(self, entries: Iterable[Entry]) -> bool:
-        return any(map(self.drift_of, entries))
+    def has_drift(self, row: Row) -> bool:
+        """A loop's drift as a whole is shown on the outermost rows that hold its passes, and on no pass."""
+        first, flow = row.entries[0], self.flow_of(row.entries[0])
+        is_in_a_pass = first.step != without_loop_numbers(first.step) or (row.kind != "loop" and first.loop)
+        return any(flow.drift_of(line) or (flow.drift_of_loop(line) and not is_in_a_pass) for line in row.lines())
 
     def span(self, first: Entry, last: Entry) -> tuple[float, float]:
         """Where a bar starts and how wide it is, in percent of the time from the first step to the last."""
@@ -153,17 +168,6 @@ class RunPage:
     @cached_property
     def _passes(self) -> LatestExecutions:
         return passes_before(self._reader, self.summary.started_at)
-
-
-def _drift_in(flow: StoredFlow) -> list[Drift]:
-    return flow.execution.record.drift if flow.execution.record else []
-
-
-def _concerns(drift: Drift, entry: Entry) -> bool:
-    """Drift without a `loop` number applies to every iteration of the step."""
-    if drift.loop:
-        return (drift.step, drift.loop) == (entry.step, entry.loop)
-    return drift.step in (entry.step, without_loop_numbers(entry.step))
 
 
 def _first_given_cookies(flow: StoredFlow) -> Entry | None:

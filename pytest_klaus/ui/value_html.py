@@ -6,8 +6,8 @@ from typing import Any
 
 from markupsafe import Markup, escape
 
-from pytest_klaus.base.values import compact, counted, type_name
-from pytest_klaus.render.text import printable, printable_lines
+from pytest_klaus.base.values import as_text, compact, counted, type_name
+from pytest_klaus.render.text import printable, printable_as_sent
 
 _MAX_NODES = 2000
 _MAX_CHILDREN = 200
@@ -33,7 +33,7 @@ class ValueHtml:
 
     def lines(self, text: str, limit: int = _FOLD_CHARACTERS) -> Markup:
         text = text.replace("\r\n", "\n")
-        return escape(printable_lines(text[:limit])) + self._rest_of_text(text[limit:])
+        return escape(printable_as_sent(text[:limit])) + self._rest_of_text(text[limit:])
 
     def body(self, value: Any) -> Markup:
         if isinstance(value, str):
@@ -45,12 +45,18 @@ class ValueHtml:
         """A closed "`count` more `noun`s" that holds `lines`, one for each."""
         return self._folded(_joined(map(printable, lines)), counted(count, f"more {noun}")) if count > 0 else Markup()
 
-    def _rest_of_text(self, rest: str) -> Markup:
+    def whole(self, value: Any, shown: Any, limit: int) -> Markup:
+        """A closed fold with all of `value`, unless `shown`, cut at `limit`, is all of it."""
+        if shown is value and len(compact(value)) <= limit:
+            return Markup()
+        return self._rest_of_text(as_text(value), "the whole value")
+
+    def _rest_of_text(self, rest: str, label: str = "") -> Markup:
         if not rest:
             return Markup()
         starts = range(0, len(rest), _FOLD_CHARACTERS)
-        pieces = (printable_lines(rest[start : start + _FOLD_CHARACTERS]) for start in starts)
-        return self._folded(pieces, counted(len(rest), "more character"))
+        pieces = (printable_as_sent(rest[start : start + _FOLD_CHARACTERS]) for start in starts)
+        return self._folded(pieces, label or counted(len(rest), "more character"))
 
     def _folded(self, pieces: Iterator[str], label: str) -> Markup:
         self._rests += 1

@@ -9,6 +9,7 @@ from pytest_klaus.cli.run_view import stored_run_parts
 from pytest_klaus.features.audit.search import audit
 from pytest_klaus.history.comparison import compare_runs
 from pytest_klaus.history.listing import StepFilter
+from pytest_klaus.history.progress import progress_of
 from pytest_klaus.history.reader import Reader
 from pytest_klaus.history.runs import find_run, newest_runs
 from pytest_klaus.history.stats import step_stats
@@ -220,7 +221,9 @@ def test_any_line_is_read_or_counted_but_breaks_no_query(tmp_path, edits, junk):
     assert compare_runs(reader, entries[:1], entries[-1:]) and har(records, "1")
     stored = find_run(reader, entries[-1].run_id or run_id(0))
     texts = [*curl_script((found, True) for found in records), *run_page(reader, stored, stored.flows)]
-    assert "".join([*texts, *map(str, stored_run_parts(stored.run, stored.flows, in_full=True))]).encode()
+    assert "".join(
+        [*texts, *map(str, stored_run_parts(stored.run, stored.flows, progress_of(reader.root, stored), in_full=True))]
+    ).encode()
 
 
 @pytest.mark.parametrize("command", ["history", "history --text", "history stats", "history stats --text"])

@@ -62,6 +62,10 @@ class Reporter:
         StepReports.install(config)
         return registered(config, "reporter", lambda: cls(config, run_id))
 
+    @classmethod
+    def if_any(cls, config: pytest.Config) -> "Reporter | None":
+        return next((plugin for plugin in config.pluginmanager.get_plugins() if isinstance(plugin, cls)), None)
+
     @property
     def _live(self) -> "LiveRun":
         if self._live_run is None:
@@ -99,6 +103,8 @@ class Reporter:
 
         with self._lock:
             match event:
+                case events.StepBegan():
+                    self._live.step_began(event.step)
                 case events.StepEnded():
                     self._live.step_ended(event)
                     for feature in self.features:
@@ -187,7 +193,7 @@ class Reporter:
         self._errors[cause] = self._live.problems[cause] = message
 
     def _interrupted(self, cause: str) -> None:
-        self.was_interrupted = True
+        self.was_interrupted = self._live.end.stopped = True
         self._live.problems.setdefault(_INTERRUPTION, f"the run was interrupted by {cause}")
 
     def pytest_keyboard_interrupt(self, excinfo: pytest.ExceptionInfo[BaseException]) -> None:

@@ -22,7 +22,7 @@ from pytest_klaus.flow.cases import Case
 from pytest_klaus.masking.masker import Masker
 from pytest_klaus.masking.replacing import mask_record
 from pytest_klaus.masking.secrets import Secrets
-from pytest_klaus.model.identity import flow_id
+from pytest_klaus.model.identity import StepId, flow_id
 from pytest_klaus.model.outcomes import FlowOutcome
 from pytest_klaus.model.records import StepRecord
 from pytest_klaus.model.run_records import RunProblem, SelectedFlow
@@ -68,7 +68,9 @@ class FlowSession:
         self.is_live = responder.is_live
         self.loading = Loading(config, self.folder, connects=self.is_live)
         command = RunCommand.of(config)
-        engine_options = EngineOptions(options.klaus_allow_protected, command.is_from_ui, responder, self._secrets)
+        engine_options = EngineOptions(
+            options.klaus_allow_protected, command.is_from_ui, responder, self._secrets, self._step_began
+        )
         self._engine = Engine(run_id, self.folder, dict(options.klaus_var), self._step_ended, engine_options)
         self._guesses_sent = 0
         self._builder = OutcomeBuilder(run_id, self.folder, self._secrets, keeps_records=command.keeps_records)
@@ -236,6 +238,9 @@ class FlowSession:
     def _tool_misreads_subtests(self) -> bool:
         return subtests.misread_by_a_tool(self._config)
 
+    def _step_began(self, step: StepId) -> None:
+        self._send(events.StepBegan(step))
+
     def _step_ended(self, case: Case, record: StepRecord) -> None:
         options = self._config.option
         needs_guesses = not record.credentials_masked or any(feature.wants_credentials for feature in self._features)
@@ -296,14 +301,17 @@ class FlowSession:
         begun = self._jobs.stop() if self._jobs else {}
         for test, result in begun.items():
             outcome = self._outcomes.take(result, test)
-            reason = "it had begun, ahead of its turn, when the run stopped"
-            record = replace(outcome.record, status="incomplete", problem=None, reason=reason)
+            record = outcome.record
+            # After -x, the run must end as it would have without jobs.
+            if self._jobs and not self._jobs.was_interrupted:
+                reason = "it had begun, ahead of its turn, when the run stopped"
+                record = replace(record, status="incomplete", problem=None, reason=reason)
             # An execution that an earlier test shared keeps its outcome.
             if self._outcomes.is_first(result.own, outcome):
                 self.current.report(test.needed, replace(outcome, record=record))
         if self._jobs and self._jobs.was_interrupted:
             self._send(events.Interrupted(Signals.of(self._config).cause))
-        if begun:
+        elif begun:
             self._send(events.Remark(f"stopped with {counted(len(begun), 'more flow')} begun; history has their steps"))
 
 
