@@ -72,18 +72,19 @@ def _blocks(error: BaseException, folder: Path, seen: list[BaseException]) -> It
     yield f"{stack}\n{''.join(traceback.format_exception_only(error)).rstrip()}"
 
 
+def is_installed(file: str) -> bool:
+    """Whether it is a file of Python or of a library."""
+    path = PurePath(file)
+    in_a_package = any(name in path.parts for name in _PACKAGE_FOLDERS)
+    return file.startswith("<") or path.is_relative_to(_STANDARD_LIBRARY) or in_a_package
+
+
 def _frames(stack: Stack) -> list[_Frame]:
     frames = []
     for frame, line in stack:
         file, package = frame.f_code.co_filename, str(frame.f_globals.get("__name__", "")).partition(".")[0]
-        path = PurePath(file)
-        is_installed = (
-            file.startswith("<")
-            or path.is_relative_to(_STANDARD_LIBRARY)
-            or any(name in path.parts for name in _PACKAGE_FOLDERS)
-        )
         if package != "pytest_klaus":
-            frames.append(_Frame(file, line or 0, frame.f_code.co_name, package, is_installed))
+            frames.append(_Frame(file, line or 0, frame.f_code.co_name, package, is_installed(file)))
     return frames
 
 

@@ -9,6 +9,7 @@ from pytest_klaus.base.values import as_text
 
 # The scheme, the authority, the path, and the query with its `?`.
 URL = re.compile(r"([A-Za-z][\w+.-]*)://([^/?#\\]*)([^?#]*)([^#]*)")
+HOST_PATTERN = re.compile(r"(\*|(\*\.)?[\w.-]+|\[[0-9a-fA-F:.]+\])(:\d{1,5})?")
 # The only headers of a step that follow a redirect to another origin.
 HEADERS_FOR_ANY_ORIGIN = frozenset({"accept", "accept-encoding", "accept-language", "content-type", "user-agent"})
 

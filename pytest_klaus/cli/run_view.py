@@ -60,7 +60,7 @@ def run_heading(run: Run) -> Text:
 
 def stored_run_parts(run: Run, flows: Iterable[StoredFlow], progress: Progress, *, in_full: bool) -> Iterator[Text]:
     yield Text.assemble((f"run {clipped(run.run_id, 80)}", "bold"), "\n", run_heading(run))
-    steps = counted(run.counts.total(), "step") + (f" ({counts_text(run.counts)})" if run.counts else "")
+    steps = counted(run.counts.total(), run.step_noun) + (f" ({counts_text(run.counts)})" if run.counts else "")
     yield Text(f"{flows_text(run)}, {steps} in {duration(run.duration_ms)}")
     if note := run.missing_lines_note:
         yield Text(printable(note), "yellow")
@@ -79,7 +79,7 @@ def stored_run_parts(run: Run, flows: Iterable[StoredFlow], progress: Progress, 
             yield from _drift_warnings("drift", flow.drift_of(entry))
             if last_passes.get(without_loop_numbers(entry.step)) is entry:
                 yield from _drift_warnings("drift of the loop as a whole", flow.drift_of_loop(entry))
-            if in_full or record.went_wrong:
+            if in_full or (record.went_wrong and entry.verdict != "skipped"):
                 yield from _details(record, in_full=in_full)
         if flow.missing:
             yield Text(f"  {counted(flow.missing, 'step')} missing from history", "yellow")
@@ -92,7 +92,7 @@ def _drift_warnings(label: str, found: list[Drift]) -> Iterator[Text]:
 
 def _flow_heading(flow: StoredFlow) -> Text:
     """Includes the flow's status only if it differs from that of its worst step, or if steps are missing."""
-    counts, facts = flow.execution.counts, ", ".join(filter(None, [flow.file_note, flow.try_note]))
+    counts, facts = flow.execution.totals, ", ".join(filter(None, [flow.file_note, flow.try_note]))
     heading = Text.assemble("\n", (printable(flow.title), "bold"), (f"  {printable(facts)}".rstrip(), "dim"))
     if not counts or flow.missing or flow.status != worst(set(counts)):
         remark = f": {clipped(flow.remark, 300)}" if flow.remark else ""
@@ -107,7 +107,8 @@ def _step_line(record: StepRecord) -> Text:
         detail = f"{duration(record.duration_ms):>7}  {answer}  {request.method} {request.url}"
     name = Text(clipped(step_id(record).title, 80))
     name.pad_right(max(_NAME_WIDTH - name.cell_len, 0) if detail else 0)
-    return Text.assemble("  ", status_text(record.status, 8), name, (f" {clipped(detail, 160)}".rstrip(), "dim"))
+    status = "raised" if record.cause == "expected" else record.status
+    return Text.assemble("  ", status_text(status, 8), name, (f" {clipped(detail, 160)}".rstrip(), "dim"))
 
 
 def _details(record: StepRecord, *, in_full: bool) -> Iterator[Text]:

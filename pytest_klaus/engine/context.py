@@ -4,7 +4,7 @@ import copy
 import re
 from collections.abc import Awaitable, Callable, Iterable, Mapping
 from itertools import chain
-from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
+from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn, Protocol
 
 from pytest_klaus.base.errors import StepError
 from pytest_klaus.engine.request.auth import Authorizer
@@ -41,6 +41,13 @@ class Python(NamedTuple):
     test: str | None
 
 
+class AppDocuments(Protocol):
+    """The app that a watched test has called."""
+
+    def served_at(self, url: str) -> tuple[object, Callable[[], str]] | None:
+        """The app, and a function that gives its answer or raises StepError. None if the URL is not the app's."""
+
+
 class Context:
     def __init__(
         self,
@@ -61,6 +68,8 @@ class Context:
         self.secrets = shared.secrets
         self.authorizer = shared.authorizer
         self.read_only = read_only
+        # Set if the requests are those of a Python test.
+        self.watched: AppDocuments | None = None
         # What was captured from a cookie or a credential header, in case a `flow` step passes it on.
         self.hidden_captures: set[str] = set()
         self._jar = Jar()
@@ -178,10 +187,6 @@ class Shared:
 
     def close(self) -> None:
         self.transports.close()
-
-
-if TYPE_CHECKING:
-    from pytest_klaus.transport.apps.mounts import Apps
 
 
 def default_urls(apps: "Apps", case: Case, scope: Scope) -> dict[str, str]:

@@ -171,6 +171,21 @@ class Engine:
         own = done.pop(case)
         return Executions(list(done.values()), own, interruptions[-1] if interruptions else None)
 
+    def context_without_steps(self, case: Case, variables: Mapping[str, Any]) -> Context:
+        """For checking and recording requests that no flow sends, and for fetching a document."""
+        self.admit(case)
+        self.learn_secrets()
+        python, is_protected = Python({}, self._await, None, None), bool(self._protection(case))
+        return Context(case, None, self._scope(case, [variables]), self._shared, python, None, read_only=is_protected)
+
+    def checks_for(self, context: Context) -> tuple[list[FlowCheck], Recorder]:
+        """The features' checks for one execution, and the recorder that applies them."""
+        checks = [*filter(None, (make(context) for make in self.checks))]
+        settings, max_bytes = context.case.config.mask, context.case.config.history.max_body_bytes
+        declared = None if settings.credentials else Masker(self.secrets, settings.declared_rules)
+        masker = context.scope.masker
+        return checks, Recorder(self.run_id, masker, checks, git=self.git, max_bytes=max_bytes, history_masker=declared)
+
     def loop(self) -> "Loop":
         """The event loop that ASGI apps and `call` steps share."""
         return self._shared.transports.loop()
@@ -219,9 +234,9 @@ class Engine:
         started = time.perf_counter()
         scope.answer_with(responder.start())
         scope.learn_secrets()
-        execution.checks = checks = [*filter(None, (make(context) for make in self.checks))]
+        checks, recorder = self.checks_for(context)
+        execution.checks = checks
         with CtrlC() as ctrl_c:
-            recorder = self._recorder(case, scope, checks)
             journal = Journal(recorder, checks, self._options.step_began, partial(self._emit, case), ctrl_c)
             journal.interruption = interruptions[-1] if interruptions else None
             runner = Runner(case.flow, context, journal, stops, responder, needed_captures)
@@ -248,11 +263,6 @@ class Engine:
         execution.warnings = [scope.masker.text(warning) for warning in scope.warnings]
         execution.duration_ms = round((time.perf_counter() - started) * 1000, 2)
         return execution
-
-    def _recorder(self, case: Case, scope: Scope, checks: list[FlowCheck]) -> Recorder:
-        settings, max_bytes = case.config.mask, case.config.history.max_body_bytes
-        declared = None if settings.credentials else Masker(self.secrets, settings.declared_rules)
-        return Recorder(self.run_id, scope.masker, checks, git=self.git, max_bytes=max_bytes, history_masker=declared)
 
     def _set_variables(self, runner: Runner, case: Case, scope: Scope) -> str | None:
         """Returns the masked error, if the flow's `vars` cannot be set."""

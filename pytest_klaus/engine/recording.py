@@ -52,6 +52,11 @@ class Observation:
         entries = (result.entry for result in self.results)
         return any(e.kind == "status" or (e.kind == "that" and "response.status" in e.expected) for e in entries)
 
+    @property
+    def request_as_written(self) -> tuple[str | None, bool]:
+        """A hash that changes when the request is edited, and whether a loop sends it with other values each run."""
+        return None, False
+
     def describe(self, record: StepRecord) -> None:
         """Adds what was sent and received to `record`, unmasked."""
         self.exchange.describe(record)

@@ -133,6 +133,11 @@ class Catalog:
         """The cases for `klaus.run`, which may name a fragment, and to which --klaus-data does not apply."""
         return self._with_rows(self.flow(path), None)
 
+    def without_steps(self, path: Path) -> Case:
+        """The settings that a flow at `path` would have, for requests that no flow sends. Raises DefinitionError."""
+        flow = Flow.without_steps(Path(os.path.realpath(path)), path.name)
+        return self._new_case(flow, self._environment(flow, None))
+
     def _with_rows(self, flow: Flow, data_file: Path | None) -> list[Case]:
         case = self._case(flow, self._environment(flow, None))
         rows = self._loader(case.project).rows(self._working_folder / data_file) if data_file else flow.rows

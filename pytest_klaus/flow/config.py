@@ -1,7 +1,6 @@
 """klaus.config.yaml."""
 
 import os
-import re
 from functools import cache
 from pathlib import Path
 from typing import Annotated, ClassVar, Literal
@@ -10,6 +9,7 @@ from msgspec import Meta
 
 from pytest_klaus.base.errors import DefinitionError, Problem
 from pytest_klaus.base.files import to_os
+from pytest_klaus.base.urls import HOST_PATTERN
 from pytest_klaus.flow.definition import Count, Definition, Limit, Name
 from pytest_klaus.flow.project import Project
 from pytest_klaus.flow.references import named_variables
@@ -24,7 +24,6 @@ from pytest_klaus.model.records import doc
 
 FILE_NAME = "klaus.config.yaml"
 
-_HOST_PATTERN = re.compile(r"(\*|(\*\.)?[\w.-]+|\[[0-9a-fA-F:.]+\])(:\d{1,5})?")
 # Flows with the same settings share one, with the names that it has learnt.
 _rules = cache(Rules)
 
@@ -150,7 +149,7 @@ def _problems(config: Config, *, connects: bool) -> list[Problem]:
     problems += [
         Problem(config.guard.place("allowedHosts"), f'"{host}" is not a host', "write HOST, *.DOMAIN or HOST:PORT")
         for host in config.guard.allowed_hosts or ()
-        if not _HOST_PATTERN.fullmatch(host)
+        if not HOST_PATTERN.fullmatch(host)
     ]
     list(named_variables(config.run.written("openapi"), problems))
     if config.http is None:

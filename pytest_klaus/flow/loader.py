@@ -54,6 +54,11 @@ class Flow:
     # The flow that each `flow` step runs, by the step's name.
     inner: dict[str, "Flow"]
 
+    @classmethod
+    def without_steps(cls, path: Path, name: str) -> "Flow":
+        nothing = frozenset[str]()
+        return cls(path, FlowDefinition(name=name, steps=[]), [], [], [], {}, {}, nothing, nothing, nothing, {})
+
     @property
     def name(self) -> str:
         return self.written.name

@@ -124,15 +124,15 @@ def compare_runs(
     earlier = _latest_before(reader, [new for old, new in pairs if new and not old], b) if looks_further else {}
     pairs = [(old or earlier.get(id(new)), new) for old, new in pairs]
     firsts = [min(old, new, key=Entry.order) for old, new in pairs if old and new]
-    passes = _executions_until(reader, firsts, PASSING_RUNS, lambda entry: entry.status == "passed")
-    flows_run = {(entry.flow, entry.file) for pair in pairs if pair[1] for entry in pair if entry}
+    passes = _executions_until(reader, firsts, PASSING_RUNS, attrgetter("has_passed"))
+    flows_run = {(entry.flow, entry.file, entry.param) for pair in pairs if pair[1] for entry in pair if entry}
     steps = []
     for old, new in pairs:
         if old and new:
             step = _compared(old, new, passes, sift, show_noise=show_noise)
             steps.append(step._replace(compared_with=old.run_id) if id(new) in earlier else step)
         elif old:
-            was_not_run = (old.flow, old.file) not in flows_run
+            was_not_run = (old.flow, old.file, old.param) not in flows_run
             steps.append(StepComparison(step_id(old), "removed", [], was_not_run=was_not_run, old=old))
         else:
             steps.append(StepComparison(step_id(new), "added", [], new=new))

@@ -30,6 +30,8 @@ class Entry(msgspec.Struct, rename="camel", gc=False):
     shape_hash: str | None = None
     request_hash: str | None = None
     credentials_masked: bool = False
+    test_failed: bool = False
+    cause: Any = None
     # The line's file and position, set by the reader. The leading space keeps the names apart from stored fields.
     source: Any = msgspec.field(default=None, name=" source")
     offset: int = msgspec.field(default=0, name=" offset")
@@ -42,6 +44,16 @@ class Entry(msgspec.Struct, rename="camel", gc=False):
         file: DayFile = self.source
         return file.is_error_log
 
+    @property
+    def has_passed(self) -> bool:
+        """A Python test's request is one to compare with only if the test passed too."""
+        return self.status == "passed" and not self.test_failed
+
+    @property
+    def verdict(self) -> Status:
+        """Its status as it counts: a request that raised is no error of a Python test that passed."""
+        return "skipped" if self.cause == "expected" else self.status
+
     def order(self) -> tuple[datetime, bool, int]:
         """A sort key. In one millisecond an error is last, since the runner waits for the next one after an error."""
         return self.started_at, self.status == "error" and self.in_error_log, self.offset
@@ -52,7 +64,7 @@ class Entry(msgspec.Struct, rename="camel", gc=False):
         if line is None or line.get("runId") != self.run_id:
             # The full line does not parse, or the file was edited since it was listed: use the fields that we have.
             head = msgspec.to_builtins(msgspec.structs.replace(self, source=None, run_masker=None))
-            del head["credentialsMasked"]
+            del head["credentialsMasked"], head["testFailed"]
             return {key: value for key, value in head.items() if value is not None and key[0] != " "}
         return line | {"status": self.status}
 

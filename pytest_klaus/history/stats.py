@@ -95,7 +95,7 @@ def step_stats(reader: Reader, wanted: StepFilter) -> list[StepStats]:
         for entry in wanted.select(entries):
             if (series := by_key.get(key := step_fields(entry))) is None:
                 series = by_key[key] = _Series(step_id(entry))
-            status = entry.status
+            status = entry.verdict
             series.counts[status] += 1
             if status == "skipped":
                 continue

@@ -125,4 +125,4 @@ def files_until(reader: Reader, moment: datetime, *, with_errors: bool = False) 
 
 def passes_before(reader: Reader, moment: datetime) -> LatestExecutions:
     timeline = Timeline[list[Entry]](reader, files_until(reader, moment), bounded=True)
-    return LatestExecutions(timeline, PASSING_RUNS, lambda e: e.status == "passed" and e.started_at <= moment)
+    return LatestExecutions(timeline, PASSING_RUNS, lambda e: e.has_passed and e.started_at <= moment)

@@ -123,6 +123,8 @@ class Exchange:
     cookies: dict[str, str] = field(default_factory=dict)
     # The route that answered, such as GET /users/{id}, if that is known.
     operation: str | None = None
+    # What tells its API from another one with the same routes.
+    service: str | None = None
 
     @property
     def was_answered(self) -> bool:
@@ -156,6 +158,7 @@ class Exchange:
         record.kind, record.duration_ms, record.request = self.kind, self.duration_ms, self.request
         record.traceback = "\n\n".join(response.tracebacks) or record.traceback
         record.redirects, record.operation = response.redirects or None, self.operation
+        record.service = self.service
         record.close_code, record.sent_after = self.close_code, self.sent_after or None
         # The lines of an inner flow's steps have its captures already.
         if self.was_answered and self.kind != "flow":

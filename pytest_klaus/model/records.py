@@ -20,7 +20,7 @@ STATUSES: Final[tuple[Status, ...]] = get_args(Status)
 # Readers need these fields whole. Every other field of every record is masked, so a new one cannot leak.
 UNMASKED_FIELDS: Final = frozenset(
     {"v", "run_id", "flow", "step", "file", "env", "git", "started_at", "duration_ms", "status", "iteration", "loop"}
-    | {"kind", "body_kind", "method", "ok", "attempts", "close_code", "sent_after", "binary", "cause"}
+    | {"kind", "body_kind", "method", "ok", "attempts", "close_code", "sent_after", "binary", "cause", "source"}
     # The sizes and hashes of values that were left out. They are taken after masking.
     | {"body_size", "captures_size", "text_size", "data_size", "expected_size", "actual_size", "message_size"}
     | {"body_sha256", "text_sha256", "data_sha256", "upload_sha256", "shape_hash", "request_hash"}
@@ -166,7 +166,7 @@ class StepRecord(Recorded):
     ] = None
     attempts: Annotated[int | None, doc("How often a step with retry was tried.")] = None
     redirects: Annotated[list[str] | None, doc("The URLs followed.")] = None
-    operation: Annotated[str | None, doc("The OpenAPI operation that answered, such as GET /users/{id}.")] = None
+    operation: Annotated[str | None, doc("The operation that answered, such as GET /users/{id}.")] = None
     close_code: Annotated[int | None, doc("The code that the WebSocket's peer closed with.")] = None
     sent_after: Annotated[
         list[int] | None, doc("For each message that a WebSocket step sent: how many it had received by then.")
@@ -192,6 +192,9 @@ class StepRecord(Recorded):
     literal_stars: Annotated[list[str] | None, doc("The paths at which *** is no mask, since the server sent it.")] = (
         None
     )
+    source: Annotated[str | None, doc("python, for a request that a Python test or fixture sent.")] = None
+    test_failed: Annotated[bool, doc("Whether the Python test that sent it failed by itself.")] = False
+    service: Annotated[str | None, doc("What tells its API from another: the URL's variable, or the app.")] = None
     credentials_masked: Annotated[bool, doc("Whether credentials were masked, and not only declared secrets.")] = False
 
     def __post_init__(self) -> None:

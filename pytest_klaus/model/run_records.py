@@ -35,6 +35,7 @@ class Drift(Recorded):
     after: Annotated[str | int | None, doc("The one that it has; null if it is gone.")]
     loop: Annotated[int | None, doc("The iteration of a loop, if only one changed so.")] = None
     failed: Annotated[bool, doc("Whether it failed the step.")] = False
+    operation: Annotated[str | None, doc("The operation and status, if the change is told by that.")] = None
 
     @property
     def in_words(self) -> str:
@@ -96,6 +97,7 @@ class FlowRecord(RunLogLine, tag="flow"):
     drift: Annotated[list[Drift], doc("How its steps' answers changed shape.")] = []
     uncompared: Annotated[int, doc("With drift set to fail: how many steps had no passing run to compare with.")] = 0
     openapi: Annotated[FlowCoverage | None, doc("The OpenAPI operations that it reached.")] = None
+    source: Annotated[str | None, doc("python for a watched test, and fixture for a fixture that tests share.")] = None
 
     @property
     def verdict(self) -> FlowStatus:

@@ -78,6 +78,19 @@ class FlowTry:
     def status(self) -> FlowStatus:
         return self.record.verdict if self.record else worst(set(self.counts))
 
+    @property
+    def source(self) -> str | None:
+        return self.record.source if self.record else None
+
+    @property
+    def totals(self) -> Counter[Status]:
+        """`counts`, but a request that raised is no error of a Python test that passed."""
+        if self.source and self.counts["error"] and self.status not in NOT_GREEN:
+            totals = self.counts.copy()
+            totals["skipped"] += totals.pop("error")
+            return totals
+        return self.counts
+
 
 @dataclass(eq=False)
 class Run:
@@ -162,7 +175,7 @@ class Run:
 
     @property
     def drifted_steps(self) -> int:
-        return len({(flow, drift.step, drift.loop) for flow, drift in self.drift})
+        return len({drift.operation or (flow, drift.step, drift.loop) for flow, drift in self.drift})
 
     @property
     def problems_outside_flows(self) -> list[RunProblem]:
@@ -198,7 +211,7 @@ class Run:
         """The steps of the executions that count."""
         total: Counter[Status] = Counter()
         for flow in self.flows:
-            total.update(flow.counts)
+            total.update(flow.totals)
         return total
 
     @cached_property
@@ -220,7 +233,16 @@ class Run:
     @property
     def flow_count(self) -> int:
         without_record = {flow.id._replace(env=None) for flow in self.flows if flow.record is None}
-        return len(without_record) + sum(flow.record is not None for flow in self.flows)
+        return len(without_record) + sum(flow.record is not None and flow.source != "fixture" for flow in self.flows)
+
+    @cached_property
+    def test_count(self) -> int:
+        """How many of its flows are watched Python tests."""
+        return sum(flow.source == "python" for flow in self.flows)
+
+    @property
+    def step_noun(self) -> str:
+        return "request" if self.flows and all(flow.source for flow in self.flows) else "step"
 
     @property
     def flow_names(self) -> set[str]:

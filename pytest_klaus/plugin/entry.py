@@ -67,7 +67,8 @@ def pytest_configure(config: pytest.Config) -> None:
         skip_assertion_rewriting(config)
         from pytest_klaus.plugin.feature import Features
 
-        Features.of(config)
+        for feature in Features.of(config):
+            feature.configure(config)
     if hasattr(config, "workerinput"):
         from pytest_klaus.plugin.report import workers
 

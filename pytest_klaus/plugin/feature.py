@@ -42,6 +42,9 @@ class Feature:
 
     # In each process that runs flows.
 
+    def configure(self, config: pytest.Config) -> None:
+        """Called if the options alone have asked for the feature. It may register hooks of its own."""
+
     def responder(self, tell: Tell) -> "RunResponder | None":
         """Asked before collection: what answers the steps in place of the server."""
         return None
@@ -78,6 +81,10 @@ class Feature:
         """Called in place of all the above if the run ends before it has started."""
 
     def summary(self, run: "Run") -> Iterable[str]:
+        return ()
+
+    def summary_without_a_run(self) -> Iterable[str]:
+        """In place of `summary`, if no flow was selected and no request was watched."""
         return ()
 
     def details(self) -> Iterable["Text"]:

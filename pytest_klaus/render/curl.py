@@ -30,7 +30,7 @@ def curl_script(run: Iterable[tuple[StepRecord, bool]]) -> Iterator[str]:
         if is_wanted and record.request:
             lines = curl_lines(record, may_lack_cookies=flow in given_cookies)
             yield "\n".join(["", _comment(f"{flow} / {step_id(record).title}"), *lines, ""])
-        if may_set_cookies(record):
+        if may_set_cookies(record) and not record.source:
             given_cookies.add(flow)
 
 
@@ -128,7 +128,7 @@ def _body(request: RecordedRequest, notes: list[str]) -> tuple[bytes | None, lis
     """What to pipe into curl, if anything, and the arguments for the body."""
     body, kind = request.body, request.body_kind
     if body is ABSENT:
-        notes += ["The body is not in history."] if missing_body(request) else []
+        notes += ["The body is not in history."] if missing_body(request) or kind else []
         return None, []
     if kind == "file" and isinstance(body, dict):
         notes.append(f"The uploaded file {as_text(body.get('file'))} is not in history: add it with --data-binary.")

@@ -55,7 +55,8 @@ def step_text(
     record: StepRecord, step_place: Place, assertion_places: list[Place], base: Path, last_pass: "LastPass | None"
 ) -> str:
     verb = "failed" if record.status == "failed" else "ended in an error"
-    lines = [f'step "{clipped(step_id(record).title, 200)}" {verb} at {location(step_place, base)}', ""]
+    noun = "request" if record.source else "step"
+    lines = [f'{noun} "{clipped(step_id(record).title, 200)}" {verb} at {location(step_place, base)}', ""]
     if record.error is not None:
         lines += [f"  {clipped(record.error, 1000)}", *source_lines(step_place, with_caret=False)]
     failed = [uncut(result) for result in record.assertions if not result.ok]
@@ -65,7 +66,7 @@ def step_text(
     if len(failed) > _ASSERTIONS:
         lines.append(f"  ... and {counted(len(failed) - _ASSERTIONS, 'more failed assertion')}")
     if record.request:
-        lines += ["", *_exchange_lines(record)]
+        lines += ["", *exchange_lines(record, with_curl=not record.source)]
     if record.traceback:
         lines += ["", *(f"  {line}" for line in traceback_lines(record.traceback))]
     if last_pass:
@@ -103,10 +104,10 @@ def _contrast(expected: Any, actual: Any) -> list[str]:
     return ["- expected, + actual", *(clipped(line, _LIMITS.width) for line in diff[:_DIFF_LINES]), *more]
 
 
-def _exchange_lines(record: StepRecord) -> list[str]:
+def exchange_lines(record: StepRecord, *, with_curl: bool) -> list[str]:
     lines = labelled("request", request_lines(record, _LIMITS._replace(body_lines=4)))
     lines += labelled("response", response_lines(record, _LIMITS, _TELLING_HEADERS))
-    command = curl_lines(record)[-1]
+    command = curl_lines(record)[-1] if with_curl else "#"
     if len(command) > _CURL_CHARACTERS and record.replayed:
         return lines
     if len(command) > _CURL_CHARACTERS:

@@ -12,7 +12,7 @@ from pytest_klaus.base.files import shown_path
 from pytest_klaus.base.values import counted
 from pytest_klaus.model.records import JsonObject
 from pytest_klaus.model.run_records import RunProblem
-from pytest_klaus.model.runs import Run
+from pytest_klaus.model.runs import NOT_GREEN, FlowTry, Run
 from pytest_klaus.render.text import clipped, counts_text, listed, printable
 
 if TYPE_CHECKING:
@@ -69,13 +69,30 @@ _PROBLEMS = 20
 
 def summary_lines(run: Run, command: str, notes: Iterable[str]) -> list[str]:
     """`command` is the one that shows the run, or empty if no history was written."""
-    tallies = (("flow", Counter(flow.status for flow in run.flows)), ("step", run.counts))
-    totals = ", ".join(f"{counted(c.total(), noun)}{f' ({counts_text(c)})' if c else ''}" for noun, c in tallies)
+    flows, watched = ([flow for flow in run.flows if bool(flow.source) is wanted] for wanted in (False, True))
+    totals = "; ".join(
+        ([_of_flows(flows)] if flows or not watched else []) + ([_of_watched(watched)] if watched else [])
+    )
     unloaded = len({problem.file for problem in run.problems_outside_flows} - {None})
     lines = [f"{totals}; status {run.status}" + (f"; see {command}" if command else "")]
     lines += [f"{counted(unloaded, 'file')} did not load"] if unloaded else []
     lines += [clipped(p.message.partition("\n")[0], 300) for p in run.problems_outside_flows if p.file is None]
     return [*lines, *map(printable, notes)]
+
+
+def _of_flows(flows: list[FlowTry]) -> str:
+    steps: Counter[str] = Counter()
+    for flow in flows:
+        steps.update(flow.counts)
+    tallies = (("flow", Counter(flow.status for flow in flows)), ("step", steps))
+    return ", ".join(f"{counted(c.total(), noun)}{f' ({counts_text(c)})' if c else ''}" for noun, c in tallies)
+
+
+def _of_watched(senders: list[FlowTry]) -> str:
+    tests = [sender.status for sender in senders if sender.source == "python"]
+    wrong = counts_text(Counter(status for status in tests if status in NOT_GREEN))
+    requests = counted(sum(sender.counts.total() for sender in senders), "request")
+    return f"{counted(len(tests), 'test')} watched{f' ({wrong})' if wrong else ''}, {requests}"
 
 
 def progress_lines(run: Run, progress: "Progress") -> list[str]:
@@ -90,7 +107,8 @@ def progress_lines(run: Run, progress: "Progress") -> list[str]:
 
 def flows_text(run: Run) -> str:
     if not run.unended:
-        return counted(run.flow_count, "flow")
+        counts = {"flow": run.flow_count - run.test_count, "test": run.test_count}
+        return ", ".join(counted(count, noun) for noun, count in counts.items() if count) or "0 flows"
     selected = len({key for part in run.parts for key in part.selected})
     return f"{selected - len(run.unended):,} of {counted(selected, 'flow')} ended"
 

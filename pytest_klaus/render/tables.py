@@ -62,10 +62,14 @@ def _cell(field: str, value: Any) -> Cell:
 
 
 def runs_table(runs: list["Run"]) -> TextTable:
-    columns = [_whole("run"), _whole("started"), _whole("status"), _whole("flows", is_number=True), _name("steps")]
+    nouns = ("tests", "requests") if runs and all(run.step_noun == "request" for run in runs) else ("flows", "steps")
+    columns = [_whole("run"), _whole("started"), _whole("status"), _whole(nouns[0], is_number=True), _name(nouns[1])]
     columns += [_whole("took", is_number=True)]
     optional = {"env": [clipped(run.env, 40) for run in runs], "commit": [short_commit(run.git) for run in runs]}
-    optional["drift"] = [counted(run.drifted_steps, "step") if run.drift else "" for run in runs]
+    optional["drift"] = [
+        counted(run.drifted_steps, "operation" if run.drift[0][1].operation else "step") if run.drift else ""
+        for run in runs
+    ]
     missing = (run.missing_lines.total() for run in runs)
     optional["missing"] = [counted(count, "step") if count else "" for count in missing]
     optional = {header: cells for header, cells in optional.items() if any(cells)}

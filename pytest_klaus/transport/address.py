@@ -34,6 +34,14 @@ class Origin(NamedTuple):
     def http_url(self) -> str:
         return f"{'https' if self.secure else 'http'}://{self.authority}"
 
+    def matches(self, pattern: str) -> bool:
+        """`pattern` is HOST, *.DOMAIN or either with :PORT."""
+        host, _, port = pattern.lower().rpartition(":")
+        if not (host and port.isdigit()):
+            host, port = pattern.lower(), str(self.port)
+        name = self.bracketed_host.rstrip(".")
+        return int(port) == self.port and (name.endswith(host[1:]) if host.startswith("*") else name == host)
+
     @property
     def is_loopback(self) -> bool:
         try:

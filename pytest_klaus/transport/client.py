@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
 from pytest_klaus.base.errors import StepError
-from pytest_klaus.transport.address import Address, Origin
+from pytest_klaus.transport.address import Address
 from pytest_klaus.transport.base import ConnectionSettings, Transport
 from pytest_klaus.transport.network.transport import Network
 
@@ -62,14 +62,6 @@ class Client:
         """Asked before every hop. Raises StepError for an address that is not allowed."""
         self._inspect(address)
         allowed = self._allowed_hosts
-        if allowed is not None and not any(_allows(pattern, address.origin) for pattern in allowed):
+        if allowed is not None and not any(address.origin.matches(pattern) for pattern in allowed):
             raise StepError(f"{address.label} is not in guard.allowedHosts of klaus.config.yaml; nothing was sent")
         return (self._apps and self._apps.transport(address)) or self._network
-
-
-def _allows(pattern: str, origin: Origin) -> bool:
-    host, _, port = pattern.lower().rpartition(":")
-    if not (host and port.isdigit()):
-        host, port = pattern.lower(), str(origin.port)
-    name = origin.bracketed_host.rstrip(".")
-    return int(port) == origin.port and (name.endswith(host[1:]) if host.startswith("*") else name == host)

@@ -66,16 +66,21 @@ def _sendable(name: str, value: str) -> str:
 
 
 def take_head(response: Response, status: int, lines: HeaderLines, address: Address, jar: Jar | None) -> list[Cookie]:
-    """Makes a hop's status and header lines those of `response`. Returns the cookies that the jar took from them."""
+    """As `set_head`. Returns the cookies that the jar took."""
+    set_head(response, status, lines)
+    set_cookies = response.header_values.get("set-cookie")
+    return jar.store(address, set_cookies) if jar and set_cookies else []
+
+
+def set_head(response: Response, status: int, lines: HeaderLines) -> None:
+    """Makes a hop's status and header lines those of `response`."""
     values: dict[str, list[str]] = {}
     for name, value in lines:
         values.setdefault(name.lower(), []).append(value.strip(" \t"))
     response.status = status
     response.header_values = values
     response.headers = {name: ", ".join(map(readable, repeats)) for name, repeats in values.items()}
-    set_cookies = values.get("set-cookie", ())
-    response.set_cookies += set_cookies
-    return jar.store(address, set_cookies) if jar and set_cookies else []
+    response.set_cookies += values.get("set-cookie", ())
 
 
 def cookie_pairs(exchange: Exchange) -> list[str]:

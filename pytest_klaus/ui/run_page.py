@@ -39,7 +39,7 @@ def totals_of(run: Run, name: str, files: Collection[str] = ()) -> Totals:
         statuses.add("error")
     ranked: tuple[RunStatus, ...] = (*NOT_GREEN, "running", "passed", "skipped")
     status: RunStatus = next(filter(statuses.__contains__, ranked), "incomplete")
-    return Totals(status, sum((execution.counts for execution in counted), Counter()))
+    return Totals(status, sum((execution.totals for execution in counted), Counter()))
 
 
 # A run in which everything broke would otherwise make a page of thousands of responses.
@@ -72,7 +72,7 @@ class RunPage:
         self.summary = stored.run
         flows = stored.flows if shown is None else shown
         self.flows = sorted(flows, key=lambda flow: not flow.went_wrong or flow.execution.is_replaced)
-        failures = [step for flow in self.flows for step in flow.steps if step.status in ("failed", "error")]
+        failures = [step for flow in self.flows for step in _to_explain(flow)]
         self.explained = {locator_of(step) for step in failures[:_FAILURES_IN_FULL]}
         self._reader = reader
         self._stored = stored
@@ -122,7 +122,7 @@ class RunPage:
         return (row.kind == "flow" and self._is_short) or self._has_explained(row.lines())
 
     def _has_explained(self, entries: Iterable[Entry]) -> bool:
-        return any(entry.status != "passed" and locator_of(entry) in self.explained for entry in entries)
+        return any(not entry.has_passed and locator_of(entry) in self.explained for entry in entries)
 
     @cached_property
     def drift(self) -> list[Drifted]:
@@ -159,15 +159,27 @@ class RunPage:
 
     def curl(self, entry: Entry, record: StepRecord) -> Curl:
         """The notes are not copied with the command, since an interactive zsh would try to run them."""
+        if record.source:
+            # Its line has all the cookies that were sent.
+            return _as_curl(curl_lines(record))
         given_cookies = self._first_given_cookies(self.flow_of(entry))
         may_lack_cookies = given_cookies is not None and given_cookies.order() < entry.order()
-        lines = curl_lines(record, may_lack_cookies=may_lack_cookies)
-        command = "" if lines[-1].startswith("#") else lines.pop()
-        return Curl([line.removeprefix("# ") for line in lines], command)
+        return _as_curl(curl_lines(record, may_lack_cookies=may_lack_cookies))
 
     @cached_property
     def _passes(self) -> LatestExecutions:
         return passes_before(self._reader, self.summary.started_at)
+
+
+def _as_curl(lines: list[str]) -> Curl:
+    command = "" if lines[-1].startswith("#") else lines.pop()
+    return Curl([line.removeprefix("# ") for line in lines], command)
+
+
+def _to_explain(flow: StoredFlow) -> list[Entry]:
+    """Its steps that went wrong or, if a Python test failed by itself, its last request."""
+    wrong = [step for step in flow.steps if step.verdict in ("failed", "error")]
+    return wrong or [step for step in flow.steps[-1:] if step.test_failed and flow.went_wrong]
 
 
 def _first_given_cookies(flow: StoredFlow) -> Entry | None:

@@ -11,7 +11,7 @@ from pytest_klaus.engine.attempt import Attempt
 from pytest_klaus.engine.checks.results import Result, result
 from pytest_klaus.engine.context import Context
 from pytest_klaus.engine.execution import FlowCheck, StepResult
-from pytest_klaus.engine.recording import Check, Observation
+from pytest_klaus.engine.recording import Observation
 from pytest_klaus.engine.responder import Responder
 from pytest_klaus.features.drift.changes import shape_changes
 from pytest_klaus.features.drift.shapes import AnswerShape, answer_shape, merged
@@ -41,12 +41,14 @@ class Comparison:
     shape: AnswerShape
     shape_hash: str
     request_hash: str | None
+    # With its status, if a change is to be told by that.
+    operation: str | None = None
     drift: list[Drift] = field(default_factory=list)
     # Set if drift is to fail, but history had nothing to compare with.
     is_uncompared: bool = False
 
 
-class DriftCheck(Check):
+class DriftCheck(FlowCheck):
     def __init__(self, past: ShapeLookup, *, fails: bool) -> None:
         self._past = past
         self._fails = fails
@@ -55,7 +57,7 @@ class DriftCheck(Check):
 
     def request_of(self, step: Observation) -> tuple[str | None, bool]:
         """The hash of its request as it is written, and whether it is compared only when its loop ends."""
-        return None, False
+        return step.request_as_written
 
     def after_masking(self, step: Observation, whole: StepRecord, stored: StepRecord) -> list[Result]:
         if whole.status != "passed" or (shape := answer_shape(whole)) is None:
@@ -66,7 +68,20 @@ class DriftCheck(Check):
         stored.shape_hash, stored.request_hash = shape_hash, request
         if _is_shortened(stored) and len(dump_json(shape)) <= _MAX_STORED_SHAPE_BYTES:
             stored.shape = json_copy(shape)
+        if whole.source and whole.response:
+            found.operation = f"{whole.operation} {whole.response.status}"
         return [] if is_in_loop else self._compare(found, shape, step.id, self._past(step.id, request, shape_hash))
+
+    def after_flow(self, results: Sequence[StepResult], outcome: FlowOutcome) -> None:
+        compared = _comparisons(results)
+        # A change that several iterations of a loop show is listed once.
+        distinct: dict[tuple[object, ...], Drift] = {}
+        for drift in (drift for found in compared for drift in found.drift):
+            name = without_loop_numbers(drift.step)
+            key = name, drift.path, drift.kind, drift.before, drift.after
+            distinct[key] = replace(drift, step=name, loop=None) if key in distinct else drift
+        outcome.record.drift = list(distinct.values())
+        outcome.record.uncompared = sum(found.is_uncompared for found in compared)
 
     def _compare(
         self, found: Comparison, shape: AnswerShape, step: StepId, past: list[AnswerShape] | None
@@ -75,7 +90,7 @@ class DriftCheck(Check):
             found.is_uncompared = self._fails and past is not None
             return []
         changes = shape_changes(shape, past)
-        found.drift = [Drift(step.step, *change, loop=step.loop, failed=self._fails) for change in changes]
+        found.drift = [Drift(step.step, *change, step.loop, self._fails, found.operation) for change in changes]
         results: list[Result] = []
         for drift in found.drift[:_MAX_ASSERTIONS] if self._fails else ():
             message = f"drift: {drift.path}: {drift.in_words}{'' if results else f'; {_TO_ACCEPT}'}"
@@ -83,7 +98,7 @@ class DriftCheck(Check):
         return results
 
 
-class FlowDrift(DriftCheck, FlowCheck):
+class FlowDrift(DriftCheck):
     """In a flow, an edit of a request starts its comparison anew, and a loop's iterations are compared together."""
 
     def __init__(self, past: ShapeLookup, context: Context, *, fails: bool) -> None:
@@ -118,17 +133,6 @@ class FlowDrift(DriftCheck, FlowCheck):
                     attempt = Attempt(replace(chain[0], name=name, retry=None), self._context, Responder(), last.stop)
                     attempt.results = failures
                     yield attempt
-
-    def after_flow(self, results: Sequence[StepResult], outcome: FlowOutcome) -> None:
-        compared = _comparisons(results)
-        # A change that several iterations of a loop show is listed once.
-        distinct: dict[tuple[object, ...], Drift] = {}
-        for drift in (drift for found in compared for drift in found.drift):
-            name = without_loop_numbers(drift.step)
-            key = name, drift.path, drift.kind, drift.before, drift.after
-            distinct[key] = replace(drift, step=name, loop=None) if key in distinct else drift
-        outcome.record.drift = list(distinct.values())
-        outcome.record.uncompared = sum(found.is_uncompared for found in compared)
 
     def _call_chain(self, attempt: Attempt) -> list[tuple[Flow, Step]]:
         flow, chain = self._context.case.flow, []

@@ -99,7 +99,7 @@ class PastShapes:
         """Whether the step last passed with this very shape. That is the usual case, and needs no parsing."""
         runs = self._timeline.files_of(key).get(file)
         last = next(iter(runs.values()))[0] if runs else None
-        return last is not None and last.shape_hash == shape_hash and last.status == "passed"
+        return last is not None and last.shape_hash == shape_hash and last.has_passed
 
     def _passing_runs(self, key: _Key, file: str | None, request_hash: str | None, count: int) -> list[list[Entry]]:
         """The lines of each of the last `count` runs in which it passed."""
@@ -109,9 +109,9 @@ class PastShapes:
             for lines in runs:
                 if key.loop == WHOLE_LOOP and self._has_failed(key, file, lines):
                     continue
-                if unedited := [e for e in lines if e.status == "passed" and e.request_hash in (None, request_hash)]:
+                if unedited := [e for e in lines if e.has_passed and e.request_hash in (None, request_hash)]:
                     passing.append(unedited)
-                elif lines is not runs[-1] and any(entry.status == "passed" for entry in lines):
+                elif lines is not runs[-1] and any(entry.has_passed for entry in lines):
                     return passing
                 if len(passing) == count and (lines is not runs[-1] or self._is_whole(key, lines)):
                     return passing
@@ -157,9 +157,7 @@ class PastShapes:
         runs = self._timeline.files_of(key).setdefault(entry.file, {})
         if entry.run_id in runs:
             runs[entry.run_id].append(entry)
-        elif (
-            len(runs) <= PASSING_RUNS or sum(lines[0].status == "passed" for lines in runs.values()) <= 2 * PASSING_RUNS
-        ):
+        elif len(runs) <= PASSING_RUNS or sum(lines[0].has_passed for lines in runs.values()) <= 2 * PASSING_RUNS:
             runs[entry.run_id] = [entry]
         elif not entry.loop:
             self._complete.add(step_fields(entry))

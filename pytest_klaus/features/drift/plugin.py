@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from pytest_klaus.engine.context import Context
 from pytest_klaus.engine.engine import Engine
-from pytest_klaus.features.drift.check import FlowDrift
+from pytest_klaus.features.drift.check import DriftCheck, FlowDrift
 from pytest_klaus.features.drift.past_shapes import PastShapes
 from pytest_klaus.features.drift.text import drift_json, drift_summary, uncompared_notes
 from pytest_klaus.history.store import FOLDER
@@ -18,9 +18,12 @@ class DriftFeature(Feature):
     def join(self, engine: Engine, tell: Tell) -> None:
         past = PastShapes(engine.folder / FOLDER, engine.run_id)
 
-        def check(context: Context) -> FlowDrift | None:
+        def check(context: Context) -> DriftCheck | None:
             mode = self.options.klaus_drift or context.case.config.run.drift
-            return None if mode == "off" else FlowDrift(past, context, fails=mode == "fail")
+            if mode == "off":
+                return None
+            fails = mode == "fail"
+            return DriftCheck(past, fails=fails) if context.watched else FlowDrift(past, context, fails=fails)
 
         if engine.responder.is_live:
             engine.checks.append(check)

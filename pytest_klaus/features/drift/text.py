@@ -19,18 +19,24 @@ def drift_text(drift: Drift) -> str:
 
 def drift_heading(run: Run) -> str:
     noun = "step" if any(drift.failed for _, drift in run.drift) else "passing step"
+    noun = "operation" if all(drift.operation for _, drift in run.drift) else noun
     return f"{counted(run.drifted_steps, noun)} changed shape"
 
 
 def drift_lines(run: Run) -> list[str]:
-    """The same change in several data rows is shown once, with the number of rows."""
+    """The same change in several data rows is shown once, with the number of rows; likewise in an operation's tests."""
     titles = distinct_titles(flow for flow, _ in run.drift)
     titles_of_all_rows = distinct_titles(flow._replace(iteration=None) for flow, _ in run.drift)
     flows: dict[tuple[FlowId, str, str], dict[FlowId, None]] = {}
+    tests: dict[tuple[str, str], set[FlowId]] = {}
     for flow, drift in run.drift:
+        if drift.operation:
+            tests.setdefault((drift.operation, drift_text(drift)), set()).add(flow)
+            continue
         step = StepId(flow, drift.step, drift.loop).title
         flows.setdefault((flow._replace(iteration=None), step, drift_text(drift)), {})[flow] = None
-    lines = []
+    noun = "test" if run.test_count else "flow"
+    lines = [(clipped(name, 160), f"{text} ({counted(len(tests[name, text]), noun)})") for name, text in sorted(tests)]
     for (flow, step, text), rows in sorted(flows.items(), key=lambda pair: (pair[0][0].file or "", pair[0][0].name)):
         title = titles_of_all_rows[flow] if len(rows) > 1 else titles[next(iter(rows))]
         note = f" ({counted(len(rows), 'row')})" if len(rows) > 1 else ""
@@ -62,5 +68,6 @@ def drift_json(drift: Iterable[tuple[FlowId, Drift]]) -> list[JsonObject]:
             name: getattr(change, name) for name in ("step", "path", "kind", "before", "after")
         }
         optional = {"file": flow.file, "iteration": flow.iteration, "param": flow.param, "loop": change.loop}
+        optional["operation"] = change.operation
         found.append(fields | {name: value for name, value in optional.items() if value is not None})
     return found

@@ -5,6 +5,7 @@ import os
 import re
 import threading
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
@@ -109,12 +110,16 @@ class Documents:
             return self._files[path]
 
     def _url(self, written: str, url: str, context: Context, stop: Stop) -> LoadedDocument | None:
-        transport = context.client().transport(split_url(url))
+        if served := context.watched and context.watched.served_at(url):
+            server, fetch = served
+        else:
+            transport = context.client().transport(split_url(url))
+            server, fetch = getattr(transport, "server", transport), partial(_fetch, written, context, stop)
         with self._lock:
-            known = self._fetched.setdefault(getattr(transport, "server", transport), {})
+            known = self._fetched.setdefault(server, {})
             if url not in known:
                 try:
-                    text = _fetch(written, context, stop)
+                    text = fetch()
                 except StepError:
                     known[url] = None
                     raise

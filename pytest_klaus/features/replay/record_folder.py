@@ -76,7 +76,14 @@ class FolderWriter:
 def _is_worth_keeping(recording: Recording) -> bool:
     """An interrupted flow must not replace its earlier, complete recording."""
     outcome = recording.outcome
-    if outcome is None or recording.is_replaced or outcome.needed or outcome.unfinished or outcome.interrupted:
+    if (
+        outcome is None
+        or outcome.source
+        or recording.is_replaced
+        or outcome.needed
+        or outcome.unfinished
+        or outcome.interrupted
+    ):
         return False
     if any(entry.status == "error" and entry.record().cause == "interruption" for entry in recording.entries.values()):
         return False

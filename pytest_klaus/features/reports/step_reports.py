@@ -46,7 +46,7 @@ def _cases(flow: FlowOutcome) -> list[StepOutcome]:
     """A case per step, plus a "(flow)" case if the steps do not show the flow's outcome, as when a fixture raised."""
     record, steps = flow.record, flow.steps
     if not steps or record.problem or (record.went_wrong and not any(step.went_wrong for step in steps)):
-        steps = [*steps, _whole("(flow)", record.status, flow.remark)]
+        steps = [*steps, _whole("(test)" if record.source else "(flow)", record.status, flow.remark)]
     if not record.expected_to_fail:
         return steps
     return [

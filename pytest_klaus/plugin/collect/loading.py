@@ -61,6 +61,12 @@ class Loading:
         """One for each file or folder that could not be loaded. Not masked."""
         return [RunProblem(shown_path(path, self._folder), None, why) for path, why in self._not_loaded.items()]
 
+    def problems_of(self, error: DefinitionError) -> list[RunProblem]:
+        return [
+            RunProblem(shown_path(problem.place.file, self._folder), None, problem_line(problem, self._folder))
+            for problem in error.problems
+        ]
+
     def run_settings(self, cases: list[Case]) -> list[RunSettings]:
         """Those of `cases`, and of the files that could not be loaded."""
         folders = (path if path.is_dir() else path.parent for path in self._not_loaded)

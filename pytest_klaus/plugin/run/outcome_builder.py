@@ -105,7 +105,7 @@ class OutcomeBuilder:
         if record.replayed and not record.response:
             # The replay had no recording for the step, so there is nothing to compare with an earlier run.
             has_exchange = False
-        last_pass = self._last_pass(execution.case, record) if has_exchange else None
+        last_pass = self.last_pass(execution.case, record) if has_exchange else None
         heading, _, rest = step_text(
             record, evidence.step_place, evidence.assertion_places, self._folder, last_pass
         ).partition("\n")
@@ -121,7 +121,7 @@ class OutcomeBuilder:
 
         return passes_before(Reader(self._folder / FOLDER), self._started_at)
 
-    def _last_pass(self, case: Case, record: StepRecord) -> "LastPass | None":
+    def last_pass(self, case: Case, record: StepRecord) -> "LastPass | None":
         from pytest_klaus.history.baselines import since_last_pass
 
         try:

@@ -60,10 +60,10 @@ class FlowSession:
         self.folder = Path(os.path.realpath(config.invocation_params.dir))
         self._secrets = Secrets()
         self._masker = Masker(self._secrets)
-        self._send = listener_for(config, run_id, self._masker.text)
+        self.send = listener_for(config, run_id, self._masker.text)
         self._features = Features.of(config)
         self._joined: set[str] = set()
-        responder = next(filter(None, (feature.responder(self._send) for feature in self._features)), RunResponder())
+        responder = next(filter(None, (feature.responder(self.send) for feature in self._features)), RunResponder())
         # If not, no request is sent and no fixture is called.
         self.is_live = responder.is_live
         self.loading = Loading(config, self.folder, connects=self.is_live)
@@ -71,15 +71,15 @@ class FlowSession:
         engine_options = EngineOptions(
             options.klaus_allow_protected, command.is_from_ui, responder, self._secrets, self._step_began
         )
-        self._engine = Engine(run_id, self.folder, dict(options.klaus_var), self._step_ended, engine_options)
+        self.engine = Engine(run_id, self.folder, dict(options.klaus_var), self.step_ended, engine_options)
         self._guesses_sent = 0
-        self._builder = OutcomeBuilder(run_id, self.folder, self._secrets, keeps_records=command.keeps_records)
+        self.builder = OutcomeBuilder(run_id, self.folder, self._secrets, keeps_records=command.keeps_records)
         self.marker: Callable[[str], pytest.MarkDecorator] = tag_marker(config)
         self.app_fixtures = AppFixtures.of(config)
         self.app_fixtures.make_hosting = self._hosting
         self._jobs: Jobs | None = None
-        self._outcomes = SharedOutcomes(self._engine, self._builder, self.warn)
-        self.current = CurrentTest(self._engine, self._builder, self.folder, self._send)
+        self._outcomes = SharedOutcomes(self.engine, self.builder, self.warn)
+        self.current = CurrentTest(self.engine, self.builder, self.folder, self.send)
         self._folders_checked: set[Path] = set()
         self._has_started = False
         self._listeners: dict[Case, Callable[[StepRecord], None]] = {}
@@ -102,12 +102,12 @@ class FlowSession:
     def _hosting(self) -> "Hosting":
         from pytest_klaus.plugin.run.app_hosting import Hosting
 
-        return Hosting(self._config, self.folder, self._engine, self._send)
+        return Hosting(self._config, self.folder, self.engine, self.send)
 
     def cases(self, path: Path) -> list[Case]:
         cases = self.loading.cases(path)
         for case in cases:
-            self._engine.admit(case)
+            self.engine.admit(case)
         return cases
 
     def fixtures_of(self, case: Case) -> list[str]:
@@ -118,7 +118,7 @@ class FlowSession:
         return list(dict.fromkeys(name for flow in flows for name in flow.written.fixtures))
 
     def warn(self, text: str) -> None:
-        self._send(events.Remark(self._masker.text(text), is_warning=True))
+        self.send(events.Remark(self._masker.text(text), is_warning=True))
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_collection_finish(self, session: pytest.Session) -> None:
@@ -127,9 +127,9 @@ class FlowSession:
             return
         options = self._config.option
         if options.klaus_until is not None and tests:
-            self._engine.until = cases_until(from_os(options.klaus_until), [test.case for _, test in tests])
-            self._send(events.Remark(f'the steps after "{from_os(options.klaus_until)}" were skipped, except cleanup'))
-        self._engine.learn_secrets()
+            self.engine.until = cases_until(from_os(options.klaus_until), [test.case for _, test in tests])
+            self.send(events.Remark(f'the steps after "{from_os(options.klaus_until)}" were skipped, except cleanup'))
+        self.engine.learn_secrets()
         for position, item in enumerate(session.items):
             if test := item.stash.get(FLOW_TEST, None):
                 test.position, test.key = position, self.keys.of(item.nodeid, test.case)
@@ -137,10 +137,12 @@ class FlowSession:
         self._outcomes.selected = set(cases)
         selected = [SelectedFlow(t.key, t.case.flow.name, t.case.file, t.case.iteration) for _, t in tests]
         masked = [mask_record(problem, self._secrets) for problem in problems]
-        self._start(selected, masked, keeps_history=any(run.history for run in self.loading.run_settings(cases)))
-        self._prepare_features(cases, [test for _, test in tests])
+        self.start(selected, masked, keeps_history=any(run.history for run in self.loading.run_settings(cases)))
+        if tests:
+            Signals.of(self._config).take_sigterm()
+        self.prepare_features(cases, [test for _, test in tests])
         for line in near_miss_lines(self._config.stash.get(NEAR_MISSES, {})):
-            self._send(events.Remark(line))
+            self.send(events.Remark(line))
         # Not beside Python tests: pytest runs the collector to warn of the files and sockets that they leave open.
         if len(tests) == len(session.items):
             garbage.freeze()
@@ -149,23 +151,21 @@ class FlowSession:
         if count > 1 and not hasattr(self._config, "workerinput"):
             from pytest_klaus.plugin.run.jobs import Jobs
 
-            self._jobs = Jobs(session, self._engine, self.app_fixtures, count)
+            self._jobs = Jobs(session, self.engine, self.app_fixtures, count)
 
-    def _start(self, selected: list[SelectedFlow], problems: list[RunProblem], *, keeps_history: bool) -> None:
+    def start(self, selected: list[SelectedFlow], problems: list[RunProblem], *, keeps_history: bool) -> None:
         if not self._has_started:
             self._has_started = True
-            self._send(events.Collected(selected, problems, self._engine.git, keeps_history))
-            if selected or not problems:
-                Signals.of(self._config).take_sigterm()
+            self.send(events.Collected(selected, problems, self.engine.git, keeps_history))
 
-    def _prepare_features(self, cases: list[Case], selection: list[FlowTest]) -> None:
+    def prepare_features(self, cases: list[Case], selection: list[FlowTest]) -> None:
         for name in features_used(self._config.option, cases):
             feature = self._features.use(name)
             if name not in self._joined:
                 self._joined.add(name)
-                self._send(events.FeatureNews(name))
-                feature.join(self._engine, self._send)
-            feature.prepare(cases, selection, self._send)
+                self.send(events.FeatureNews(name))
+                feature.join(self.engine, self.send)
+            feature.prepare(cases, selection, self.send)
 
     def execute_called(
         self,
@@ -176,27 +176,33 @@ class FlowSession:
         listener: Callable[[StepRecord], None],
     ) -> tuple[FlowOutcome, dict[str, Any], BaseException | None]:
         """For `klaus.run`: the outcome, which the caller is to `report`, and the flow's captures."""
-        self._engine.admit(test.case)
-        self._engine.learn_secrets()
-        self._engine.learn_fixtures(test.case, fixtures)
-        self._start([], [], keeps_history=test.case.config.run.history)
-        self._prepare_features([test.case], [])
+        self.engine.admit(test.case)
+        self.engine.learn_secrets()
+        self.engine.learn_fixtures(test.case, fixtures)
+        self.start([], [], keeps_history=test.case.config.run.history)
+        Signals.of(self._config).take_sigterm()
+        self.prepare_features([test.case], [])
         self.current.announce(test)
         self._listeners[test.case] = listener
         try:
             caller, param = os.environ.get("PYTEST_CURRENT_TEST", "python"), test.masked_param(self._secrets)
-            result = self._engine.execute(test.case, fixtures, Stops(), param, variables, apps, caller)
+            result = self.engine.execute(test.case, fixtures, Stops(), param, variables, apps, caller)
         finally:
             del self._listeners[test.case]
         outcome = self._outcomes.take(result, test)
         # A test may catch the failure and call again, and must not be handed the same one.
-        self._engine.forget_failures(test.case)
+        self.engine.forget_failures(test.case)
         return outcome, result.own.captures, self._interruption(result)
+
+    @property
+    def is_in_a_call(self) -> bool:
+        """Whether `klaus.run` is running a flow."""
+        return bool(self._listeners)
 
     def not_loaded_outcome(self, path: Path, key: str, why: str) -> FlowOutcome:
         """For a flow that `klaus.run` could not load."""
-        self._start([], [], keeps_history=self.loading.catalog.run_settings(path.parent).history)
-        return self._builder.not_loaded(shown_path(path, self.folder), key, why)
+        self.start([], [], keeps_history=self.loading.catalog.run_settings(path.parent).history)
+        return self.builder.not_loaded(shown_path(path, self.folder), key, why)
 
     def mask_report(self, report: pytest.TestReport, call: pytest.CallInfo[None]) -> None:
         failure_reports.mask_output(report, self._masker)
@@ -209,15 +215,15 @@ class FlowSession:
     def execute(self, item: pytest.Function, test: FlowTest) -> tuple[FlowOutcome, BaseException | None]:
         self._check_run_id(item)
         if test.has_run:
-            self._engine.forget_failures(test.case)
+            self.engine.forget_failures(test.case)
         result = self._jobs.execute(item, test) if self._jobs else None
         test.has_run = True
         if result is None:
             fixtures = test.variables(item.funcargs)
             if test.param:
-                self._engine.learn_fixtures(test.case, fixtures)
+                self.engine.learn_fixtures(test.case, fixtures)
             apps = self.app_fixtures.apps(item.funcargs["klaus_app"])
-            result = self._engine.execute(test.case, fixtures, Stops(), test.masked_param(self._secrets), apps=apps)
+            result = self.engine.execute(test.case, fixtures, Stops(), test.masked_param(self._secrets), apps=apps)
         if hosting := self.app_fixtures.hosting:
             test.app_traceback = hosting.traceback_of(result)
         outcome = self._outcomes.take(result, test)
@@ -239,18 +245,18 @@ class FlowSession:
         return subtests.misread_by_a_tool(self._config)
 
     def _step_began(self, step: StepId) -> None:
-        self._send(events.StepBegan(step))
+        self.send(events.StepBegan(step))
 
-    def _step_ended(self, case: Case, record: StepRecord) -> None:
+    def step_ended(self, case: Case, record: StepRecord) -> None:
         options = self._config.option
         needs_guesses = not record.credentials_masked or any(feature.wants_credentials for feature in self._features)
         if needs_guesses and (guesses := self._secrets.guesses(start := self._guesses_sent)):
             self._guesses_sent = start + len(guesses)
-            self._send(events.CredentialsFound(guesses))
-        self._send(events.StepEnded(record, case.config.run.history))
+            self.send(events.CredentialsFound(guesses))
+        self.send(events.StepEnded(record, case.config.run.history))
         if options.klaus_show:
             shown = Masker(self._secrets, case.config.mask.rules).stored(record)
-            self._send(events.StepShown(flow_id(record), step_in_full(shown)))
+            self.send(events.StepShown(flow_id(record), step_in_full(shown)))
         if listener := self._listeners.get(case):
             listener(record)
 
@@ -275,7 +281,7 @@ class FlowSession:
 
     def pytest_keyboard_interrupt(self, excinfo: pytest.ExceptionInfo[BaseException]) -> None:
         if self._has_started and (cause := cause_of(excinfo, self._config)):
-            self._send(events.Interrupted(cause))
+            self.send(events.Interrupted(cause))
             if self._jobs:
                 self._jobs.was_interrupted = True
 
@@ -287,7 +293,7 @@ class FlowSession:
             self._jobs.close()
             if alone := self._jobs.ran_alone:
                 causes = ", ".join(f"{count} for {why}" for why, count in alone.most_common())
-                self._send(events.Remark(f"{counted(alone.total(), 'flow')} ran alone: {causes}"))
+                self.send(events.Remark(f"{counted(alone.total(), 'flow')} ran alone: {causes}"))
 
     @pytest.hookimpl(specname="pytest_sessionfinish", trylast=True)
     def pytest_sessionfinish_after_fixtures(self) -> None:
@@ -295,7 +301,7 @@ class FlowSession:
         try:
             self.app_fixtures.close()
         finally:
-            self._engine.close()
+            self.engine.close()
 
     def _stop_jobs(self) -> None:
         begun = self._jobs.stop() if self._jobs else {}
@@ -310,9 +316,9 @@ class FlowSession:
             if self._outcomes.is_first(result.own, outcome):
                 self.current.report(test.needed, replace(outcome, record=record))
         if self._jobs and self._jobs.was_interrupted:
-            self._send(events.Interrupted(Signals.of(self._config).cause))
+            self.send(events.Interrupted(Signals.of(self._config).cause))
         elif begun:
-            self._send(events.Remark(f"stopped with {counted(len(begun), 'more flow')} begun; history has their steps"))
+            self.send(events.Remark(f"stopped with {counted(len(begun), 'more flow')} begun; history has their steps"))
 
 
 def cases_until(step: str, cases: Collection[Case]) -> dict[Case, str]:
