@@ -16,13 +16,17 @@ if TYPE_CHECKING:
 
 # Each is a folder of features/, whose __init__.py has OPTIONS and is_used. Its plugin.py is imported only if it is
 # used. Their checks, and their lines in the summary, come in this order.
-FEATURES = ("reports", "replay", "snapshots", "openapi", "drift")
+FEATURES = ("reports", "replay", "snapshots", "openapi", "drift", "watch")
 _PACKAGES = {name: import_module(f"pytest_klaus.features.{name}") for name in FEATURES}
 
 
 def features_used(options: argparse.Namespace, cases: Sequence["Case"] = ()) -> list[str]:
     """Without cases: those that the options alone ask for, and that must be set up before collection."""
     return [name for name, package in _PACKAGES.items() if package.is_used(options, cases)]
+
+
+def is_watching(options: argparse.Namespace) -> bool:
+    return "watch" in features_used(options)
 
 
 def variable(text: str) -> tuple[str, str]:

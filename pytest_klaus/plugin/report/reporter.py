@@ -15,7 +15,7 @@ import pytest
 from pytest_klaus.plugin import signals
 from pytest_klaus.plugin.compat.step_reports import StepReports
 from pytest_klaus.plugin.feature import Features
-from pytest_klaus.plugin.options import is_only_looking, typed_gates
+from pytest_klaus.plugin.options import is_only_looking, is_watching, typed_gates
 from pytest_klaus.plugin.registry import registered
 
 if TYPE_CHECKING:
@@ -237,7 +237,8 @@ class Reporter:
         config, code = self._config, session.exitstatus
         is_idle = not (self.is_a_run or is_only_looking(config) or config.option.klaus_run_command)
         if is_idle and code in _TESTS_RAN and (gates := typed_gates(config)):
-            self._fail("gates", f"no flow was selected, so {' and '.join(gates)} checked nothing")
+            why = "no flow was selected" + (" and no request was watched" if is_watching(config.option) else "")
+            self._fail("gates", f"{why}, so {' and '.join(gates)} checked nothing")
             return True
         return False
 
@@ -286,6 +287,9 @@ class Reporter:
             self.print_steps(terminalreporter.write_line)
             gap = "\n" if terminalreporter.stats.get("failed") else ""
             terminalreporter.write_line(gap + "\n".join(f"klaus: {line}" for line in self.summary_lines()))
+        elif not (self.is_a_run or is_only_looking(self._config)):
+            for line in (line for feature in self.features for line in feature.summary_without_a_run()):
+                terminalreporter.write_line(f"klaus: {line}")
 
     def pytest_unconfigure(self) -> None:
         for annotation in () if self._config.option.klaus_run_command else self.annotations:

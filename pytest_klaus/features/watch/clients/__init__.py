@@ -1,0 +1,1 @@
+"""One file for each client. None imports its client: `watch` is given the module once the project has."""
