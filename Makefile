@@ -8,6 +8,8 @@ BIN := $(VENV)/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
 demo: $(VENV)/with-demo
 	$(BIN)/pytest example_flows/
 	$(BIN)/klaus history show latest --text
+	$(BIN)/pytest example_tests/ --klaus-watch
+	$(BIN)/klaus history show latest --text
 
 test: $(VENV)/with-test
 	$(BIN)/pytest $(PYTEST_OPTIONS)

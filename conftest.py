@@ -1,4 +1,4 @@
-"""Gives example_flows/ their shop: on a server that it starts or, with --in-process, as an app."""
+"""Gives the examples their shop: on a server that it starts or, with --in-process, as an app."""
 
 import secrets
 

@@ -8,6 +8,7 @@ from benchmarks.measuring import Stopwatch
 SUITES = {
     "flows": flows.against_handwritten,
     "apps": apps.against_test_client,
+    "watch": apps.watching,
     "jobs": flows.waiting,
     "growth": flows.growth,
     "idle": flows.without_flows,

@@ -1,17 +1,20 @@
 """Times whole processes."""
 
 import os
+import re
 import subprocess
 import sys
 import tempfile
 import time
 from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
 from statistics import median
 from typing import NamedTuple
 
 _MAXRSS_BYTES = 1 if sys.platform == "darwin" else 1024
+_CACHEGRIND = ["valgrind", "--tool=cachegrind", "--cache-sim=no", f"--cachegrind-out-file={os.devnull}"]
 _KEPT_VARIABLES = ("PATH", "HOME", "LANG", "TMPDIR")
 # The same small environment for every contender: requests scans all of it for proxies on each request.
 ENVIRONMENT = {name: os.environ[name] for name in _KEPT_VARIABLES if name in os.environ} | {
@@ -77,9 +80,19 @@ class Command:
     exit_code: int = 0
 
     def cost(self) -> Cost:
+        return self._run([])[0]
+
+    def instructions(self) -> int:
+        """As valgrind counts them, after a run that has cached the bytecode. Unlike a time, this repeats."""
+        self.cost()
+        _, text = self._run(_CACHEGRIND, PYTHONHASHSEED="0")
+        # A child process, such as git, has a count of its own.
+        return max(int(count.replace(",", "")) for count in re.findall(r"I +refs: +([\d,]+)", text))
+
+    def _run(self, wrapper: list[str], **variables: str) -> tuple[Cost, str]:
         with tempfile.TemporaryFile() as output:
             started = time.perf_counter()
-            command, environment = [sys.executable, *self.arguments], ENVIRONMENT | self.variables
+            command, environment = [*wrapper, sys.executable, *self.arguments], ENVIRONMENT | self.variables | variables
             process = subprocess.Popen(command, cwd=self.folder, env=environment, stdout=output, stderr=output)
             _, status, usage = os.wait4(process.pid, 0)
             seconds = time.perf_counter() - started
@@ -88,7 +101,7 @@ class Command:
             text = output.read().decode("utf-8", "replace")
         if process.returncode != self.exit_code or self.expected not in text:
             sys.exit(f"{' '.join(self.arguments)} did not end well with {self.expected!r}:\n{text[-3000:]}")
-        return Cost(seconds, usage.ru_maxrss * _MAXRSS_BYTES / 2**20)
+        return Cost(seconds, usage.ru_maxrss * _MAXRSS_BYTES / 2**20), text
 
 
 @dataclass
@@ -98,3 +111,11 @@ class Stopwatch:
     def compare(self, *commands: Command, times: int = 1) -> list[Cost]:
         """They take turns, so that a slow spell of the machine hits all."""
         return medians([command.cost() for command in commands] for _ in range(self.rounds * times))
+
+
+def instruction_ratio(name: str, ours: Command, other: Command, limit: float | None) -> Figure:
+    with ThreadPoolExecutor() as pool:
+        own, theirs = pool.map(Command.instructions, (ours, other))
+    return Figure(
+        f"{name}, in instructions", own / theirs, limit, "×", f"{own / 1e9:.2f} against {theirs / 1e9:.2f} billion"
+    )
