@@ -62,3 +62,7 @@ def form_text(fields: Mapping[str, Any], *, safe: str = "", quote: Callable[...,
     return "&".join(
         [encoded(name) if value is None else f"{encoded(name)}={encoded(value)}" for name, value in one_by_one(fields)]
     )
+
+
+def path_of(url: str) -> str:
+    return (parts[3] if (parts := URL.match(url)) else "") or "/"

@@ -1,10 +1,10 @@
-"""Which differences lie at a path that a failed assertion read."""
+"""Whether a place lies at a path: one that a failed assertion read, or that the user wants ignored."""
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from pytest_klaus.base.paths import BODY, DESCENT, key_of, steps_of
+from pytest_klaus.base.paths import BODY, DESCENT, below, joined, key_of, steps_of
 from pytest_klaus.base.values import as_text, leaves
 from pytest_klaus.model.older_lines import path_of
 from pytest_klaus.model.records import MASK, RecordedAssertion, StepRecord
@@ -44,6 +44,23 @@ class AssertedPaths:
         if self._values and not is_whole and as_text(value) in self._values:
             return True
         return any(_leads_to(path, 0, keys, 0, is_whole=is_whole) for path in self._paths)
+
+
+def is_pattern(path: str) -> bool:
+    """Whether it is a JSONPath of names, `*` and `..` alone, which is all that a shape can be held against."""
+    steps = steps_of(whole := _into_the_body(path))
+    is_plain = all(isinstance(key_of(step), str) or step in (DESCENT, ".*", "[*]", ".[*]") for step in steps)
+    return is_plain and joined(steps) == whole and steps[-1] != DESCENT
+
+
+def covers(path: str, keys: Sequence[str | int]) -> bool:
+    """Whether `keys` lead, in a body, to what the path selects or to something inside that."""
+    steps = tuple(steps_of(_into_the_body(path)))
+    return _leads_to(_Read(steps, is_shallow=False), 0, ("response", "body", *keys), 0, is_whole=False)
+
+
+def _into_the_body(path: str) -> str:
+    return path if path.startswith(BODY) else below(BODY, path)
 
 
 def _paths_read(result: RecordedAssertion, record: StepRecord) -> Iterator[str]:

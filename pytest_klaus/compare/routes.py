@@ -3,9 +3,10 @@
 import re
 from collections.abc import Container, Mapping
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import unquote
 
+from pytest_klaus.compare.ids import is_gibberish
 from pytest_klaus.masking.shapes import looks_random
 
 # As Starlette, and as Flask and Django, write a variable.
@@ -15,8 +16,15 @@ _NAME_WITH_DIGITS = re.compile(
     r"(?i)(?:api-?)?v\d{1,2}(?:\.\d{1,2})?(?:(?:alpha|beta)\d?)?|oauth[12]|2fa|s3|ec2|k8s|i18n|ipv[46]|base64|x509|[-_~]"
 )
 # What a few random letters mostly look like, and a word hardly ever does.
-_NO_WORD = re.compile(r"[b-df-hj-np-tv-xz]{5}|q[^ul.]|[A-Z]{2}[a-z]+[A-Z]|(?:[a-z][A-Z].?){3}|^[a-f]{6,}$|[a-z]{18}")
+_NO_WORD = re.compile(r"[A-Z]{2}[a-z]+[A-Z]|(?:[a-z][A-Z].?){3}|^[a-f]{6,}$|[a-z]{18}")
 _SUFFIX = re.compile(r"\.[a-z]{2,5}$")
+
+
+class Route(NamedTuple):
+    """As a framework has it. The template may lack the path's start, under which a router is mounted."""
+
+    template: str
+    values: Mapping[str, Any]
 
 
 def guessed_route(path: str, ids: Container[str] = ()) -> str:
@@ -28,7 +36,7 @@ def guessed_route(path: str, ids: Container[str] = ()) -> str:
 @lru_cache(maxsize=4096)
 def _guessed(segment: str) -> str:
     text = unquote(segment)
-    is_name = _NAME.fullmatch(text) and not (_NO_WORD.search(text) or looks_random(text))
+    is_name = _NAME.fullmatch(text) and not (_NO_WORD.search(text) or looks_random(text) or is_gibberish([text]))
     if is_name or not text or _NAME_WITH_DIGITS.fullmatch(text):
         return text
     suffix = None if "@" in text else _SUFFIX.search(text)

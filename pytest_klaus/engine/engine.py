@@ -48,6 +48,8 @@ class EngineOptions(NamedTuple):
     is_for_ui: bool = False
     responder: RunResponder = RunResponder()
     secrets: Secrets | None = None
+    # pytest's, if it is not the working folder.
+    rootdir: Path | None = None
     step_began: Callable[[StepId], None] = lambda _: None
 
 
@@ -65,6 +67,7 @@ class Engine:
         self.run_id = run_id
         self.responder = options.responder
         self.folder = folder
+        self.rootdir = options.rootdir or folder
         self._variables = variables
         self._emit = emit
         self._options = options
@@ -146,7 +149,8 @@ class Engine:
             if apps:
                 urls.update(default_urls(apps, member, scope))
             for_inner = {flow: _merged(map(captures.__getitem__, needs)) for flow, needs in member.inner_needs.items()}
-            broken = next((done[needed] for needed in member.all_needs if done[needed].went_wrong), None)
+            wrong = (done[needed] for needed in member.all_needs if done[needed].went_wrong)
+            broken = min(wrong, key=lambda execution: execution.is_usable, default=None)
             own_param = param if member is case or member.fixture_names else None
             called = _called_fixtures(member, fixtures)
             python = Python(called, self._await, apps.start if apps and urls else None, caller)
@@ -244,13 +248,16 @@ class Engine:
                 execution.reason = (
                     f'it needs the flow "{broken.case.flow.name}" ({broken.case.file}), which did not pass'
                 )
-            elif case.flow.written.vars:
+            is_blocked = broken is not None and not broken.is_usable
+            if case.flow.written.vars and not is_blocked:
                 execution.problem = self._set_variables(runner, case, scope)
-            journal.abandoned = execution.reason or (execution.problem and "the flow's vars could not be set")
+            journal.abandoned = execution.reason if is_blocked else None
+            journal.abandoned = journal.abandoned or (execution.problem and "the flow's vars could not be set")
             runner.run(until)
         execution.steps = journal.results
         if not execution.problem:
-            execution.status = broken.status if broken else worst({step.status for step in journal.results})
+            execution.status = worst({broken.status if broken else "skipped", *(s.status for s in journal.results)})
+            execution.is_usable = not (is_blocked or runner.has_gone_wrong or journal.interruption)
         if journal.interruption:
             interruptions.append(journal.interruption)
             execution.was_interrupted = True

@@ -70,6 +70,8 @@ class Execution:
     # What went wrong outside the steps.
     problem: str | None = None
     was_interrupted: bool = False
+    # Whether it went wrong only by drift or OpenAPI, so that the flows that need it can still run.
+    is_usable: bool = False
     # Why the steps did not run.
     reason: str | None = None
     row: JsonObject | None = None

@@ -77,7 +77,7 @@ class Journal:
         return len(self.results if self._held is None else self._held)
 
     def check_loop(self, last: Attempt, start: int) -> bool:
-        """Checks the loop that began at position `start`. If that fails, it adds a line and returns True."""
+        """Checks the loop that began at position `start`. A failure adds a line. True if the flow is to halt."""
         if self.interruption or not self._checks:
             return False
         results = self.results[start:] if self._held is None else [result for _, result in self._held[start:]]
@@ -88,7 +88,7 @@ class Journal:
             return False
         for attempt in failures:
             self.add(attempt)
-        return bool(failures)
+        return not all(attempt.only_broke_a_contract for attempt in failures)
 
     @contextmanager
     def holding(self, held: Held) -> Iterator[None]:

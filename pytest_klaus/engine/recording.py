@@ -19,6 +19,7 @@ from pytest_klaus.model.size_limits import limited
 from pytest_klaus.transport.deadline import Stop
 from pytest_klaus.transport.headers import cookie_pairs
 
+_CONTRACTS = ("drift", "openapi")
 _IS_OK = attrgetter("entry.ok")
 
 
@@ -45,6 +46,11 @@ class Observation:
         if self.skip_reason is not None:
             return "skipped"
         return "passed" if all(map(_IS_OK, self.results)) else "failed"
+
+    @property
+    def only_broke_a_contract(self) -> bool:
+        """Whether it failed, but only by drift or OpenAPI. The flow then goes on, so that one run shows all of that."""
+        return self.status == "failed" and all(r.ok or r.entry.kind in _CONTRACTS for r in self.results)
 
     @property
     def asserts_status(self) -> bool:

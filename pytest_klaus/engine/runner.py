@@ -65,6 +65,11 @@ class Runner:
         self._was_stopped = False
         self._has_unchecked_steps = False
 
+    @property
+    def has_gone_wrong(self) -> bool:
+        """Whether a step has, by more than drift or OpenAPI."""
+        return worst(set(self._statuses.values())) in ("failed", "error")
+
     def set_variables(self) -> None:
         """Evaluates the flow's `vars`. Raises StepError."""
         for name, written in self._flow.written.vars.items():
@@ -116,8 +121,8 @@ class Runner:
         for background in self._all_listening():
             background.learn_secrets()
         self._journal.add(attempt)
-        # After a step that could not be fully checked, the flow goes on as if it had passed.
-        return self._ended_as(attempt.step, "passed" if attempt.cause == "unchecked" else attempt.status)
+        goes_on = attempt.cause == "unchecked" or attempt.only_broke_a_contract
+        return self._ended_as(attempt.step, "passed" if goes_on else attempt.status)
 
     def _all_listening(self) -> list[Background]:
         """Its own background steps, and those of the flows that called it."""

@@ -36,6 +36,8 @@ class Response:
     # Of the request that it answers, which after a redirect is not the first.
     method: str = ""
     url: str = ""
+    # Its path's template, if an app in this process has told it.
+    route: str | None = None
     # The redirects that were followed, without their bodies.
     earlier: list["Response"] = field(default_factory=list)
     # How to read the body, whatever its content type: json, ndjson, xml or html.
@@ -121,8 +123,9 @@ class Exchange:
     value: Any = ABSENT
     # The client's cookies afterwards.
     cookies: dict[str, str] = field(default_factory=dict)
-    # The route that answered, such as GET /users/{id}, if that is known.
+    # The OpenAPI operation that answered, such as GET /users/{id}, and else the same as the flow tells it.
     operation: str | None = None
+    route: str | None = None
     # What tells its API from another one with the same routes.
     service: str | None = None
 
@@ -158,7 +161,7 @@ class Exchange:
         record.kind, record.duration_ms, record.request = self.kind, self.duration_ms, self.request
         record.traceback = "\n\n".join(response.tracebacks) or record.traceback
         record.redirects, record.operation = response.redirects or None, self.operation
-        record.service = self.service
+        record.route, record.service = None if self.operation else self.route, self.service
         record.close_code, record.sent_after = self.close_code, self.sent_after or None
         # The lines of an inner flow's steps have its captures already.
         if self.was_answered and self.kind != "flow":

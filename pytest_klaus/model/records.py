@@ -23,7 +23,7 @@ UNMASKED_FIELDS: Final = frozenset(
     | {"kind", "body_kind", "method", "ok", "attempts", "close_code", "sent_after", "binary", "cause", "source"}
     # The sizes and hashes of values that were left out. They are taken after masking.
     | {"body_size", "captures_size", "text_size", "data_size", "expected_size", "actual_size", "message_size"}
-    | {"body_sha256", "text_sha256", "data_sha256", "upload_sha256", "shape_hash", "request_hash"}
+    | {"body_sha256", "text_sha256", "data_sha256", "upload_sha256", "shape_hash", "request_hash", "values_hash"}
     # Masked once, as the flow starts: a secret that is learnt later must not change the flow's identity.
     | {"param"}
     # The run log's own ids and counts.
@@ -194,6 +194,8 @@ class StepRecord(Recorded):
     )
     source: Annotated[str | None, doc("python, for a request that a Python test or fixture sent.")] = None
     test_failed: Annotated[bool, doc("Whether the Python test that sent it failed by itself.")] = False
+    route: Annotated[str | None, doc("In place of operation: the same, from the URL's template or the app.")] = None
+    values_hash: Annotated[str | None, doc("A hash of the answer's status and body, masked.")] = None
     service: Annotated[str | None, doc("What tells its API from another: the URL's variable, or the app.")] = None
     credentials_masked: Annotated[bool, doc("Whether credentials were masked, and not only declared secrets.")] = False
 

@@ -46,7 +46,7 @@ def opened(client: Client, request: Request, response: Response, deadline: Deadl
                 _DEFAULT_HEADERS, given, address, request.jar, newer, is_foreign_hop=address.origin != home
             )
             answer = transport.send(Hop(method, address, sent, body, deadline, response.tracebacks))
-            response.method, response.url = method, address.url
+            response.method, response.url, response.route = method, address.url, getattr(answer, "route", None)
             newer += take_head(response, answer.status, answer.header_lines, address, request.jar)
             if answer.status == 401 and request.answer_challenge and address.origin == home:
                 lines = response.header_values.get("www-authenticate", [])

@@ -15,6 +15,7 @@ from pytest_klaus.engine.recording import learn_credentials
 from pytest_klaus.engine.request.auth import TokenClient
 from pytest_klaus.engine.request.bodies import NO_BODY, Body, build_body, render_parameters
 from pytest_klaus.engine.request.method_overrides import body_fields, query_fields, unsafe_override
+from pytest_klaus.engine.request.routes import route_and_service
 from pytest_klaus.engine.request.url_secrets import url_to_record
 from pytest_klaus.engine.steps.base import Action
 from pytest_klaus.engine.variables.scope import Scope
@@ -103,7 +104,14 @@ class WebAction(Action):
             seconds = (self._ended_at or time.perf_counter()) - started - exchange.response.overhead_seconds
             exchange.duration_ms, exchange.cookies = round(seconds * 1000, 2), self.jar.values() if self.jar else {}
         self.broke_off = False
+        self._note_route()
         return results
+
+    def _note_route(self) -> None:
+        exchange = self.exchange
+        exchange.response.url = exchange.response.url or self.request.url
+        route, exchange.service = route_and_service(self._written.url, exchange.response, self.context.scope)
+        exchange.route = f"{'WS' if self.step.ws else exchange.response.method} {route}"
 
     def _auth(self) -> Auth | str | None:
         """The nearest choice wins: the step's `auth`, its own Authorization header, then the flow's `auth`."""

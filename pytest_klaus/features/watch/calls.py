@@ -5,17 +5,11 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from pytest_klaus.compare.routes import Route
 from pytest_klaus.transport.base import DEFAULT_MAX_BYTES
 
 # Set while a client is sending, and inherited by the app that answers: what that sends is not the test's.
 UNDER_WAY: ContextVar["Call | None"] = ContextVar("klaus_call", default=None)
-
-
-class Route(NamedTuple):
-    """As a framework has it. The template may lack the path's start, under which a router is mounted."""
-
-    template: str
-    values: Mapping[str, Any]
 
 
 class App(NamedTuple):

@@ -1,11 +1,10 @@
 """Checks and records the requests of one test or fixture, as the engine does the steps of a flow."""
 
 import linecache
-import re
 import time
 import zlib
 from collections import Counter
-from collections.abc import Callable, Container, Iterator
+from collections.abc import Callable, Container
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
@@ -13,7 +12,8 @@ from typing import NamedTuple
 from urllib.parse import parse_qsl
 
 from pytest_klaus.base.errors import Place, StepError
-from pytest_klaus.base.urls import URL
+from pytest_klaus.base.urls import URL, path_of
+from pytest_klaus.compare.ids import ids_in
 from pytest_klaus.compare.routes import framework_route, guessed_route
 from pytest_klaus.engine.context import Context
 from pytest_klaus.engine.engine import Engine
@@ -22,12 +22,8 @@ from pytest_klaus.engine.recording import Observation
 from pytest_klaus.features.watch.calls import Call
 from pytest_klaus.features.watch.exchanges import exchange_of
 from pytest_klaus.masking.secrets import Secrets
-from pytest_klaus.model.exchange import Exchange
 from pytest_klaus.model.identity import FlowId, StepId
 from pytest_klaus.model.records import StepRecord
-
-_NAMES_AN_ID = re.compile(r"(?i)(?:id|slug|key|name|code|token|ref|handle|login)$")
-_MAX_ID_DEPTH = 3
 
 
 class Clock:
@@ -102,8 +98,7 @@ class Logged(NamedTuple):
 
 
 def operation_of(call: Call, ids: Container[str] = ()) -> str:
-    parts = URL.match(call.url)
-    path = (parts[3] if parts else "") or "/"
+    path = path_of(call.url)
     return f"{call.method} {(call.route and framework_route(path, *call.route)) or guessed_route(path, ids)}"
 
 
@@ -133,7 +128,8 @@ class Log:
             request.exchange.service = service_of(call) or None
             self._add(call, request, call.operation if call.route else operation_of(call, known))
             if call.route is None:
-                self.ids.update(_ids_in(request.exchange))
+                sent, response = request.exchange.request, request.exchange.response
+                self.ids.update(ids_in(sent and sent.body, None if response.undecoded else response.json))
 
     def _add(self, call: Call, request: _Request, route: str) -> None:
         request.started_at = self._clock.moment(call.started)
@@ -176,15 +172,3 @@ class _Ids:
 
     def __contains__(self, text: object) -> bool:
         return any(text in group for group in self.groups) or bool(self.secrets.spans(str(text)))
-
-
-def _ids_in(exchange: Exchange) -> Iterator[str]:
-    level = [
-        exchange.request and exchange.request.body,
-        None if exchange.response.undecoded else exchange.response.json,
-    ]
-    for _ in range(_MAX_ID_DEPTH):
-        objects = [item for value in level for item in (value[:100] if isinstance(value, list) else [value])]
-        members = [member for value in objects if isinstance(value, dict) for member in value.items()]
-        yield from (value for name, value in members if isinstance(value, str) and _NAMES_AN_ID.search(name))
-        level = [value for _, value in members]

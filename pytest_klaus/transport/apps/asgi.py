@@ -30,7 +30,7 @@ class AsgiServer:
         self._app = app
         self._monitor = monitor
         self._loop = loop
-        self._caught = frameworks.CaughtExceptions()
+        self._signals = frameworks.FrameworkSignals()
         self._lock = threading.Lock()
         self._lifespan: Lifespan | None = None
         self._has_started = False
@@ -60,7 +60,7 @@ class AsgiServer:
                 )
                 self._monitor.warnings.append(AppWarning(words, task.stacks()))
                 task.cancel()
-        self._caught.close()
+        self._signals.close()
         lifespan, self._lifespan, self._has_started, self._tasks = self._lifespan, None, False, []
         return lifespan.shutdown() if lifespan else None
 
@@ -72,7 +72,7 @@ class AsgiServer:
             hop.tracebacks.extend(failure.tracebacks)
             raise StepError(f"{peer(hop.address)} {failure.what}")
         assert self._lifespan is not None
-        self._caught.listen()
+        self._signals.listen()
         call = kind(hop, self._monitor, self._loop(), self._app, root_path, dict(self._lifespan.state))
         with self._lock:
             # This also keeps a task alive that has outlived its step: the loop's own reference is weak.

@@ -7,6 +7,7 @@ from typing import Any
 from pytest_klaus.transport.apps.asgi_call import AsgiCall, Ended, ResponseStart, header_lines, scope_for
 from pytest_klaus.transport.apps.call import ERROR_BODY, ERROR_HEADERS, checked_body, request_headers
 from pytest_klaus.transport.apps.monitor import Monitor
+from pytest_klaus.transport.apps.routes import of_starlette
 from pytest_klaus.transport.apps.tasks import App, Message
 from pytest_klaus.transport.base import Hop
 from pytest_klaus.transport.loop import Loop
@@ -23,6 +24,7 @@ class HttpCall(AsgiCall):
 
     def open(self) -> None:
         first = self.begin()
+        self.matched = self.matched or of_starlette(self._scope)
         if isinstance(first, ResponseStart):
             self.status, self.header_lines = first
         elif first.error is None:

@@ -7,6 +7,7 @@ from contextvars import ContextVar
 
 from pytest_klaus.base import tracebacks
 from pytest_klaus.base.errors import StepError
+from pytest_klaus.compare.routes import Route, framework_route
 from pytest_klaus.transport.address import Address
 from pytest_klaus.transport.apps.monitor import AppWarning, Clock, Monitor
 from pytest_klaus.transport.base import HeaderLines, Hop
@@ -32,6 +33,12 @@ class Call(ABC):
         self.clock = Clock(hop.deadline, monitor)
         self._errors: list[BaseException] = []
         self._is_closed = False
+        # What a framework has told of it.
+        self.matched: Route | None = None
+
+    @property
+    def route(self) -> str | None:
+        return self.matched and framework_route(self.hop.address.target.partition("?")[0], *self.matched)
 
     def raised(self, error: BaseException) -> None:
         """Records the exception once: a framework may report it through a signal and then raise it as well."""

@@ -2,35 +2,51 @@
 
 import sys
 import threading
+from contextlib import suppress
 from typing import Any
 
+from pytest_klaus.transport.apps import routes
 from pytest_klaus.transport.apps.call import CURRENT
 
 # These frameworks catch an exception, answer 500, and report it through the signal `got_request_exception`.
 _MODULES_WITH_THE_SIGNAL = ("django.core.signals", "flask.signals", "quart.signals")
 
 
-class CaughtExceptions:
-    """Hands an exception that a framework has caught to the call in which it was raised."""
+class FrameworkSignals:
+    """Hands what a framework tells of a request to its call: the route, and an exception that it has caught."""
 
     def __init__(self) -> None:
-        self._signals: dict[str, Any] = {}
+        self._connected: dict[tuple[str, str], tuple[Any, Any]] = {}
+        self._receivers = {(name, "got_request_exception"): self._raised for name in _MODULES_WITH_THE_SIGNAL}
+        self._receivers["flask.signals", "request_started"] = self._flask_started
+        self._receivers["django.core.signals", "request_started"] = self._django_started
 
     def listen(self) -> None:
         """Called before each request, since an app may load its framework late."""
-        for name in _MODULES_WITH_THE_SIGNAL:
-            if name not in self._signals and (signal := getattr(sys.modules.get(name), "got_request_exception", None)):
-                self._signals[name] = signal
-                signal.connect(self._receive)
+        for key, receiver in self._receivers.items():
+            if key[0] in sys.modules and key not in self._connected:
+                self._connected[key] = (signal := getattr(sys.modules[key[0]], key[1])), receiver
+                signal.connect(receiver)
 
     def close(self) -> None:
-        for signal in self._signals.values():
-            signal.disconnect(self._receive)
-        self._signals.clear()
+        for signal, receiver in self._connected.values():
+            signal.disconnect(receiver)
+        self._connected.clear()
 
-    def _receive(self, sender: object, exception: BaseException | None = None, **_: object) -> None:
-        if (call := CURRENT.get()) and (error := exception or sys.exception()):
+    def _raised(self, sender: object, **told: Any) -> None:
+        if (call := CURRENT.get()) and (error := told.get("exception") or sys.exception()):
             call.raised(error)
+
+    def _flask_started(self, sender: object, **told: Any) -> None:
+        if call := CURRENT.get():
+            call.matched = call.matched or routes.of_flask(sys.modules["flask"].request)
+
+    def _django_started(self, sender: object, **told: Any) -> None:
+        if (call := CURRENT.get()) and call.matched is None:
+            # A path that it does not know raises, and so may a converter.
+            with suppress(Exception):
+                path = told["environ"]["PATH_INFO"] if "environ" in told else told["scope"]["path"]
+                call.matched = routes.of_django(sys.modules["django.urls"].resolve(path))
 
 
 class _KeepingConnections:

@@ -32,13 +32,13 @@ class WsgiServer:
     def __init__(self, app: Callable[..., Iterable[bytes]], monitor: Monitor) -> None:
         self._app = app
         self._monitor = monitor
-        self._caught = frameworks.CaughtExceptions()
+        self._signals = frameworks.FrameworkSignals()
 
     def start(self, stop: Stop, limit_ms: int = 0) -> None:
         """WSGI has no startup."""
 
     def send(self, hop: Hop, root_path: str) -> Answer:
-        self._caught.listen()
+        self._signals.listen()
         call = _WsgiCall(hop, self._monitor)
         try:
             call.begin(self._app, _environ(hop, root_path))
@@ -51,7 +51,7 @@ class WsgiServer:
         raise StepError(f"{peer(hop.address)} is a WSGI app, and WSGI has no WebSockets; use an ASGI app or a server")
 
     def close(self) -> None:
-        self._caught.close()
+        self._signals.close()
 
 
 class _Raised(Exception):

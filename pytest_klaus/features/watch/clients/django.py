@@ -1,22 +1,12 @@
 """Django's test clients, on which Django REST framework's APIClient is built."""
 
-import re
 from contextlib import suppress
-from functools import lru_cache
 from typing import Any
 
-from pytest_klaus.features.watch.calls import App, Route
+from pytest_klaus.features.watch.calls import App
 from pytest_klaus.features.watch.clients import wsgi
 from pytest_klaus.features.watch.patches import Patches, Sending
-
-_GROUP = re.compile(r"\((?:\?P<(\w+)>|(?!\?))(?:\\.|[^()\\]|\((?:\\.|[^()\\])*\))*\)")
-_ANCHOR_OR_ESCAPE = re.compile(r"\^|\$|\\Z|/\?|\\(?=\W)")
-
-
-@lru_cache(maxsize=1024)
-def _template(route: str) -> str:
-    """A route may be a regex, or begin with one."""
-    return "/" + _ANCHOR_OR_ESCAPE.sub("", _GROUP.sub(lambda group: f"<{group[1] or 'id'}>", route))
+from pytest_klaus.transport.apps.routes import of_django
 
 
 def watch(test: Any, patches: Patches) -> None:
@@ -53,16 +43,12 @@ def watch(test: Any, patches: Patches) -> None:
             else:
                 response.streaming_content = call.reading(response.streaming_content)
             request = getattr(response, "wsgi_request", None) or getattr(response, "asgi_request", None)
-            self.note_route(getattr(request, "resolver_match", None))
+            call.route = of_django(getattr(request, "resolver_match", None))
             return response
 
         def raised(self) -> None:
             with suppress(Exception):
-                self.note_route(test.resolve(self.keywords.get("PATH_INFO") or self.keywords["path"]))
-
-        def note_route(self, match: Any) -> None:
-            if match:
-                self.call.route = Route(_template(match.route), match.kwargs)
+                self.call.route = of_django(test.resolve(self.keywords.get("PATH_INFO") or self.keywords["path"]))
 
     class AsyncRequest(Request):
         body_key = "_body_file"

@@ -2,15 +2,15 @@
 
 from typing import Any
 
-from pytest_klaus.features.watch.calls import UNDER_WAY, Route
+from pytest_klaus.features.watch.calls import UNDER_WAY
 from pytest_klaus.features.watch.patches import Patches
+from pytest_klaus.transport.apps.routes import of_flask
 
 
 def watch(flask: Any, patches: Patches) -> None:
     def note_route(app: Any, **_: Any) -> None:
         with patches.harmless():
-            if (call := UNDER_WAY.get()) and (rule := (request := flask.request).url_rule):
-                route = Route(rule.rule, dict(request.view_args or {}))
+            if (call := UNDER_WAY.get()) and (route := of_flask(request := flask.request)):
                 call.route = call.route or route
                 call.routes.setdefault(request.script_root + request.path, route)
 

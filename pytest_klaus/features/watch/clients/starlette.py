@@ -6,8 +6,9 @@ from functools import partial
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from pytest_klaus.features.watch.calls import UNDER_WAY, App, Call, Route
+from pytest_klaus.features.watch.calls import UNDER_WAY, App, Call
 from pytest_klaus.features.watch.patches import Patches
+from pytest_klaus.transport.apps.routes import of_starlette
 
 _names: WeakKeyDictionary[Any, str] = WeakKeyDictionary()
 
@@ -16,10 +17,7 @@ def describe(call: Call, path: str, scopes: Sequence[Mapping[str, Any]]) -> None
     """The innermost router has the route, which it leaves in the scope."""
     for scope in reversed(scopes):
         if scope["path"] == path or scope["path"] == scope.get("root_path", "") + path:
-            route = scope.get("route")
-            # A mount leaves the rest of the path to its app.
-            if isinstance(template := getattr(route, "path", None), str) and hasattr(route, "endpoint"):
-                call.route = Route(template, dict(scope.get("path_params", {})))
+            call.route = of_starlette(scope)
             if app := scope.get("app"):
                 call.app = App(app, _name(app, scope.get("endpoint")), partial(_document, app))
             return
