@@ -23,6 +23,8 @@ SUITES = {
     "reports": reports.over_history,
     "ui": ui.pages,
     "drift": changes.drift,
+    "baseline": changes.baseline,
+    "values": changes.stable_values,
     "diff": changes.long_lists,
     "openapi": openapi.large_description,
 }

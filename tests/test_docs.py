@@ -15,6 +15,7 @@ import pytest
 import yaml
 
 from pytest_klaus.cli.main import klaus
+from pytest_klaus.features.drift.baseline.file import baseline_text, read_baseline
 from pytest_klaus.flow.cases import Catalog, Choices
 from pytest_klaus.flow.config import load_config
 from pytest_klaus.flow.editor_schema import editor_schema
@@ -41,6 +42,8 @@ def test_yaml(project, block):
         for file in re.findall(r"certs/[\w.]+", block):
             project.write(file, "")
         assert load_config(project.write(name, block)).path
+    elif name == "klaus.baseline.yaml":
+        assert baseline_text(read_baseline(project.write(name, block))) == block.partition("\n")[2]
     elif name.startswith("environments/"):
         assert load_environment(project.write(name, block)).values
     elif name.startswith(".git"):

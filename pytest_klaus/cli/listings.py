@@ -30,6 +30,7 @@ def run_json(outcome: "RunOutcome") -> JsonObject:
         "problems": run.problems,
         # Always there, so that a script need not ask whether the check was on.
         "drift": [],
+        "changes": [],
     }
 
 
@@ -46,12 +47,14 @@ def _flow_json(flow: "FlowOutcome") -> JsonObject:
 
 
 def run_summary_json(run: "Run") -> JsonObject:
-    from pytest_klaus.features.drift.text import drift_json
+    from pytest_klaus.features.drift.text import changes_json, drift_json
 
     fields: JsonObject = {"runId": run.run_id, "startedAt": timestamp(run.started_at), "durationMs": run.duration_ms}
     fields |= {"status": run.status, "flows": run.flow_count} | {status: run.counts[status] for status in STATUSES}
     fields |= _given(env=run.env, git=run.git) | {"problems": run.problems}
-    return fields | _given(drift=drift_json(run.drift), missingSteps=run.missing_lines.total())
+    return fields | _given(
+        drift=drift_json(run.drift), changes=changes_json(run.changes), missingSteps=run.missing_lines.total()
+    )
 
 
 def stats_json(stats: "StepStats") -> JsonObject:

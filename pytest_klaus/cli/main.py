@@ -10,9 +10,10 @@ import click
 from pytest_klaus.base.errors import DefinitionError, UsageError
 from pytest_klaus.console.output import Exit, say
 
-_COMMANDS = ("run", "validate", "history", "diff", "coverage", "ui", "init", "import", "generate", "schema")
+_COMMANDS = ("run", "validate", "history", "diff", "accept", "coverage", "ui", "init", "import", "generate", "schema")
 # The module and function of each command that is not cli/NAME.py's function NAME.
 _DEFINED_IN = {
+    "accept": ("features.drift.baseline.command", "accept"),
     "coverage": ("features.openapi.command", "coverage"),
     "schema": ("cli.validate", "schema"),
     "import": ("cli.importing", "import_"),

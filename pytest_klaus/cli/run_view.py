@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from rich.text import Text
 
 from pytest_klaus.base.values import as_text, counted
-from pytest_klaus.features.drift.text import drift_heading, drift_lines, drift_text
+from pytest_klaus.features.drift.text import change_lines, changes_heading, drift_heading, drift_lines, drift_text
 from pytest_klaus.history.progress import Progress
 from pytest_klaus.history.stored_run import StoredFlow
 from pytest_klaus.model.identity import distinct_titles, flow_id, step_id, without_loop_numbers
@@ -71,6 +71,9 @@ def stored_run_parts(run: Run, flows: Iterable[StoredFlow], progress: Progress, 
     if run.drift:
         yield Text(f"\n{drift_heading(run)}", "bold")
         yield from (Text(line, "yellow") for line in drift_lines(run))
+    if run.changes:
+        yield Text(f"\n{changes_heading(run)}", "bold")
+        yield from (Text(line, "yellow") for line in change_lines(run))
     for flow in flows:
         yield _flow_heading(flow)
         last_passes = {without_loop_numbers(entry.step): entry for entry in flow.steps if entry.status == "passed"}

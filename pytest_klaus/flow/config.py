@@ -10,6 +10,7 @@ from msgspec import Meta
 from pytest_klaus.base.errors import DefinitionError, Problem
 from pytest_klaus.base.files import to_os
 from pytest_klaus.base.urls import HOST_PATTERN
+from pytest_klaus.compare.path_patterns import is_pattern
 from pytest_klaus.flow.definition import Count, Definition, Limit, Name
 from pytest_klaus.flow.project import Project
 from pytest_klaus.flow.references import named_variables
@@ -40,7 +41,10 @@ class RunSettings(_Literal, frozen=True):
     report_file: Annotated[Name | list[Name], doc("Where to write them, one path per format.")] = []
     history: Annotated[bool, doc("Whether to write history.")] = True
     jobs: Annotated[Limit, doc("How many flows may run at once.")] = 1
-    drift: Annotated[Literal["warn", "fail", "off"], doc("What to do when a passing step changes shape.")] = "warn"
+    drift: Annotated[
+        Literal["warn", "fail", "off"] | None,
+        doc("When a response changes shape. Default: fail with a baseline, else warn."),
+    ] = None
     mask: Annotated[bool, doc("Has no effect: output is always masked.")] = True
     openapi: Annotated[Name | list[Name], doc("OpenAPI documents to check responses against: files or URLs.")] = []
 
@@ -81,6 +85,14 @@ class HistorySettings(_Literal, frozen=True):
     max_body_bytes: Annotated[Count | None, doc("Of a larger body, only its size and start are kept.")] = None
 
 
+class BaselineSettings(_Literal, frozen=True):
+    """The committed shapes of responses."""
+
+    file: Annotated[Name | None, doc("Its path, relative to this file. Default: klaus.baseline.yaml.")] = None
+    allow_added: Annotated[bool, doc("Whether a response may have a new member.")] = False
+    ignore: Annotated[list[Name], doc("JSONPaths into a body, whose shape may change.")] = []
+
+
 class Tls(Definition, frozen=True):
     """Certificates. Paths are relative to this file."""
 
@@ -111,6 +123,7 @@ class Config(Definition, frozen=True):
     secrets: Annotated[list[Name], doc("Variables of any source whose values are masked.")] = []
     mask: Annotated[MaskSettings, doc("What else to mask, and what not to.")] = MaskSettings()
     history: Annotated[HistorySettings, doc("What history keeps.")] = HistorySettings()
+    baseline: Annotated[BaselineSettings, doc("The committed shapes of responses.")] = BaselineSettings()
     http: Annotated[HttpSettings | None, doc("Settings for every step of every flow.")] = None
     guard: Annotated[GuardSettings, doc("Limits where flows may connect.")] = GuardSettings()
 
@@ -150,6 +163,11 @@ def _problems(config: Config, *, connects: bool) -> list[Problem]:
         Problem(config.guard.place("allowedHosts"), f'"{host}" is not a host', "write HOST, *.DOMAIN or HOST:PORT")
         for host in config.guard.allowed_hosts or ()
         if not HOST_PATTERN.fullmatch(host)
+    ]
+    problems += [
+        Problem(config.baseline.place("ignore"), f'"{path}" is no path of names and *', "write it as $.items[*].meta")
+        for path in config.baseline.ignore
+        if not is_pattern(path)
     ]
     list(named_variables(config.run.written("openapi"), problems))
     if config.http is None:

@@ -29,6 +29,7 @@ class Entry(msgspec.Struct, rename="camel", gc=False):
     attempts: int | None = None
     shape_hash: str | None = None
     request_hash: str | None = None
+    values_hash: str | None = None
     credentials_masked: bool = False
     test_failed: bool = False
     cause: Any = None

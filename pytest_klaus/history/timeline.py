@@ -47,6 +47,9 @@ class Timeline(Generic[T]):
                 self.moves.see(entry.flow, entry.file, entry.started_at, entry.run_id)
         return entries
 
+    def stop(self) -> None:
+        self._batches = iter(())
+
     def has_read_all_since(self, moment: datetime) -> bool:
         return not self._unread or moment > self._unread[-1].latest
 

@@ -1,7 +1,7 @@
 """The lines of the run log, version 1. They say how a run ended, which its steps cannot."""
 
 from datetime import datetime
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from msgspec import Meta, json
 
@@ -10,7 +10,7 @@ from pytest_klaus.model.records import Git, JsonObject, Recorded, Status, always
 
 RunStatus = Literal["passed", "failed", "error", "skipped", "incomplete", "running"]
 FlowStatus = Literal["passed", "failed", "error", "skipped", "incomplete"]
-DriftKind = Literal["status", "removed", "type", "format", "empty"]
+DriftKind = Literal["status", "removed", "type", "format", "empty", "null", "added"]
 
 _Moment = Annotated[datetime, Meta(tz=True)]
 _Offset = Annotated[int, Meta(ge=-(10**11), le=10**11)]
@@ -30,8 +30,8 @@ class Drift(Recorded):
 
     step: Annotated[str, doc("The step's name.")]
     path: Annotated[str, doc("The place, with * for any item of a list or a map.")]
-    kind: Annotated[str, doc("status, removed, type, format or empty.")]
-    before: Annotated[str | int, doc("The status, the type or the format that it had.")]
+    kind: Annotated[str, doc("status, removed, type, format, empty, null or added.")]
+    before: Annotated[str | int | None, doc("The status, the type or the format that it had; null if it is new.")]
     after: Annotated[str | int | None, doc("The one that it has; null if it is gone.")]
     loop: Annotated[int | None, doc("The iteration of a loop, if only one changed so.")] = None
     failed: Annotated[bool, doc("Whether it failed the step.")] = False
@@ -39,7 +39,24 @@ class Drift(Recorded):
 
     @property
     def in_words(self) -> str:
-        return "removed" if self.after is None else f"{self.before} to {self.after}"
+        return self.kind if self.before is None or self.after is None else f"{self.before} to {self.after}"
+
+
+class ValueChange(Recorded):
+    """A value in a passing step's answer that had been the same in its last runs, and no longer is."""
+
+    flow: Annotated[str, doc("The flow's name.")]
+    step: Annotated[str, doc("The step's name.")]
+    path: Annotated[str, doc("The place, with * for any item of a list or a map.")]
+    kind: Annotated[str, doc("changed, length or reordered.")]
+    before: Annotated[Any, doc("The value or the length that it had; for reordered, some values in their order.")]
+    after: Annotated[Any, doc("The one that it has.")]
+    items: Annotated[int, doc("In how many items it changed.")] = 1
+    file: Annotated[str | None, doc("The flow's file.")] = None
+    env: Annotated[str | None, doc("The environment's name.")] = None
+    iteration: Annotated[int | None, doc("The data row, from 1.")] = None
+    param: Annotated[str | None, doc("The id of its fixture parameters.")] = None
+    loop: Annotated[int | None, doc("The iteration of a loop.")] = None
 
 
 class SelectedFlow(Recorded, gc=False):
@@ -64,6 +81,8 @@ class PartStart(RunLogLine, tag="start"):
     flows: Annotated[list[SelectedFlow], doc("The flows that it selected.")] = always_written([])
     problems: Annotated[list[RunProblem], doc("The flows that did not load.")] = []
     git: Annotated[Git | None, doc("The commit that was checked out.")] = None
+    selection: Annotated[str | None, doc("A digest of its tests in their order, and of its workers and jobs.")] = None
+    rootdir: Annotated[str, doc("pytest's rootdir, relative to where it started.")] = "."
 
 
 class FlowRecord(RunLogLine, tag="flow"):
@@ -118,6 +137,7 @@ class PartEnd(RunLogLine, tag="end"):
     problems: Annotated[list[RunProblem], doc("What went wrong outside its flows.")] = []
     openapi: Annotated[OpenApiUse | None, doc("The OpenAPI documents that it used.")] = None
     stopped: Annotated[bool, doc("Whether Ctrl-C or SIGTERM ended it.")] = False
+    changes: Annotated[list[ValueChange], doc("The values that had been stable, and changed.")] = []
 
 
 AnyRunLogLine = PartStart | FlowRecord | PartEnd

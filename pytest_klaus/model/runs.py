@@ -24,6 +24,7 @@ from pytest_klaus.model.run_records import (
     RunProblem,
     RunStatus,
     SelectedFlow,
+    ValueChange,
 )
 
 NOT_GREEN: tuple[RunStatus, ...] = ("error", "failed", "incomplete")
@@ -172,6 +173,10 @@ class Run:
     def drift(self) -> list[tuple[FlowId, Drift]]:
         """The drift of each test's last try."""
         return [(flow.id, drift) for flow in self.flows if flow.record for drift in flow.record.drift]
+
+    @cached_property
+    def changes(self) -> list[ValueChange]:
+        return [change for part in self._standing_parts if part.end for change in part.end.changes]
 
     @property
     def drifted_steps(self) -> int:

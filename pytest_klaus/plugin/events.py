@@ -21,6 +21,8 @@ class Collected(_Event):
     problems: list[RunProblem]
     git: Git | None
     keeps_history: bool
+    selection: str
+    rootdir: str
 
 
 class FlowBegan(_Event):

@@ -63,7 +63,7 @@ class Feature:
     def receive(self, news: Any) -> None:
         """Takes the value of a `FeatureNews` event. From an xdist worker, it comes as plain JSON."""
 
-    def step_ended(self, record: "StepRecord") -> None:
+    def step_ended(self, record: "StepRecord", run: "LiveRun") -> None:
         pass
 
     def finish(self, run: "LiveRun") -> None:

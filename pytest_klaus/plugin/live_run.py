@@ -54,6 +54,10 @@ class LiveRun:
         return self._part.start is not None
 
     @property
+    def selection(self) -> str | None:
+        return self._part.start.selection if self._part.start else None
+
+    @property
     def has_flows(self) -> bool:
         return bool(self._part.start and (self._part.start.flows or self._part.flows or self.under_way))
 
@@ -66,11 +70,8 @@ class LiveRun:
                 self._writer = PartWriter(self._root, part.id, part.started_at)
             except OSError as error:
                 self._cannot_write(error)
-        self._add(
-            PartStart(
-                VERSION, self.run_id, part.id, part.started_at, collected.flows, collected.problems, collected.git
-            )
-        )
+        told = collected.flows, collected.problems, collected.git, collected.selection, collected.rootdir
+        self._add(PartStart(VERSION, self.run_id, part.id, part.started_at, *told))
         self.is_on_record = self._writer is not None and not self.write_error
 
     def step_began(self, step: StepId) -> None:

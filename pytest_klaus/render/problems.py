@@ -74,10 +74,12 @@ def summary_lines(run: Run, command: str, notes: Iterable[str]) -> list[str]:
         ([_of_flows(flows)] if flows or not watched else []) + ([_of_watched(watched)] if watched else [])
     )
     unloaded = len({problem.file for problem in run.problems_outside_flows} - {None})
+    # pytest prints the problems of flow files, but not those of an OpenAPI document or a baseline.
+    of_files = [problem for part in run.parts if part.end for problem in part.end.problems if problem.file]
     lines = [f"{totals}; status {run.status}" + (f"; see {command}" if command else "")]
     lines += [f"{counted(unloaded, 'file')} did not load"] if unloaded else []
     lines += [clipped(p.message.partition("\n")[0], 300) for p in run.problems_outside_flows if p.file is None]
-    return [*lines, *map(printable, notes)]
+    return [*lines, *(clipped(problem.message, 500) for problem in of_files), *map(printable, notes)]
 
 
 def _of_flows(flows: list[FlowTry]) -> str:

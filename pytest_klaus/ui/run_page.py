@@ -13,9 +13,9 @@ from pytest_klaus.history.progress import progress_of
 from pytest_klaus.history.reader import Reader
 from pytest_klaus.history.stored_run import StoredFlow, StoredRun
 from pytest_klaus.history.timeline import LatestExecutions, passes_before
-from pytest_klaus.model.identity import FlowId, without_loop_numbers
+from pytest_klaus.model.identity import FlowId, step_id, without_loop_numbers
 from pytest_klaus.model.records import Status, StepRecord, worst
-from pytest_klaus.model.run_records import Drift, RunStatus
+from pytest_klaus.model.run_records import Drift, RunStatus, ValueChange
 from pytest_klaus.model.runs import NOT_GREEN, Run
 from pytest_klaus.render.curl import curl_lines, may_set_cookies
 from pytest_klaus.render.problems import progress_lines
@@ -58,6 +58,8 @@ class Drifted(NamedTuple):
     entry: Entry | None
     drift: Drift
     is_of_loop: bool
+    # How many more steps had the same change of that operation.
+    others: int = 0
 
 
 class Excerpt(NamedTuple):
@@ -126,14 +128,22 @@ class RunPage:
 
     @cached_property
     def drift(self) -> list[Drifted]:
-        found = []
+        found: dict[object, Drifted] = {}
         for flow in self.flows:
             for drift in () if flow.execution.is_replaced else flow.drift:
                 entry = next((entry for entry in flow.steps if drift in flow.drift_of(entry)), None)
                 is_of_loop = any(drift in flow.drift_of_loop(entry) for entry in flow.steps)
-                if entry or is_of_loop or not self.excerpt:
-                    found.append(Drifted(flow, entry, drift, is_of_loop))
-        return found
+                if known := found.get(key := (drift.operation or id(drift), drift.path, drift.in_words)):
+                    found[key] = known._replace(others=known.others + 1)
+                elif entry or is_of_loop or not self.excerpt:
+                    found[key] = Drifted(flow, entry, drift, is_of_loop)
+        return list(found.values())
+
+    @cached_property
+    def changes(self) -> list[tuple[Entry | None, ValueChange]]:
+        lines = {step_id(entry): entry for flow in self.flows for entry in flow.steps} if self.summary.changes else {}
+        pairs = ((lines.get(step_id(change)), change) for change in self.summary.changes)
+        return [(entry, change) for entry, change in pairs if entry or not self.excerpt]
 
     def drift_of(self, entry: Entry) -> list[Drift]:
         return self.flow_of(entry).drift_of(entry)

@@ -7,7 +7,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from pytest_klaus.base.values import ABSENT, as_text, compact, counted
-from pytest_klaus.features.drift.text import drift_heading
+from pytest_klaus.features.drift.text import changes_heading, drift_heading
 from pytest_klaus.features.snapshots.advice import snapshot_advice
 from pytest_klaus.history.entries import Entry
 from pytest_klaus.model.identity import step_id
@@ -54,6 +54,6 @@ TEMPLATES.filters |= {
         *(text.clipped, text.duration, text.local_time, text.short_commit, text.short_id, text.shown_value),
         *(as_text, compact, counted, text.counts_text, drift_heading, noise_note, problem_text, snapshot_advice),
         *(change_text, conversation, in_written_order, locator_of, missing_body, shown_body, step_id, step_rows),
-        *(flows_text, step_address),
+        *(changes_heading, flows_text, step_address),
     )
 }

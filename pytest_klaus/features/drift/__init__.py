@@ -1,4 +1,4 @@
-"""Drift: a passing step whose response has changed shape since earlier runs."""
+"""Drift: a response that has changed shape since earlier runs or the baseline, and values that had been stable."""
 
 from argparse import Namespace
 from collections.abc import Sequence
@@ -9,7 +9,7 @@ from pytest_klaus.base.options import Option
 if TYPE_CHECKING:
     from pytest_klaus.flow.cases import Case
 
-_HELP = "When a passing step changes shape (default: warn)"
+_HELP = "When a response changes shape (default: fail with a baseline, else warn)"
 OPTIONS = [Option("drift", _HELP, choices=("warn", "fail", "off"), is_gate=lambda mode: mode == "fail")]
 
 

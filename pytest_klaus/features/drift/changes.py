@@ -5,6 +5,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from pytest_klaus.base.paths import member_path
+from pytest_klaus.compare.ids import is_gibberish
 from pytest_klaus.compare.text_formats import EMPTY, FORMATS, MASKED, TEXT
 from pytest_klaus.features.drift.shapes import ALL_ITEMS, IN_DOUBT, AnswerShape, Shape
 from pytest_klaus.masking.masked_values import may_be_one_key
@@ -19,7 +20,7 @@ _WITHOUT_BODY = (204, 205, 304)
 class ShapeChange(NamedTuple):
     path: str
     kind: DriftKind
-    before: str | int
+    before: str | int | None
     after: str | int | None
 
 
@@ -69,18 +70,21 @@ def _at(path: str, now: Shape, past: list[Shape], *, is_mixed: bool = False) -> 
         is_mixed = is_mixed or any(not set(shape.labels).issuperset(now.labels) for shape in past[:1])
     # In a row such as [1, null, "a"], the null may be filled with any type later.
     is_cell = path.endswith("[*][*]") and any("null" in shape.types for shape in past)
-    past = [shape for shape in past if _types(shape)]
-    if not (past and _types(now)) or now == past[0]:
+    was_ever_null = any("null" in shape.types for shape in past)
+    past = [shape for shape in past if value_types(shape)]
+    if past and now.types == ("null",) and not (was_ever_null or is_mixed):
+        yield ShapeChange(path, "null", in_words(past[0]), "null")
+    if not (past and value_types(now)) or now == past[0]:
         return
     if _is_retyped(now, past, may_grow=is_mixed or is_cell):
-        yield ShapeChange(path, "type", _in_words(past[0]), _in_words(now))
+        yield ShapeChange(path, "type", in_words(past[0]), in_words(now))
         return
     if now.formats and past[0].formats:
         yield from _of_text(path, now, past)
     if "object" in now.types and "object" in past[0].types:
         yield from _of_members(path, now, [shape for shape in past if "object" in shape.types], is_mixed=is_mixed)
     # A short list of mixed types is a row, so it is compared index by index.
-    if now.cells and len(now.cells) == len(past[0].cells) and past[0].items and len(_types(past[0].items)) > 1:
+    if now.cells and len(now.cells) == len(past[0].cells) and past[0].items and len(value_types(past[0].items)) > 1:
         rows = [shape.cells for shape in past if len(shape.cells) == len(now.cells)]
         for index, cell in enumerate(now.cells):
             yield from _at(f"{path}[{index}]", cell, [row[index] for row in rows], is_mixed=is_mixed)
@@ -88,17 +92,17 @@ def _at(path: str, now: Shape, past: list[Shape], *, is_mixed: bool = False) -> 
         yield from _at(f"{path}[*]", now.items, [shape.items for shape in past if shape.items], is_mixed=is_mixed)
 
 
-def _types(shape: Shape) -> set[str]:
+def value_types(shape: Shape) -> set[str]:
     return set(shape.types) - {"null"}
 
 
-def _in_words(shape: Shape) -> str:
-    names = _types(shape) - {IN_DOUBT} or ({"number", "string"} if IN_DOUBT in shape.types else {"null"})
+def in_words(shape: Shape) -> str:
+    names = value_types(shape) - {IN_DOUBT} or ({"number", "string"} if IN_DOUBT in shape.types else {"null"})
     return " or ".join(sorted(names))
 
 
 def _is_retyped(now: Shape, past: list[Shape], *, may_grow: bool) -> bool:
-    present, *earlier = (_types(shape) - {IN_DOUBT} for shape in (now, *past))
+    present, *earlier = (value_types(shape) - {IN_DOUBT} for shape in (now, *past))
     is_in_doubt = [IN_DOUBT in shape.types for shape in (now, past[0])]
     if not any(is_in_doubt):
         return _has_changed(present, [types for types in earlier if types], may_grow=may_grow)
@@ -124,10 +128,16 @@ def _of_members(path: str, now: Shape, past: list[Shape], *, is_mixed: bool) -> 
     members, earlier = now.members or {}, [shape.members or {} for shape in past]
     # A member that was ever missing is optional, so its absence is no change.
     gone = [n for n in earlier[0] if n not in members and all(n in old and not old[n].optional for old in earlier)]
-    if gone and not _is_a_map([members, *earlier]):
+    if gone and not is_a_map([members, *earlier]):
         for name in gone:
-            if not (_is_masked_away(name, members) or _was_a_map_entry(earlier[0][name], now, past[0])):
-                yield ShapeChange(member_path(path, name), "removed", _in_words(earlier[0][name]), None)
+            if not (is_masked_away(name, members) or was_a_map_entry(earlier[0][name], now, past[0])):
+                yield ShapeChange(member_path(path, name), "removed", in_words(earlier[0][name]), None)
+    # One that only some items have may have been missing from the others by chance.
+    new = [name for name, member in members.items() if not (member.optional or any(name in old for old in earlier))]
+    if new and any(earlier) and not (is_mixed or is_a_map([members, *earlier])):
+        for name in new:
+            if not (is_masked_away(name, earlier[0]) or was_a_map_entry(members[name], past[0], now)):
+                yield ShapeChange(member_path(path, name), "added", None, in_words(members[name]))
     for name, member in members.items():
         yield from _at(
             member_path(path, name), member, [old[name] for old in earlier if name in old], is_mixed=is_mixed
@@ -136,26 +146,30 @@ def _of_members(path: str, now: Shape, past: list[Shape], *, is_mixed: bool) -> 
         yield from _at(f"{path}.*", now.by_id, [shape.by_id for shape in past if shape.by_id], is_mixed=is_mixed)
 
 
-def _is_masked_away(name: str, members: dict[str, Shape]) -> bool:
+def is_masked_away(name: str, members: dict[str, Shape]) -> bool:
     return MASK in name or any(MASK in other and may_be_one_key(name, other) for other in members)
 
 
-def _was_a_map_entry(member: Shape, now: Shape, before: Shape) -> bool:
+def was_a_map_entry(member: Shape, now: Shape, before: Shape) -> bool:
     """Whether a missing member was an entry of a map keyed by ids, whose key happened to look like a name."""
     if now.members and len(before.members or ()) > 1 and not member.members:
         return False
     others = filter(None, (now.by_id, before.by_id))
-    return any(_types(member) <= _types(o) and set(member.members or ()) <= set(o.members or ()) for o in others)
+    return any(
+        value_types(member) <= value_types(o) and set(member.members or ()) <= set(o.members or ()) for o in others
+    )
 
 
-def _is_a_map(runs: list[dict[str, Shape]]) -> bool:
+def is_a_map(runs: list[dict[str, Shape]]) -> bool:
     """Whether the object is a map whose keys are data, such as user names. `runs` has its members, newest first."""
     stems = {name.rstrip("0123456789") for members in runs for name in members}
     if len(stems) == 1 and not any(stems & members.keys() for members in runs):
         return True
-    values = [shape for members in runs for shape in members.values() if _types(shape)]
-    if len({frozenset(_types(shape)) for shape in values}) != 1:
+    values = [shape for members in runs for shape in members.values() if value_types(shape)]
+    if len({frozenset(value_types(shape)) for shape in values}) != 1:
         return False
+    if is_gibberish({name for members in runs for name in members}):
+        return True
     if values[0].members and max(map(len, runs)) > 1:
         names = [set(shape.members or ()) for shape in values]
         if 2 * len(set.intersection(*names)) > len(set.union(*names)):

@@ -1,8 +1,9 @@
-"""Compares the shape of each passing step's response with its shape in earlier passing runs."""
+"""Compares the shape of each passing step's response with the baseline, or with its earlier passing runs."""
 
 import zlib
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
@@ -13,8 +14,8 @@ from pytest_klaus.engine.context import Context
 from pytest_klaus.engine.execution import FlowCheck, StepResult
 from pytest_klaus.engine.recording import Observation
 from pytest_klaus.engine.responder import Responder
-from pytest_klaus.features.drift.changes import shape_changes
-from pytest_klaus.features.drift.shapes import AnswerShape, answer_shape, merged
+from pytest_klaus.features.drift.changes import ShapeChange, shape_changes
+from pytest_klaus.features.drift.shapes import AnswerShape, answer_shape, merged, values_hash
 from pytest_klaus.flow.loader import Flow
 from pytest_klaus.flow.model import Step
 from pytest_klaus.flow.source import Node
@@ -25,13 +26,16 @@ from pytest_klaus.model.outcomes import FlowOutcome
 from pytest_klaus.model.records import StepRecord
 from pytest_klaus.model.run_records import Drift
 
+if TYPE_CHECKING:
+    from pytest_klaus.features.drift.baseline.checking import Baseline
+
 # Takes a step and the hashes of its request and its shape. Gives its past shapes, newest first, or None
 # if the latest has the same hash.
 ShapeLookup = Callable[[StepId, str | None, str | None], list[AnswerShape] | None]
 
 _MAX_STORED_SHAPE_BYTES = 2**14
 _MAX_ASSERTIONS = 20
-_TO_ACCEPT = "if that is right, one run with --klaus-drift=warn accepts it"
+_ACCEPT_BY_HISTORY = "one run with --klaus-drift=warn"
 
 
 @dataclass(eq=False, slots=True)
@@ -46,11 +50,17 @@ class Comparison:
     drift: list[Drift] = field(default_factory=list)
     # Set if drift is to fail, but history had nothing to compare with.
     is_uncompared: bool = False
+    # With a baseline: how many entries it was checked against, and those that the baseline lacks.
+    checked: int = 0
+    unlisted: list[str] = field(default_factory=list)
 
 
 class DriftCheck(FlowCheck):
-    def __init__(self, past: ShapeLookup, *, fails: bool) -> None:
+    """Its memory is the baseline if there is one, and else history."""
+
+    def __init__(self, past: ShapeLookup, baseline: "Baseline | None" = None, *, fails: bool) -> None:
         self._past = past
+        self._baseline = baseline
         self._fails = fails
         # One object for each distinct shape, so that a long loop does not keep thousands of copies.
         self._shapes: dict[str, AnswerShape] = {}
@@ -65,9 +75,11 @@ class DriftCheck(FlowCheck):
         request, is_in_loop = self.request_of(step)
         found = Comparison(self._shapes.setdefault(shape_hash := shape.hash(), shape), shape_hash, request)
         step.notes[DriftCheck] = found
-        stored.shape_hash, stored.request_hash = shape_hash, request
+        stored.shape_hash, stored.request_hash, stored.values_hash = shape_hash, request, values_hash(stored)
         if _is_shortened(stored) and len(dump_json(shape)) <= _MAX_STORED_SHAPE_BYTES:
             stored.shape = json_copy(shape)
+        if self._baseline:
+            return self._against_baseline(found, step.id, self._baseline.check(whole, shape, shape_hash))
         if whole.source and whole.response:
             found.operation = f"{whole.operation} {whole.response.status}"
         return [] if is_in_loop else self._compare(found, shape, step.id, self._past(step.id, request, shape_hash))
@@ -78,10 +90,24 @@ class DriftCheck(FlowCheck):
         distinct: dict[tuple[object, ...], Drift] = {}
         for drift in (drift for found in compared for drift in found.drift):
             name = without_loop_numbers(drift.step)
-            key = name, drift.path, drift.kind, drift.before, drift.after
+            key = name, drift.path, drift.kind, drift.before, drift.after, drift.operation
             distinct[key] = replace(drift, step=name, loop=None) if key in distinct else drift
         outcome.record.drift = list(distinct.values())
         outcome.record.uncompared = sum(found.is_uncompared for found in compared)
+        if self._baseline:
+            unlisted = list(dict.fromkeys(name for found in compared for name in found.unlisted))
+            outcome.notes = outcome.notes | {"drift": (sum(found.checked for found in compared), unlisted)}
+
+    def _against_baseline(
+        self, found: Comparison, step: StepId, by_entry: Mapping[str, list[ShapeChange] | None]
+    ) -> list[Result]:
+        for name, changes in by_entry.items():
+            if changes is None:
+                found.unlisted.append(name)
+            else:
+                found.checked += 1
+                found.drift += (Drift(step.step, *change, step.loop, self._fails, name) for change in changes)
+        return self._results(found, "klaus accept")
 
     def _compare(
         self, found: Comparison, shape: AnswerShape, step: StepId, past: list[AnswerShape] | None
@@ -91,9 +117,13 @@ class DriftCheck(FlowCheck):
             return []
         changes = shape_changes(shape, past)
         found.drift = [Drift(step.step, *change, step.loop, self._fails, found.operation) for change in changes]
+        return self._results(found, _ACCEPT_BY_HISTORY)
+
+    def _results(self, found: Comparison, remedy: str) -> list[Result]:
         results: list[Result] = []
         for drift in found.drift[:_MAX_ASSERTIONS] if self._fails else ():
-            message = f"drift: {drift.path}: {drift.in_words}{'' if results else f'; {_TO_ACCEPT}'}"
+            where = f"{drift.operation}: {drift.path}" if self._baseline else drift.path
+            message = f"drift: {where}: {drift.in_words}{'' if results else f'; if that is right, {remedy} accepts it'}"
             results.append(result(None, "name", "drift", False, drift.before, drift.after, message))
         return results
 
@@ -101,8 +131,8 @@ class DriftCheck(FlowCheck):
 class FlowDrift(DriftCheck):
     """In a flow, an edit of a request starts its comparison anew, and a loop's iterations are compared together."""
 
-    def __init__(self, past: ShapeLookup, context: Context, *, fails: bool) -> None:
-        super().__init__(past, fails=fails)
+    def __init__(self, past: ShapeLookup, baseline: "Baseline | None", context: Context, *, fails: bool) -> None:
+        super().__init__(past, baseline, fails=fails)
         self._context = context
         # Calls from Python are told apart by their test, since their variables often hold fresh ids.
         self._inputs = context.python.test or compact(context.case.row)
@@ -119,7 +149,7 @@ class FlowDrift(DriftCheck):
     def after_loop(self, last: Attempt, results: Sequence[StepResult]) -> Iterator[Attempt]:
         """An iteration may get another item in each run, so all are compared together, like a list's items."""
         chain = [step for _, step in self._call_chain(last)]
-        if not _has_varying_items(last.step) or any(map(_has_varying_items, chain[:-1])):
+        if self._baseline or not _has_varying_items(last.step) or any(map(_has_varying_items, chain[:-1])):
             return
         by_name: dict[str, list[StepResult]] = {}
         for found in results:

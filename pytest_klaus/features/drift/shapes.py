@@ -96,6 +96,13 @@ def answer_shape(record: StepRecord) -> AnswerShape | None:
     return AnswerShape(statuses, _shape([body], 0))
 
 
+def values_hash(record: StepRecord) -> str | None:
+    if (response := record.response) is None:
+        return None
+    body = None if response.body is ABSENT else response.body
+    return f"{zlib.crc32(dump_json([response.status, body, record.events])):08x}"
+
+
 def _with_known_types(view: RecordView) -> Any:
     """The record's fields, with each masked value whose type is known replaced by a value of that type."""
     typed = set(view.typed_paths)
@@ -243,13 +250,13 @@ def merged(answers: Sequence[AnswerShape]) -> AnswerShape:
         return answers[0]
     return AnswerShape(
         tuple(sorted({status for answer in answers for status in answer.statuses})),
-        _merged([answer.body for answer in answers]),
+        merged_shapes([answer.body for answer in answers]),
         _merged_by_key([answer.events for answer in answers]),
         _merged_by_key([answer.messages for answer in answers]),
     )
 
 
-def _merged(candidates: Sequence[Shape | None]) -> Shape | None:
+def merged_shapes(candidates: Sequence[Shape | None]) -> Shape | None:
     shapes = [shape for shape in candidates if shape is not None]
     if len(shapes) < 2:
         return shapes[0] if shapes else None
@@ -264,10 +271,10 @@ def _merged(candidates: Sequence[Shape | None]) -> Shape | None:
         tuple(sorted({name for shape in shapes for name in shape.formats})),
         any(shape.optional for shape in shapes),
         members or None,
-        _merged([shape.by_id for shape in shapes]),
-        _merged([shape.items for shape in shapes]),
+        merged_shapes([shape.by_id for shape in shapes]),
+        merged_shapes([shape.items for shape in shapes]),
         _first_sorted({label for shape in shapes for label in shape.labels}),
-        tuple(_merged(column) or _UNKNOWN for column in zip(*rows, strict=True))
+        tuple(merged_shapes(column) or _UNKNOWN for column in zip(*rows, strict=True))
         if len(set(map(len, rows))) == 1
         else (),
     )
@@ -278,4 +285,4 @@ def _merged_by_key(groups: Sequence[dict[str, Shape] | None]) -> dict[str, Shape
     for group in groups:
         for key, shape in (group or {}).items():
             by_key[key].append(shape)
-    return {key: _merged(by_key[key]) or _UNKNOWN for key in sorted(by_key)} or None
+    return {key: merged_shapes(by_key[key]) or _UNKNOWN for key in sorted(by_key)} or None

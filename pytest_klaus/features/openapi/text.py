@@ -24,9 +24,7 @@ def undocumented_lines(names: list[str], limit: int | None = _SHOWN) -> list[str
 def openapi_lines(run: Run) -> list[str]:
     if run.coverage is None:
         return []
-    # pytest prints the problems of flow files, but not those of OpenAPI documents, so they are listed here.
-    of_files = [problem for part in run.parts if part.end for problem in part.end.problems if problem.file]
-    lines = [clipped(problem.message, 500) for problem in (*of_files, *run.shortfalls)]
+    lines = [clipped(problem.message, 500) for problem in run.shortfalls]
     if run.coverage.total and not run.shortfalls:
         lines.append(f"openapi: {run.coverage.in_words}")
     return lines + undocumented_lines(undocumented(run.coverage))

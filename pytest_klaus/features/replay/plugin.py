@@ -51,7 +51,7 @@ class _Replaying(Feature):
             tell(Remark(self._source.damage, is_warning=True))
         return RunReplay(self._source)
 
-    def step_ended(self, record: StepRecord) -> None:
+    def step_ended(self, record: StepRecord, run: LiveRun) -> None:
         if record.not_checked:
             self._not_checked[step_id(record)] = record.not_checked
 
@@ -96,7 +96,7 @@ class _Recording(Feature):
             raise pytest.UsageError(printable(message))
         self._writer = FolderWriter(target)
 
-    def step_ended(self, record: StepRecord) -> None:
+    def step_ended(self, record: StepRecord, run: LiveRun) -> None:
         self._writer.steps.add(record)
 
     def finish(self, run: LiveRun) -> None:

@@ -93,7 +93,7 @@ def _is_worth_keeping(recording: Recording) -> bool:
 def _lines(flow: FlowId, recordings: list[Recording]) -> list[StepRecord]:
     """With a copy of the flows that it needed, so that recording another flow cannot change their answers."""
     # `git` would change every line with each commit. The other fields are for drift, which a replay does not check.
-    left_out = dict.fromkeys(("git", "shape", "shape_hash", "request_hash"))
+    left_out = dict.fromkeys(("git", "shape", "shape_hash", "request_hash", "values_hash", "route", "service"))
     return [
         replace(entry.record(), run_id=lasting_run_id(flow, number), **left_out)
         for number, own in enumerate(recordings)

@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 from pytest_klaus.base.files import shown_path
 from pytest_klaus.base.values import counted
-from pytest_klaus.features.drift.text import drift_text
-from pytest_klaus.model.identity import StepId, distinct_titles, flow_id, without_loop_numbers
+from pytest_klaus.features.drift.text import change_text, drift_text
+from pytest_klaus.model.identity import StepId, distinct_titles, flow_id, step_id, without_loop_numbers
 from pytest_klaus.model.outcomes import RunOutcome
 from pytest_klaus.render.problems import problem_text, summary_lines
 from pytest_klaus.render.text import clipped, printable, printable_lines
@@ -49,10 +49,16 @@ def _annotations(outcome: RunOutcome) -> Iterator[_Annotation]:
     for flow in outcome.flows:
         lines = {without_loop_numbers(step.name): step.line for step in flow.steps} if flow.record.drift else {}
         for drift in (drift for drift in flow.record.drift if not drift.failed):
-            title, text = f"{titles[flow_id(flow.record)]} > {drift.step}", f"changed shape: {drift_text(drift)}"
+            title = f"{titles[flow_id(flow.record)]} > {drift.step}"
+            text = f"{drift.operation or ''} changed shape: {drift_text(drift)}".lstrip()
             step_name = without_loop_numbers(drift.step)
             line = lines.get(step_name) or lines.get(StepId(flow_id(flow.record), step_name, drift.loop or 1).title, 0)
             yield _Annotation("warning", title, flow.record.file, line, text, text)
+    lines_by_step = {(flow_id(flow.record), step.name): step.line for flow in outcome.flows for step in flow.steps}
+    for change in outcome.run.changes:
+        name, text = step_id(change).title, f"changed a value that had been stable: {change_text(change)}"
+        title = f"{titles.get(flow_id(change), change.flow)} > {name}"
+        yield _Annotation("notice", title, change.file, lines_by_step.get((flow_id(change), name), 0), text, text)
 
 
 def annotations(outcome: RunOutcome, folder: Path, workspace: Path) -> list[str]:

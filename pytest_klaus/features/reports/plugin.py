@@ -44,7 +44,7 @@ class ReportsFeature(Feature):
         unended = never_ran(["the run has not ended: it is still running, or it was killed"])
         self._write([(name, path) for name, path in self._reports if is_replaceable(path)], unended, None)
 
-    def step_ended(self, record: StepRecord) -> None:
+    def step_ended(self, record: StepRecord, run: "LiveRun") -> None:
         if self._steps:
             self._steps.add(record)
 

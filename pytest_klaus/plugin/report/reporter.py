@@ -108,7 +108,7 @@ class Reporter:
                 case events.StepEnded():
                     self._live.step_ended(event)
                     for feature in self.features:
-                        feature.step_ended(event.record)
+                        feature.step_ended(event.record, self._live)
                     return self._call_hook(event.record)
                 case events.CredentialsFound():
                     for value in event.values:

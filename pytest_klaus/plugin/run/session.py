@@ -1,5 +1,6 @@
 """The side of a run that collects and executes flows: the only process, or an xdist worker."""
 
+import hashlib
 import os
 import warnings
 from collections.abc import Callable, Collection
@@ -55,6 +56,7 @@ _FLOW_SESSION = pytest.StashKey["FlowSession"]()
 class FlowSession:
     def __init__(self, session: pytest.Session, run_id: str) -> None:
         config, options = session.config, session.config.option
+        self._session = session
         self._config = config
         self._run_id = run_id
         self.folder = Path(os.path.realpath(config.invocation_params.dir))
@@ -69,7 +71,12 @@ class FlowSession:
         self.loading = Loading(config, self.folder, connects=self.is_live)
         command = RunCommand.of(config)
         engine_options = EngineOptions(
-            options.klaus_allow_protected, command.is_from_ui, responder, self._secrets, self._step_began
+            options.klaus_allow_protected,
+            command.is_from_ui,
+            responder,
+            self._secrets,
+            config.rootpath,
+            self._step_began,
         )
         self.engine = Engine(run_id, self.folder, dict(options.klaus_var), self.step_ended, engine_options)
         self._guesses_sent = 0
@@ -146,7 +153,7 @@ class FlowSession:
         # Not beside Python tests: pytest runs the collector to warn of the files and sockets that they leave open.
         if len(tests) == len(session.items):
             garbage.freeze()
-        count = options.klaus_jobs or min((case.config.run.jobs for case in cases), default=1)
+        count = self._job_count(cases)
         # An xdist worker does not know its next tests, so nothing runs ahead there.
         if count > 1 and not hasattr(self._config, "workerinput"):
             from pytest_klaus.plugin.run.jobs import Jobs
@@ -156,7 +163,20 @@ class FlowSession:
     def start(self, selected: list[SelectedFlow], problems: list[RunProblem], *, keeps_history: bool) -> None:
         if not self._has_started:
             self._has_started = True
-            self.send(events.Collected(selected, problems, self.engine.git, keeps_history))
+            rootdir = shown_path(Path(os.path.realpath(self._config.rootpath)), self.folder)
+            self.send(events.Collected(selected, problems, self.engine.git, keeps_history, self._selection(), rootdir))
+
+    def _selection(self) -> str:
+        """A digest of which tests run, and of what decides their order."""
+        options, workers = self._config.option, getattr(self._config, "workerinput", {}).get("workercount")
+        cases = [test.case for _, test in flow_tests(self._session.items)]
+        ways = workers, self._job_count(cases), options.klaus_until
+        return hashlib.blake2b(
+            ascii((ways, [item.nodeid for item in self._session.items])).encode(), digest_size=8
+        ).hexdigest()
+
+    def _job_count(self, cases: list[Case]) -> int:
+        return self._config.option.klaus_jobs or min((case.config.run.jobs for case in cases), default=1)
 
     def prepare_features(self, cases: list[Case], selection: list[FlowTest]) -> None:
         for name in features_used(self._config.option, cases):

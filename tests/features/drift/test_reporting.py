@@ -59,7 +59,8 @@ def test_fail_stays_red_until_a_run_with_warn_accepts_it(changed):
 
 def test_fail_says_when_it_has_nothing_to_compare_with(project):
     project.flow("a", get("/echo"))
-    assert "drift was not checked" in project.run("--drift=fail", "--no-history").expect(0).err
+    assert "no baseline and no earlier run" in project.pytest("--klaus-drift=fail").expect(1).out
+    project.flow("b", get("/echo"))
     assert "klaus: drift was not checked for 1 step:" in project.pytest("--klaus-drift=fail").expect(0).out
 
 
@@ -114,7 +115,7 @@ def test_a_drift_failure_masks_a_key_that_history_holds_unmasked(project):
     for value, code in ((1, 0), ("x", 4)):
         body = {"password": "my-Horse9-battery", "m": {"my-Horse9-battery": value, "b": 2}}
         project.api.documents["/document"] = lambda _, body=body: body
-        out = project.run("--text", "--drift=fail", "--report=junit").expect(code).text
+        out = project.run("--text", f"--drift={'fail' if code else 'warn'}", "--report=junit").expect(code).text
     assert "response.body.m.***: number to string" in out
     assert "Horse9" not in out + project.read("klaus-report.xml")
 

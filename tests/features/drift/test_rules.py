@@ -11,13 +11,15 @@ from tests.support.stored import line, store
 UUID = "78924ba3-8449-457c-b347-93e66c802f58"
 PUSH, ISSUE = {"type": "push", "payload": {"ref": "main"}}, {"type": "issue", "payload": 7}
 QUIET = {
-    "a new member": [{"a": 1}, {"a": 1, "b": 2}],
+    "a new member of some items": [[{"a": 1}], [{"a": 1}, {"a": 1, "b": 2}]],
     "whole and fractional numbers": [{"a": 1}, {"a": 1.50}],
     "lengths": [[{"a": 1}], [], [{"a": 1}, {"a": 2}]],
-    "null": [{"a": {"b": 1}}, {"a": None}, {"a": {"b": 1}}],
+    "null, where it has been before": [{"a": None}, {"a": {"b": 1}}, {"a": None}],
+    "null in some items": [[1], [1, None]],
+    "random names": [{"xkqjw": 1, "zpvbn": 2}, {"qwxzt": 1, "jjkvb": 2}],
     "a new item without a member": [[{"a": 1, "b": 1}], [{"a": 1, "b": 1}, {"a": 2}], [{"a": 2}]],
     "a new item with an empty note": [["so"], ["so", ""], [""]],
-    "a member that comes and goes": [{"a": 1}, {"a": 1, "b": 1}, {"a": 1}],
+    "a member that comes and goes": [[{"a": 1}, {"a": 1, "b": 1}], [{"a": 1}], [{"a": 1, "b": 1}]],
     "free text that looks like a date once": [["soon"], ["2026-03-01"], ["later"]],
     "precision and zone": [["2026-03-01T10:00:00Z"], ["2026-03-01T10:00:00.123+01:00"]],
     "items of other sorts": [[PUSH], [ISSUE], [PUSH], [PUSH, ISSUE]],
@@ -37,12 +39,14 @@ def test_no_drift(drifting, name):
 @pytest.mark.parametrize(
     "bodies, expected",
     [
-        ([{"a": 1}, {"a": None}, {"a": "1"}], ["body.a: number to string"]),
+        ([{"a": None}, {"a": 1}, {"a": None}, {"a": "1"}], ["body.a: number to string"]),
+        ([{"a": UUID}, {"a": None}], ["body.a: string to null"]),
+        ([{"id": 1}, {"id": 1, "hashed_password": "x1"}], ["body.hashed_password: added"]),
         ([[{"a": 1, "b": 1}], [], [{"a": 1}]], ["body[*].b: removed"]),
         ([[[1, "a", 2]], [[1, "a", "2"], [2, "b", "3"]]], ["body[*][2]: number to string"]),
         ([{"a": 1}, {"a": True}], ["body.a: number to boolean"]),
         ([{"a": None, "b": 1}, {"b": 1}], ["body.a: removed"]),
-        ([{"data": {"a": 1, "b": 1}}, {"result": {"a": 1, "b": 1}}], ["body.data: removed"]),
+        ([{"data": {"a": 1, "b": 1}}, {"result": {"a": 1, "b": 1}}], ["body.data: removed", "body.result: added"]),
         ([{"a": {"b": 1, "c": 1}}, {"a": [1]}], ["body.a: object to array"]),
         ([{"city": "a", "line1": "a", "line2": "a"}, {"city": "a", "line1": "a"}], ["body.line2: removed"]),
         ([[PUSH], [{"payload": {"ref": "main"}}]], ["body[*].type: removed"]),
@@ -239,7 +243,7 @@ class TestLoops:
         looping(BEFORE, BEFORE)
         for _ in range(2):
             assert looping(AFTER, AFTER, mode="fail") == RETYPED
-            assert drifting.outcomes == {"failed"} and drifting.statuses()["next"] == "skipped"
+            assert drifting.outcomes == {"failed"} and drifting.statuses()["next"] == "passed"
         assert looping(AFTER) == RETYPED
         assert looping(AFTER, mode="fail") == [] and drifting.outcomes == {"passed"}
 
@@ -283,7 +287,7 @@ class TestDamage:
     def test_it_fails_nothing(self, drifting, accepted, damage):
         assert damage(accepted.read_bytes()) != accepted.read_bytes()
         accepted.write_bytes(damage(accepted.read_bytes()))
-        assert drifting.answers(AFTER | {"new": 1}, mode="fail") == [[]] and drifting.outcomes == {"passed"}
+        assert drifting.answers({"id": "2"}, mode="fail") == [[]] and drifting.outcomes == {"passed"}
 
     def test_that_of_other_lines_hides_nothing(self, drifting, accepted):
         accepted.write_bytes(accepted.read_bytes() + b'\x00\xff\n{"v":1,"flow":"a","step":"other","sta')

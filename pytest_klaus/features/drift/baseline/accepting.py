@@ -1,0 +1,122 @@
+"""Takes a stored run into a baseline."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from itertools import islice
+from typing import NamedTuple
+
+import msgspec
+
+from pytest_klaus.base.values import dump_json
+from pytest_klaus.compare.ids import ids_in
+from pytest_klaus.features.drift.baseline.checking import Names, ignoring
+from pytest_klaus.features.drift.baseline.entries import Answer, answers, key_of
+from pytest_klaus.features.drift.baseline.file import Lines, lines_of, shape_of
+from pytest_klaus.features.drift.baseline.rules import Accepting, Spot, as_a_body
+from pytest_klaus.features.drift.shapes import AnswerShape, Shape, answer_shape, merged_shapes
+from pytest_klaus.flow.config import BaselineSettings
+from pytest_klaus.history.entries import Entry
+from pytest_klaus.history.moves import Moves
+from pytest_klaus.history.reader import Reader
+from pytest_klaus.history.runs import newest_runs, run_order
+from pytest_klaus.history.stored_run import StoredRun
+from pytest_klaus.history.timeline import PASSING_RUNS, files_until
+from pytest_klaus.masking.masker import Masker
+from pytest_klaus.model.identity import flow_id
+from pytest_klaus.model.records import StepRecord
+
+
+class _Service(NamedTuple):
+    # A flow and a Python test name one service differently.
+    is_watched: bool
+    name: str | None
+
+
+@dataclass
+class Responses:
+    """Those of a run that belong in one baseline."""
+
+    # By an entry's key and then by service: its name, and each distinct shape.
+    shapes: dict[str, dict[_Service, tuple[str, dict[bytes, Shape]]]] = field(default_factory=dict)
+    ids: set[str] = field(default_factory=set)
+    left_out: Counter[str] = field(default_factory=Counter)
+
+    def add(self, entry: Entry, masker: Masker) -> None:
+        """`masker` has the configuration's rules, which the line may be older than."""
+        if entry.status == "skipped" or entry.cause == "expected":
+            return
+        record = entry.record()
+        if (
+            entry.test_failed
+            or entry.status == "error"
+            or any(not a.ok and a.kind != "drift" for a in record.assertions)
+        ):
+            self.left_out["that failed for another reason"] += 1
+        else:
+            self.add_record(masker.record(record) if masker.rules.members else record)
+
+    def add_record(self, record: StepRecord) -> None:
+        if record.response and record.response.body_size and not record.shape:
+            self.left_out["whose body history did not keep"] += 1
+            return
+        self.ids.update(ids_in(*(side.body for side in record.sides.values())))
+        for answer in _answers_of(record):
+            by_service = self.shapes.setdefault(key_of(answer.name), {})
+            service = _Service(record.source == "python", record.service)
+            name, shapes = by_service.get(service, (answer.name, {}))
+            shape = as_a_body(answer.shape)
+            shapes[dump_json(shape)] = shape
+            by_service[service] = min(name, answer.name), shapes
+
+
+def _answers_of(record: StepRecord) -> Iterator[Answer]:
+    shape = msgspec.convert(record.shape, AnswerShape) if record.shape else answer_shape(record)
+    return answers(record, shape) if shape else iter(())
+
+
+def accepted(
+    entries: Mapping[str, Lines],
+    responses: Responses,
+    settings: BaselineSettings,
+    of_other_tests: Callable[[], set[str]],
+) -> dict[str, Lines]:
+    """`of_other_tests` gives the keys of the entries that tests use which did not run this time."""
+    names, result, spot = Names(entries), dict(entries), Spot("$", ignoring(settings))
+    for key, by_service in responses.shapes.items():
+        is_shared = max(Counter(service.is_watched for service in by_service if service.name).values(), default=0) > 1
+        plain = min(name for name, _ in by_service.values())
+        by_entry: dict[str, list[Shape]] = {}
+        for service, (_, shapes) in by_service.items():
+            by_entry.setdefault(names.of(plain, service.name, is_shared=is_shared)[0], []).extend(shapes.values())
+        if (unshared := names.of(plain, None)[0]) not in by_entry and not names.is_shared(plain):
+            result.pop(unshared, None)
+        for name, seen in by_entry.items():
+            now, old = merged_shapes(seen), shape_of(entries[name]) if name in entries else None
+            new = Accepting(responses.ids).entry(now, old, spot)
+            if old and new != old and key in of_other_tests():
+                new = Accepting(responses.ids, only_widens=True).entry(now, old, spot)
+            lines = dict(lines_of(new)) if new else {}
+            # What somebody has written by hand stays as it is, if it says the same.
+            result[name] = entries[name] if old and lines == dict(lines_of(old)) else lines
+    return result
+
+
+def keys_of_other_tests(reader: Reader, stored: StoredRun) -> set[str]:
+    """The entries that were used in the last runs by tests that are still there, but were not part of this one."""
+    earlier = (run for run in newest_runs(reader) if run_order(run) < run_order(stored.run))
+    run_ids = {run.run_id for run in islice(earlier, PASSING_RUNS)}
+    seen = {flow_id(entry)._replace(env=None) for entry in stored.entries}
+    moves, keys, read = Moves(reader.root), set[str](), set()
+    for entry in _lines_of(reader, stored, run_ids):
+        flow = flow_id(entry)._replace(env=None)
+        if entry.has_passed and flow not in seen and (flow, entry.step) not in read and not moves.is_gone(entry.file):
+            read.add((flow, entry.step))
+            keys.update(key_of(answer.name) for answer in _answers_of(entry.record()))
+    return keys
+
+
+def _lines_of(reader: Reader, stored: StoredRun, run_ids: set[str]) -> Iterable[Entry]:
+    for file in files_until(reader, stored.run.started_at):
+        if any(reader.mentions(file, run_id.encode("utf-8", "replace")) for run_id in run_ids):
+            yield from (entry for entry in reader.entries(file) if entry.run_id in run_ids)
