@@ -18,7 +18,7 @@ from pytest_klaus.base.errors import DefinitionError, StepError
 from pytest_klaus.base.files import shown_path
 from pytest_klaus.base.tracebacks import exception_text, is_installed
 from pytest_klaus.features.watch import outcomes
-from pytest_klaus.features.watch.calls import Call
+from pytest_klaus.features.watch.calls import App, Call
 from pytest_klaus.features.watch.log import Clock, Log, Settings, operation_of
 from pytest_klaus.features.watch.patches import Patches
 from pytest_klaus.features.watch.senders import Identity, Sender
@@ -26,6 +26,7 @@ from pytest_klaus.masking.masker import Masker
 from pytest_klaus.model.identity import FlowId
 from pytest_klaus.plugin import events
 from pytest_klaus.plugin.collect.flow_test import FLOW_TEST
+from pytest_klaus.plugin.options import features_used
 from pytest_klaus.plugin.run.session import FlowSession
 from pytest_klaus.render.failure import headline, step_text
 from pytest_klaus.transport.address import split_url
@@ -51,7 +52,8 @@ class Watcher:
     def __init__(self, session: pytest.Session, flows: FlowSession, limit: int) -> None:
         self._flows = flows
         self._limit = limit
-        self._hosts: list[str] = session.config.option.klaus_watch_host
+        self._options = session.config.option
+        self._hosts: list[str] = self._options.klaus_watch_host
         self._clock = Clock()
         self._patches = Patches(self)
         self._settings = cache(self._new_settings)
@@ -69,6 +71,7 @@ class Watcher:
         self._left_out: set[str] = set()
         self._past_the_limit = 0
         self._has_warned = False
+        self._asks_apps_for_documents = False
 
     @classmethod
     def for_tests(cls, session: pytest.Session, run_id: str, limit: int) -> "Watcher | None":
@@ -92,6 +95,7 @@ class Watcher:
             flows.warn(f"the tests run unwatched: {error}")
             return None
         flows.prepare_features([case], [])
+        self._asks_apps_for_documents |= "openapi" in features_used(self._options, [case])
         flows.engine.git  # noqa: B018 - asked now, before a test mocks subprocess
         return Settings(partial(flows.engine.context_without_steps, case))
 
@@ -121,6 +125,9 @@ class Watcher:
             call.started, call.seconds = call.started + hop.seconds, max(call.seconds - hop.seconds, 0)
         for hop in filter(self._is_watched, [*call.earlier, call]):
             hop.operation = operation_of(hop)
+            if hop.app and not self._asks_apps_for_documents:
+                # A test may check that its app is freed.
+                hop.app = App(None, hop.app.name)
             sender.sent[hop.operation] += 1
             if sender.sent[hop.operation] > self._limit:
                 self._past_the_limit += 1

@@ -212,3 +212,21 @@ def test_what_the_app_or_a_flow_sends_is_not_the_tests(project):
     project.pytest("--klaus-watch-host=127.0.0.1").expect(0)
     assert sorted(line["step"] for line in project.lines()) == ["GET /relay", "of the flow"]
     assert project.api.paths == ["/echo", "/echo"]
+
+
+def test_an_app_is_not_kept_alive(project):
+    suite = """
+        import gc, weakref
+        from starlette.applications import Starlette
+        from starlette.testclient import TestClient
+
+        def test():
+            app = Starlette()
+            alive = weakref.ref(app)
+            TestClient(app).get("/")
+            del app
+            gc.collect()
+            assert alive() is None
+        """
+    project.write("test_a.py", suite)
+    assert "1 test watched" in project.pytest("--klaus-watch").expect(0).out
