@@ -101,18 +101,24 @@ class UiPlugin:
             # Opening a page must not replace the report of --junitxml with an empty one.
             config.option.xmlpath = None
 
+    def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> None:
+        if self._request.flow is not None:
+            items[:] = [item for item, test in flow_tests(items) if test.case.flow.name == self._request.flow]
+
     def pytest_exception_interact(self, node: pytest.Collector, report: pytest.CollectReport) -> None:
         if self.only_collects:
             self._failed[from_os(str(node.path))] = report.longreprtext
 
     def pytest_collection_finish(self, session: pytest.Session) -> None:
-        options = session.config.option
+        options, flows = session.config.option, dict[str, list[str]]()
+        for item, test in flow_tests(session.items):
+            flows.setdefault(from_os(str(item.path)), []).append(test.case.flow.name)
         self._reply.selection = Selection(
             root=str(session.config.rootpath),
             env=options.klaus_env and from_os(options.klaus_env),
             env_file=options.klaus_env_file and str(options.klaus_env_file),
             data_file=options.klaus_data and str(options.klaus_data),
-            files=sorted({from_os(str(item.path)) for item, _ in flow_tests(session.items)}),
+            flows=flows,
             failed=self._failed,
         )
 

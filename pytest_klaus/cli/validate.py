@@ -28,12 +28,13 @@ def validate(paths: tuple[Path, ...], env: str | None, as_json: bool) -> int:
     named = [path.absolute() for path in paths] or [here]
     searched = [search(path) if path.is_dir() else Found([path], {}) for path in named]
     found: dict[Path, list[Problem]] = {}
+    flows: dict[Path, int] = {}
     for file in (file for part in searched for file in part.flows):
         try:
             if not file.exists():
                 raise DefinitionError.at(Place(file), "there is no such file or folder")
             catalog.cases(file)
-            found[file] = []
+            found[file], flows[file] = [], len(catalog.flows(file))
         except DefinitionError as error:
             found[file] = error.problems
     near_misses = {file: why for part in searched for file, why in part.near_misses.items() if file not in found}
@@ -49,9 +50,8 @@ def validate(paths: tuple[Path, ...], env: str | None, as_json: bool) -> int:
         passed_over = [{"file": shown_path(file, here), "message": why} for file, why in near_misses.items()]
         print_json({"valid": not problems, "files": files} | ({"passedOver": passed_over} if passed_over else {}))
     else:
-        verdict = (
-            f"{counted(len(found), 'flow')} checked, {counted(len(problems), 'problem') if problems else 'no problems'}"
-        )
+        checked = counted(sum(flows.get(file, 1) for file in found), "flow")
+        verdict = f"{checked} checked, {counted(len(problems), 'problem') if problems else 'no problems'}"
         notes = [f"{printable(shown_path(file, here))}: {why}" for file, why in near_misses.items()]
         print_text([*([problems_text(problems, here), ""] if problems else []), *notes, verdict])
     return Exit.BAD_DEFINITION if problems else Exit.OK

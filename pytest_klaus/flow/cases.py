@@ -108,7 +108,7 @@ class Catalog:
                     return config.run
             return RunSettings()
 
-    def flow(self, path: Path) -> Flow:
+    def flows(self, path: Path) -> list[Flow]:
         path = Path(os.path.realpath(path))
         return self._loader(self.project(path.parent)).load(path)
 
@@ -120,18 +120,18 @@ class Catalog:
         except DefinitionError as error:
             problems = error.problems
         try:
-            flow = self.flow(path)
+            flows = self.flows(path)
         except DefinitionError as error:
             raise DefinitionError(problems + error.problems) from None
         if problems:
             raise DefinitionError(problems)
         if is_fragment(path):
             return []
-        return self._with_rows(flow, self._choices.data_file)
+        return [case for flow in flows for case in self._with_rows(flow, self._choices.data_file)]
 
     def called(self, path: Path) -> list[Case]:
         """The cases for `klaus.run`, which may name a fragment, and to which --klaus-data does not apply."""
-        return self._with_rows(self.flow(path), None)
+        return [case for flow in self.flows(path) for case in self._with_rows(flow, None)]
 
     def without_steps(self, path: Path) -> Case:
         """The settings that a flow at `path` would have, for requests that no flow sends. Raises DefinitionError."""

@@ -22,7 +22,7 @@ from pytest_klaus.flow.references import named_variables
 from pytest_klaus.flow.request_rules import credential_variables, http_problems, misplaced, uploads, with_implied_stream
 from pytest_klaus.flow.requests import HttpDefaults, RequestBlock
 from pytest_klaus.flow.shape import convert
-from pytest_klaus.flow.source import Node, read_yaml
+from pytest_klaus.flow.source import Node, parse_documents, read_text
 from pytest_klaus.flow.templated_schema import TemplatedSchema
 from pytest_klaus.language.schema_templates import has_templates
 
@@ -53,6 +53,8 @@ class Flow:
     captured: frozenset[str]
     # The flow that each `flow` step runs, by the step's name.
     inner: dict[str, "Flow"]
+    # Counted from 1, if its file has several.
+    number_in_file: int | None = None
 
     @classmethod
     def without_steps(cls, path: Path, name: str) -> "Flow":
@@ -80,7 +82,7 @@ class Loader:
     def __init__(self, project: Project) -> None:
         self.project = project
         self.rows: Callable[[Path], list[Row]] = cache(load_rows)
-        self._loaded: dict[Path, Flow | DefinitionError] = {}
+        self._loaded: dict[Path, list[Flow] | DefinitionError] = {}
         self._loading: list[Path] = []
 
     @cached_property
@@ -89,11 +91,11 @@ class Loader:
 
         return SchemaLoader(self.project)
 
-    def load(self, path: Path) -> Flow:
+    def load(self, path: Path) -> list[Flow]:
         if path not in self._loaded:
             self._loading.append(path)
             try:
-                self._loaded[path] = _FlowReader(self, path).read()
+                self._loaded[path] = self._read(path)
             except DefinitionError as error:
                 self._loaded[path] = error
             finally:
@@ -101,6 +103,20 @@ class Loader:
         if isinstance(loaded := self._loaded[path], DefinitionError):
             raise DefinitionError(loaded.problems)
         return loaded
+
+    def _read(self, path: Path) -> list[Flow]:
+        problems: list[Problem] = []
+        documents = parse_documents(read_text(path), path, problems)
+        flows, lines = [], dict[str, int]()
+        for number, node in enumerate(documents, 1):
+            if flow := _FlowReader(self, path, problems).read(node, number if len(documents) > 1 else None):
+                flows.append(flow)
+            name = node.value.get("name") if isinstance(node.value, dict) else None
+            if name and name.typed and (first := lines.setdefault(name.typed, name.line)) != name.line:
+                problems.append(Problem(name.place, f'the flow on line {first + 1} is also named "{name.typed}"'))
+        if problems:
+            raise DefinitionError(problems)
+        return flows
 
     def load_named(self, written: str, key: str) -> Flow:
         """The flow that the file being loaded names under `key`. Raises ValueError if it cannot be reached."""
@@ -110,23 +126,27 @@ class Loader:
             raise ValueError(f'"{key}" forms a cycle: {cycle}')
         if len(self._loading) >= MAX_CHAIN:
             raise ValueError(f'"{key}" is nested deeper than the limit of {MAX_CHAIN} files')
-        return self.load(path)
+        flow, *more = self.load(path)
+        if more:
+            raise ValueError(f'"{key}" takes a file of one flow, and "{written}" has {len(more) + 1}')
+        return flow
 
 
 class _FlowReader:
-    def __init__(self, loader: Loader, path: Path) -> None:
+    def __init__(self, loader: Loader, path: Path, problems: list[Problem]) -> None:
         self._loader = loader
         self._path = path
-        self._problems: list[Problem] = []
+        self._problems = problems
         self._step_variables: dict[str, frozenset[str]] = {}
         self._secret_names: set[str] = set()
         self._step_requirements: dict[str, frozenset[str]] = {}
         self._inner: dict[str, Flow] = {}
 
-    def read(self) -> Flow:
-        written = convert(read_yaml(self._path, self._problems), FlowDefinition, "a flow", self._problems)
+    def read(self, node: Node, number_in_file: int | None) -> Flow | None:
+        """None if the file has a problem."""
+        written = convert(node, FlowDefinition, "a flow", self._problems)
         if written is None:
-            raise DefinitionError(self._problems)
+            return None
         if written.http:
             self._problems += http_problems(written.http)
             list(named_variables(written.http.node, self._problems))
@@ -147,7 +167,7 @@ class _FlowReader:
         earlier.end_listening()
         rows = self._rows(written)
         if self._problems:
-            raise DefinitionError(self._problems)
+            return None
         return Flow(
             self._path,
             written,
@@ -160,6 +180,7 @@ class _FlowReader:
             frozenset(self._secret_names),
             frozenset(earlier.captured),
             self._inner,
+            number_in_file,
         )
 
     @contextmanager

@@ -107,13 +107,20 @@ def read_yaml(path: Path, problems: list[Problem], limit: int = MAX_FILE_BYTES) 
 
 
 def parse_yaml(text: str, path: Path, problems: list[Problem], limit: int = MAX_FILE_BYTES) -> Node:
-    """The text's one document. Raises on what stops the parsing, and adds lesser faults to `problems`.
+    first, *more = parse_documents(text, path, problems, limit)
+    if more:
+        problems.append(Problem(more[0].place, "the file holds a second YAML document", "give it a file of its own"))
+    return first
+
+
+def parse_documents(text: str, path: Path, problems: list[Problem], limit: int = MAX_FILE_BYTES) -> list[Node]:
+    """At least one. Raises on what stops the parsing, and adds lesser faults to `problems`.
 
     `path` only names the text in messages. The most nodes allowed is in proportion to `limit`, the most bytes.
     """
     source = Source(path, text.replace("\r\n", "\n").replace("\r", "\n"))
     try:
-        return _Composer(source, problems, MAX_NODES * limit // MAX_FILE_BYTES).document()
+        return _Composer(source, problems, MAX_NODES * limit // MAX_FILE_BYTES).documents()
     except yaml.MarkedYAMLError as error:
         problem = _syntax_problem(source, error)
     except yaml.reader.ReaderError as error:
@@ -180,18 +187,17 @@ class _Composer:
         self._problems = problems
         self._events: Iterator[Any] = iter(PARSER(source.text).get_event, None)
         self._anchors: dict[str, tuple[Node, int, int, int]] = {}
+        self._earlier_anchors: set[str] = set()
         self._nodes = self._characters = self._deepest = 0
 
-    def document(self) -> Node:
-        documents = [
-            self._node(next(self._events), 0) for event in self._events if isinstance(event, yaml.DocumentStartEvent)
-        ]
-        filled = [node for node in documents if node.typed != ""]
-        if len(filled) > 1:
-            self._problems.append(
-                Problem(filled[1].place, "the file holds a second YAML document", "give it a file of its own")
-            )
-        return filled[0] if filled else Node(None, "", self._source, 0, 0)
+    def documents(self) -> list[Node]:
+        documents = []
+        for event in self._events:
+            if isinstance(event, yaml.DocumentStartEvent):
+                self._earlier_anchors.update(self._anchors)
+                self._anchors.clear()
+                documents.append(self._node(next(self._events), 0))
+        return [node for node in documents if node.typed != ""] or [Node(None, "", self._source, 0, 0)]
 
     def _node(self, event: Any, depth: int) -> Node:
         mark, kind = event.start_mark, type(event)
@@ -232,6 +238,9 @@ class _Composer:
             raise DefinitionError.at(node.place, message)
 
     def _alias(self, name: str, here: Node, depth: int) -> Node:
+        if name in self._earlier_anchors and name not in self._anchors:
+            remedy = "share settings in the configuration, and steps in a file of their own"
+            raise DefinitionError.at(here.place, f"the anchor &{name} ended with its document, at ---", remedy)
         if name not in self._anchors:
             message = f"the alias *{name} has no finished anchor &{name} before it"
             raise DefinitionError.at(here.place, message, "if this is text, put quotes around it")
@@ -267,7 +276,8 @@ class _Composer:
                 merged = self._merged(value) | merged
             elif key.typed in members:
                 first = members[key.typed].key_line + 1
-                self._problems.append(Problem(key.place, f'duplicate key "{key.typed}", first on line {first}'))
+                remedy = "put --- between two flows" if (key.typed, depth) == ("steps", 1) else ""
+                self._problems.append(Problem(key.place, f'duplicate key "{key.typed}", first on line {first}', remedy))
             else:
                 members[key.typed] = value
         return merged | members if merged else members

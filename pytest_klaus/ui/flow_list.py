@@ -2,11 +2,12 @@
 
 import os
 import threading
+from itertools import groupby
 from pathlib import Path
 from typing import NamedTuple
 
 from pytest_klaus.base.errors import DefinitionError
-from pytest_klaus.base.files import shown_path, to_os, upward, version_of
+from pytest_klaus.base.files import from_os, shown_path, to_os, upward, version_of
 from pytest_klaus.flow.cases import Case, Catalog, Choices
 from pytest_klaus.flow.discovery import SUFFIXES, files_below, search
 from pytest_klaus.flow.environment import environment_names
@@ -28,6 +29,12 @@ class ListedFlow(NamedTuple):
     is_selected: bool
     cases: list[Case]
     problems: str = ""
+
+    @property
+    def key(self) -> str:
+        """What its button sends."""
+        number = self.cases[0].flow.number_in_file if self.cases else None
+        return f"{self.file}::{self.cases[0].flow.name}" if number else self.file
 
     @property
     def is_protected(self) -> bool:
@@ -70,7 +77,7 @@ class FlowFinder:
         selection = collected.reply.selection
         catalog = self._catalog(selection, env)
         project = catalog.project(self._folder.resolve())
-        selected = [Path(to_os(file)) for file in selection.files] if selection else []
+        selected = [Path(to_os(file)) for file in selection.flows] if selection else []
         failed = {Path(to_os(path)): why for path, why in selection.failed.items()} if selection else {}
         found = search(self._folder)
         # Unlike Path.resolve, realpath does not raise on a link to itself.
@@ -83,8 +90,8 @@ class FlowFinder:
         folders = {self._folder, *(path.parent for path in paths)}
         environments = sorted({name for start in folders for name in environment_names(project, start)})
         chosen = {*selected, *failed} if selection else inside
-        flows = (self._listed(catalog, path, is_selected=path in chosen) for path in paths)
-        listed = sorted((flow for flow in flows if flow.cases or flow.problems), key=lambda flow: not flow.problems)
+        flows = (flow for path in paths for flow in self._listed(catalog, path, selection, is_chosen=path in chosen))
+        listed = sorted(flows, key=lambda flow: not flow.problems)
         near_misses = {shown_path(p, self._folder): why for p, why in found.near_misses.items() if p in inside}
         of_folders = "\n".join(why for path, why in failed.items() if path.is_dir())
         return FlowList(listed, environments, near_misses, of_folders if selection else collected.output)
@@ -106,9 +113,16 @@ class FlowFinder:
         env_file, data_file = (Path(name) if name else None for name in (selection.env_file, selection.data_file))
         return Catalog(self._folder, Path(selection.root), Choices(selection.env, env_file, data_file))
 
-    def _listed(self, catalog: Catalog, path: Path, *, is_selected: bool) -> ListedFlow:
+    def _listed(
+        self, catalog: Catalog, path: Path, selection: Selection | None, *, is_chosen: bool
+    ) -> list[ListedFlow]:
         file = shown_path(path, self._folder)
         try:
-            return ListedFlow(path, file, is_selected, catalog.cases(path))
+            cases = catalog.cases(path)
         except DefinitionError as error:
-            return ListedFlow(path, file, is_selected, [], problems_text(error.problems, self._folder))
+            return [ListedFlow(path, file, is_chosen, [], problems_text(error.problems, self._folder))]
+        names = selection.flows.get(from_os(str(path))) if selection else None
+        return [
+            ListedFlow(path, file, is_chosen and (names is None or flow.name in names), list(rows))
+            for flow, rows in groupby(cases, lambda case: case.flow)
+        ]

@@ -5,7 +5,7 @@ from werkzeug import Response
 
 from pytest_klaus.ui.flow_list import FlowFinder, FlowList
 from pytest_klaus.ui.page import render
-from pytest_klaus.ui.processes import RunProcesses
+from pytest_klaus.ui.processes import OneFlow, RunProcesses
 
 
 class FlowPages:
@@ -28,11 +28,12 @@ class FlowPages:
         if env and not env.isprintable():
             abort(400, "This is not the name of an environment.")
         found = self._finder.find(env)
-        chosen = [f for f in found.flows if f.file == file or (file is None and (f.is_selected or f.problems))]
+        chosen = [f for f in found.flows if f.key == file or (file is None and (f.is_selected or f.problems))]
         if not chosen:
             why, code = f"{file} is no longer there" if file else "pytest selects no flow", 404
         elif any(flow.can_run for flow in chosen):
-            if process := self._processes.start(chosen[0].path if file else None, env):
+            one = OneFlow(chosen[0].path, chosen[0].cases[0].flow.name) if file else None
+            if process := self._processes.start(one, env):
                 return redirect(f"/runs/{process.run_id}", 303)
             why, code = "another run is under way", 409
         elif any(flow.is_protected for flow in chosen):

@@ -8,6 +8,7 @@ import tempfile
 import threading
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 import msgspec
 
@@ -25,10 +26,15 @@ else:
     _STOP, _CREATION_FLAGS = signal.SIGTERM, 0
 
 
+class OneFlow(NamedTuple):
+    path: Path
+    name: str
+
+
 class RunProcess:
     """One `klaus run`. Without a `run_id` it only collects; without a `flow` it selects what plain pytest would."""
 
-    def __init__(self, run_id: str | None, flow: Path | None, env: str | None) -> None:
+    def __init__(self, run_id: str | None, flow: OneFlow | None, env: str | None) -> None:
         self.run_id = run_id
         self.flow = flow
         self.env = env
@@ -64,8 +70,9 @@ class RunProcess:
         self.exit_code = code
 
     def _start(self, folder: Path, reply_file: Path, output: int) -> "subprocess.Popen[bytes]":
-        arguments = ["--text", f"--for-ui={compact(RunRequest(str(reply_file), self.run_id))}"]
-        arguments += [*([f"--env={self.env}"] if self.env else []), *([str(self.flow)] if self.flow else [])]
+        request = RunRequest(str(reply_file), self.run_id, self.flow.name if self.flow else None)
+        arguments = ["--text", f"--for-ui={compact(request)}"]
+        arguments += [*([f"--env={self.env}"] if self.env else []), *([str(self.flow.path)] if self.flow else [])]
         variables = os.environ | {"KLAUS_RUN_ID": self.run_id or "", "PYTHONIOENCODING": "utf-8", "NO_COLOR": "1"}
         with self._lock:
             self._popen = subprocess.Popen(
@@ -120,7 +127,7 @@ class RunProcesses:
         process.run(self.folder, _COLLECTING_SECONDS)
         return process
 
-    def start(self, flow: Path | None, env: str | None) -> RunProcess | None:
+    def start(self, flow: OneFlow | None, env: str | None) -> RunProcess | None:
         """None if a different run is under way. A repeated request, as from a double click, gets the running one."""
         with self._lock:
             if running := self.running():

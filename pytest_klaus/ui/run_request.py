@@ -9,6 +9,8 @@ class RunRequest(Struct):
     reply_file: str
     # With None, pytest only collects.
     run_id: str | None = None
+    # The name of the one flow to run, of those in its file.
+    flow: str | None = None
 
 
 class Selection(Struct):
@@ -18,8 +20,8 @@ class Selection(Struct):
     env: str | None
     env_file: str | None
     data_file: str | None
-    # The files of the flows that it selected.
-    files: list[str]
+    # The names of the flows that it selected, by file.
+    flows: dict[str, list[str]]
     # The files and folders that it could not collect, and why.
     failed: dict[str, str]
 

@@ -7,7 +7,7 @@ from contextlib import ExitStack
 import pytest
 from playwright.sync_api import expect
 
-from pytest_klaus.ui.processes import RunProcess
+from pytest_klaus.ui.processes import OneFlow, RunProcess
 from tests.support.project import failing, finish, get, posix_only, wait_until
 from tests.support.ui import ended, running_ui
 
@@ -43,7 +43,7 @@ def test_the_process_itself_refuses_a_protected_environment(project, ui, protect
     project.flow("c", get("/echo/c"), needs=["b.yaml"])
     add_options(project, f"--klaus-allow-protected {options}")
     assert 'class="badge passed"' in ended(ui, ui.start())
-    (named := RunProcess("1", project.folder / "flows/c.yaml", None)).run(project.folder)
+    (named := RunProcess("1", OneFlow(project.folder / "flows/c.yaml", "c"), None)).run(project.folder)
     assert "is protected: nothing is sent from the UI" in named.output
     assert project.api.paths == ["/echo/open"]
 
@@ -261,3 +261,13 @@ def test_a_page_says_when_its_server_is_gone_or_new(project, visit):
         expect(page.get_by_role("alert")).to_contain_text("was restarted")
         page.request.get(second.url)
         expect(page.get_by_role("alert")).to_be_hidden()
+
+
+def test_each_flow_of_a_file_has_its_own_button(project, page):
+    step = 'steps: [{{name: s, request: {{method: GET, url: "{{{{base}}}}/echo/{0}"}}}}]'
+    project.write("flows/all.yaml", "\n---\n".join(f"name: {name}\n{step.format(name)}" for name in "ab"))
+    page.goto("/flows")
+    expect(page.locator(".listed")).to_have_count(2)
+    run(page, "b")
+    expect(page.locator(".heading .badge")).to_have_text("passed", timeout=30_000)
+    assert project.api.paths == ["/echo/b"]

@@ -26,7 +26,15 @@ from pytest_klaus.engine.responder import Responder
 from pytest_klaus.engine.variables.scope import Scope
 from pytest_klaus.features.snapshots.advice import snapshot_advice
 from pytest_klaus.features.snapshots.content import as_record, block_of, entry_of, path_in_record, stored_entry
-from pytest_klaus.features.snapshots.files import Entries, keys_past, read_entries, snapshot_key, snapshot_path
+from pytest_klaus.features.snapshots.files import (
+    Entries,
+    key_prefix,
+    keys_past,
+    read_entries,
+    snapshot_key,
+    snapshot_path,
+    stored_for,
+)
 from pytest_klaus.flow.model import Step
 from pytest_klaus.masking.masked_values import is_masked
 from pytest_klaus.masking.names import Rank, meaning_of
@@ -70,8 +78,9 @@ class SnapshotCheck(FlowCheck):
         if not (checks and checks.snapshot and attempt.error is None and attempt.exchange.was_answered):
             return []
         block, record = block_of(checks.snapshot), recorder.masked_exchange(attempt)
-        path, key = snapshot_path(attempt.context.case.flow.path), snapshot_key(attempt.id, block.name)
-        entry, stored = entry_of(record, block), self._entries(path).get(key)
+        flow, in_flow = attempt.context.case.flow, snapshot_key(attempt.id, block.name)
+        path, key = snapshot_path(flow.path), key_prefix(flow) + in_flow
+        entry, stored = entry_of(record, block), stored_for(self._entries(path), flow, in_flow)
 
         def verdict(ok: bool, words: str, expected: object = ABSENT, actual: object = ABSENT) -> Result:
             return result(checks, "snapshot", "snapshot", ok, expected, actual, f"snapshot: {words}")

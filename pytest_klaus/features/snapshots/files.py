@@ -9,6 +9,7 @@ from pytest_klaus.base.errors import DefinitionError, Place
 from pytest_klaus.base.files import replacing
 from pytest_klaus.base.values import ABSENT, MAX_JSON_DEPTH, indented, parse_json
 from pytest_klaus.engine.attempt import Attempt, step_id_in
+from pytest_klaus.flow.loader import Flow
 from pytest_klaus.flow.source import read_text
 from pytest_klaus.model.identity import StepId
 from pytest_klaus.model.records import JsonObject
@@ -28,6 +29,22 @@ def snapshot_path(flow_file: Path) -> Path:
     return flow_file.parent / "__snapshots__" / f"{flow_file.name}.snap.json"
 
 
+def flow_label(flow: Flow) -> str:
+    return f"(flow {flow.name}) "
+
+
+def key_prefix(flow: Flow) -> str:
+    return flow_label(flow) if flow.number_in_file else ""
+
+
+def stored_for(entries: Entries, flow: Flow, key: str) -> JsonObject | None:
+    """A flow keeps its snapshots when others are added below it, or when it is left alone in its file."""
+    found = entries.get(key_prefix(flow) + key)
+    if found is None and flow.number_in_file in (1, None):
+        return entries.get(key if flow.number_in_file else flow_label(flow) + key)
+    return found
+
+
 def snapshot_key(step: StepId, name: str | None) -> str:
     """The environment is not part of the key: all environments share an entry."""
     row = "" if step.flow.iteration is None else f" #{step.flow.iteration}"
@@ -37,7 +54,8 @@ def snapshot_key(step: StepId, name: str | None) -> str:
 
 def keys_past(entries: Entries, last: Attempt) -> list[str]:
     """The keys of the passes after `last` of its loop, and of the inner flow's steps in them."""
-    flow, own = last.id.flow, re.escape(step_id_in(last.id.flow, last.callers, last.step.name, 1).step)
+    flow, prefix = last.id.flow, key_prefix(last.context.case.flow)
+    own = re.escape(prefix + step_id_in(flow, last.callers, last.step.name, 1).step)
     row = "" if flow.iteration is None else f" #{flow.iteration}"
     end = "" if flow.param is None else re.escape(f" [{flow.param}]")
     # The number of the innermost loop comes last, and those of the loops around it follow their steps' names.

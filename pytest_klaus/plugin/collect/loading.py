@@ -103,5 +103,5 @@ class FlowKeys:
 
     def of(self, test_id: str, case: Case | None) -> str:
         row = mask_text(dump_json(case.row).decode(), self._secrets) if case and case.row else ""
-        own = dump_json([test_id, case and [case.file, case.environment.name], row])
+        own = dump_json([test_id, case and [case.file, case.flow.name, case.environment.name], row])
         return hashlib.blake2b(own + self._common, digest_size=8).hexdigest()
