@@ -24,6 +24,7 @@ def test_the_json_of_a_run(project):
         "flows",
         "problems",
         "drift",
+        "changes",
     ]
     assert (outcome["version"], outcome["status"], outcome["runId"]) == (2, "failed", project.lines()[0]["runId"])
     assert outcome["summary"] == {"flows": 1, "steps": 3, "passed": 1, "failed": 1, "error": 0, "skipped": 1}

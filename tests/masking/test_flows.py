@@ -258,6 +258,7 @@ def test_a_masked_member_that_changes_still_shows_by_its_name(project):
     for body in (before, after):
         project.api.documents["/document"] = lambda _, body=body: body
         drift = project.run().expect(0).json["drift"]
-    assert {(found["path"][14:], found["kind"]) for found in drift} == {("pin", "type"), ("password", "removed")}
+    kinds = {"pin": "type", "token": "null", "password": "removed", "hashed_password": "added"}
+    assert {found["path"][14:]: found["kind"] for found in drift} == kinds
     found = {(d["path"][14:], d["kind"]) for d in project.klaus("diff").expect(4).json["steps"][0]["differences"]}
     assert found == {("pin", "type"), ("token", "type"), ("password", "removed"), ("hashed_password", "added")}

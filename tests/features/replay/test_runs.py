@@ -50,7 +50,7 @@ def test_a_step_that_failed_by_drift_or_openapi_fails_again_and_no_document_is_f
     checks = "--openapi", f"{project.api.url}/document/api", "--drift", "fail"
     for document, code in (({"id": 1}, 0), ({"id": "1"}, 4), ({}, 4)):
         project.api.documents["/document"] = lambda number, document=document: document
-        project.run(*checks).expect(code)
+        project.run(*checks[: 4 if code else 2]).expect(code)
     asked = len(project.api.requests)
     for run, words in (("previous", "drift: response.body.id: number to string"), ("latest", "openapi: GET /document")):
         for options in (checks, ()):
@@ -60,13 +60,13 @@ def test_a_step_that_failed_by_drift_or_openapi_fails_again_and_no_document_is_f
     assert len(project.api.requests) == asked
 
 
-def test_a_loop_that_failed_by_drift_fails_again_and_stops_the_flow(project):
+def test_a_loop_that_failed_by_drift_fails_again_and_the_flow_goes_on(project):
     project.flow("a", get("/document", "each", forEach="{{items}}"), get("/echo", "next"), vars={"items": [1, 2]})
     for document, code in (({"id": 1}, 0), ({"id": "1"}, 4)):
         project.api.documents["/document"] = lambda number, document=document: document
-        project.run("--drift", "fail").expect(code)
+        project.run("--drift", "fail" if code else "warn").expect(code)
     steps = project.run("--replay", "latest").expect(4).json["flows"][0]["steps"]
-    assert [step["status"] for step in steps] == ["passed", "failed", "skipped"]
+    assert [step["status"] for step in steps] == ["passed", "failed", "passed"]
     project.run("--replay", "previous").expect(0)
 
 

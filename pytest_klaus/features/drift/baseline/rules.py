@@ -141,7 +141,13 @@ class Accepting(NamedTuple):
         by_id = self.entry(under_ids, by_id, spot.by_id)
         members = {name: member for name, member in members.items() if name not in entries}
         members = dict(self._members(members, known, now, spot, is_first=not (entry.members or entry.by_id)))
-        return replace(entry, members=members or None, by_id=by_id and replace(by_id, optional=False))
+        entry = replace(entry, members=members or None, by_id=by_id and replace(by_id, optional=False))
+        # Beside the members that it now has, a check would not take these for entries of a map.
+        for name, member in (now.members or {}).items() if members else ():
+            is_stray = name in entries and not was_a_map_entry(member, entry, entry)
+            if is_stray and (shape := self.entry(member, None, spot.member(name))):
+                members[name] = replace(shape, optional=True)
+        return entry
 
     def _members(
         self, members: dict[str, Shape], known: dict[str, Shape], now: Shape, spot: Spot, *, is_first: bool
