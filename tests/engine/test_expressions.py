@@ -86,6 +86,9 @@ name | replace('a', '|') => "Ad|"
 'abc' | sha256 => "ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad"
 'what do ya want for nothing?' | hmac('Jefe') => "5bdcc146bf60754e6a042426089575c75a003f089d2739839dec58b964ec3843"
 'what do ya want for nothing?' | hmac('Jefe', algorithm='md5') => "750c783e6ab0b503eaa86e310a5db738"
+'abc' | sha256(encoding='base64') => "ungWv48Bz+pBQUDeXa4iI7ADYaOWF3qctBD/YfIAFa0="
+'dBjftJeZ4CVP-mB92K27uhbUJU1p1r_wW1gFWFOEjXk' | sha256('base64url') => "E9Melhoa2OwvFrEMTJguCHaoeK1t8URWbuGJSstw-cM"
+'what do ya want for nothing?' | hmac('Jefe', encoding='base64') => "W9zBRr9gdU5qBCQmCJV1x1oAPwidJzmDnexYuWTsOEM="
 [price] | sha256 == '[19.90]' | sha256 => true
 ('e30.eyJzdWIiOiJhZGEifQ.c2ln' | jwt).sub => "ada"
 ['id 42.' | match('\b(\d+)\.'), 'ab' | match('b'), 'a' | match('z') | default(0), 'a\tb'] => ["42","b",0,"a\tb"]

@@ -20,6 +20,8 @@ from pytest_klaus.language.expressions.text_filters import as_string
 
 FILTERS = FunctionTable()
 
+_Algorithm = Literal["md5", "sha1", "sha256", "sha384", "sha512"]
+_Encoding = Literal["hex", "base64", "base64url"]
 _NO_DEFAULT: Any = object()
 _ROUNDINGS = {"common": decimal.ROUND_HALF_UP, "ceil": decimal.ROUND_CEILING, "floor": decimal.ROUND_FLOOR}
 _ISO_TIME = re.compile(r"\d{4}-\d\d-\d\d(?:([Tt ])\d\d:\d\d(?::\d\d(?:\.(\d+))?)?([Zz]|[-+]\d\d(?::?\d\d)?)?)?")
@@ -125,13 +127,20 @@ def _jwt(value: str) -> Any:
 
 
 @FILTERS.add("sha256", "derives")
-def _sha256(value: bytes) -> str:
-    return hashlib.sha256(value).hexdigest()
+def _sha256(value: bytes, encoding: _Encoding = "hex") -> str:
+    return _encoded(hashlib.sha256(value).digest(), encoding)
 
 
 @FILTERS.add("hmac", "derives")
-def _hmac(value: bytes, key: bytes, algorithm: Literal["md5", "sha1", "sha256", "sha384", "sha512"] = "sha256") -> str:
-    return hmac.new(key, value, algorithm).hexdigest()
+def _hmac(value: bytes, key: bytes, algorithm: _Algorithm = "sha256", encoding: _Encoding = "hex") -> str:
+    return _encoded(hmac.digest(key, value, algorithm), encoding)
+
+
+def _encoded(digest: bytes, encoding: _Encoding) -> str:
+    """base64url has no padding, as in JWT and PKCE."""
+    if encoding == "base64url":
+        return base64.urlsafe_b64encode(digest).decode().rstrip("=")
+    return base64.b64encode(digest).decode() if encoding == "base64" else digest.hex()
 
 
 def _time(value: Any) -> str:
