@@ -7,7 +7,7 @@ from itertools import chain
 from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn, Protocol
 
 from pytest_klaus.base.errors import StepError
-from pytest_klaus.engine.request.auth import Authorizer
+from pytest_klaus.engine.request.auth import Authorizer, Tokens
 from pytest_klaus.engine.request.method_overrides import query_fields, unsafe_override
 from pytest_klaus.engine.request.url_secrets import learn_userinfo
 from pytest_klaus.engine.variables.scope import Scope
@@ -72,6 +72,8 @@ class Context:
         self.watched: AppDocuments | None = None
         # What was captured from a cookie or a credential header, in case a `flow` step passes it on.
         self.hidden_captures: set[str] = set()
+        # Fixtures and apps may make a user anew for each test, who then needs another token.
+        self.user_tokens: Tokens | None = {} if apps or case.fixture_names else None
         self._jar = Jar()
         self._shared = shared
         self._client: Client | None = None

@@ -11,6 +11,8 @@ from pytest_klaus.flow.source import Node
 from pytest_klaus.language.template import with_samples
 
 Name = Annotated[str, Meta(min_length=1)]
+# Stands for a whole mapping.
+OneTemplate = Annotated[str, Meta(pattern=r"^\{\{[\s\S]*\}\}$")]
 Count = Annotated[int, Meta(ge=0)]
 Limit = Annotated[int, Meta(ge=1)]
 Milliseconds = Annotated[int, Meta(ge=1, le=2**31 - 1)]

@@ -63,7 +63,7 @@ def _as_written(schema: dict[str, Any], *, is_yaml: bool, is_item: bool = False)
     for key in ("items", "additionalProperties"):
         if isinstance(schema.get(key), dict):
             schema[key] = _as_written(schema[key], is_yaml=is_yaml, is_item=True)
-    if is_yaml and schema.get("type") == "string":
+    if is_yaml and schema.get("type") == "string" and "pattern" not in schema:
         schema["type"] = ["string", "number", "boolean"]
     if "null" in schema.get("enum", ()):
         schema["enum"] = [*schema["enum"], None]

@@ -33,7 +33,7 @@ _ONLY_FOR = {
     **dict.fromkeys(("eventCount", "events"), "sse"),
     **dict.fromkeys(("messageCount", "messages", "closeCode"), "ws"),
 }
-_CREDENTIALS = {"basic": "password", "digest": "password", "bearer": "token", "oauth2": "clientSecret"}
+_CREDENTIALS = {"basic": "password", "digest": "password", "bearer": "token", "oauth2": "password"}
 _INSTEAD = {"http": '"body" or "bodyText"', "sse": '"events" or "eventCount"', "ws": '"messages" or "messageCount"'}
 
 
@@ -54,7 +54,8 @@ def with_implied_stream(step: Step, defaults: HttpDefaults | None) -> Step:
 
 
 def _accepted(request: RequestBlock, defaults: HttpDefaults | None) -> str:
-    accept = header_value(request.headers, "accept") or header_value(defaults.headers if defaults else {}, "accept")
+    written = (owner.headers for owner in (request, defaults) if owner)
+    accept = next(filter(None, (header_value(own, "accept") for own in written if isinstance(own, dict))), None)
     return (", ".join(accept) if isinstance(accept, list) else accept or "").lower()
 
 
@@ -73,7 +74,9 @@ def _parts(request: RequestBlock) -> Iterator[Part]:
 def credential_variables(settings: HttpDefaults | RequestBlock | None) -> Iterator[str]:
     """The variables that the credentials of an `auth` are made of."""
     if settings and isinstance(auth := settings.auth, Auth):
-        for scheme, key in ((getattr(auth, name), key) for name, key in _CREDENTIALS.items()):
+        for scheme, key in (
+            (getattr(auth, name), key) for name, key in (*_CREDENTIALS.items(), ("oauth2", "clientSecret"))
+        ):
             if node := scheme.written(key) if scheme else None:
                 with suppress(ValueError):
                     yield from carried_names(node.typed or "")
@@ -136,11 +139,25 @@ def http_problems(settings: HttpDefaults | RequestBlock) -> Iterator[Problem]:
     if isinstance(settings.auth, Auth):
         yield from one_of(settings.auth, tuple(_CREDENTIALS), '"auth"')
         if settings.auth.oauth2:
+            yield from _grant_problems(settings.auth.oauth2)
             yield from _token_parameter_problems(settings.auth.oauth2)
+
+
+def _grant_problems(grant: OAuth2) -> Iterator[Problem]:
+    if grant.flawed:
+        return
+    needed = ["username", "password"] if grant.grant == "password" else ["clientId", "clientSecret"]
+    needed += ["clientId"] if grant.written("clientSecret") else []
+    for key in dict.fromkeys(key for key in needed if not grant.written(key)):
+        yield Problem(grant.place(), f'"oauth2" lacks "{key}"')
+    for key in ("username", "password") if grant.grant != "password" else ():
+        if grant.written(key):
+            yield Problem(grant.place(key), f'"{key}" needs "grant: password"')
 
 
 def _token_parameter_problems(grant: OAuth2) -> Iterator[Problem]:
     own_keys = {"grant_type": "grant", "client_secret": "clientSecret", "scope": "scope", "audience": "audience"}
+    own_keys |= {"username": "username", "password": "password"}
     for name in (name for name in grant.params if grant.written(own_keys.get(name, ""))):
         place = grant.node.value["params"].value[name].key_place
         yield Problem(place, f'"{name}" is set by "{own_keys[name]}"', "remove it here")
@@ -148,7 +165,7 @@ def _token_parameter_problems(grant: OAuth2) -> Iterator[Problem]:
 
 def _header_problems(owner: HttpDefaults | RequestBlock | WebSocket) -> Iterator[Problem]:
     seen = set()
-    for name in owner.headers:
+    for name in owner.headers if isinstance(owner.headers, dict) else ():
         node = owner.node.value["headers"].value[name]
         if not HTTP_TOKEN.fullmatch(name):
             yield from _header_template_problems(name, node)

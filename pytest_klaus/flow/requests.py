@@ -5,13 +5,14 @@ from typing import Annotated, Any, Literal
 from msgspec import UNSET
 
 from pytest_klaus.flow.assertions import ItemMatch, NotEmpty
-from pytest_klaus.flow.definition import Count, Definition, Limit, Milliseconds, Name
+from pytest_klaus.flow.definition import Count, Definition, Limit, Milliseconds, Name, OneTemplate
 from pytest_klaus.model.records import doc
 
 ClientAuth = Literal["basic", "rawBasic", "form"]
 Format = Literal["json", "ndjson", "xml", "html"]
-Headers = dict[str, str | Annotated[list[str], NotEmpty]]
-Parameters = dict[str, str | list[str] | None]
+Headers = dict[str, str | Annotated[list[str], NotEmpty]] | OneTemplate
+Fields = dict[str, str | list[str] | None]
+Parameters = Fields | OneTemplate
 
 
 class BasicAuth(Definition, frozen=True, kw_only=True):
@@ -28,12 +29,14 @@ class BearerAuth(Definition, frozen=True, kw_only=True):
 
 
 class OAuth2(Definition, frozen=True, kw_only=True):
-    """A token fetched with the client credentials grant and reused until it expires."""
+    """A token that is fetched for a client or for a user, and reused until it expires."""
 
-    grant: Annotated[Literal["client_credentials"], doc("The grant type.")]
+    grant: Annotated[Literal["client_credentials", "password"], doc("The grant type.")]
     token_url: Annotated[Name, doc("Where to ask for the token.")]
-    client_id: Annotated[Name, doc("The client's id.")]
-    client_secret: Annotated[Name, doc("The client's secret; always masked.")]
+    username: Annotated[Name | None, doc("The user's name, for the password grant.")] = None
+    password: Annotated[Name | None, doc("The user's password; always masked.")] = None
+    client_id: Annotated[Name | None, doc("The client's id. Optional for the password grant.")] = None
+    client_secret: Annotated[Name | None, doc("The client's secret; always masked.")] = None
     scope: Annotated[str | None, doc("The scopes to ask for, separated by spaces.")] = None
     audience: Annotated[str | None, doc("The API that the token is for.")] = None
     client_auth: Annotated[
@@ -49,7 +52,7 @@ class Auth(Definition, frozen=True):
     basic: Annotated[BasicAuth | None, doc("HTTP Basic.")] = None
     digest: Annotated[BasicAuth | None, doc("HTTP Digest: the request is sent again after the server's 401.")] = None
     bearer: Annotated[BearerAuth | None, doc("A bearer token.")] = None
-    oauth2: Annotated[OAuth2 | None, doc("OAuth2 client credentials.")] = None
+    oauth2: Annotated[OAuth2 | None, doc("An OAuth2 token.")] = None
 
 
 AuthChoice = Annotated[Literal["none"] | Auth | None, doc("none, or one of basic, digest, bearer and oauth2.")]

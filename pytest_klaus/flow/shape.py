@@ -16,7 +16,7 @@ from pytest_klaus.flow.definition import BOOKKEEPING, Definition
 from pytest_klaus.flow.key_remedies import remedy_for_key
 from pytest_klaus.flow.source import Node
 from pytest_klaus.language.number_settings import NumberKind, NumberTemplate
-from pytest_klaus.language.template import has_placeholder
+from pytest_klaus.language.template import has_placeholder, is_one_placeholder
 
 D = TypeVar("D", bound=Definition)
 
@@ -53,6 +53,8 @@ class _Shape(NamedTuple):
     by_kind: dict[type, tuple[Any, Any]]
     # The numbers that a template may stand for here.
     by_template: NumberKind | None
+    # Whether one template may stand for the whole mapping.
+    takes_one_template: bool
 
 
 @dataclass(slots=True)
@@ -81,14 +83,16 @@ def _alternatives(info: Any) -> list[Any]:
 
 
 def _shape(info: Any, seen: dict[type, Any], *, takes_templates: bool = True) -> _Shape:
-    options = _alternatives(info)
+    every = _alternatives(info)
+    options = [option for option in every if not getattr(option, "pattern", None)]
     by_kind = {}
     for kind, fitting in _FITTING.items():
         fits = [option for wanted in (types.AnyType, *fitting) for option in options if isinstance(option, wanted)]
         if fits:
             by_kind[kind] = (fits[0], _parts(fits[0], seen))
     numeric = by_kind[float][0] if float in by_kind and takes_templates else None
-    return _Shape(options, by_kind, _number_kind(numeric) if isinstance(numeric, _NUMERIC) else None)
+    by_template = _number_kind(numeric) if isinstance(numeric, _NUMERIC) else None
+    return _Shape(options, by_kind, by_template, len(options) < len(every))
 
 
 def _number_kind(info: types.IntType | types.FloatType) -> NumberKind:
@@ -129,6 +133,8 @@ def _convert(node: Node, shape: _Shape, what: str, notes: _Notes) -> Any:
         if shape.by_template and isinstance(node.value, str) and has_placeholder(node.value):
             notes.number_templates += 1
             return NumberTemplate(what, node.value, shape.by_template)
+        if shape.takes_one_template and isinstance(node.value, str) and is_one_placeholder(node.value):
+            return node.value
         if node.typed == "null" and any("null" in getattr(option, "values", ()) for option in shape.options):
             return "null"
         return _refuse(node, shape, what, problems)
@@ -217,6 +223,8 @@ def _refuse(node: Node, shape: _Shape, what: str, problems: list[Problem], remed
         remedy = 'start each item with "- "' + (f"; an item has keys such as {keys}" if keys else "")
     elif isinstance(node.value, dict) and what == '"cookies"':
         remedy = "this turns the jar on or off; to send cookies of your own, write a Cookie header"
+    elif isinstance(node.value, str) and shape.takes_one_template:
+        remedy = 'write NAME: VALUE below it, or one template that gives an object, as in "{{name}}"'
     elif isinstance(node.value, str) and int in shape.by_kind and node.value.isdigit():
         remedy = "remove the quotes"
     elif not remedy and (keys := _keys_of(shape)):

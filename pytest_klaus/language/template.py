@@ -182,6 +182,14 @@ def has_placeholder(text: str) -> bool:
     return "{{" in text
 
 
+def is_one_placeholder(text: str) -> bool:
+    """Also if it is a bad one, whose fault is for `parse` to name."""
+    try:
+        return [type(part) for part in parse(text)] == [Placeholder]
+    except ValueError:
+        return text.startswith("{{")
+
+
 def with_samples(text: str) -> str:
     """`text` with a digit for each placeholder, so that the syntax around them can be checked at load time."""
     if not has_placeholder(text):

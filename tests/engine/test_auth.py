@@ -4,6 +4,8 @@ import pytest
 
 from tests.support.project import get
 
+TOKEN = '{"access_token":"users-token"}'
+
 
 def oauth2(path, **keys):
     grant = {"grant": "client_credentials", "clientId": "client", "clientSecret": "right-secret", "scope": "read"}
@@ -101,3 +103,54 @@ def test_params_repeat_none_of_our_own_fields(flows):
     assert flows.run() == {"a": "passed"} and flows.api.bodies[0].count(b"client_id") == 1
     flows.flow("a", get("/echo"), http=oauth2("/token", params={"grant_type": "password"}))
     assert '"grant_type" is set by "grant"' in flows.problems()
+
+
+def user(path="/token", **keys):
+    grant = {"grant": "password", "tokenUrl": "{{base}}" + path, "username": "ada", "password": "{{word}}"}
+    return {"auth": {"oauth2": grant | keys}}
+
+
+@pytest.mark.parametrize(
+    ("client", "form", "header"),
+    [
+        ({}, "", None),
+        ({"clientId": "web"}, "&client_id=web", None),
+        ({"clientId": "client", "clientSecret": "right-secret"}, "", "Basic Y2xpZW50OnJpZ2h0LXNlY3JldA=="),
+    ],
+)
+def test_the_password_grant(flows, client, form, header):
+    for name in "ab":
+        flows.flow(name, get("/echo?note={{word}}"), http=user("/reply?body=" + TOKEN, **client))
+    assert set(flows.run(variables={"word": "tea time"}).values()) == {"passed"}
+    assert flows.api.bodies[0].decode() == f"grant_type=password&username=ada&password=tea+time{form}"
+    assert (flows.api.requests[0].headers.get("Authorization"), len(flows.api.requests)) == (header, 3)
+    assert authorizations(flows.api) == ["Bearer users-token"] * 2
+    assert not any(secret in str(flows.lines()) for secret in ("tea", "users-token"))
+
+
+def test_a_flow_with_fixtures_signs_in_for_itself(flows):
+    for name in "ab":
+        flows.flow(name, get("/echo"), get("/echo", "again"), http=user("/reply?body=" + TOKEN), fixtures=["word"])
+    flows.run(fixtures={"word": "tea time"})
+    assert [request.path for request in flows.api.requests] == ["/reply", "/echo", "/echo"] * 2
+
+
+def test_a_wrong_password_is_tried_once(flows):
+    refusal = '/reply?status=400&body={"error":"invalid_grant"}'
+    flows.flow("a", get("/echo"), http=user(refusal, clientId="client", clientSecret="right-secret"))
+    flows.run(variables={"word": "tea time"})
+    assert 'refused: status 400, "invalid_grant"' in flows.errors()["/echo"] and len(flows.api.requests) == 1
+
+
+@pytest.mark.parametrize(
+    ("http", "words"),
+    [
+        (user(clientSecret="s"), '"oauth2" lacks "clientId"'),
+        (oauth2("/token", grant="password"), '"oauth2" lacks "username"'),
+        (user(grant="client_credentials"), '"username" needs "grant: password"'),
+        (user(params={"password": "x"}), '"password" is set by "password"'),
+    ],
+)
+def test_a_grant_has_the_keys_that_it_needs(flows, http, words):
+    flows.flow("a", get("/echo"), http=http)
+    assert words in flows.problems()

@@ -34,11 +34,17 @@ class _Grant(NamedTuple):
     url: str
     client_id: str
     client_secret: str
+    # The name and password, for the password grant.
+    user: tuple[str, str] | None
     scope: str
     audience: str
     client_auth: ClientAuth | None
     # The further fields of the token request, form-encoded.
     params: str
+
+
+# Each with the time at which to renew it.
+Tokens = dict[tuple[Transport, _Grant], tuple[str, float]]
 
 
 class _Reply(NamedTuple):
@@ -52,7 +58,7 @@ class _Reply(NamedTuple):
 
     @property
     def words(self) -> str:
-        reasons = (brief(self.fields[key]) for key in ("error", "error_description") if key in self.fields)
+        reasons = (brief(self.fields[key]) for key in ("error", "error_description", "detail") if key in self.fields)
         return ", ".join([f"status {self.status}", *reasons])
 
 
@@ -63,6 +69,8 @@ class TokenClient(NamedTuple):
     timeout_ms: int
     stop: Stop
     tracebacks: list[str]
+    # Where the tokens of users are kept, if not for the whole run.
+    user_tokens: Tokens | None
 
 
 class Authorizer:
@@ -70,7 +78,7 @@ class Authorizer:
 
     def __init__(self, secrets: Secrets) -> None:
         self._secrets = secrets
-        self._tokens: dict[tuple[Transport, _Grant], tuple[str, float]] = {}
+        self._tokens: Tokens = {}
         self._locks: defaultdict[_Grant, threading.Lock] = defaultdict(threading.Lock)
 
     def header(self, auth: Auth, scope: Scope, token_client: TokenClient) -> str:
@@ -82,10 +90,11 @@ class Authorizer:
         grant = self._grant(auth.oauth2, scope)
         with _asking(grant):
             key = token_client.client.transport(split_url(grant.url)), grant
+        tokens = token_client.user_tokens if grant.user and token_client.user_tokens is not None else self._tokens
         with self._locks[grant]:
-            token, renew_at = self._tokens.get(key, ("", 0))
+            token, renew_at = tokens.get(key, ("", 0))
             if time.monotonic() >= renew_at:
-                token, _ = self._tokens[key] = self._fetch(grant, token_client)
+                token, _ = tokens[key] = self._fetch(grant, token_client)
         return f"Bearer {token}"
 
     def digest(self, written: BasicAuth, scope: Scope, on_answer: Callable[[], None]) -> Authenticator:
@@ -107,15 +116,19 @@ class Authorizer:
         return header
 
     def _grant(self, written: OAuth2, scope: Scope) -> _Grant:
-        secret = self._secret(scope.text(written.client_secret))
+        secret = self._secret(scope.text(written.client_secret)) if written.client_secret else ""
+        user = None
+        if written.username and written.password:
+            user = scope.text(written.username), self._secret(scope.text(written.password))
         extras = scope.text(written.scope or ""), scope.text(written.audience or "")
         url, params = scope.url(written.token_url), form_text(render_parameters(written.params, scope))
-        return _Grant(url, scope.text(written.client_id), secret, *extras, written.client_auth, params)
+        return _Grant(url, scope.text(written.client_id or ""), secret, user, *extras, written.client_auth, params)
 
     def _fetch(self, grant: _Grant, token_client: TokenClient) -> tuple[str, float]:
         asked_at = time.monotonic()
         replies = []
-        for way in [grant.client_auth] if grant.client_auth else _DEFAULT_WAYS:
+        ways = _DEFAULT_WAYS if grant.client_secret or not grant.user else _DEFAULT_WAYS[1:]
+        for way in [grant.client_auth] if grant.client_auth else ways:
             response = Response(tracebacks=token_client.tracebacks)
             with _asking(grant):
                 fetch(
@@ -123,7 +136,8 @@ class Authorizer:
                 )
                 fields = parse_json(response.text)
             replies.append(reply := _Reply(way, response.status, fields if isinstance(fields, dict) else {}))
-            if reply.status not in (400, 401):
+            # A second try with a wrong password would bring a lock-out nearer.
+            if reply.status not in (400, 401) or (grant.user and reply.is_about_the_grant):
                 break
         if reply.status // 100 != 2:
             raise StepError(f"the OAuth2 token request to {grant.url} was refused: {_refusal(grant, replies)}")
@@ -137,6 +151,8 @@ class Authorizer:
     def _request(self, grant: _Grant, way: ClientAuth, timeout_ms: int) -> Request:
         headers = {"Content-Type": "application/x-www-form-urlencoded", "Accept": "application/json"}
         form = {"grant_type": "client_credentials", "scope": grant.scope, "audience": grant.audience}
+        if grant.user:
+            form |= {"grant_type": "password", "username": grant.user[0], "password": grant.user[1]}
         if way == "form":
             form |= {"client_id": grant.client_id, "client_secret": grant.client_secret}
         elif way == "basic":

@@ -15,7 +15,7 @@ from pytest_klaus.base.urls import form_text
 from pytest_klaus.base.values import ABSENT, compact, plain_text
 from pytest_klaus.engine.variables.scope import Scope
 from pytest_klaus.flow.project import Project
-from pytest_klaus.flow.requests import Parameters, Part, RequestBlock
+from pytest_klaus.flow.requests import Fields, Part, RequestBlock
 
 
 class Body(NamedTuple):
@@ -37,12 +37,14 @@ _UNKNOWN_TYPE = "application/octet-stream"
 _COMPRESSED_TYPES = {"gzip": "application/gzip", "bzip2": "application/x-bzip2", "xz": "application/x-xz"}
 
 
-def render_parameters(written: Mapping[str, Any], scope: Scope) -> Parameters:
-    """A list, written or from `{{name | typed}}`, repeats its key. A null from a template is the text "null"."""
-    return {key: None if given is None else _as_texts(scope.value(given)) for key, given in scope.keys(written).items()}
+def render_parameters(written: Mapping[str, Any] | str, scope: Scope) -> Fields:
+    """A list, written or from `{{name | typed}}`, repeats its key. A value's template that gives null sends "null"."""
+    if isinstance(written, str):
+        return {key: None if value is None else as_texts(value) for key, value in scope.members(written).items()}
+    return {key: None if given is None else as_texts(scope.value(given)) for key, given in scope.keys(written).items()}
 
 
-def _as_texts(value: Any) -> str | list[str]:
+def as_texts(value: Any) -> str | list[str]:
     return list(map(plain_text, value)) if isinstance(value, list) else plain_text(value)
 
 

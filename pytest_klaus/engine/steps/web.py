@@ -2,6 +2,7 @@
 
 import re
 import time
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 from urllib.parse import quote, unquote_plus
@@ -13,15 +14,16 @@ from pytest_klaus.engine.checks.results import Result
 from pytest_klaus.engine.context import Context
 from pytest_klaus.engine.recording import learn_credentials
 from pytest_klaus.engine.request.auth import TokenClient
-from pytest_klaus.engine.request.bodies import NO_BODY, Body, build_body, render_parameters
+from pytest_klaus.engine.request.bodies import NO_BODY, Body, as_texts, build_body, render_parameters
 from pytest_klaus.engine.request.method_overrides import body_fields, query_fields, unsafe_override
 from pytest_klaus.engine.request.routes import route_and_service
 from pytest_klaus.engine.request.url_secrets import url_to_record
 from pytest_klaus.engine.steps.base import Action
 from pytest_klaus.engine.variables.scope import Scope
 from pytest_klaus.engine.variables.settings import token
+from pytest_klaus.flow.definition import HTTP_TOKEN
 from pytest_klaus.flow.model import Step
-from pytest_klaus.flow.requests import Auth, Headers, Parameters
+from pytest_klaus.flow.requests import Auth, Fields, Headers
 from pytest_klaus.model.records import MASK, RecordedRequest, header_value
 from pytest_klaus.transport.base import SAFE_METHODS, Request
 from pytest_klaus.transport.deadline import Stop
@@ -130,13 +132,13 @@ class WebAction(Action):
             self.request.answer_challenge = context.authorizer.digest(auth.digest, context.scope, note)
         else:
             tracebacks = self.exchange.response.tracebacks
-            token_client = TokenClient(context.client(), self.request.timeout_ms, stop, tracebacks)
+            token_client = TokenClient(context.client(), self.request.timeout_ms, stop, tracebacks, context.user_tokens)
             value = context.authorizer.header(auth, context.scope, token_client)
             sent[name] = context.wire_text(value, auth.bearer.token if auth.bearer else "")
             recorded[name] = f"{value.split()[0]} {MASK}"
 
 
-def with_query(url: str, query: Parameters) -> str:
+def with_query(url: str, query: Fields) -> str:
     """Merges `query` in. A key that the URL has keeps its position; the URL's other pairs stay as typed."""
     rest, hash_sign, fragment = url.partition("#")
     base, _, own = rest.partition("?")
@@ -167,17 +169,17 @@ def filled_headers(written: Headers, context: Context) -> tuple[dict[str, Any], 
     by_name = {key: header for layer in context.header_layers for key, header in _by_name(layer, scope).items()} | own
     recorded: dict[str, Any] = {}
     sent = {}
-    for name, template in by_name.values():
+    for name, template, fill in by_name.values():
         if isinstance(template, str):
-            recorded[name] = scope.text(template)
+            recorded[name] = fill(template)
             sent[name] = context.wire_text(recorded[name], template)
         else:
-            recorded[name], sent[name] = _repeated(name, template, context)
+            recorded[name], sent[name] = _repeated(name, template, fill, context)
     return recorded, sent, "authorization" in own
 
 
-def _repeated(name: str, templates: list[str], context: Context) -> tuple[Any, str]:
-    values = [context.scope.text(template) for template in templates]
+def _repeated(name: str, templates: list[str], fill: Callable[[str], str], context: Context) -> tuple[Any, str]:
+    values = list(map(fill, templates))
     sent = list(map(context.wire_text, values, templates))
     if name.lower() == "cookie":
         # RFC 6265 allows only one such line.
@@ -185,12 +187,27 @@ def _repeated(name: str, templates: list[str], context: Context) -> tuple[Any, s
     return values, Repeated(sent)
 
 
-def _by_name(headers: Headers, scope: Scope) -> dict[str, tuple[str, str | list[str]]]:
-    """Each header's name, filled, and the template of its value, by its name in lower case."""
+# Its name, its value as written, and what fills that.
+_Header = tuple[str, str | list[str], Callable[[str], str]]
+
+
+def _by_name(headers: Headers, scope: Scope) -> dict[str, _Header]:
+    """By its name in lower case."""
     by_name = {}
-    for typed, value in headers.items():
-        name = token(typed, "the header name", scope)
-        if name.lower() in by_name:
-            raise StepError(f'with its templates filled, the header "{name}" is given twice')
-        by_name[name.lower()] = name, value
+    for header in _headers(headers, scope):
+        if (key := header[0].lower()) in by_name:
+            raise StepError(f'with its templates filled, the header "{header[0]}" is given twice')
+        by_name[key] = header
     return by_name
+
+
+def _headers(headers: Headers, scope: Scope) -> Iterator[_Header]:
+    if isinstance(headers, dict):
+        yield from ((token(typed, "the header name", scope), value, scope.text) for typed, value in headers.items())
+        return
+    for name, value in scope.members(headers).items():
+        if not HTTP_TOKEN.fullmatch(name):
+            raise StepError(f'{headers} gave "{name}", which is not a valid header name')
+        if value is None or value == []:
+            raise StepError(f'{headers} gave no value for the header "{name}"')
+        yield name, as_texts(value), str

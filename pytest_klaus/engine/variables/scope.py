@@ -37,6 +37,12 @@ class Scope(Variables):
         found = self.value(written, lenient=True)
         return found.value if isinstance(found, Either) else found
 
+    def members(self, template: str) -> dict[str, Any]:
+        """The object that one template gives. What it holds is data, so braces in there stay."""
+        if not isinstance(value := self.typed(template), dict):
+            raise StepError(f"{template} must give an object of names and values, but gave {type_name(value)}")
+        return value
+
     def judge(self, condition: str) -> Judgement:
         """Evaluates a condition that `template.check_condition` has accepted. The caller must not change the sides."""
         (alone,) = parse(condition.strip())
