@@ -8,13 +8,14 @@ from msgspec.structs import replace
 
 from pytest_klaus.masking import assertions
 from pytest_klaus.masking.detector import Detector, Find
+from pytest_klaus.masking.encodings import MIN_LENGTH
 from pytest_klaus.masking.masked_values import types_in_doubt
 from pytest_klaus.masking.names import Rank
 from pytest_klaus.masking.numbers import declare_secret
 from pytest_klaus.masking.replacing import mask_pieces, mask_record, mask_text, mask_value
 from pytest_klaus.masking.rules import DEFAULT_RULES, Kind, Rules
 from pytest_klaus.masking.secrets import Secrets
-from pytest_klaus.model.records import MASK, RecordedRequest, StepRecord
+from pytest_klaus.model.records import MASK, OF_A_FIXTURE, RecordedRequest, StepRecord
 
 # Each takes memory for the rest of the run. Any more in one step are masked only where they were found.
 _MAX_REMEMBERED = 10_000
@@ -126,10 +127,14 @@ class Masker:
         if not record.generated:
             return record
         generated = {
-            key: [MASK if self.secrets.has_piece(str(value)) else value for value in values]
+            key: [MASK if self._is_a_piece(key, str(value)) else value for value in values]
             for key, values in record.generated.items()
         }
         return replace(record, generated=generated)
+
+    def _is_a_piece(self, key: str, text: str) -> bool:
+        """A small id from a fixture is in some token by chance."""
+        return (len(text) >= MIN_LENGTH or not key.startswith(OF_A_FIXTURE)) and self.secrets.has_piece(text)
 
     def _in_header_names(self, record: StepRecord) -> list[Secrets]:
         """A response's header names are stored in lower case, and so is a secret in one."""

@@ -14,6 +14,8 @@ Status = Literal["passed", "failed", "error", "skipped"]
 # connection, Ctrl-C, or anything else that the flow asks for.
 Cause = Literal["condition", "earlier", "unchecked", "exchange", "interruption", "flow"]
 
+# Starts the key, under `generated`, of a value that a fixture gave.
+OF_A_FIXTURE = "fixtures."
 VERSION: Final = 1
 MASK: Final = "***"
 STATUSES: Final[tuple[Status, ...]] = get_args(Status)
@@ -162,7 +164,7 @@ class StepRecord(Recorded):
     captures_size: Annotated[int | None, doc("In place of captures over history.maxBodyBytes: their size.")] = None
     captures_start: Annotated[str | None, doc("In place of captures over history.maxBodyBytes: their start.")] = None
     generated: Annotated[
-        dict[str, list[Any]] | None, doc("The values of newUuid and the like, by generator or by the variable set.")
+        dict[str, list[Any]] | None, doc("The values of newUuid and the like, and of fixtures, by their names.")
     ] = None
     attempts: Annotated[int | None, doc("How often a step with retry was tried.")] = None
     redirects: Annotated[list[str] | None, doc("The URLs followed.")] = None

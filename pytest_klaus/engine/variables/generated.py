@@ -1,12 +1,15 @@
-"""`newUuid` and the like. The values that a step has used go on its line, so that they can be repeated."""
+"""`newUuid` and the like, and what fixtures give. A step's line has those that it used, for a replay."""
 
+import re
 import time
 import uuid
 from collections.abc import Callable
 from datetime import UTC, datetime
 from typing import Any
 
-from pytest_klaus.model.records import MASK, StepRecord, timestamp
+from pytest_klaus.base.values import dump_json
+from pytest_klaus.masking.masker import Masker
+from pytest_klaus.model.records import MASK, OF_A_FIXTURE, StepRecord, timestamp
 
 GENERATORS: dict[str, Callable[[], Any]] = {
     "newUuid": lambda: str(uuid.uuid4()),
@@ -15,6 +18,13 @@ GENERATORS: dict[str, Callable[[], Any]] = {
 }
 # The prefix under which a value generated in a flow's `vars` is recorded.
 OF_A_FLOW = "vars."
+# A replay does not compare origins, and a free port would change a recording with each run.
+_ORIGIN = re.compile(r"\w+://[^/]*/?")
+_MAX_FIXTURE_BYTES = 2**16
+
+
+def is_an_origin(name: str, value: Any) -> bool:
+    return name in ("baseUrl", "wsUrl") or (isinstance(value, str) and _ORIGIN.fullmatch(value) is not None)
 
 
 class Generated:
@@ -28,6 +38,28 @@ class Generated:
     def next(self, generator: str) -> Any:
         self.values.append((self.variable or generator, value := GENERATORS[generator]()))
         return value
+
+    def of_fixture(self, name: str, value: Any, masker: Masker) -> Any:
+        """Takes note that a template has read `value`, and gives the value to use."""
+        if not is_an_origin(name, value) and all(k != OF_A_FIXTURE + name or v == MASK for k, v in self.values):
+            self._keep(OF_A_FIXTURE + name, name, value, masker)
+        return value
+
+    def of_function(self, name: str, call: Callable[[], Any], masker: Masker) -> Any:
+        """For a fixture's function that takes no arguments, and so may give another value each time."""
+        self._keep(self._key_of_function(name), name, value := call(), masker)
+        return value
+
+    def _key_of_function(self, name: str) -> str:
+        return f"{OF_A_FIXTURE}{name}()" + (f" for {self.variable}" if self.variable else "")
+
+    def _keep(self, key: str, name: str, value: Any, masker: Masker) -> None:
+        is_small = len(dump_json(value)) <= _MAX_FIXTURE_BYTES
+        self.values.append((key, masker.value({name: value}).popitem()[1] if is_small else MASK))
+
+    def hide_fixtures(self, start: int) -> None:
+        """Keeps out of history what fixtures have given since `values` had this length."""
+        self.values[start:] = [(k, MASK if k.startswith(OF_A_FIXTURE) else v) for k, v in self.values[start:]]
 
     def hide(self, variable: str) -> None:
         """Keeps the values generated for a secret variable out of history."""

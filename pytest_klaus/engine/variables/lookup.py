@@ -128,8 +128,12 @@ class Variables(ABC):
         for layer in self._layers:
             if (value := self._from_layer(layer, name)) is not ABSENT:
                 self.learn(name, value)
-                return value
+                return self._noted(layer, name, value)
         return ABSENT
+
+    def _noted(self, layer: Layer, name: str, value: Any) -> Any:
+        is_of_fixture = layer is not self._given[0] and self._holds_objects(layer)
+        return self.generated.of_fixture(name, value, self.masker) if is_of_fixture else value
 
     def why_unknown(self, name: str) -> str:
         if name.startswith(OS_PREFIX):
@@ -291,6 +295,7 @@ class Variables(ABC):
             # Captures were learnt when they were taken. Going through a growing list in each iteration would be
             # quadratic.
             self.learn(name, value)
+            value = self._noted(layer, name, value)
         return _Headers(value) if name == "response.headers" and isinstance(value, dict) else value, rest
 
     def _filled(self, written: Any, *, is_top_level: bool) -> Any:

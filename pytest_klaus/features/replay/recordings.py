@@ -8,6 +8,7 @@ from datetime import UTC, datetime
 from functools import cache, cached_property, reduce
 from itertools import count, takewhile
 from pathlib import Path
+from typing import Any
 
 from pytest_klaus.base.errors import StepError, UsageError
 from pytest_klaus.base.files import from_os
@@ -53,6 +54,15 @@ class Recording:
             return entry.stored_record() if entry else None
         except OSError as error:
             raise StepError(f"cannot read the recording in {error.filename}: {error.strerror}") from None
+
+    @cached_property
+    def generated(self) -> dict[str, list[Any]]:
+        """Under each key, what all its lines have, in their order."""
+        found: dict[str, list[Any]] = {}
+        for line in filter(None, (self.line(*step) for step in self.entries)):
+            for key, values in (line.generated or {}).items():
+                found.setdefault(key, []).extend(values)
+        return found
 
     def needed(self) -> list["Recording"]:
         """The recordings of the flows that it needed. Empty without a run log."""

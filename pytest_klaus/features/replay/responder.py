@@ -15,6 +15,7 @@ from pytest_klaus.engine.steps.web import WebAction
 from pytest_klaus.engine.variables.scope import Scope
 from pytest_klaus.features.replay.answers import answer_call, answer_request
 from pytest_klaus.features.replay.checks import MaskedAnswer
+from pytest_klaus.features.replay.generated import RecordedValues
 from pytest_klaus.features.replay.masked_matching import has_mask
 from pytest_klaus.features.replay.recordings import Recording, ReplaySource
 from pytest_klaus.features.replay.responses import RecordedExchange
@@ -84,7 +85,7 @@ class ReplayResponder(Responder):
 
     def __init__(self, flow: FlowReplay, replay: StepReplay) -> None:
         super().__init__()
-        self.replay, self.generated = replay, replay.generated
+        self.replay, self.generated = replay, RecordedValues(replay)
         self._flow = flow
         self._answer: MaskedAnswer | None = None
 

@@ -2,9 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable
-from datetime import datetime, timedelta
 from functools import cached_property
-from typing import Any
 
 from msgspec.structs import replace
 
@@ -12,14 +10,13 @@ from pytest_klaus.base.errors import StepError
 from pytest_klaus.base.paths import BODY, below, joined, steps_of
 from pytest_klaus.base.spelling import nearest
 from pytest_klaus.engine.checks.results import Result
-from pytest_klaus.engine.variables.generated import GENERATORS, OF_A_FLOW, Generated
 from pytest_klaus.features.replay.recordings import Recording
 from pytest_klaus.flow.model import Step
 from pytest_klaus.language.template import has_placeholder
 from pytest_klaus.masking.masked_values import may_be_equal
 from pytest_klaus.model.identity import without_loop_numbers
 from pytest_klaus.model.older_lines import cause_of, path_of
-from pytest_klaus.model.records import MASK, RecordedAssertion, StepRecord, timestamp
+from pytest_klaus.model.records import MASK, RecordedAssertion, StepRecord
 
 
 class StepReplay:
@@ -44,7 +41,8 @@ class StepReplay:
         # The keys of checks, such as maxMs, whose number is a template that gave a mask.
         self.unknown_numbers: set[str] = set()
         self._why_none = why_none
-        self.generated = RecordedValues(self)
+        # How many of the line's generated values have been used, by key.
+        self.taken: Counter[str] = Counter()
 
     @cached_property
     def line(self) -> StepRecord | None:
@@ -57,7 +55,7 @@ class StepReplay:
     def use_recordings(self, recordings: list[Recording]) -> None:
         self.recordings[:] = recordings
         vars(self).pop("line", None)
-        self.generated.taken.clear()
+        self.taken.clear()
 
     def answer(self) -> StepRecord:
         """The line that answers the step. Raises StepError if there is none, or it sent nothing."""
@@ -134,49 +132,3 @@ class StepReplay:
             return line.loop is not None or cause_of(line) != "condition"
         before = self._line(self.loop - 1) if self.loop and self.loop > 1 else None
         return before is None or (before.went_wrong and not (self.step.continue_on_error or self.step.always))
-
-
-class RecordedValues(Generated):
-    """Gives `newUuid` and its like their recorded values."""
-
-    def __init__(self, replay: StepReplay) -> None:
-        super().__init__()
-        self.taken: Counter[str] = Counter()
-        self._replay = replay
-
-    def next(self, generator: str) -> Any:
-        key, line = self.variable or generator, self._replay.line
-        recorded, position = self._recorded(key), self.taken[key]
-        self.taken[key] += 1
-        if position < len(recorded) and _is_of_kind(recorded[position], generator):
-            value = recorded[position]
-        elif line and (line.generated or self._replay.is_answered):
-            value = _generated_at(line, generator)
-        else:
-            value = MASK
-        self.values.append((key, value))
-        return value
-
-    def _recorded(self, key: str) -> list[Any]:
-        replay = self._replay
-        if replay.step is None and replay.recordings and key.startswith(OF_A_FLOW):
-            lines = (replay.recordings[0].line(*step) for step in replay.recordings[0].entries)
-            return next(filter(None, ((line.generated or {}).get(key) for line in lines if line)), [])
-        return (replay.line.generated or {}).get(key, []) if replay.line else []
-
-
-def _is_of_kind(value: Any, generator: str) -> bool:
-    """False if the flow has since changed the generator, say from `newUuid` to `newDate`."""
-    if value == MASK:
-        return True
-    if generator == "newTimestamp":
-        return type(value) is int
-    return isinstance(value, str) and value.endswith("Z") == (generator == "newDate")
-
-
-def _generated_at(line: StepRecord, generator: str) -> Any:
-    """For a placeholder added after the recording. The time is that at which the recorded step ended."""
-    moment = datetime.fromisoformat(line.started_at) + timedelta(milliseconds=line.duration_ms + 1)
-    if generator == "newTimestamp":
-        return round(moment.timestamp() * 1000)
-    return timestamp(moment) if generator == "newDate" else GENERATORS[generator]()

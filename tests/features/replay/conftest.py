@@ -21,7 +21,7 @@ class Tape(Flows):
         self.write("tape/history/lines.jsonl", "".join(f"{line}\n" for line in self.stored).encode())
         return statuses
 
-    def replay(self, *, variables=None, env=None, os_variables=None):
+    def replay(self, *, variables=None, fixtures=None, env=None, os_variables=None):
         """The status of each step. The origins are others than when it was recorded."""
         self.stored, asked = [], len(self.api.requests)
         given = {"base": "http://127.0.0.1:1", "ws": "ws://127.0.0.1:1"} | (variables or {})
@@ -33,7 +33,7 @@ class Tape(Flows):
                 engine.admit(case)
             engine.learn_secrets()
             for case in cases:
-                engine.execute(case, [{}], Stops())
+                engine.execute(case, [fixtures or {}], Stops())
         engine.close()
         assert len(self.api.requests) == asked
         return self.statuses()
