@@ -33,8 +33,8 @@ class Python(NamedTuple):
     """What a `call` step takes from the test."""
 
     fixtures: Mapping[str, Any]
-    # Runs a coroutine.
-    wait: Callable[[Awaitable[Any], Stop], Any]
+    # Runs a coroutine that the function of the named fixture has given.
+    wait: Callable[[str, Awaitable[Any], Stop], Any]
     # Runs the lifespan of the app that the flow is for, since a `call` may need what that sets up.
     start_app: Callable[[Stop], None] | None
     # The Python test that runs the flow, if one does.

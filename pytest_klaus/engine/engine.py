@@ -51,6 +51,8 @@ class EngineOptions(NamedTuple):
     # pytest's, if it is not the working folder.
     rootdir: Path | None = None
     step_began: Callable[[StepId], None] = lambda _: None
+    # The event loop on which the function of a fixture must run, if not ours.
+    loop_for_call: Callable[[str], "Loop | None"] = lambda _: None
 
 
 class Engine:
@@ -197,8 +199,8 @@ class Engine:
     def close(self) -> None:
         self._shared.close()
 
-    def _await(self, awaitable: Awaitable[Any], stop: Stop) -> Any:
-        return self.loop().run(awaitable, stop)
+    def _await(self, fixture: str, awaitable: Awaitable[Any], stop: Stop) -> Any:
+        return (self._options.loop_for_call(fixture) or self.loop()).run(awaitable, stop)
 
     def _scope(self, case: Case, fixtures: Fixtures, variables: Mapping[str, Any] | None = None) -> Scope:
         given = {**self._variables, **(variables or {})}

@@ -141,8 +141,9 @@ def _collector(path: Path, parent: pytest.Collector) -> pytest.Collector | None:
 
 
 def pytest_collection_finish(session: pytest.Session) -> None:
-    """A Python test may have the app set up before it runs its first flow."""
-    if any("klaus_app" in getattr(item, "fixturenames", ()) for item in session.items):
+    """A Python test may have the app, or an async fixture, set up before it runs its first flow."""
+    ours = {"klaus_app", "klaus", "klaus_session"}
+    if not all(ours.isdisjoint(getattr(item, "fixturenames", ())) for item in session.items):
         from pytest_klaus.plugin.run.apps import AppFixtures
 
         AppFixtures.of(session.config)

@@ -11,7 +11,7 @@ from pytest_klaus.transport.network.transport import Network
 
 if TYPE_CHECKING:
     from pytest_klaus.transport.apps.mounts import Apps
-    from pytest_klaus.transport.loop import Loop
+    from pytest_klaus.transport.loop import OwnLoop
 
 
 class Transports:
@@ -19,19 +19,19 @@ class Transports:
 
     def __init__(self) -> None:
         self._networks: dict[ConnectionSettings, Network] = {}
-        self._loop: Loop | None = None
+        self._loop: OwnLoop | None = None
         self._lock = threading.Lock()
 
     def network(self, settings: ConnectionSettings) -> Transport:
         return self._networks.get(settings) or self._networks.setdefault(settings, Network(settings))
 
-    def loop(self) -> "Loop":
+    def loop(self) -> "OwnLoop":
         """Started at first use, so that other runs do not import asyncio."""
         with self._lock:
             if self._loop is None:
-                from pytest_klaus.transport.loop import Loop
+                from pytest_klaus.transport.loop import OwnLoop
 
-                self._loop = Loop()
+                self._loop = OwnLoop()
             return self._loop
 
     def close(self) -> None:

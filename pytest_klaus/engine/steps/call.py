@@ -60,7 +60,7 @@ class CallAction(Action):
         try:
             returned = self._function(**for_python(self._arguments))
             if inspect.isawaitable(returned):
-                returned = self.context.python.wait(returned, stop)
+                returned = self.context.python.wait(self._name, returned, stop)
         except BaseException as error:
             return self._raised(error)
         finally:

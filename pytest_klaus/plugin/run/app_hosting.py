@@ -4,6 +4,7 @@ from collections.abc import Callable
 from datetime import UTC, datetime
 from pathlib import Path
 from types import TracebackType
+from typing import TYPE_CHECKING
 
 import pytest
 
@@ -17,6 +18,9 @@ from pytest_klaus.render.exchange import traceback_lines
 from pytest_klaus.transport.apps.monitor import Monitor
 from pytest_klaus.transport.apps.mounts import Apps, AppServers
 from pytest_klaus.transport.apps.recognition import NotAnApp
+
+if TYPE_CHECKING:
+    from pytest_klaus.transport.loop import Loop
 
 _EXPECTED = (
     "the fixture klaus_app must give a WSGI app (environ, start_response), an ASGI app (scope, receive, send),"
@@ -44,9 +48,9 @@ class Hosting:
         self._exit: BaseException | None = None
         config.pluginmanager.register(self, "klaus-app-hosting")
 
-    def serve(self, value: object) -> Apps | None:
+    def serve(self, value: object, loop: "Loop | None") -> Apps | None:
         try:
-            return self._servers.apps(value)
+            return self._servers.apps(value, loop)
         except NotAnApp as error:
             words = str(error)
         pytest.fail(f"{_EXPECTED}, but it gave {words}", pytrace=False)

@@ -1,6 +1,7 @@
 """The fixture klaus_app. Each of its values is served until pytest is about to tear it down."""
 
 from collections.abc import Callable, Generator
+from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -9,11 +10,13 @@ from typing import TYPE_CHECKING, Any
 import pytest
 
 from pytest_klaus.base.files import shown_path, upward
+from pytest_klaus.plugin.compat.async_fixtures import AsyncFixtures
 from pytest_klaus.plugin.registry import registered
 
 if TYPE_CHECKING:
     from pytest_klaus.plugin.run.app_hosting import Hosting
     from pytest_klaus.transport.apps.mounts import Apps
+    from pytest_klaus.transport.loop import BorrowedLoop
 
 NAME = "klaus_app"
 
@@ -21,6 +24,8 @@ NAME = "klaus_app"
 @dataclass(eq=False, repr=False)
 class _FixtureValue:
     value: object
+    # That of the async fixtures behind it.
+    loop: "BorrowedLoop | None" = None
     # Set when a flow first uses this value.
     apps: "Apps | None" = None
 
@@ -33,6 +38,7 @@ class AppFixtures:
         self.make_hosting: Callable[[], Hosting]
         self.hosting: Hosting | None = None
         self.folders_without_parameters: set[Path] = set()
+        self.loops = registered(config, "async-fixtures", lambda: AsyncFixtures(config, NAME))
         self._config = config
         self._alive: list[_FixtureValue] = []
 
@@ -51,7 +57,11 @@ class AppFixtures:
             self._alive.append(known := _FixtureValue(value))
         if known.apps is None:
             self.hosting = self.hosting or self.make_hosting()
-            known.apps = self.hosting.serve(value)
+            known.loop = self.loops.loop_of(NAME)
+            known.apps = self.hosting.serve(value, known.loop)
+        if known.loop and known.loop.waits_for_this_thread:
+            remedy = "write await asyncio.to_thread(klaus.run, ...)"
+            pytest.fail(f"klaus.run would block the event loop that the app runs on; {remedy}", pytrace=False)
         return known.apps
 
     def may_have_parameters(self, folder: Path) -> bool:
@@ -99,7 +109,8 @@ class AppFixtures:
         __tracebackhide__ = True
         self._alive.remove(known)
         if self.hosting:
-            self.hosting.release(known.apps, keep=[other.value for other in self._alive])
+            with known.loop.running() if known.loop else nullcontext():
+                self.hosting.release(known.apps, keep=[other.value for other in self._alive])
 
 
 def _defines_the_fixture(conftest: Path) -> bool:

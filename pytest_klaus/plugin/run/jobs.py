@@ -48,7 +48,7 @@ class Jobs:
     def execute(self, item: pytest.Function, test: FlowTest) -> Executions | None:
         """None if the flow is to run on the main thread instead."""
         apps = self._app_fixtures.apps(item.funcargs["klaus_app"])
-        if cause := self._eligibility.cause_to_run_alone(item) or _cause_among(apps):
+        if cause := self._eligibility.cause_to_run_alone(item) or (apps and apps.cause_to_run_alone):
             if test not in self._jobs:
                 self.ran_alone[cause] += not test.has_run
                 return None
@@ -110,7 +110,7 @@ class Jobs:
                 values = self._eligibility.values_ahead(item)
                 if values is None or not isinstance(values["klaus_vars"], Mapping):
                     return
-                if _cause_among(apps := self._app_fixtures.apps(values["klaus_app"])):
+                if (apps := self._app_fixtures.apps(values["klaus_app"])) and apps.cause_to_run_alone:
                     return
                 self._start(item.stash[FLOW_TEST], item.stash[FLOW_TEST].variables(values), apps)
             self._next_to_start += 1
@@ -128,11 +128,6 @@ class Jobs:
         if result.own.went_wrong and maxfail:
             self._failed_positions.append(test.position)
         return result
-
-
-def _cause_among(apps: "Apps | None") -> str | None:
-    """Why these apps keep a flow from running ahead: a WSGI app must be called on the test's own thread."""
-    return "a WSGI app" if apps and apps.has_wsgi else None
 
 
 def _wait_for(futures: "list[Future[Executions | None]]") -> None:

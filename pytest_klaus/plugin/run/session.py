@@ -4,6 +4,7 @@ import hashlib
 import os
 import warnings
 from collections.abc import Callable, Collection
+from contextlib import AbstractContextManager
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -70,6 +71,7 @@ class FlowSession:
         self.is_live = responder.is_live
         self.loading = Loading(config, self.folder, connects=self.is_live)
         command = RunCommand.of(config)
+        self.app_fixtures = AppFixtures.of(config)
         engine_options = EngineOptions(
             options.klaus_allow_protected,
             command.is_from_ui,
@@ -77,13 +79,13 @@ class FlowSession:
             self._secrets,
             config.rootpath,
             self._step_began,
+            lambda fixture: self.app_fixtures.loops.loop_of(fixture, "klaus_app"),
         )
         self.engine = Engine(run_id, self.folder, dict(options.klaus_var), self.step_ended, engine_options)
         self._guesses_sent = 0
         self.builder = OutcomeBuilder(run_id, self.folder, self._secrets, keeps_records=command.keeps_records)
         self.marker: Callable[[str], pytest.MarkDecorator] = tag_marker(config)
-        self.app_fixtures = AppFixtures.of(config)
-        self.app_fixtures.make_hosting = self._hosting
+        self.app_fixtures.make_hosting, self.app_fixtures.loops.own_loop = self._hosting, self.engine.loop
         self._jobs: Jobs | None = None
         self._outcomes = SharedOutcomes(self.engine, self.builder, self.warn)
         self.current = CurrentTest(self.engine, self.builder, self.folder, self.send)
@@ -206,7 +208,8 @@ class FlowSession:
         self._listeners[test.case] = listener
         try:
             caller, param = os.environ.get("PYTEST_CURRENT_TEST", "python"), test.masked_param(self._secrets)
-            result = self.engine.execute(test.case, fixtures, Stops(), param, variables, apps, caller)
+            with self._loops_running(test):
+                result = self.engine.execute(test.case, fixtures, Stops(), param, variables, apps, caller)
         finally:
             del self._listeners[test.case]
         outcome = self._outcomes.take(result, test)
@@ -243,12 +246,16 @@ class FlowSession:
             if test.param:
                 self.engine.learn_fixtures(test.case, fixtures)
             apps = self.app_fixtures.apps(item.funcargs["klaus_app"])
-            result = self.engine.execute(test.case, fixtures, Stops(), test.masked_param(self._secrets), apps=apps)
+            with self._loops_running(test):
+                result = self.engine.execute(test.case, fixtures, Stops(), test.masked_param(self._secrets), apps=apps)
         if hosting := self.app_fixtures.hosting:
             test.app_traceback = hosting.traceback_of(result)
         outcome = self._outcomes.take(result, test)
         self.current.has_run(test, outcome)
         return outcome, self._interruption(result)
+
+    def _loops_running(self, test: FlowTest) -> AbstractContextManager[None]:
+        return self.app_fixtures.loops.running(["klaus_app", *test.requested])
 
     def _interruption(self, result: Executions) -> BaseException | None:
         hosting = self.app_fixtures.hosting

@@ -51,12 +51,12 @@ class Mount:
 class Apps:
     """The apps of one value of klaus_app. Only flows with the same Apps share a needed flow's result or a token."""
 
-    def __init__(self, mounts: list[Mount], *, has_wsgi: bool) -> None:
+    def __init__(self, mounts: list[Mount], cause_to_run_alone: str | None) -> None:
         self.mounts = mounts
         # A cache key that does not keep the apps alive.
         self.identity = object()
-        # If so, flows must run on the test's own thread.
-        self.has_wsgi = has_wsgi
+        # A WSGI app must be called on the test's own thread, and a fixture's event loop is ours only during a test.
+        self.cause_to_run_alone = cause_to_run_alone
         # The hosts of the requests that went to none of the apps.
         self.server_hosts: set[str] = set()
         urls = [mount.base_url for mount in mounts]
@@ -98,11 +98,12 @@ class AppServers:
         # By the app's id. The server keeps the app, and so that id, alive.
         self._servers: dict[int, AppServer] = {}
 
-    def apps(self, value: object) -> Apps | None:
-        """None for an empty mapping. Raises NotAnApp."""
+    def apps(self, value: object, loop: "Loop | None" = None) -> Apps | None:
+        """None for an empty mapping. `loop` is the one that ASGI apps need, if any. Raises NotAnApp."""
         found = recognition.read(value)
-        mounts = [Mount(one, self._server(one)) for one in found]
-        return Apps(mounts, has_wsgi=not all(one.is_asgi for one in found)) if mounts else None
+        mounts = [Mount(one, self._server(one, loop)) for one in found]
+        cause = "a WSGI app" if not all(one.is_asgi for one in found) else "an async fixture" if loop else None
+        return Apps(mounts, cause) if mounts else None
 
     def close(self, keep: Iterable[Any] = ()) -> "list[LifespanFailed]":
         """Shuts down the apps that are in none of the values of `keep`."""
@@ -110,12 +111,12 @@ class AppServers:
         leaving = [self._servers.pop(key) for key in reversed(list(self._servers)) if key not in kept]
         return [failure for server in leaving if (failure := server.close())]
 
-    def _server(self, found: recognition.AppAtUrl) -> AppServer:
+    def _server(self, found: recognition.AppAtUrl, loop: "Loop | None") -> AppServer:
         if (key := id(found.app)) not in self._servers:
             if found.is_asgi:
                 from pytest_klaus.transport.apps.asgi import AsgiServer
 
-                self._servers[key] = AsgiServer(found.app, self._monitor, self._loop)
+                self._servers[key] = AsgiServer(found.app, self._monitor, (lambda: loop) if loop else self._loop)
             else:
                 from pytest_klaus.transport.apps.wsgi import WsgiServer
 
