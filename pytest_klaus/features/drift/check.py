@@ -1,7 +1,7 @@
 """Compares the shape of each passing step's response with the baseline, or with its earlier passing runs."""
 
 import zlib
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
@@ -21,6 +21,7 @@ from pytest_klaus.flow.model import Step
 from pytest_klaus.flow.source import Node
 from pytest_klaus.masking.replacing import mask_text
 from pytest_klaus.masking.secrets import Secrets
+from pytest_klaus.model.coverage import is_server_error
 from pytest_klaus.model.identity import WHOLE_LOOP, StepId, without_loop_numbers
 from pytest_klaus.model.outcomes import FlowOutcome
 from pytest_klaus.model.records import StepRecord
@@ -78,11 +79,17 @@ class DriftCheck(FlowCheck):
         stored.shape_hash, stored.request_hash, stored.values_hash = shape_hash, request, values_hash(stored)
         if _is_shortened(stored) and len(dump_json(shape)) <= _MAX_STORED_SHAPE_BYTES:
             stored.shape = json_copy(shape)
-        if self._baseline:
-            return self._against_baseline(found, step.id, self._baseline.check(whole, shape, shape_hash))
         if whole.source and whole.response:
             found.operation = f"{whole.operation} {whole.response.status}"
-        return [] if is_in_loop else self._compare(found, shape, step.id, self._past(step.id, request, shape_hash))
+        past = None if is_in_loop else self._past(step.id, request, shape_hash)
+        if self._baseline is None:
+            return self._compare(found, shape, step.id, past)
+        results = self._against_baseline(self._baseline, found, step, whole)
+        if past and not found.drift:
+            # A baseline cannot tell these, so history still warns of them.
+            changes = (change for change in shape_changes(shape, past) if change.kind in ("status", "empty"))
+            found.drift = [Drift(step.id.step, *change, step.id.loop, False, found.operation) for change in changes]
+        return results
 
     def after_flow(self, results: Sequence[StepResult], outcome: FlowOutcome) -> None:
         compared = _comparisons(results)
@@ -99,14 +106,18 @@ class DriftCheck(FlowCheck):
             outcome.notes = outcome.notes | {"drift": (sum(found.checked for found in compared), unlisted)}
 
     def _against_baseline(
-        self, found: Comparison, step: StepId, by_entry: Mapping[str, list[ShapeChange] | None]
+        self, baseline: "Baseline", found: Comparison, step: Observation, whole: StepRecord
     ) -> list[Result]:
-        for name, changes in by_entry.items():
+        for name, changes in baseline.check(whole, found.shape, found.shape_hash).items():
+            known = ", ".join(map(str, baseline.other_statuses(name))) if changes is None else ""
+            status = step.exchange.response.status
+            if known and is_server_error(status) and (whole.source or not step.asserts_status):
+                changes = [ShapeChange("response.status", "status", known, str(status))]
             if changes is None:
-                found.unlisted.append(name)
+                found.unlisted.append(f"{name} (it has {known})" if known else name)
             else:
                 found.checked += 1
-                found.drift += (Drift(step.step, *change, step.loop, self._fails, name) for change in changes)
+                found.drift += (Drift(step.id.step, *change, step.id.loop, self._fails, name) for change in changes)
         return self._results(found, "klaus accept")
 
     def _compare(

@@ -14,7 +14,8 @@ from typing import Any
 import msgspec
 
 from pytest_klaus.base.paths import BODY, ITEMS, member_path
-from pytest_klaus.base.values import ABSENT, compact, hashable, is_number
+from pytest_klaus.base.urls import path_of
+from pytest_klaus.base.values import ABSENT, as_text, compact, hashable, is_number
 from pytest_klaus.compare.record_view import stored_body
 from pytest_klaus.compare.text_formats import is_id
 from pytest_klaus.history.entries import Entry
@@ -132,6 +133,8 @@ class StableValues:
         name, flow = path.rpartition(".")[2], flow_fields(record)
 
         def sends(step: StepRecord) -> bool:
+            if step.request and name == "id" and as_text(after) in path_of(step.request.url).split("/"):
+                return True
             sent = _columns_of(step.request.body, "", {}) if step.request else {}
             return any(p.rpartition(".")[2] == name and not _lacks(values, after) for p, values in sent.items())
 

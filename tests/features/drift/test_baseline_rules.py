@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pytest_klaus.base.errors import DefinitionError
-from pytest_klaus.features.drift.baseline.accepting import Responses, accepted
+from pytest_klaus.features.drift.baseline.accepting import Earlier, Responses, accepted
 from pytest_klaus.features.drift.baseline.checking import Baseline
 from pytest_klaus.features.drift.baseline.file import baseline_text, read_baseline
 from pytest_klaus.features.drift.shapes import answer_shape
@@ -25,7 +25,7 @@ def accept(*bodies, entries=None, others=(), **options):
     responses = Responses()
     for body in bodies:
         responses.add_record(body if isinstance(body, StepRecord) else record(body))
-    return accepted(entries or {}, responses, BaselineSettings(**options), lambda: set(others))
+    return accepted(entries or {}, responses, BaselineSettings(**options), lambda: Earlier(set(others)))
 
 
 def check(entries, body, **options):
@@ -80,7 +80,7 @@ def test_a_change_fails_and_one_accept_settles_it(before, after, change, lines):
         ({"a": UUID}, {"a": "***"}),
         ({UUID: 1}, {"17": 2, "tea": 3}),
         ({"xkqjw": 1, "zpvbn": 2}, {"qwxzt": 1}),
-        ({"ada": {"age": 1}, "bob": {"age": 2}}, {"cyd": {"age": 3}}),
+        ({name: {"age": 1} for name in ("ada", "bob", "eve", "kim")}, {"cyd": {"age": 3}}),
         ({"users": [{"name": "ada"}], "scores": {"ada": 1}}, {"users": [], "scores": {"bob": 2}}),
         ({"a": [{"b": 1}, {"b": None, "c": 1}]}, {"a": [{"b": 2}]}),
     ],
@@ -174,3 +174,9 @@ def test_a_bad_file_is_an_error_with_its_place(tmp_path, text, line, words):
         read_baseline(path)
     (problem,) = raised.value.problems
     assert problem.place.line == line and words in problem.message
+
+
+def test_members_of_one_shape_are_no_map():
+    address = {"city": "Oslo", "zip": "0150"}
+    assert check(accept({"billing": address, "shipping": address}), {"billing": address}) == [(".shipping", "removed")]
+    assert check(accept({"Ada": address, "Bob": address}), {"Eve": address}) == []

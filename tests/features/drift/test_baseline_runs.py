@@ -123,11 +123,9 @@ def test_values_of_flows_and_a_status(project):
     assert [project.run("--var=status=403").json["changes"] for _ in range(2)] == [[], []]
     project.api.documents["/document"] = lambda number: {"id": number, "day": "2026-03-02", "rows": [{"on": False}] * 2}
     out = project.run("--var=status=200", "--text").expect(0).out
-    assert (
-        "  a > read  response.body.rows[*].on: true to false (2 items)\n  a > ask   response.status: 403 to 200\n"
-        in out
-    )
-    assert "1 operation not in the baseline, and so not checked\n  GET /reply 200\n" in out
+    assert "  a > read  response.body.rows[*].on: true to false (2 items)\n" in out
+    assert out.count("response.status: 403 to 200") == 1
+    assert "1 operation not in the baseline, and so not checked\n  GET /reply 200 (it has 403)\n" in out
 
 
 def answer(project, **members):
@@ -212,3 +210,33 @@ def test_an_app_in_this_process_tells_its_routes(project, framework):
     project.flow("a", get("{{baseUrl}}/items/assam", "read", 200))
     project.pytest().expect(0)
     assert "  GET /items/{name} 200:\n" in accepted(project)
+
+
+@pytest.mark.parametrize(
+    ("bodies", "line"),
+    [
+        ([{"id": 1, "coupon": "x"}, {"id": 1}] * 3, "$.coupon: optional string"),
+        ([{"id": 1}, {"id": "x"}] * 3, "$.id: string | number"),
+        ([{name: 1} for name in ("ada", "bob", "eve", "kim", "lou", "max")], "$.*: number"),
+    ],
+)
+def test_accept_settles_what_comes_and_goes(project, bodies, line):
+    project.flow("a", get("/document"))
+    codes = []
+    for body in bodies:
+        project.api.documents["/document"] = lambda _, body=body: body
+        codes.append(project.run().code)
+        project.klaus("accept").expect(0)
+    assert codes[-2:] == [0, 0] and line in project.read(BASELINE)
+
+
+def test_a_baseline_does_not_hide_another_status(project):
+    project.flow("a", get("/reply?status={{status}}&body={}", "s"), get("/echo"))
+    project.run("--var=status=403").expect(0)
+    project.klaus("accept").expect(0)
+    out = project.run("--var=status=200", "--text").expect(0).out
+    assert "GET /reply 200 (it has 403)" in out and "response.status: 403 to 200" in out
+    shutil.rmtree(project.folder / ".klaus")
+    assert "GET /reply 500: response.status: 403 to 500" in project.run("--var=status=500", "--text").expect(4).out
+    project.klaus("accept").expect(0)
+    project.run("--var=status=500").expect(0)

@@ -1,7 +1,7 @@
 """Takes a stored run into a baseline."""
 
-from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections import Counter, defaultdict
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from itertools import islice
 from typing import NamedTuple
@@ -10,6 +10,7 @@ import msgspec
 
 from pytest_klaus.base.values import dump_json
 from pytest_klaus.compare.ids import ids_in
+from pytest_klaus.features.drift.baseline.chance import with_chance
 from pytest_klaus.features.drift.baseline.checking import Names, ignoring
 from pytest_klaus.features.drift.baseline.entries import Answer, answers, key_of
 from pytest_klaus.features.drift.baseline.file import Lines, lines_of, shape_of
@@ -75,13 +76,18 @@ def _answers_of(record: StepRecord) -> Iterator[Answer]:
     return answers(record, shape) if shape else iter(())
 
 
+class Earlier(NamedTuple):
+    """What the last runs before the accepted one tell, by an entry's key."""
+
+    # The keys that tests use which are still there, but were not part of the accepted run.
+    of_other_tests: Container[str] = ()
+    # The shape in each run, newest first.
+    shapes: Mapping[str, list[Shape | None]] = {}
+
+
 def accepted(
-    entries: Mapping[str, Lines],
-    responses: Responses,
-    settings: BaselineSettings,
-    of_other_tests: Callable[[], set[str]],
+    entries: Mapping[str, Lines], responses: Responses, settings: BaselineSettings, earlier: Callable[[], Earlier]
 ) -> dict[str, Lines]:
-    """`of_other_tests` gives the keys of the entries that tests use which did not run this time."""
     names, result, spot = Names(entries), dict(entries), Spot("$", ignoring(settings))
     for key, by_service in responses.shapes.items():
         is_shared = max(Counter(service.is_watched for service in by_service if service.name).values(), default=0) > 1
@@ -94,26 +100,35 @@ def accepted(
         for name, seen in by_entry.items():
             now, old = merged_shapes(seen), shape_of(entries[name]) if name in entries else None
             new = Accepting(responses.ids).entry(now, old, spot)
-            if old and new != old and key in of_other_tests():
-                new = Accepting(responses.ids, only_widens=True).entry(now, old, spot)
+            if now and new != old:
+                now = with_chance(now, earlier().shapes.get(key, ())) if name == unshared else now
+                only_widens = old is not None and key in earlier().of_other_tests
+                new = Accepting(responses.ids, only_widens).entry(now, old, spot)
             lines = dict(lines_of(new)) if new else {}
             # What somebody has written by hand stays as it is, if it says the same.
             result[name] = entries[name] if old and lines == dict(lines_of(old)) else lines
     return result
 
 
-def keys_of_other_tests(reader: Reader, stored: StoredRun) -> set[str]:
-    """The entries that were used in the last runs by tests that are still there, but were not part of this one."""
-    earlier = (run for run in newest_runs(reader) if run_order(run) < run_order(stored.run))
-    run_ids = {run.run_id for run in islice(earlier, PASSING_RUNS)}
+def earlier_than(stored: StoredRun, reader: Reader) -> Earlier:
+    before = (run for run in newest_runs(reader) if run_order(run) < run_order(stored.run))
+    run_ids = [run.run_id for run in islice(before, PASSING_RUNS)]
     seen = {flow_id(entry)._replace(env=None) for entry in stored.entries}
-    moves, keys, read = Moves(reader.root), set[str](), set()
-    for entry in _lines_of(reader, stored, run_ids):
+    moves, of_other_tests = Moves(reader.root), set[str]()
+    read: dict[object, list[Answer]] = {}
+    shapes: defaultdict[str, defaultdict[str, list[Shape]]] = defaultdict(lambda: defaultdict(list))
+    for entry in _lines_of(reader, stored, set(run_ids)):
+        # Only a step that nothing but drift has failed has a hash.
+        if entry.test_failed or not (entry.has_passed or entry.shape_hash):
+            continue
         flow = flow_id(entry)._replace(env=None)
-        if entry.has_passed and flow not in seen and (flow, entry.step) not in read and not moves.is_gone(entry.file):
-            read.add((flow, entry.step))
-            keys.update(key_of(answer.name) for answer in _answers_of(entry.record()))
-    return keys
+        if (same := (flow, entry.step, entry.shape_hash)) not in read:
+            read[same] = list(_answers_of(entry.record()))
+        for answer in read[same]:
+            shapes[key_of(answer.name)][entry.run_id].append(as_a_body(answer.shape))
+            if entry.has_passed and flow not in seen and not moves.is_gone(entry.file):
+                of_other_tests.add(key_of(answer.name))
+    return Earlier(of_other_tests, {key: [merged_shapes(own[run]) for run in run_ids] for key, own in shapes.items()})
 
 
 def _lines_of(reader: Reader, stored: StoredRun, run_ids: set[str]) -> Iterable[Entry]:

@@ -1,7 +1,8 @@
 """Checks each response against its entry by itself, so the result does not depend on which other tests run."""
 
+import re
 from collections.abc import Callable, Mapping
-from functools import cache
+from functools import cache, cached_property
 
 from pytest_klaus.compare.path_patterns import covers
 from pytest_klaus.features.drift.baseline.entries import AT, answers, key_of
@@ -11,6 +12,8 @@ from pytest_klaus.features.drift.changes import ShapeChange
 from pytest_klaus.features.drift.shapes import AnswerShape
 from pytest_klaus.flow.config import BaselineSettings
 from pytest_klaus.model.records import StepRecord
+
+_STATUS = re.compile(r"(\S+ /.*?) (\d{3})(?: |$)")
 
 
 def ignoring(settings: BaselineSettings) -> Callable[[Keys], bool]:
@@ -37,11 +40,25 @@ class Names:
 class Baseline:
     def __init__(self, entries: Mapping[str, Lines], settings: BaselineSettings) -> None:
         self._names = Names(entries)
+        self._entries = entries
         self._entry = cache(lambda name: shape_of(entries[name]))
         self._is_ignored = ignoring(settings)
         self._allows_added = settings.allow_added
         # By entry and the hash of the response's shape.
         self._found: dict[tuple[str, str], list[ShapeChange]] = {}
+
+    @cached_property
+    def _statuses(self) -> dict[str, set[int]]:
+        statuses: dict[str, set[int]] = {}
+        for found in filter(None, (_STATUS.match(key_of(name)) for name in self._entries)):
+            statuses.setdefault(found[1], set()).add(int(found[2]))
+        return statuses
+
+    def other_statuses(self, name: str) -> list[int]:
+        """For an entry that it lacks: the statuses that it has of that operation, unless this one is among them."""
+        found = _STATUS.match(key_of(name))
+        known = self._statuses.get(found[1], set()) if found else set()
+        return sorted(known) if found and int(found[2]) not in known else []
 
     def check(self, record: StepRecord, shape: AnswerShape, shape_hash: str) -> dict[str, list[ShapeChange] | None]:
         """By the name of each of the response's entries: its changes, or None if the baseline lacks the entry."""

@@ -29,7 +29,7 @@ Entries = Mapping[str, Mapping[str, str]]
 @click.option("--fresh", is_flag=True, help="Write the baseline from this run alone, which drops what is gone.")
 def accept(name: str, folder: Path | None, dry_run: bool, fresh: bool) -> None:
     """Take the shapes of the responses of RUN (latest) into klaus.baseline.yaml. Sends nothing."""
-    from pytest_klaus.features.drift.baseline.accepting import accepted, keys_of_other_tests
+    from pytest_klaus.features.drift.baseline.accepting import Earlier, accepted, earlier_than
     from pytest_klaus.features.drift.baseline.file import baseline_text, read_baseline
     from pytest_klaus.history.runs import find_run
 
@@ -41,16 +41,17 @@ def accept(name: str, folder: Path | None, dry_run: bool, fresh: bool) -> None:
         by_file = _responses(stored, Path.cwd() if folder else reader.root.parent)
         for why, count in sum((found.left_out for _, found in by_file.values()), Counter[str]()).items():
             say(f"left out {counted(count, stored.run.step_noun)} {why}")
+        say(f"accepting the run {stored.run.run_id[:8]}, of {shown_path(reader.root, Path.cwd())}")
         if note := stored.run.missing_lines_note:
             say(note)
         if not any(found.shapes for _, found in by_file.values()):
             raise UsageError(stored.no_steps_note or f"the run {stored.run.run_id[:8]} has no response to accept")
-        of_other_tests = cache(lambda: keys_of_other_tests(reader, stored))
+        earlier = cache(lambda: Earlier() if fresh else earlier_than(stored, reader))
         results = {}
         for path, (settings, found) in by_file.items():
             if found.shapes:
                 old = read_baseline(path) if path.exists() else {}
-                results[path] = old, accepted({} if fresh else old, found, settings, of_other_tests)
+                results[path] = old, accepted({} if fresh else old, found, settings, earlier)
     for path, (old, new) in results.items():
         for line in _differences(old, new):
             print_line(line)

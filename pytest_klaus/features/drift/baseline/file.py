@@ -25,7 +25,7 @@ _MAX_BYTES = 50 * 2**20
 _MAX_PROBLEMS = 20
 # In the order in which they are written. A format stands for a string.
 _TYPES = ("object", "array", "string", *FORMATS, "number", "boolean", "binary", "empty", "null")
-_NAME = re.compile(r"CALL .+|\S+ /.* \d{3}(?: .*)?", re.DOTALL)
+_NAME = re.compile(r"CALL .+|[^\sa-z]+ /.* \d{3}(?: .*)?", re.DOTALL)
 _PATH = re.compile(r"""\$(?:\.\*|\[\*\]|\.[^\s.\[\]():=!<>,|&'"~+/%*]++|\["(?:[^"\\]|\\.)*+"\]){0,100}+""")
 _PLAIN_KEY = re.compile(r"[A-Z$][\w $./*{}\[\]@~-]*(?<! )")
 _CONFLICT = re.compile(r"\n(?:<{7}|={7}|>{7})(?!\S)")
@@ -64,7 +64,7 @@ def read_baseline(path: Path) -> dict[str, Lines]:
             if not _is_path(where):
                 problems.append(Problem(line.key_place, f'"{where}" is no path', "write it as $.items[*].id"))
             elif _parsed(words) is None:
-                remedy = nearest(words, _TYPES) or 'write types such as "string | null" or "optional number"'
+                remedy = nearest(words, _TYPES) or f'write "string | null" or "optional number", of {", ".join(_TYPES)}'
                 problems.append(Problem(line.place, f'"{words}" is no type', remedy))
     if problems:
         raise DefinitionError(problems[:_MAX_PROBLEMS])

@@ -1,11 +1,13 @@
 """How a response may differ from its entry, and how an entry takes in a run's responses."""
 
+import re
 from collections.abc import Callable, Container, Iterator
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from pytest_klaus.base.paths import member_path
+from pytest_klaus.compare.ids import is_gibberish
 from pytest_klaus.compare.text_formats import EMPTY, FORMATS, MASKED
 from pytest_klaus.features.drift.baseline.file import in_words
 from pytest_klaus.features.drift.changes import ShapeChange, is_a_map, is_masked_away, value_types, was_a_map_entry
@@ -13,6 +15,9 @@ from pytest_klaus.features.drift.shapes import IN_DOUBT, Shape, merged_shapes
 from pytest_klaus.model.records import MASK
 
 Keys = tuple[str | int, ...]
+
+_MAX_ALIKE_MEMBERS = 3
+_MEMBER_NAME = re.compile(r"[a-z_][A-Za-z_]*")
 
 
 class Spot(NamedTuple):
@@ -171,4 +176,7 @@ class Accepting(NamedTuple):
         if known:
             return known.keys().isdisjoint(members) and (len(known) > 1 or self._is_a_map(members, {}, None))
         is_unsteady = len(members) > 2 and all(member.optional for member in members.values())
-        return is_a_map([members]) or is_unsteady or all(name in self.ids for name in members)
+        # `billing` and `shipping` have one shape too, and the loss of one must not pass.
+        are_members = 1 < len(members) <= _MAX_ALIKE_MEMBERS and all(map(_MEMBER_NAME.fullmatch, members))
+        is_map = is_gibberish(set(members)) if are_members else is_a_map([members])
+        return is_map or is_unsteady or all(name in self.ids for name in members)
