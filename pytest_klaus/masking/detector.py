@@ -29,6 +29,8 @@ _MAX_CACHED = 5000
 # The token or a cookie in a header that the user lists is a secret too, if it has this many characters.
 _MIN_PIECE_OF_HEADER = 8
 _SCHEME = re.compile(r"[A-Za-z][\w-]{1,19} +(?=\S)")
+_VARIABLE = re.compile(r"\{([^{}/]+)\}")
+_ARGUMENT = re.compile(r"\b(\w++)\s*+:\s*+\$(\w+)")
 _COOKIE = re.compile(r"(?:^|;) *+(?:(?P<name>[^=;]*+)=)?(?P<value>[^;]*+)")
 # History joins repeated headers with a comma, and the date in Expires has one too.
 _SET_COOKIE = re.compile(r"(?:^|, (?=[^;,=\s]++=))(?:(?P<name>[^=;]*+)=)?(?P<value>(?:[^;,]|,(?! [^;,=\s]++=))*+)")
@@ -61,7 +63,7 @@ class Detector:
         """Searches all that was sent and received."""
         changes: dict[str, Any] = {}
         if request := record.request:
-            changes["request"] = self.request(request)
+            changes["request"] = self.request(self._by_route(request, record.operation or record.route or ""))
         if response := record.response:
             is_page = "html" in str(response.headers.get("content-type"))
             hands_out = request and response.status < 400 and hands_out_credentials(request.method, request.url)
@@ -72,11 +74,37 @@ class Detector:
             changes["redirects"] = self.value(record.redirects, (None, "redirects"))
         return replace(record, **changes) if self.finds else record
 
+    def _by_route(self, request: RecordedRequest, route: str) -> RecordedRequest:
+        """A segment of the path stands under the name that the route gives it, as in `/reset/{token}`."""
+        if "{" not in route or all(self.rules.rank(name) < Rank.CREDENTIAL for name in _VARIABLE.findall(route)):
+            return request
+        path, mark, query = request.url.partition("?")
+        segments = path.split("/")
+        # A route may lack the base path.
+        for index, written in zip(range(len(segments) - 1, 2, -1), reversed(route.split("/")[1:]), strict=False):
+            if not (variable := _VARIABLE.fullmatch(written)):
+                continue
+            if (rank := self.rules.rank(variable[1])) >= Rank.CREDENTIAL and shapes.is_distinctive(segments[index]):
+                segments[index] = self.value(segments[index], ((None, "request"), "url"), variable[1], rank)
+        return replace(request, url="/".join(segments) + mark + query)
+
+    def _by_argument(self, body: Any, trail: Trail) -> Any:
+        """A GraphQL variable stands under the name of the argument that it is given to, as in `login(password: $p)`."""
+        if not (type(body) is dict and type(body.get("query")) is str and type(body.get("variables")) is dict):
+            return body
+        variables = dict(body["variables"])
+        for name, variable in _ARGUMENT.findall(body["query"]):
+            if variable in variables and (rank := self.rules.rank(name)) >= Rank.CREDENTIAL:
+                variables[variable] = self.value(variables[variable], ((trail, "variables"), variable), name, rank)
+        return body | {"variables": variables}
+
     def request(self, request: RecordedRequest) -> RecordedRequest:
         # What a test sends as a password is one, even if it reads like an error message.
         self._is_sent, trail, count = True, (None, "request"), len(self.finds)
         changes = {"url": self.value(request.url, (trail, "url")), "headers": self.headers(request.headers, trail)}
         changes |= self._body(request, trail, Rank.ORDINARY)
+        if "body" in changes:
+            changes["body"] = self._by_argument(changes["body"], (trail, "body"))
         self._is_sent = False
         return replace(request, **changes) if len(self.finds) > count else request
 

@@ -9,7 +9,7 @@ from urllib.parse import parse_qsl
 from pytest_klaus.base.values import ABSENT
 from pytest_klaus.features.watch.calls import Call
 from pytest_klaus.model.exchange import Exchange, Response
-from pytest_klaus.model.records import RecordedRequest
+from pytest_klaus.model.records import RecordedEvent, RecordedRequest
 from pytest_klaus.transport import decoding
 from pytest_klaus.transport.base import DEFAULT_MAX_BYTES
 from pytest_klaus.transport.headers import readable, set_head
@@ -24,7 +24,13 @@ def exchange_of(call: Call) -> Exchange:
     set_head(response, call.status, call.response_headers)
     if call.is_compressed and call.content and (encoding := response.headers.get("content-encoding")):
         _decompress(response, decoding.encodings(encoding))
-    return Exchange("http", _request(call), response, round(call.seconds * 1000, 2))
+    exchange = Exchange("http", _request(call), response, round(call.seconds * 1000, 2))
+    if response.content and response.media_type == "text/event-stream" and not response.undecoded:
+        from pytest_klaus.transport.sse import parse_events
+
+        exchange.events = [RecordedEvent(**event) for event in parse_events([response.content])]
+        exchange.kind, response.content = "sse", None
+    return exchange
 
 
 def _decompress(response: Response, names: list[str]) -> None:

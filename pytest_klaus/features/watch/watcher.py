@@ -17,6 +17,7 @@ from msgspec.structs import replace
 from pytest_klaus.base.errors import DefinitionError, StepError
 from pytest_klaus.base.files import shown_path
 from pytest_klaus.base.tracebacks import exception_text, is_installed
+from pytest_klaus.engine.execution import Evidence
 from pytest_klaus.features.watch import outcomes
 from pytest_klaus.features.watch.calls import App, Call
 from pytest_klaus.features.watch.log import Clock, Log, Settings, operation_of
@@ -206,11 +207,16 @@ class Watcher:
             evidence = []
             for found in self._record():
                 steps, found.judged = found.log.steps[found.judged :], len(found.log.steps)
-                evidence += [s.result.evidence for s in steps if s.result.evidence and s.result.cause != "exchange"]
-            texts = [step_text(*found[:3], self._flows.folder, None) for found in evidence[:_FAILURES_IN_FULL]]
-            texts += (f"{found.record.step}: {headline(found.record)}" for found in evidence[_FAILURES_IN_FULL:])
-            return _BREAK.join([headline(evidence[0].record), *texts]) if evidence else ""
+                failed = (step.result.evidence for step in steps if step.result.cause != "exchange")
+                evidence += [(one, found.log) for one in failed if one]
+            texts = [self._in_full(*pair) for pair in evidence[:_FAILURES_IN_FULL]]
+            texts += (f"{one.record.step}: {headline(one.record)}" for one, _ in evidence[_FAILURES_IN_FULL:])
+            return _BREAK.join([headline(evidence[0][0].record), *texts]) if evidence else ""
         return ""
+
+    def _in_full(self, evidence: Evidence, log: Log) -> str:
+        advice = (line for check in log.checks for line in check.advice(evidence.record, ()))
+        return "\n".join([step_text(*evidence[:3], self._flows.folder, None), *advice])
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_makereport(
@@ -223,7 +229,7 @@ class Watcher:
             test.report = report
         with self._patches.harmless():
             if report.failed and self._active and not is_ours:
-                self._add_section(report)
+                self._add_section(report, call)
             if call.when == "teardown":
                 self._write()
         return report
@@ -264,10 +270,12 @@ class Watcher:
         found = self._open[sender] = _Open(who, flows.keys.of(f"{who.key} {self._setups[who.key]}", None), log)
         return found
 
-    def _add_section(self, report: pytest.TestReport) -> None:
+    def _add_section(self, report: pytest.TestReport, call: pytest.CallInfo[None]) -> None:
         from pytest_klaus.features.watch.section import last_requests
 
         failures, logs = self._failures(), [found.log for found in self._record()]
+        # pytest's explanation of an assert quotes its arguments, such as the headers of a request.
+        self._flows.mask_report(report, call)
         if steps := sorted((step for log in logs for step in log.steps), key=lambda step: step.result.started_at):
             context = logs[-1].settings.context
             last_pass = partial(self._flows.builder.last_pass, context.case)

@@ -237,7 +237,9 @@ class Reporter:
         config, code = self._config, session.exitstatus
         is_idle = not (self.is_a_run or is_only_looking(config) or config.option.klaus_run_command)
         if is_idle and code in _TESTS_RAN and (gates := typed_gates(config)):
-            why = "no flow was selected" + (" and no request was watched" if is_watching(config.option) else "")
+            why = "no flow was selected" + (
+                " and no request was watched" if is_watching(config.option) else " and --klaus-watch is off"
+            )
             self._fail("gates", f"{why}, so {' and '.join(gates)} checked nothing")
             return True
         return False

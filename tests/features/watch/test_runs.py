@@ -246,3 +246,31 @@ def test_with_no_request_it_is_silent_in_addopts_and_a_gate_is_an_error(project)
     assert (
         "no request was watched, so --klaus-drift checked nothing" in watch(project, "--klaus-drift=fail").expect(1).err
     )
+
+
+def test_events_are_checked_and_credentials_are_masked_by_route_and_by_argument(project):
+    suite = """
+        import os
+        from fastapi import FastAPI, Response
+        from fastapi.testclient import TestClient
+
+        app = FastAPI()
+        app.get("/reset/{token}")(lambda token: {"said": token})
+        app.post("/graphql")(lambda: {})
+        app.get("/events")(lambda: Response(f"data: {os.environ['DATA']}\\n\\n", media_type="text/event-stream"))
+        client = TestClient(app)
+
+        def test_events():
+            client.get("/events")
+
+        def test_secrets():
+            word = "zq" + "Xk3vQ9zLm2Pw8R"
+            query = "mutation($p: String) {login(password: $p)}"
+            client.post("/graphql", json={"query": query, "variables": {"p": word[::-1]}})
+            assert client.get(f"/reset/{word}").json() == {}
+        """
+    project.write("test_a.py", suite)
+    shown = project.pytest("--klaus-watch", env={"DATA": '{"n": 1}'}).expect(1).out + str(project.lines())
+    assert "/reset/***" in shown and "zqXk" not in shown and "kXqz" not in shown
+    out = project.pytest("--klaus-watch", "-k", "events", env={"DATA": '{"n": "1"}'}).expect(0).out
+    assert "events[*].data.n: number to string" in out
