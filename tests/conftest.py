@@ -5,6 +5,7 @@ from hypothesis import HealthCheck, is_hypothesis_test, settings
 
 from tests.support.api import running_api
 from tests.support.engine import Flows
+from tests.support.gitea import gitea as gitea
 from tests.support.project import Project
 
 settings.register_profile(

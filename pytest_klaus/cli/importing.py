@@ -3,14 +3,17 @@
 import sys
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from pytest_klaus.base.files import shown_path
+from pytest_klaus.base.files import from_os, shown_path
 from pytest_klaus.base.values import counted
 from pytest_klaus.console.output import json_or_text, print_json, print_text
 from pytest_klaus.render.text import clipped, printable
+
+if TYPE_CHECKING:
+    from pytest_klaus.importers.pipeline import ImportResult
 
 _FILE = click.Path(path_type=Path, allow_dash=True)
 _out_dir = click.option(
@@ -34,23 +37,30 @@ def import_(files: tuple[Path, ...], out_dir: Path, as_json: bool) -> None:
     FILE may be - for standard input. A collection may be followed by its Postman environments. Nothing is sent, and
     nothing is overwritten.
     """
-    _show(_import(list(files), out_dir, only_openapi=False), as_json)
+    from pytest_klaus.importers.pipeline import import_draft
+    from pytest_klaus.importers.sources import read_sources
+
+    _show(_report(import_draft(*read_sources(list(files), sys.stdin.buffer), out_dir)), as_json)
 
 
 @click.command()
-@click.argument("spec", type=_FILE)
+@click.argument("spec", metavar="FILE|URL")
+@click.option("--tag", "tags", multiple=True, metavar="TAG", help="Only operations with this tag. Repeatable.")
+@click.option("--method", "methods", multiple=True, metavar="METHOD", help="Only this method. Repeatable.")
+@click.option("--path", "paths", multiple=True, metavar="PATH", help="Only at or below this path. Repeatable.")
 @_out_dir
 @json_or_text
-def generate(spec: Path, out_dir: Path, as_json: bool) -> None:
-    """Make a flow for each operation of an OpenAPI document. Existing flow files are kept."""
-    _show(_import([spec], out_dir, only_openapi=True), as_json)
+def generate(spec: str, out_dir: Path, as_json: bool, **filters: tuple[str, ...]) -> None:
+    """Make a flow for each operation of an OpenAPI or Swagger document. Existing flow files are kept."""
+    from pytest_klaus.importers.openapi.operations import OperationFilter
+    from pytest_klaus.importers.pipeline import import_draft
+    from pytest_klaus.importers.sources import read_description
+
+    wanted = OperationFilter(**{name: [*map(from_os, texts)] for name, texts in filters.items()})
+    _show(_report(import_draft(*read_description(spec, wanted, sys.stdin.buffer), out_dir)), as_json)
 
 
-def _import(paths: list[Path], folder: Path, *, only_openapi: bool) -> dict[str, Any]:
-    from pytest_klaus.importers.pipeline import import_files
-
-    result = import_files(paths, folder, sys.stdin.buffer, only_openapi=only_openapi)
-
+def _report(result: "ImportResult") -> dict[str, Any]:
     def shown(path: Path | None) -> str | None:
         return shown_path(path.absolute(), Path.cwd()) if path else None
 

@@ -53,10 +53,10 @@ def is_pattern(path: str) -> bool:
     return is_plain and joined(steps) == whole and steps[-1] != DESCENT
 
 
-def covers(path: str, keys: Sequence[str | int]) -> bool:
+def covers(path: str, keys: Sequence[str | int], *, only_itself: bool = False) -> bool:
     """Whether `keys` lead, in a body, to what the path selects or to something inside that."""
     steps = tuple(steps_of(_into_the_body(path)))
-    return _leads_to(_Read(steps, is_shallow=False), 0, ("response", "body", *keys), 0, is_whole=False)
+    return _leads_to(_Read(steps, is_shallow=only_itself), 0, ("response", "body", *keys), 0, is_whole=False)
 
 
 def _into_the_body(path: str) -> str:

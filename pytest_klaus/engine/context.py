@@ -77,7 +77,7 @@ class Context:
         self._jar = Jar()
         self._shared = shared
         self._client: Client | None = None
-        self._use([case.config.http, case.flow.written.http])
+        self._use([*case.shared_http, case.flow.written.http])
 
     def _use(self, settings: Iterable[HttpDefaults | None]) -> None:
         """Each overrides those before it, key by key."""

@@ -93,11 +93,10 @@ class Engine:
             if member not in self._secret_names:
                 self._unread.append(member)
             declared = self._secret_names[member]
-            declared |= with_inner_captures(
-                {*names, *member.config.secrets, *credential_variables(member.config.http)}, flows
-            )
+            of_auth = (name for settings in member.shared_http for name in credential_variables(settings))
+            declared |= with_inner_captures({*names, *member.config.secrets, *of_auth}, flows)
             uses = self._credential_uses[member]
-            for name, rank in credential_uses(flows, member.config, declared).items():
+            for name, rank in credential_uses(flows, member, declared).items():
                 uses[name] = max(rank, uses.get(name, rank))
         for needed in family[:-1]:
             self._prerequisites.add(needed)
@@ -286,7 +285,8 @@ def _template_names(case: Case) -> frozenset[str]:
     """The variables that the flow's steps, conditions and settings name."""
     conditions = (step.condition for step in case.flow.steps if not step.has_expression_as_condition)
     compared = (parse_condition(condition).capture for condition in conditions if condition)
-    return case.flow.variables.union(filter(None, compared), named_variables(case.config.written("http"), []))
+    shared = (named_variables(settings.node, []) for settings in case.shared_http)
+    return case.flow.variables.union(filter(None, compared), *shared)
 
 
 def _merged(mappings: Iterable[Mapping[str, Any]]) -> dict[str, Any]:

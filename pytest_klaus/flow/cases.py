@@ -14,6 +14,7 @@ from pytest_klaus.flow.discovery import is_fragment
 from pytest_klaus.flow.environment import FOLDER, Environment, find_environment, load_environment
 from pytest_klaus.flow.loader import Flow, Loader
 from pytest_klaus.flow.project import Project
+from pytest_klaus.flow.requests import HttpDefaults
 from pytest_klaus.flow.shape import convert
 from pytest_klaus.flow.source import read_yaml
 from pytest_klaus.model.identity import FlowId
@@ -45,6 +46,11 @@ class Case:
 
     def id(self, param: str | None) -> FlowId:
         return FlowId(self.flow.name, self.file, self.iteration, param, self.environment.name)
+
+    @property
+    def shared_http(self) -> list[HttpDefaults]:
+        """The settings that it has from outside its file. A later one overrides an earlier one."""
+        return [settings for settings in (self.config.http, self.environment.http) if settings]
 
     @property
     def fixture_names(self) -> list[str]:

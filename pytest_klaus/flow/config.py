@@ -1,6 +1,7 @@
 """klaus.config.yaml."""
 
 import os
+import re
 from functools import cache
 from pathlib import Path
 from typing import Annotated, ClassVar, Literal
@@ -33,6 +34,13 @@ class _Literal(Definition, frozen=True):
     takes_templates: ClassVar[bool] = False
 
 
+class OpenApiWaiver(_Literal, frozen=True, kw_only=True):
+    """A known violation, which fails no step."""
+
+    operation: Annotated[Name, doc("As the document has it, such as GET /repos/{id}.")]
+    path: Annotated[Name | None, doc("A JSONPath into the body. Without it, all of the operation is waived.")] = None
+
+
 class RunSettings(_Literal, frozen=True):
     """Defaults for options of a run."""
 
@@ -47,6 +55,7 @@ class RunSettings(_Literal, frozen=True):
     ] = None
     mask: Annotated[bool, doc("Has no effect: output is always masked.")] = True
     openapi: Annotated[Name | list[Name], doc("OpenAPI documents to check responses against: files or URLs.")] = []
+    openapi_ignore: Annotated[list[OpenApiWaiver], doc("The violations to let pass.")] = []
 
     @property
     def documents(self) -> list[str]:
@@ -164,10 +173,18 @@ def _problems(config: Config, *, connects: bool) -> list[Problem]:
         for host in config.guard.allowed_hosts or ()
         if not HOST_PATTERN.fullmatch(host)
     ]
+    waivers = config.run.openapi_ignore
+    patterns = [(config.baseline.place("ignore"), path) for path in config.baseline.ignore]
+    patterns += [(waiver.place("path"), waiver.path) for waiver in waivers if waiver.path]
     problems += [
-        Problem(config.baseline.place("ignore"), f'"{path}" is no path of names and *', "write it as $.items[*].meta")
-        for path in config.baseline.ignore
+        Problem(place, f'"{path}" is no path of names and *', "write it as $.items[*].meta")
+        for place, path in patterns
         if not is_pattern(path)
+    ]
+    problems += [
+        Problem(waiver.place("operation"), f'"{waiver.operation}" is no operation', 'write it as "GET /repos/{id}"')
+        for waiver in waivers
+        if not (waiver.flawed or re.fullmatch(r"[A-Z]+ /.*", waiver.operation))
     ]
     list(named_variables(config.run.written("openapi"), problems))
     if config.http is None:

@@ -11,6 +11,9 @@ from pytest_klaus.base.spelling import nearest
 from pytest_klaus.flow.discovery import SUFFIXES
 from pytest_klaus.flow.project import Project
 from pytest_klaus.flow.references import named_variables
+from pytest_klaus.flow.request_rules import http_problems
+from pytest_klaus.flow.requests import HttpDefaults
+from pytest_klaus.flow.shape import convert
 from pytest_klaus.flow.source import Node, read_yaml
 from pytest_klaus.language import template
 
@@ -18,6 +21,7 @@ Protection = bool | Literal["readonly"]
 
 FOLDER = "environments"
 _PROTECTED = "$protected"
+HTTP = "$http"
 _MAX_CHAIN = 20
 _MAX_USES = 100_000
 
@@ -28,6 +32,7 @@ class Environment:
     protected: Protection = False
     values: dict[str, Any] = field(default_factory=dict, repr=False)
     variables: frozenset[str] = frozenset()
+    http: HttpDefaults | None = None
 
 
 def environment_names(project: Project, start: Path) -> list[str]:
@@ -55,10 +60,14 @@ def load_environment(path: Path) -> Environment:
     marker = members.pop(_PROTECTED, None)
     if marker and not (isinstance(marker.value, bool) or marker.value == "readonly"):
         problems.append(Problem(marker.place, f'"{_PROTECTED}" must be true, false or readonly'))
+    http = convert(members.pop(HTTP), HttpDefaults, f'"{HTTP}"', problems) if HTTP in members else None
+    if http:
+        problems += http_problems(http)
+        list(named_variables(http.node, problems))
     variables: set[str] = set()
     for key, node in members.items():
         if key.startswith("$"):
-            remedy = nearest(key, [_PROTECTED]) or f'the only key that starts with $ is "{_PROTECTED}"'
+            remedy = nearest(key, [_PROTECTED, HTTP]) or f"only {_PROTECTED} and {HTTP} start with $"
             problems.append(Problem(node.key_place, f'unknown key "{key}"', remedy))
         elif node.value is None:
             problems.append(Problem(node.key_place, f'"{key}" has no value', 'write "" for empty text'))
@@ -68,7 +77,7 @@ def load_environment(path: Path) -> Environment:
         problems += _Uses(members).problems()
     if problems:
         raise DefinitionError(problems)
-    return Environment(from_os(path.stem), marker.value if marker else False, values, frozenset(variables))
+    return Environment(from_os(path.stem), marker.value if marker else False, values, frozenset(variables), http)
 
 
 def templates_in(value: Any) -> Iterator[str]:

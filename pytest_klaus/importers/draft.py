@@ -73,6 +73,8 @@ class DraftFlow:
     name: str = ""
     # Such as `01-`. It starts the file's name, so that the flows run in the source's order.
     prefix: str = ""
+    # The subfolder for its file, if any.
+    folder: str = ""
     description: str = ""
     tags: list[str] = field(default_factory=list)
     needs: list["DraftFlow"] = field(default_factory=list)
@@ -98,6 +100,8 @@ class Draft:
     flows: list[DraftFlow] = field(default_factory=list)
     # The flows' `env` is the first of these.
     environments: list[DraftEnvironment] = field(default_factory=lambda: [DraftEnvironment()])
+    # The settings that the environments have for all flows.
+    http: dict[str, Any] = field(default_factory=dict)
     credentials: Credentials = field(default_factory=Credentials)
     # Every variable name in use: in environments, `vars` and captures.
     names: set[str] = field(default_factory=set)

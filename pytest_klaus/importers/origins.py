@@ -15,9 +15,10 @@ _ORIGIN = re.compile(r"(?i)(http|ws)s?://(\[[^\]/]*\]|[^/?#:]+)(?::[^/?#]*)?")
 
 
 def _urls(draft: Draft) -> Iterator[tuple[dict[str, Any], str]]:
-    for step in (step for flow in draft.flows for step in flow.request_steps):
-        yield step.request, "url"
-        if isinstance(auth := step.request.get("auth"), dict) and "oauth2" in auth:
+    for settings in (*(step.request for flow in draft.flows for step in flow.request_steps), draft.http):
+        if "url" in settings:
+            yield settings, "url"
+        if isinstance(auth := settings.get("auth"), dict) and "oauth2" in auth:
             yield auth["oauth2"], "tokenUrl"
 
 

@@ -61,6 +61,7 @@ def _rename(draft: Draft, names: dict[str, str]) -> None:
     def renamed(value: Any) -> Any:
         return map_texts(value, in_text, in_text)
 
+    draft.http = renamed(draft.http)
     for environment in draft.environments:
         environment.values = renamed(environment.values)
     for flow in draft.flows:

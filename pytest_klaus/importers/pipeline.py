@@ -1,10 +1,10 @@
-"""Runs an import: reads the source into a draft, passes it through the stages that all kinds share, and writes it."""
+"""Passes the draft of a source through the stages that all kinds share, and writes it."""
 
 import re
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
-from typing import BinaryIO, NamedTuple
+from typing import NamedTuple
 from urllib.parse import unquote
 
 from pytest_klaus.base.errors import DefinitionError, Place, Problem
@@ -16,7 +16,6 @@ from pytest_klaus.importers.hiding import hide_credentials
 from pytest_klaus.importers.names import title, unused
 from pytest_klaus.importers.origins import name_origins
 from pytest_klaus.importers.placeholders import PLACEHOLDER
-from pytest_klaus.importers.sources import read_sources
 from pytest_klaus.importers.validation import drop_invalid
 from pytest_klaus.importers.writing import OutputPlan, write
 from pytest_klaus.importers.yaml_text import share_settings, shown
@@ -37,11 +36,8 @@ class ImportResult(NamedTuple):
     remarks: list[str]
 
 
-def import_files(
-    paths: list[Path], folder: Path, standard_input: BinaryIO, *, only_openapi: bool = False
-) -> ImportResult:
-    """If it raises DefinitionError, nothing has been written."""
-    draft, source = read_sources(paths, standard_input, only_openapi=only_openapi)
+def import_draft(draft: Draft, source: Path, folder: Path) -> ImportResult:
+    """`source` names it in errors. If this raises DefinitionError, nothing has been written."""
     _finish(draft, source)
     plan = OutputPlan(draft, folder)
     files = plan.files()

@@ -10,16 +10,17 @@ from pytest_klaus.base.errors import DefinitionError, Place, UsageError
 from pytest_klaus.base.files import from_os
 from pytest_klaus.base.values import ABSENT, MAX_JSON_DEPTH, parse_json
 from pytest_klaus.features.openapi.document import parse_document, read_document
+from pytest_klaus.features.openapi.files import is_url
 from pytest_klaus.flow.source import read_text
 from pytest_klaus.importers.curl import CURL_COMMAND, read_curl
 from pytest_klaus.importers.draft import Draft
 from pytest_klaus.importers.har import read_har
-from pytest_klaus.importers.openapi import read_openapi
+from pytest_klaus.importers.openapi.operations import OperationFilter, read_openapi
 
 MAX_BYTES = 100 * 2**20
 STANDARD_INPUT = Path("-")
 
-_KINDS = "klaus import reads curl commands, a HAR file, a Postman collection or environment, and OpenAPI 3"
+_KINDS = "klaus import reads curl commands, a HAR file, a Postman collection or environment, OpenAPI 3 and Swagger 2.0"
 _OPENAPI_IN_YAML = re.compile(r"""(?m)^["']?(?:openapi|swagger)["']? *:""")
 _OTHER_KINDS = {
     r"\APK\x03\x04": ("this is a zip archive", "unpack it, and import the file inside"),
@@ -40,10 +41,8 @@ class _SourceFile(NamedTuple):
     text: str
 
 
-def read_sources(paths: list[Path], standard_input: BinaryIO, *, only_openapi: bool = False) -> tuple[Draft, Path]:
+def read_sources(paths: list[Path], standard_input: BinaryIO) -> tuple[Draft, Path]:
     """Returns the draft and the main file. Any other file must be a Postman environment."""
-    if only_openapi:
-        return _openapi(paths[0], _text(paths[0], standard_input)), paths[0]
     files = [_recognized(path, _text(path, standard_input)) for path in paths]
     environments = [file.content for file in files if file.kind == "environment"]
     main, *others = [file for file in files if file.kind != "environment"] or files[:1]
@@ -55,10 +54,20 @@ def read_sources(paths: list[Path], standard_input: BinaryIO, *, only_openapi: b
     if main.kind == "har":
         return read_har(main.content["log"]["entries"], name), main.path
     if main.kind == "openapi":
-        return _openapi(main.path, main.text), main.path
+        return _openapi(main.path, main.text, OperationFilter()), main.path
     from pytest_klaus.importers.postman.collection import read_postman
 
     return read_postman(main.content if main.kind == "collection" else None, environments), main.path
+
+
+def read_description(source: str, wanted: OperationFilter, standard_input: BinaryIO) -> tuple[Draft, Path]:
+    """As `read_sources`, for the file or the URL of an OpenAPI document."""
+    if not (is_url(source) or source.startswith("{{")):
+        return _openapi(path := Path(source), _text(path, standard_input), wanted), path
+    from pytest_klaus.features.openapi.loading import fetch_document
+
+    document, url = fetch_document(from_os(source))
+    return read_openapi(document, wanted, url), document.root.file.path
 
 
 def _text(path: Path, standard_input: BinaryIO) -> str:
@@ -74,10 +83,10 @@ def _text(path: Path, standard_input: BinaryIO) -> str:
             ) from None
 
 
-def _openapi(path: Path, text: str) -> Draft:
+def _openapi(path: Path, text: str, wanted: OperationFilter) -> Draft:
     if text.lstrip().startswith("{"):
         _json(path, text)
-    return read_openapi(read_document(path) if path.is_file() else parse_document(text, str(path)))
+    return read_openapi(read_document(path) if path.is_file() else parse_document(text, str(path)), wanted)
 
 
 def _recognized(path: Path, text: str) -> _SourceFile:

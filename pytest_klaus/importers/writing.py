@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from pytest_klaus.base.files import from_os, to_os, upward
-from pytest_klaus.flow.environment import FOLDER, environment_names
+from pytest_klaus.flow.environment import FOLDER, HTTP, environment_names
 from pytest_klaus.flow.outside_pytest import catalog_for
 from pytest_klaus.flow.project import Project
 from pytest_klaus.importers.draft import Draft, DraftEnvironment, DraftFlow
@@ -49,16 +49,23 @@ class OutputPlan:
         return list(self._files.values())
 
     def _add_flow(self, flow: DraftFlow, content: bytes) -> Path:
+        paths = self._unclaimed(self._folder_of(flow), _stem(flow))
         path = next(
             path
-            for path in self._unclaimed(self._folder, _stem(flow))
+            for path in paths
             if self._draft.keeps_edited_files or not os.path.lexists(path) or _has_content(path, content)
         )
         return self._add(OutputFile(path, None if os.path.lexists(path) else content, flow))
 
+    def _folder_of(self, flow: DraftFlow) -> Path:
+        """A flow that lies outside its subfolder stays there."""
+        is_outside = os.path.lexists(self._folder / to_os(f"{_stem(flow)}.yaml"))
+        return self._folder if is_outside else self._folder / to_os(flow.folder)
+
     def _add_environment(self, environment: DraftEnvironment) -> Path:
         folder = _environments_folder(self._folder)
-        stem, content = _name(environment), environment_text(environment.values).encode()
+        shared = {HTTP: self._draft.http} if self._draft.http else {}
+        stem, content = _name(environment), environment_text(environment.values | shared).encode()
         if self._draft.keeps_edited_files and (edited := self._edited_environment(folder, stem, content)):
             return self._add(OutputFile(edited, None))
         # A new file must not hide an environment of the same name in another folder.
@@ -72,7 +79,7 @@ class OutputPlan:
 
     def _edited_environment(self, folder: Path, stem: str, content: bytes) -> Path | None:
         """The file that an earlier import of this document wrote, if it still has each variable."""
-        flows = [self._folder / to_os(f"{_stem(flow)}.yaml") for flow in self._draft.flows]
+        flows = [self._folder_of(flow) / to_os(f"{_stem(flow)}.yaml") for flow in self._draft.flows]
         texts = [path.read_text(encoding="utf-8", errors="replace") for path in flows if path.is_file()]
         names = [name for text in texts for name in re.findall(rf'(?m)^env: "?({stem}(?:-\d+)?)"?$', text)]
         # In a folder that other flows share, a file of this name may belong to another API on the same host.

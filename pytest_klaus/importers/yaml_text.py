@@ -96,7 +96,7 @@ def comments(losses: Iterable[Loss], credentials: Credentials, margin: str = "")
     return "".join(f"{margin}# {_ODD.sub(' ', line.replace(chr(10), ' '))}".rstrip() + "\n" for line in lines())
 
 
-def environment_text(values: dict[str, str]) -> str:
+def environment_text(values: dict[str, Any]) -> str:
     return _block(_templates(values)) if values else ""
 
 

@@ -70,6 +70,7 @@ class FlowCoverage(Recorded):
         dict[str, list[tuple[int, int]]], doc("By a document's key: pairs of an operation's position and a status.")
     ] = {}
     undocumented: Annotated[list[str], doc("The first requests that matched no operation, as METHOD /path.")] = []
+    waived: Annotated[int, doc("How many violations run.openapiIgnore let pass.")] = 0
 
 
 _EXAMPLES = 3
@@ -111,6 +112,7 @@ class Coverage:
     def __init__(self) -> None:
         # The requests that matched no operation.
         self.undocumented: dict[str, None] = {}
+        self.waived = 0
         self._operations: dict[tuple[str, str, int], OperationCoverage] = {}
 
     @classmethod
@@ -119,6 +121,7 @@ class Coverage:
         listed = {document.key: coverage.add_document(document.source, document.listing) for document in use.documents}
         for flow in flows:
             coverage.undocumented |= dict.fromkeys(flow.undocumented)
+            coverage.waived += flow.waived
             for key, pairs in flow.reached.items():
                 for position, status in pairs:
                     if 0 <= position < len(listed.get(key, ())):

@@ -58,7 +58,8 @@ def _unless_probing(keyword: Keyword) -> Keyword:
 
 
 def _unless_nullable(keyword: Keyword, validator: Any, own: Any, value: Any, schema: dict[str, Any]) -> Errors:
-    return () if value is None and schema.get("nullable") is True else keyword(validator, own, value, schema)
+    is_allowed = value is None and (schema.get("nullable") is True or schema.get("x-nullable") is True)
+    return () if is_allowed else keyword(validator, own, value, schema)
 
 
 def _as_flag_too(bound: str, keyword: Keyword, validator: Any, own: Any, value: Any, schema: dict[str, Any]) -> Errors:

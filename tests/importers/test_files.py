@@ -73,7 +73,7 @@ def test_a_file_that_is_cut_short(imports, kind, share):
         ("name: a\nsteps: []\n", "a flow already"),
         ("Invoke-WebRequest -Uri https://a.test", "PowerShell"),
         ({"requests": [], "order": []}, "version 1"),
-        ("swagger: '2.0'\n", "Swagger 2.0"),
+        ("swagger: '1.2'\n", "Swagger 1.2"),
         (har(), "no API request"),
         (har(entry("GET", "/logo.png")), "no API request"),
         (collection(), "no API request"),

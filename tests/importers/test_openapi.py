@@ -37,7 +37,7 @@ def test_it_reads_as_if_written_by_hand(imports):
     schemes = {"securitySchemes": {"jwt": {"type": "http", "scheme": "bearer"}}}
     imports.load(document({"/orders/{order-id}": {"patch": operation}}, security=[{"jwt": []}], components=schemes))
     assert imports.read("flows/environments/shop-test.yaml") == "baseUrl: https://shop.test/v1\n"
-    assert imports.read("flows/update-order.yaml") == (
+    assert imports.read("flows/order-book/update-order.yaml") == (
         "name: updateOrder\nenv: shop-test\ntags: [order-book]\nvars: {order_id: 7}\nsteps:\n"
         "  - name: Change an order\n"
         "    request:\n"

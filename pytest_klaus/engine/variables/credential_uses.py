@@ -6,7 +6,7 @@ from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 
-from pytest_klaus.flow.config import Config
+from pytest_klaus.flow.cases import Case
 from pytest_klaus.flow.loader import Flow
 from pytest_klaus.flow.model import Step
 from pytest_klaus.flow.requests import source_of
@@ -28,12 +28,12 @@ _SURE = (Kind.HEADER, Kind.NAMED, Kind.URL_PASSWORD)
 _NAMES_IN_PATH = re.compile(r"""\$(?:\.([\w.-]+)|\[['"]([^'"]+)['"]\])?""")
 
 
-def credential_uses(flows: Iterable[Flow], config: Config, declared: Iterable[str]) -> Uses:
+def credential_uses(flows: Iterable[Flow], case: Case, declared: Iterable[str]) -> Uses:
     """`flows` run together, and so share variables. `declared` are the names of those that are secret anyway."""
-    flows = list(flows)
+    flows, rules = list(flows), case.config.mask.rules
     uses = dict.fromkeys(declared := set(declared), Rank.CREDENTIAL)
-    found = [*(use for flow in flows for use in _sent_by(flow, config.mask.rules))]
-    found += _in_request(config.written("http"), config.mask.rules)
+    found = [*(use for flow in flows for use in _sent_by(flow, rules))]
+    found += (use for settings in case.shared_http for use in _in_request(settings.node, rules))
     pending = [*uses.items(), *found]
     while pending:
         name, rank = pending.pop()

@@ -1,4 +1,4 @@
-"""OpenAPI 3.0 and 3.1: reading a document, checking responses against it, and what a run covered of it."""
+"""OpenAPI and Swagger: reading a document, checking responses against it, and what a run covered of it."""
 
 from argparse import ArgumentTypeError, Namespace
 from collections.abc import Sequence

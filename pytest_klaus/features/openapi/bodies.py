@@ -109,6 +109,8 @@ def _shown(value: Any) -> Any:
 
 
 def _violation(error: ValidationError, words: str) -> Violation:
-    wanted = _names(error.validator_value) if error.validator in ("oneOf", "anyOf") else error.validator_value
-    path = path_to("$", error.absolute_path)
-    return Violation(f"{path}: {words}", {str(error.validator): wanted}, _shown(error.instance), path)
+    wanted: Any = _names(error.validator_value) if error.validator in ("oneOf", "anyOf") else error.validator_value
+    keys, names = tuple(error.absolute_path), wanted if error.validator == "required" else ()
+    lacking = next((name for name in names or () if error.message.startswith(repr(name))), None)
+    words = f"{path_to('$', keys)}: {words}"
+    return Violation(words, {str(error.validator): wanted}, _shown(error.instance), keys, lacking)

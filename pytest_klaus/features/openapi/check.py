@@ -1,9 +1,9 @@
 """Checks responses against OpenAPI documents, and notes which operations they reached."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from pytest_klaus.base.errors import DefinitionError
-from pytest_klaus.base.paths import BODY
+from pytest_klaus.base.paths import BODY, path_to
 from pytest_klaus.engine.checks.results import Result, result
 from pytest_klaus.engine.execution import FlowCheck, StepResult
 from pytest_klaus.engine.recording import Observation, learn_credentials
@@ -11,14 +11,20 @@ from pytest_klaus.engine.request.url_secrets import url_to_record
 from pytest_klaus.features.openapi.document import Operation, Violation
 from pytest_klaus.features.openapi.loading import LoadedDocument
 from pytest_klaus.features.openapi.routes import best_match, request_name
+from pytest_klaus.features.openapi.waivers import is_waived, waiver_text
+from pytest_klaus.flow.config import OpenApiWaiver
 from pytest_klaus.masking.masker import Masker
 from pytest_klaus.model.coverage import FlowCoverage, entry_for, is_server_error
 from pytest_klaus.model.exchange import Response
+from pytest_klaus.model.identity import StepId, step_id
 from pytest_klaus.model.outcomes import FlowOutcome
+from pytest_klaus.model.records import StepRecord
+from pytest_klaus.render.text import printable
 from pytest_klaus.transport.address import split_url
 from pytest_klaus.transport.deadline import Stop
 
 _MAX_UNDOCUMENTED = 20
+_MAX_OFFERS = 10
 
 # None stands for a document that is bad, or cannot be fetched.
 Loaded = list[LoadedDocument | None]
@@ -32,6 +38,7 @@ class OpenApiCheck(FlowCheck):
         load: Callable[[Stop], Loaded],
         refuse: Callable[[DefinitionError, str | None], None],
         masker: Masker,
+        waivers: Sequence[OpenApiWaiver],
         *,
         is_strict: bool,
     ) -> None:
@@ -41,6 +48,9 @@ class OpenApiCheck(FlowCheck):
         self._refuse = refuse
         self._masker = masker
         self._is_strict = is_strict
+        self._waivers = waivers
+        # For each step that failed, the waivers that would let it pass.
+        self._offers: dict[StepId, list[str]] = {}
         self._loaded: Loaded | None = None
 
     def after_step(self, step: Observation) -> Iterator[Result]:
@@ -52,12 +62,21 @@ class OpenApiCheck(FlowCheck):
             self._loaded = [None]
             self._loaded = self._load(step.stop)
         for response in (*exchange.response.earlier, exchange.response):
-            for ok, (words, expected, actual, path) in self._check_hop(step, response, self._loaded):
+            for ok, (words, expected, actual, keys, _) in self._check_hop(step, response, self._loaded):
                 checked = result(None, "request", "openapi", ok, expected, actual, f"openapi: {words}")
-                yield checked.reading(BODY, path) if path else checked
+                yield checked if keys is None else checked.reading(BODY, path_to("$", keys))
 
     def after_flow(self, results: Sequence[StepResult], outcome: FlowOutcome) -> None:
         outcome.record.openapi = self.coverage
+
+    def advice(self, record: StepRecord, noisy_paths: Iterable[str]) -> list[str]:
+        offers = list(dict.fromkeys(self._offers.get(step_id(record), ())))[:_MAX_OFFERS]
+        lines = [f"    - {printable(self._masker.text(offer))}" for offer in offers]
+        return (
+            ["", "  if that is a known mismatch, waive it in klaus.config.yaml, under run.openapiIgnore:", *lines]
+            if lines
+            else []
+        )
 
     def _check_hop(self, step: Observation, response: Response, loaded: Loaded) -> Iterator[tuple[bool, Violation]]:
         exchange = step.exchange
@@ -70,7 +89,14 @@ class OpenApiCheck(FlowCheck):
             reached = self.coverage.reached.setdefault(document.record.key, [])
             if (position, response.status) not in reached:
                 reached.append((position, response.status))
-            yield from self._check_response(document, operation, response, step)
+            for ok, violation in self._check_response(document, operation, response, step):
+                if not ok and is_waived(self._waivers, operation.name, violation):
+                    self.coverage.waived += 1
+                    yield True, Violation(f"waived: {violation.words}")
+                    continue
+                if not ok:
+                    self._offers.setdefault(step.id, []).append(waiver_text(operation.name, violation))
+                yield ok, violation
         # A bad document might have had the path, and a redirect to another origin has left the API.
         elif len(usable) == len(loaded) and split_url(response.url).origin == split_url(first.url).origin:
             learn_credentials(exchange, masker := self._masker)

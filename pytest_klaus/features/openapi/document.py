@@ -1,4 +1,4 @@
-"""Reads an OpenAPI 3.0 or 3.1 document and lists its operations. A bad one raises DefinitionError."""
+"""Reads an OpenAPI 3.0, 3.1 or Swagger 2.0 document and lists its operations. A bad one raises DefinitionError."""
 
 from collections.abc import Iterable, Iterator
 from itertools import islice
@@ -10,7 +10,15 @@ from pytest_klaus.base.values import ABSENT, as_text
 from pytest_klaus.features.openapi.elements import Element
 from pytest_klaus.features.openapi.files import DocumentFiles
 from pytest_klaus.features.openapi.references import link
-from pytest_klaus.features.openapi.structure import METHODS, VARIABLE, is_extension, structure_problems, version_problem
+from pytest_klaus.features.openapi.structure import (
+    METHODS,
+    VARIABLE,
+    is_extension,
+    is_swagger,
+    structure_problems,
+    version_problem,
+)
+from pytest_klaus.features.openapi.swagger import upgrade
 
 _MAX_PROBLEMS = 20
 
@@ -41,8 +49,10 @@ class Operation(NamedTuple):
 
     @property
     def parameters(self) -> list[Element]:
-        """Those of its path and its own. Its own win where `name` and `in` are the same."""
+        """Those of its path and its own, except those of a body. Its own win where `name` and `in` are the same."""
         found = (item.followed() for owner in (self.path_item, self.element) for item in owner["parameters"])
+        if is_swagger(Element.root(self.element.files, self.element.files.first)):
+            found = (item for item in found if item["in"].value not in ("body", "formData"))
         return list({(as_text(item["name"].value), item["in"].value): item for item in found}.values())
 
     @property
@@ -57,8 +67,9 @@ class Document:
         self.root = Element.root(files, files.first)
         _refuse(filter(None, [version_problem(self.root)]))
         _refuse(link(self.root))
+        if is_swagger(self.root):
+            upgrade(self.root)
         _refuse(structure_problems(self.root))
-        self.version = str(self.root["openapi"].value)
         self.servers = _servers(self.root) or [Server("/", {}, frozenset())]
         self.operations = list(self._operations())
 
@@ -109,5 +120,7 @@ class Violation(NamedTuple):
     words: str
     expected: Any = ABSENT
     actual: Any = ABSENT
-    # The JSONPath, if it is about the body.
-    path: str | None = None
+    # Where in the body, if it is about the body.
+    keys: tuple[str | int, ...] | None = None
+    # The member that is lacking there.
+    lacking: str | None = None

@@ -35,13 +35,13 @@ class DocumentFile:
             self.contents = self._yaml().to_json([])
 
     def place(self, keys: Iterable[str | int]) -> Place:
-        """With no line if the keys lead nowhere in the text."""
+        """That of the last of the keys that the text has."""
+        if (node := self._nodes) is None:
+            return Place(self.path)
         with suppress(LookupError, TypeError):
-            if node := self._nodes:
-                for key in keys:
-                    node = node.value[key]
-                return node.key_place
-        return Place(self.path)
+            for key in keys:
+                node = node.value[key]
+        return node.key_place
 
     @cached_property
     def _nodes(self) -> Node | None:

@@ -10,9 +10,10 @@ from pathlib import Path
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
-from pytest_klaus.base.errors import DefinitionError, Problem, StepError
+from pytest_klaus.base.errors import DefinitionError, Problem, StepError, UsageError
 from pytest_klaus.base.files import shown_path, to_os
 from pytest_klaus.engine.context import Context
+from pytest_klaus.engine.engine import Engine, EngineOptions
 from pytest_klaus.engine.steps.web import WebAction
 from pytest_klaus.features.openapi.document import Document, parse_document, read_document
 from pytest_klaus.features.openapi.files import MAX_BYTES, is_url
@@ -20,6 +21,7 @@ from pytest_klaus.features.openapi.responses import ResponseChecker
 from pytest_klaus.features.openapi.routes import Routes
 from pytest_klaus.flow.cases import Case
 from pytest_klaus.flow.model import Step
+from pytest_klaus.flow.outside_pytest import catalog_for
 from pytest_klaus.flow.requests import RequestBlock
 from pytest_klaus.language.template import has_placeholder
 from pytest_klaus.masking.masker import Masker
@@ -152,10 +154,28 @@ def _in_one_line(problem: Problem, name: str | None) -> str:
     return f"{name}{f':{place.line}' if place.line else ''}: OpenAPI: {message}{f'; {remedy}' if remedy else ''}"
 
 
+def fetch_document(written: str) -> tuple[Document, str]:
+    """Outside a run, as a flow in the working folder would. Also gives its URL, without credentials and query."""
+    case = catalog_for().without_steps(Path.cwd() / "document")
+    engine = Engine("", Path.cwd(), {}, lambda *_: None, EngineOptions())
+    context = engine.context_without_steps(case, {})
+    try:
+        if case.environment.protected is True:
+            raise StepError(f'the environment "{case.environment.name}" is protected')
+        text, url = _fetch(written, context, Stop()), _label(context.scope.url(written).strip())
+    except (StepError, ValueError) as error:
+        why = context.scope.masker.text(f"the document {_label(written)} cannot be fetched: {error}")
+        raise UsageError(why) from None
+    finally:
+        engine.close()
+    return parse_document(text, context.scope.masker.text(url).partition("://")[2]), url
+
+
 def _fetch(written: str, of_flow: Context, stop: Stop) -> str:
-    """With the configuration's settings but not the flow's, since any flow may be the first to ask."""
-    context, settings = of_flow.with_scope(of_flow.scope), of_flow.case.config.http
-    context.header_layers, context.auth = ([settings.headers], settings.auth) if settings else ([], None)
+    """With the shared settings but not the flow's, since any flow may be the first to ask."""
+    context, shared = of_flow.with_scope(of_flow.scope), of_flow.case.shared_http
+    context.header_layers = [settings.headers for settings in shared]
+    context.auth = next((settings.auth for settings in reversed(shared) if settings.auth), None)
     request = RequestBlock(method="GET", url=written, timeout_ms=DEFAULT_TIMEOUT_MS, cookies=False)
     action = WebAction(Step(name="OpenAPI", request=request), context)
     action.prepare()

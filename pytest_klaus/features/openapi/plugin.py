@@ -52,7 +52,8 @@ class OpenApiFeature(Feature):
         if not documents.sources(context.case):
             return None
         load = partial(documents.for_flow, context)
-        return OpenApiCheck(load, documents.refuse, context.scope.masker, is_strict=self.options.klaus_openapi_strict)
+        masker, waivers = context.scope.masker, context.case.config.run.openapi_ignore
+        return OpenApiCheck(load, documents.refuse, masker, waivers, is_strict=self.options.klaus_openapi_strict)
 
     def prepare(self, cases: Sequence[Case], selection: Sequence[object], tell: Tell) -> None:
         if (documents := self._documents) is None:

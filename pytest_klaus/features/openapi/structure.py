@@ -16,11 +16,19 @@ _STATUS = re.compile(r"[1-5](?:[0-9][0-9]|[Xx][Xx])|default")
 _Check = Callable[[Element], Iterator[Problem]]
 
 
+def is_swagger(root: Element) -> bool:
+    return root.has("swagger") and not root.has("openapi")
+
+
 def version_problem(root: Element) -> Problem | None:
     version = root.child("openapi")
-    if root.has("swagger") and not root.has("openapi"):
-        message = "this is a Swagger 2.0 document, and only OpenAPI 3.0 and 3.1 are read"
-        return root.child("swagger").problem(message, "convert it to OpenAPI 3")
+    if is_swagger(root):
+        version = root.child("swagger")
+        return (
+            None
+            if version.value in ("2.0", 2)
+            else version.problem(f"Swagger {as_text(version.value)} is not read, only 2.0")
+        )
     if not root.has("openapi"):
         return root.problem('this is not an OpenAPI document: it has no "openapi" key')
     if not re.match(r"3\.[01](?:\.|$)", str(version.value)):
@@ -29,7 +37,7 @@ def version_problem(root: Element) -> Problem | None:
 
 
 def structure_problems(root: Element) -> Iterator[Problem]:
-    if not any(map(root.has, ("paths", "webhooks", "components"))):
+    if not any(map(root.has, ("paths",) if is_swagger(root) else ("paths", "webhooks", "components"))):
         yield root.problem('the document has no "paths"')
     yield from _each(root["servers"], list, _server)
     yield from _each(root["paths"], dict, _path_item, _path_name)
@@ -112,7 +120,7 @@ def _status(response: Element) -> Iterator[Problem]:
 
 
 def _response(response: Element) -> Iterator[Problem]:
-    if response.has("schema"):
+    if response.has("schema") and not response.has("content"):
         remedy = 'put it under "content" and a media type'
         yield response.child("schema").problem('"schema" stands here only in Swagger 2.0', remedy)
     yield from _misspelt_keys(response, "content", "headers")

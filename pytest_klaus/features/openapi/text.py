@@ -1,5 +1,6 @@
 """OpenAPI coverage in a run's summary and JSON."""
 
+from pytest_klaus.base.values import counted
 from pytest_klaus.model.coverage import Coverage
 from pytest_klaus.model.records import JsonObject
 from pytest_klaus.model.runs import Run
@@ -27,12 +28,15 @@ def openapi_lines(run: Run) -> list[str]:
     lines = [clipped(problem.message, 500) for problem in run.shortfalls]
     if run.coverage.total and not run.shortfalls:
         lines.append(f"openapi: {run.coverage.in_words}")
+    if run.coverage.waived:
+        lines.append(f"openapi: {counted(run.coverage.waived, 'violation')} waived by run.openapiIgnore")
     return lines + undocumented_lines(undocumented(run.coverage))
 
 
 def coverage_json(coverage: Coverage) -> JsonObject:
-    fields = {
+    fields: JsonObject = {
         "operations": {"total": coverage.total, "covered": coverage.covered, "percent": coverage.percent},
         "uncovered": [title for operation, title in coverage.titles().items() if not operation.is_covered],
     }
+    fields |= {"waived": coverage.waived} if coverage.waived else {}
     return fields | ({"undocumented": names} if (names := undocumented(coverage)) else {})

@@ -1,18 +1,24 @@
 """Reads an OpenAPI document into one flow for each operation."""
 
 import re
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from copy import deepcopy
-from typing import Any
+from fnmatch import fnmatchcase
+from typing import Any, NamedTuple
 from urllib.parse import quote, urljoin
 
-from pytest_klaus.base.errors import DefinitionError
+from pytest_klaus.base.errors import DefinitionError, UsageError
 from pytest_klaus.base.values import ABSENT, as_text, compact
 from pytest_klaus.features.openapi.document import Document, Operation, Server
 from pytest_klaus.features.openapi.elements import Element
+from pytest_klaus.flow.definition import HTTP_TOKEN
+from pytest_klaus.flow.environment import FOLDER
 from pytest_klaus.importers.credentials import is_credential
 from pytest_klaus.importers.draft import Draft, DraftEnvironment, DraftFlow, DraftStep, Loss, Unsupported
 from pytest_klaus.importers.names import file_stem, unused, variable_name
+from pytest_klaus.importers.openapi.samples import Sampler, example_of
+from pytest_klaus.importers.openapi.security import Security, read_security, requirement_key
 from pytest_klaus.importers.origins import LOCAL_HOSTS
 from pytest_klaus.importers.placeholders import placeholder, sole_expression
 from pytest_klaus.importers.requests import (
@@ -26,23 +32,47 @@ from pytest_klaus.importers.requests import (
     request,
     text_part,
 )
-from pytest_klaus.importers.samples import Sampler, example_of
+from pytest_klaus.render.text import clipped
 
 _UNKNOWN_ORIGIN = "http://localhost:8000"
+# pytest does not enter these folders, and one is that of the environments.
+_NOT_COLLECTED = ("build", "dist", "venv", FOLDER)
 _DELIMITERS = {"spaceDelimited": " ", "pipeDelimited": "|"}
 
 
-def read_openapi(document: Document) -> Draft:
-    base = _base_url(document.servers[0])
-    host = re.sub(r"^\w+://(?:[^/]*@)?|[:/].*", "", base)
-    name = as_text(document.root["info"]["title"].value or "api") if host in LOCAL_HOSTS else host
-    draft = Draft(environments=[DraftEnvironment(name)], keeps_edited_files=True)
-    draft.define("baseUrl", base)
-    if "://" not in document.servers[0].url:
-        draft.remarks.append(f"The document names no host, so baseUrl starts with {_UNKNOWN_ORIGIN}: correct it.")
-    draft.flows = [_OperationReader(document, operation, draft).flow() for operation in document.operations] or [
-        DraftFlow()
-    ]
+class OperationFilter(NamedTuple):
+    """An operation must fit one of each kind that is given."""
+
+    tags: Sequence[str] = ()
+    methods: Sequence[str] = ()
+    paths: Sequence[str] = ()
+
+    def admits(self, operation: Operation) -> bool:
+        tags = {file_stem(tag, "tag") for tag in self.tags}
+        return (
+            not (tags and tags.isdisjoint(_tags(operation)))
+            and not (self.methods and operation.method not in map(str.upper, self.methods))
+            and not (self.paths and not any(_is_below(operation.path, path) for path in self.paths))
+        )
+
+
+def _is_below(path: str, pattern: str) -> bool:
+    return fnmatchcase(path, pattern) or fnmatchcase(path, f"{pattern.rstrip('/')}/*")
+
+
+def _tags(operation: Operation) -> list[str]:
+    return list(dict.fromkeys(file_stem(as_text(tag.value), "tag") for tag in operation.element["tags"]))
+
+
+def read_openapi(document: Document, wanted: OperationFilter, url: str = "") -> Draft:
+    """`url` is where it was fetched."""
+    operations = list(filter(wanted.admits, document.operations))
+    if document.operations and not operations:
+        tags = ", ".join(sorted({tag for operation in document.operations for tag in _tags(operation)})) or "none"
+        raise UsageError(f"no operation fits the filters; the document's tags: {clipped(tags, 500)}")
+    reader = _DocumentReader(document, url)
+    draft = reader.draft
+    draft.flows = [_OperationReader(reader, operation).flow() for operation in operations] or [DraftFlow()]
     if names := [name for name in ("username", "clientId") if name in draft.environments[0].values]:
         draft.remarks.append(f"Set {' and '.join(names)} in the environment.")
     if document.root["webhooks"].value:
@@ -50,10 +80,49 @@ def read_openapi(document: Document) -> Draft:
     return draft
 
 
-def _base_url(server: Server) -> str:
-    url = server.default_url
-    url = url if "://" in url else f"https:{url}" if url.startswith("//") else f"{_UNKNOWN_ORIGIN}/{url.lstrip('./')}"
-    return url.rstrip("/")
+class _DocumentReader:
+    def __init__(self, document: Document, url: str) -> None:
+        self._document, self._url = document, url
+        self.base = self.base_url(document.servers[0])
+        host = re.sub(r"^\w+://(?:[^/]*@)?|[:/].*", "", self.base)
+        name = as_text(document.root["info"]["title"].value or "api") if host in LOCAL_HOSTS else host
+        self.draft = Draft(environments=[DraftEnvironment(name)], keeps_edited_files=True)
+        self.draft.define("baseUrl", self.base)
+        if not url and "://" not in document.servers[0].url:
+            self.draft.remarks.append(
+                f"The document names no host, so baseUrl starts with {_UNKNOWN_ORIGIN}: correct it."
+            )
+        # The requirement that the environment meets for all flows.
+        self.shared: str | None = None
+        self._share_security()
+
+    def base_url(self, server: Server) -> str:
+        url = urljoin(self._url, server.default_url) if self._url else server.default_url
+        if "://" not in url:
+            url = f"https:{url}" if url.startswith("//") else f"{_UNKNOWN_ORIGIN}/{url.lstrip('./')}"
+        return url.rstrip("/")
+
+    def security(self, operation: Operation) -> Security:
+        return read_security(self._document, operation, self.draft, self.base_url(operation.servers[0]), self.base)
+
+    def _share_security(self) -> None:
+        """It goes by all operations, so that the environment is the same whichever are chosen."""
+        document = self._document
+        if any(self.base_url(operation.servers[0]) != self.base for operation in document.operations):
+            return
+        counts = Counter(filter(None, (requirement_key(document, operation) for operation in document.operations)))
+        if not counts or max(counts.values()) < 2:
+            return
+        key = max(counts, key=counts.__getitem__)
+        auth, fields, losses = self.security(
+            next(o for o in document.operations if requirement_key(document, o) == key)
+        )
+        if not losses and all(place == "header" and HTTP_TOKEN.fullmatch(name) for place, name, _ in fields):
+            settings = {"auth": auth, "headers": {name: value for _, name, value in fields}}
+            self.shared, self.draft.http = key, {name: value for name, value in settings.items() if value}
+
+    def is_shared(self, operation: Operation) -> bool:
+        return self.shared == requirement_key(self._document, operation)
 
 
 def _flat(value: Any) -> list[str]:
@@ -88,14 +157,13 @@ def _serialized(name: str, value: Any, rules: Element) -> Iterator[tuple[str, st
 
 
 class _OperationReader:
-    def __init__(self, document: Document, operation: Operation, draft: Draft) -> None:
-        self._document, self._operation, self._draft = document, operation, draft
+    def __init__(self, reader: _DocumentReader, operation: Operation) -> None:
+        self._reader, self._operation, self._draft = reader, operation, reader.draft
         element = operation.element
         self._step = DraftStep(operation.name, as_text(element["summary"].value or ""))
-        tags = [file_stem(as_text(tag.value), "tag") for tag in element["tags"]]
-        self._flow = DraftFlow(
-            as_text(element["operationId"].value or operation.name), tags=list(dict.fromkeys(tags)), steps=[self._step]
-        )
+        name, tags = as_text(element["operationId"].value or operation.name), _tags(operation)
+        folder = f"{tags[0]}-flows" if tags and tags[0] in _NOT_COLLECTED else "".join(tags[:1])
+        self._flow = DraftFlow(name, folder=folder, tags=tags, steps=[self._step])
         self._headers: Pairs = []
         self._query: Pairs = []
         self._cookies: list[str] = []
@@ -122,8 +190,8 @@ class _OperationReader:
                 self._add(parameter)
         auth, body = self._security(), self._body()
         headers = self._headers + ([("Cookie", "; ".join(self._cookies))] if self._cookies else [])
-        base = _base_url(operation.servers[0])
-        url = placeholder("baseUrl") if base == _base_url(self._document.servers[0]) else base
+        base = self._reader.base_url(operation.servers[0])
+        url = placeholder("baseUrl") if base == self._reader.base else base
         written = request(operation.method, url + path, headers, body, auth)
         query = written.pop("query", {}) | grouped(self._query)
         return {key: written.pop(key) for key in ("method", "url")} | ({"query": query} if query else {}) | written
@@ -186,37 +254,18 @@ class _OperationReader:
             pairs = self._query if place == "query" else self._headers
             pairs[:] = [*(pair for pair in pairs if pair[0].lower() != name.lower()), (name, value)]
 
-    def _security(self) -> dict[str, Any] | None:
-        root, element = self._document.root, self._operation.element
-        choices = [choice for choice in (element if element.has("security") else root)["security"] if choice.value]
-        auth = None
-        for required in choices[0] if choices else ():
-            scheme = root["components"]["securitySchemes"][required.key]
-            kind, http_scheme = scheme["type"].value, as_text(scheme["scheme"].value).lower()
-            token_url = scheme["flows"]["clientCredentials"]["tokenUrl"].value
-
-            def ask(name: str) -> str:
-                return self._draft.credentials.ask_for(name, f"the security scheme {required.key}")  # noqa: B023
-
-            if kind == "apiKey":
-                self._put(scheme["in"].value, name := as_text(scheme["name"].value), ask(name))
-            elif kind == "http" and http_scheme in ("basic", "digest"):
-                auth = {http_scheme: {"username": self._draft.define("username", "user"), "password": ask("password")}}
-            elif kind == "oauth2" and isinstance(token_url, str):
-                base = _base_url(self._operation.servers[0])
-                token_url = urljoin(f"{base}/", token_url)
-                is_below = base == _base_url(self._document.servers[0]) and token_url.startswith(f"{base}/")
-                fields = {"tokenUrl": placeholder("baseUrl") + token_url.removeprefix(base) if is_below else token_url}
-                fields |= {"clientId": self._draft.define("clientId", "client"), "clientSecret": ask("clientSecret")}
-                fields |= {"scope": " ".join(_flat(required.value))} if required.value else {}
-                auth = {"oauth2": {"grant": "client_credentials"} | fields}
-            elif kind in ("oauth2", "openIdConnect") or http_scheme == "bearer":
-                auth = {"bearer": {"token": ask("token")}}
-            elif kind == "http":
-                self._put("header", "Authorization", f"{as_text(scheme['scheme'].value)} {ask('token')}")
-            else:
-                self._step.lose(f"the security scheme {required.key} is not carried over")
-        return auth
+    def _security(self) -> Any:
+        if self._reader.is_shared(self._operation):
+            shared = {name.lower() for name in self._draft.http.get("headers", ())}
+            self._headers[:] = [pair for pair in self._headers if pair[0].lower() not in shared]
+            return None
+        auth, fields, losses = self._reader.security(self._operation)
+        for field in fields:
+            self._put(*field)
+        for loss in losses:
+            self._step.lose(loss)
+        has_own_header = any(name.lower() == "authorization" for name, _ in self._headers)
+        return auth or ("none" if "auth" in self._draft.http and not has_own_header else None)
 
     def _body(self) -> dict[str, Any]:
         offered = [(str(each.key), each.followed()) for each in self._operation.element["requestBody"]["content"]]

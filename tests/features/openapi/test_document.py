@@ -80,7 +80,7 @@ def test_a_file_is_read_however_it_was_saved(tmp_path, form, encoding):
 @pytest.mark.parametrize(
     ("old", "new", "line", "message", "remedy"),
     [
-        ("openapi: 3.0.3", 'swagger: "2.0"', 1, "this is a Swagger 2.0 document", "convert it"),
+        ("openapi: 3.0.3", 'swagger: "1.2"', 1, "Swagger 1.2 is not read", ""),
         ("openapi: 3.0.3", "name: flow", 1, "this is not an OpenAPI document", ""),
         ("3.0.3", "3.10.0", 1, "OpenAPI 3.10.0 is not read", ""),
         (

@@ -369,7 +369,7 @@ def test_a_url_is_fetched_once_with_the_settings_of_the_configuration(checked):
     ("source", "words"),
     [
         ("{{base}}/reply?status=404", "{{base}}/reply cannot be fetched: the server answered with the status 404"),
-        ("{{base}}/reply?body=swagger:%202", "{{base}}/reply:1: OpenAPI: this is a Swagger 2.0 document"),
+        ("{{base}}/reply?body=swagger:%201", "{{base}}/reply:1: OpenAPI: Swagger 1 is not read"),
         ("{{nowhere}}/openapi.json", 'cannot be fetched: unknown variable "nowhere"'),
         ("http://me:hunter22@localhost:{{port}}/a?key=hunter22", "is not in guard.allowedHosts"),
         ("gone.yaml", "gone.yaml: OpenAPI: cannot read the file"),

@@ -79,7 +79,7 @@ def test_a_run_without_openapi_knows_nothing_of_it(shop):
         (SHOP, ["--openapi-coverage-min=50.1"], "failed", "(50%), which is below the minimum of 50.1%"),
         (document({"/other": answers({})}), [], "failed", "no request matched an operation, so nothing was checked"),
         (document({}), ["--openapi-coverage-min=0"], "failed", "no request matched"),
-        ({"swagger": "2.0"}, ["--openapi-coverage-min=90"], "error", "api.yaml:1: OpenAPI: this is a Swagger 2.0"),
+        ({"swagger": "1.2"}, ["--openapi-coverage-min=90"], "error", "api.yaml:1: OpenAPI: Swagger 1.2 is not"),
         (document({"/a": {"$ref": "#/b"}}), [], "error", 'api.yaml:6: OpenAPI: the reference "#/b" leads nowhere'),
     ],
 )
@@ -174,8 +174,8 @@ def test_coverage_of_a_run_that_knew_no_document(shop):
     assert seen == {"GET /users": [200], "POST /users": [], "GET /users/{id}": [200, 500], "GET /health": [204]}
     shop.config(run={"openapi": "api.yaml"})
     assert shop.klaus("coverage").expect(0).json == found
-    shop.write("api.yaml", "swagger: '2.0'")
-    assert "api.yaml:1:1: this is a Swagger 2.0 document" in shop.klaus("coverage").expect(2).err
+    shop.write("api.yaml", "swagger: '1.2'")
+    assert "api.yaml:1:1: Swagger 1.2 is not read" in shop.klaus("coverage").expect(2).err
     assert "sends nothing" in shop.klaus("coverage", "--openapi", shop.api.url).expect(1).err
 
 
