@@ -187,10 +187,10 @@ class Attempt(Observation):
     def describe(self, record: StepRecord) -> None:
         super().describe(record)
         record.attempts = self.number if self.step.retry and self.skip_reason is None else None
-        self.responder.describe(record)
         if self.captures or self.collected:
             values = self.captures | self.collected
             record.captures = {name: MASK if self._is_hidden(name, v) else v for name, v in values.items()}
+        self.responder.describe(record)
 
     def _is_hidden(self, name: str, value: Any) -> bool:
         source = self.step.capture.get(name) or self.step.collect[name]

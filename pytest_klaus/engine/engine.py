@@ -144,11 +144,13 @@ class Engine:
         responders = self.responder.for_flows(case, param)
         for member in case.with_needs():
             urls: dict[str, str] = {}
-            scope = self._scope(member, [*fixtures, urls] if apps else fixtures, variables)
+            scope = self._scope(member, [*fixtures, urls], variables)
             inherited = _merged(captures[needed] for needed in member.needs)
             scope.captures.update(inherited)
             if apps:
                 urls.update(default_urls(apps, member, scope))
+            elif not (scope.has("baseUrl") or "baseUrl" in member.flow.written.vars):
+                urls.update(item for item in self.responder.default_urls().items() if not scope.has(item[0]))
             for_inner = {flow: _merged(map(captures.__getitem__, needs)) for flow, needs in member.inner_needs.items()}
             wrong = (done[needed] for needed in member.all_needs if done[needed].went_wrong)
             broken = min(wrong, key=lambda execution: execution.is_usable, default=None)
@@ -185,7 +187,7 @@ class Engine:
 
     def checks_for(self, context: Context) -> tuple[list[FlowCheck], Recorder]:
         """The features' checks for one execution, and the recorder that applies them."""
-        checks = [*filter(None, (make(context) for make in self.checks))]
+        checks = [*filter(None, (make(context) for make in self.checks if self.responder.has_answers))]
         settings, max_bytes = context.case.config.mask, context.case.config.history.max_body_bytes
         declared = None if settings.credentials else Masker(self.secrets, settings.declared_rules)
         masker = context.scope.masker
@@ -214,7 +216,8 @@ class Engine:
     def _protection(self, case: Case) -> bool | str:
         if self._options.is_for_ui:
             return bool(case.environment.protected)
-        return False if self._options.allow_protected or not self.responder.is_live else case.environment.protected
+        is_replay = self.responder.has_answers and not self.responder.is_live
+        return False if self._options.allow_protected or is_replay else case.environment.protected
 
     def _refused(self, case: Case, param: str | None) -> Execution:
         remedy = "from the UI; use a terminal" if self._options.is_for_ui else "without --allow-protected"

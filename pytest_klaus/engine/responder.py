@@ -71,9 +71,15 @@ class FlowResponder:
 
 
 class RunResponder:
-    # If not, nothing is sent or called: a run needs no app or certificate, and may use a protected environment.
+    # If not, nothing is sent or called: a run needs no app or certificate.
     is_live = True
+    # If not, there is nothing to check. One that has them without being live may use a protected environment.
+    has_answers = True
     scope: type[Scope] = Scope
+
+    def default_urls(self) -> dict[str, str]:
+        """The variables that an app in this process would have given."""
+        return {}
 
     def for_flows(self, case: Case, param: str | None) -> dict[Case, FlowResponder]:
         """One for `case`, and one for each flow that it needs."""

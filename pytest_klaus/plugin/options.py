@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 # Each is a folder of features/, whose __init__.py has OPTIONS and is_used. Its plugin.py is imported only if it is
 # used. Their checks, and their lines in the summary, come in this order.
-FEATURES = ("reports", "replay", "snapshots", "openapi", "drift", "watch")
+FEATURES = ("reports", "dry_run", "replay", "snapshots", "openapi", "drift", "watch")
 _PACKAGES = {name: import_module(f"pytest_klaus.features.{name}") for name in FEATURES}
 
 

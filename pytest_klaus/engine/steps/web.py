@@ -82,7 +82,7 @@ class WebAction(Action):
             if method not in SAFE_METHODS:
                 context.refuse(shown_method if written else "a WebSocket")
             fields = [*headers.items(), *query_fields(url), *body_fields(body.recorded)]
-            if isinstance(auth := self._auth(), Auth) and auth.oauth2:
+            if isinstance(auth := self.auth(), Auth) and auth.oauth2:
                 fields += render_parameters(auth.oauth2.params, scope).items()
             if override := unsafe_override(fields):
                 context.refuse(override)
@@ -115,7 +115,7 @@ class WebAction(Action):
         route, exchange.service = route_and_service(self._written.url, exchange.response, self.context.scope)
         exchange.route = f"{'WS' if self.step.ws else exchange.response.method} {route}"
 
-    def _auth(self) -> Auth | str | None:
+    def auth(self) -> Auth | str | None:
         """The nearest choice wins: the step's `auth`, its own Authorization header, then the flow's `auth`."""
         own = self.step.request.auth if self.step.request else None
         return own or (None if self._has_own_authorization else self.context.auth)
@@ -123,7 +123,7 @@ class WebAction(Action):
     def _authorize(self, stop: Stop) -> None:
         assert self.exchange.request is not None
         context, sent, recorded = self.context, self.request.headers, self.exchange.request.headers
-        if not isinstance(auth := self._auth(), Auth):
+        if not isinstance(auth := self.auth(), Auth):
             return
         name = next((name for name in sent if name.lower() == "authorization"), "Authorization")
         if auth.digest:

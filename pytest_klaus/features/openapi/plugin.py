@@ -37,7 +37,8 @@ class OpenApiFeature(Feature):
 
     def join(self, engine: Engine, tell: Tell) -> None:
         if not engine.responder.is_live:
-            tell(Remark(_IN_A_REPLAY))
+            if engine.responder.has_answers:
+                tell(Remark(_IN_A_REPLAY))
             return
 
         def tell_of(news: RecordedDocument | RunProblem) -> None:

@@ -64,11 +64,14 @@ class AppFixtures:
             pytest.fail(f"klaus.run would block the event loop that the app runs on; {remedy}", pytrace=False)
         return known.apps
 
-    def may_have_parameters(self, folder: Path) -> bool:
+    @property
+    def is_overridden(self) -> bool:
         """Whether a conftest or a plugin overrides our klaus_app. pytest has no public way to ask that."""
+        return sum(NAME in getattr(plugin, "__dict__", ()) for plugin in self._config.pluginmanager.get_plugins()) > 1
+
+    def may_have_parameters(self, folder: Path) -> bool:
         if folder not in self.folders_without_parameters:
-            plugins = self._config.pluginmanager.get_plugins()
-            if sum(NAME in getattr(plugin, "__dict__", ()) for plugin in plugins) > 1:
+            if self.is_overridden:
                 return True
             self.folders_without_parameters.add(folder)
         return False
