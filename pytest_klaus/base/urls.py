@@ -1,7 +1,7 @@
 """How a URL, a query and a form are sent, and a redirect followed: for the transports, history and exports alike."""
 
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 from urllib.parse import quote, quote_plus
 
@@ -66,3 +66,11 @@ def form_text(fields: Mapping[str, Any], *, safe: str = "", quote: Callable[...,
 
 def path_of(url: str) -> str:
     return (parts[3] if (parts := URL.match(url)) else "") or "/"
+
+
+def by_name(pairs: Iterable[tuple[str, Any]]) -> dict[str, Any]:
+    """The pairs as a mapping, in which a repeated name has a list of values."""
+    lists: dict[str, list[Any]] = {}
+    for name, value in pairs:
+        lists.setdefault(name, []).append(value)
+    return {name: values if len(values) > 1 else values[0] for name, values in lists.items()}

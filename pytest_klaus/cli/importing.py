@@ -1,4 +1,4 @@
-"""klaus import and klaus generate."""
+"""klaus import, generate and promote."""
 
 import sys
 from collections.abc import Iterator
@@ -9,7 +9,8 @@ import click
 
 from pytest_klaus.base.files import from_os, shown_path
 from pytest_klaus.base.values import counted
-from pytest_klaus.console.output import json_or_text, print_json, print_text
+from pytest_klaus.console import reading
+from pytest_klaus.console.output import json_or_text, print_bytes, print_json, print_text, say
 from pytest_klaus.render.text import clipped, printable
 
 if TYPE_CHECKING:
@@ -58,6 +59,34 @@ def generate(spec: str, out_dir: Path, as_json: bool, **filters: tuple[str, ...]
 
     wanted = OperationFilter(**{name: [*map(from_os, texts)] for name, texts in filters.items()})
     _show(_report(import_draft(*read_description(spec, wanted, sys.stdin.buffer), out_dir)), as_json)
+
+
+@click.command()
+@click.argument("runs", nargs=-1, required=True, metavar="RUN...")
+@click.option("-o", "--out", type=click.Path(path_type=Path), help="A .yaml file, or a folder. Default: flows.")
+@click.option("--stdout", "prints", is_flag=True, help="Print the flow, and write nothing.")
+@click.option("--flow", metavar="NAME", help="The test or flow to take. For runs of klaus req, the new flow's name.")
+@click.option(
+    "--assert", "depth", type=click.Choice(["status", "schema", "values"]), default="schema", show_default=True
+)
+@reading.dir_option
+@json_or_text
+def promote(runs: tuple[str, ...], out: Path | None, prints: bool, as_json: bool, **options: Any) -> None:
+    """Write a flow from history: from runs of klaus req in order, or from a watched test. Nothing is overwritten."""
+    from pytest_klaus.history.runs import find_run
+    from pytest_klaus.importers.history import promoting
+
+    if out and prints:
+        raise click.UsageError("--out and --stdout cannot be used together")
+    with reading.opened(reading.store(options["folder"])) as reader:
+        stored, name = [find_run(reader, run) for run in runs], options["flow"] and from_os(options["flow"])
+        text, result = promoting.promote(stored, name, options["depth"], None if prints else out or Path("flows"))
+    if not prints:
+        _show(_report(result), as_json)
+        return
+    print_bytes([text.encode()])
+    for line in filter(None, _lines(_report(result))):
+        say(line)
 
 
 def _report(result: "ImportResult") -> dict[str, Any]:

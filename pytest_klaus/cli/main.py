@@ -10,7 +10,8 @@ import click
 from pytest_klaus.base.errors import DefinitionError, UsageError
 from pytest_klaus.console.output import Exit, say
 
-_COMMANDS = ("run", "validate", "history", "diff", "accept", "coverage", "ui", "init", "import", "generate", "schema")
+_COMMANDS: tuple[str, ...] = ("run", "req", "validate", "history", "diff", "accept", "coverage", "ui")
+_COMMANDS += ("init", "import", "generate", "promote", "schema")
 # The module and function of each command that is not cli/NAME.py's function NAME.
 _DEFINED_IN = {
     "accept": ("features.drift.baseline.command", "accept"),
@@ -18,6 +19,7 @@ _DEFINED_IN = {
     "schema": ("cli.validate", "schema"),
     "import": ("cli.importing", "import_"),
     "generate": ("cli.importing", "generate"),
+    "promote": ("cli.importing", "promote"),
 }
 
 

@@ -33,6 +33,9 @@ _ID_KEY = re.compile(
     re.VERBOSE | re.DOTALL,
 )
 _MIN_RANDOM_LENGTH = 12
+NAMES_A_TIME = re.compile(
+    r"(?:(?i:time|timestamp|date|duration|elapsed|latency|took|ttl|expires_?in|seconds|millis|_at|_ms)|At|Ms)$"
+)
 
 
 def format_of(text: str) -> str:

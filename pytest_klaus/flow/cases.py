@@ -2,7 +2,7 @@
 
 import os
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache, partial
 from pathlib import Path
 
@@ -45,7 +45,7 @@ class Case:
     iteration: int | None = None
 
     def id(self, param: str | None) -> FlowId:
-        return FlowId(self.flow.name, self.file, self.iteration, param, self.environment.name)
+        return FlowId(self.flow.name, self.file or None, self.iteration, param, self.environment.name)
 
     @property
     def shared_http(self) -> list[HttpDefaults]:
@@ -143,6 +143,12 @@ class Catalog:
         """The settings that a flow at `path` would have, for requests that no flow sends. Raises DefinitionError."""
         flow = Flow.without_steps(Path(os.path.realpath(path)), path.name)
         return self._new_case(flow, self._environment(flow, None))
+
+    def of_text(self, text: str, path: Path) -> Case:
+        """For a flow that has no file, with the settings that it would have at `path`. Raises DefinitionError."""
+        path = Path(os.path.realpath(path))
+        (flow,) = self._loader(self.project(path.parent)).load(path, text)
+        return replace(self._new_case(flow, self._environment(flow, None)), file="")
 
     def _with_rows(self, flow: Flow, data_file: Path | None) -> list[Case]:
         case = self._case(flow, self._environment(flow, None))

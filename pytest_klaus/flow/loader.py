@@ -91,11 +91,12 @@ class Loader:
 
         return SchemaLoader(self.project)
 
-    def load(self, path: Path) -> list[Flow]:
+    def load(self, path: Path, text: str | None = None) -> list[Flow]:
+        """`text` stands in for the file's."""
         if path not in self._loaded:
             self._loading.append(path)
             try:
-                self._loaded[path] = self._read(path)
+                self._loaded[path] = self._read(path, read_text(path) if text is None else text)
             except DefinitionError as error:
                 self._loaded[path] = error
             finally:
@@ -104,9 +105,9 @@ class Loader:
             raise DefinitionError(loaded.problems)
         return loaded
 
-    def _read(self, path: Path) -> list[Flow]:
+    def _read(self, path: Path, text: str) -> list[Flow]:
         problems: list[Problem] = []
-        documents = parse_documents(read_text(path), path, problems)
+        documents = parse_documents(text, path, problems)
         flows, lines = [], dict[str, int]()
         for number, node in enumerate(documents, 1):
             if flow := _FlowReader(self, path, problems).read(node, number if len(documents) > 1 else None):

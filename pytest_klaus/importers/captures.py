@@ -60,7 +60,7 @@ def _nouns(*names: str) -> set[str]:
     return {singular(word) for name in names for word in words(name)} - _ID_WORDS - _WRAPPERS
 
 
-def _is_id_name(name: str) -> bool:
+def is_id_name(name: str) -> bool:
     return not _ID_WORDS.isdisjoint(words(name)[-1:])
 
 
@@ -115,9 +115,9 @@ class _Capturer:
         def fits(candidate: _Candidate) -> bool:
             if _is_distinctive(text) or (is_credential(candidate.name, text) and is_credential(field.name, text)):
                 return True
-            if not _is_id_name(candidate.name) or field.kind == "text":
+            if not is_id_name(candidate.name) or field.kind == "text":
                 return False
-            if not (field.kind == "path" or _is_id_name(field.name) or field.name.lower() == "if-match"):
+            if not (field.kind == "path" or is_id_name(field.name) or field.name.lower() == "if-match"):
                 return rank(candidate)[0] and field.kind != "header"
             # A short id such as 1 may match by chance, so the names must agree, unless a request just created it.
             was_created = candidate.step.request.get("method") != "GET" and not candidate.is_in_list
@@ -172,7 +172,7 @@ def _in_json(step: DraftStep, value: Any, keys: tuple[str | int, ...], owner: st
             yield from _in_json(step, member, (*keys, key), owner)
     elif type(value) in (str, int) and len(text := str(value)) < 10_000:
         *above, name = [key for key in keys if isinstance(key, str)] or ["id"]
-        if _is_distinctive(text) or _is_id_name(name) or is_credential(name, text):
+        if _is_distinctive(text) or is_id_name(name) or is_credential(name, text):
             owner = next((key for key in reversed(above) if key not in _WRAPPERS), owner)
             yield text, _Candidate(step, json_path(keys), name, owner, is_number=type(value) is int)
             if re.match(r"https?://|/", text):

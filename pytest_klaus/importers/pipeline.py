@@ -17,7 +17,7 @@ from pytest_klaus.importers.names import title, unused
 from pytest_klaus.importers.origins import name_origins
 from pytest_klaus.importers.placeholders import PLACEHOLDER
 from pytest_klaus.importers.validation import drop_invalid
-from pytest_klaus.importers.writing import OutputPlan, write
+from pytest_klaus.importers.writing import OutputFile, OutputPlan, write
 from pytest_klaus.importers.yaml_text import share_settings, shown
 
 _MAX_DESCRIPTION = 2000
@@ -38,11 +38,15 @@ class ImportResult(NamedTuple):
 
 def import_draft(draft: Draft, source: Path, folder: Path) -> ImportResult:
     """`source` names it in errors. If this raises DefinitionError, nothing has been written."""
-    _finish(draft, source)
+    finish(draft, source)
     plan = OutputPlan(draft, folder)
     files = plan.files()
     draft.remarks += environment_remarks(draft, plan.environments, folder)
     write(files)
+    return result_of(draft, files)
+
+
+def result_of(draft: Draft, files: list[OutputFile]) -> ImportResult:
     masked = draft.credentials.masked
     losses: dict[Loss, Path | None] = {}
     for file in files:
@@ -57,7 +61,7 @@ def import_draft(draft: Draft, source: Path, folder: Path) -> ImportResult:
     )
 
 
-def _finish(draft: Draft, source: Path) -> None:
+def finish(draft: Draft, source: Path) -> None:
     for flow in draft.flows:
         add_captures(flow, draft)
         flow.steps = [step for step in flow.steps if step.captures or not step.is_page]

@@ -8,6 +8,7 @@ from itertools import groupby
 from typing import Any
 from urllib.parse import quote, quote_plus, unquote, unquote_plus
 
+from pytest_klaus.base.urls import by_name
 from pytest_klaus.base.values import ABSENT, parse_json
 from pytest_klaus.importers.draft import DraftStep, Unsupported
 from pytest_klaus.importers.placeholders import PLACEHOLDER
@@ -34,19 +35,11 @@ def is_json_type(content_type: str | None) -> bool:
     return bool(re.search(r"[/+]json$", media_type(content_type)))
 
 
-def grouped(pairs: Iterable[tuple[str, Any]]) -> dict[str, Any]:
-    """The pairs as a mapping, in which a repeated name has a list of values."""
-    lists: dict[str, list[Any]] = {}
-    for name, value in pairs:
-        lists.setdefault(name, []).append(value)
-    return {name: values if len(values) > 1 else values[0] for name, values in lists.items()}
-
-
 def form_fields(pairs: Iterable[tuple[str, Any]], step: DraftStep) -> dict[str, Any]:
     listed = list(pairs)
     if not _repeats_are_together(listed):
         step.lose("fields of the same name are sent together, so the order of the form changes")
-    return grouped(listed)
+    return by_name(listed)
 
 
 def text_part(text: str, options: dict[str, str]) -> Any:
@@ -68,7 +61,7 @@ def request(
     url = url.strip().partition("#")[0]
     spellings = {name.lower(): name for name, _ in reversed(headers)}
     spellings.pop("content-length", None)
-    named = grouped((spellings[name.lower()], value.strip()) for name, value in headers if name.lower() in spellings)
+    named = by_name((spellings[name.lower()], value.strip()) for name, value in headers if name.lower() in spellings)
     if isinstance(cookies := named.get(spellings.get("cookie", "")), list):
         named[spellings["cookie"]] = "; ".join(cookies)
     if "authorization" in spellings and (auth or (auth := _auth(named[spellings["authorization"]]))):
@@ -146,7 +139,7 @@ def _exact_fields(text: str, *, in_form: bool) -> dict[str, Any] | None:
     encode = quote_plus if in_form else lambda piece: quote(piece, safe="")
     split = (pair.partition("=") for pair in text.split("&"))
     pairs = [(unquote_plus(name), unquote_plus(value) if equals else None) for name, equals, value in split]
-    fields = grouped(pairs)
+    fields = by_name(pairs)
     is_listed_bare = any(isinstance(value, list) and None in value for value in fields.values())
     if "" in fields or is_listed_bare or not _repeats_are_together(pairs) or not text.isascii():
         return None

@@ -9,6 +9,9 @@ from typing import Any, NamedTuple
 # In place of an iteration's number: all iterations of a loop taken together.
 WHOLE_LOOP = 0
 
+# The flow of `klaus req`.
+SINGLE = "(single)"
+
 _OUTER_LOOP_NUMBER = re.compile(r" \(pass \d+\)(?= / )")
 
 

@@ -17,7 +17,7 @@ from pytest_klaus.base.paths import BODY, ITEMS, member_path
 from pytest_klaus.base.urls import path_of
 from pytest_klaus.base.values import ABSENT, as_text, compact, hashable, is_number
 from pytest_klaus.compare.record_view import stored_body
-from pytest_klaus.compare.text_formats import is_id
+from pytest_klaus.compare.text_formats import NAMES_A_TIME, is_id
 from pytest_klaus.history.entries import Entry
 from pytest_klaus.history.reader import Reader
 from pytest_klaus.history.timeline import MAX_PARSED_BYTES, PASSING_RUNS, Timeline
@@ -36,9 +36,6 @@ _ORDER_SHOWN = 5
 _REQUESTS_KEPT = 50
 _MAX_DAYS = 60
 _TIME_IN_TEXT = re.compile(r"\d{4}-\d\d-\d\d|\d:\d\d\b|\b\d\d?[./]\d\d?[./]\d{4}|\b\d\d? [A-Z][a-z]{2} \d{4}")
-_NAMES_A_TIME = re.compile(
-    r"(?:(?i:time|timestamp|date|duration|elapsed|latency|took|ttl|expires_?in|seconds|millis|_at|_ms)|At|Ms)$"
-)
 
 
 class StableValues:
@@ -175,7 +172,7 @@ def _lacks(values: list[Any], wanted: Any) -> bool:
 
 def _is_left_out(path: str, values: list[Any]) -> bool:
     """Times, which change with the day even if three runs in a row had the same, and masked values."""
-    if _NAMES_A_TIME.search(path):
+    if NAMES_A_TIME.search(path):
         return True
     texts = "\n".join(value for value in values if isinstance(value, str))
     is_epoch = any(is_number(value) and (1e9 < value < 4e9 or 1e12 < value < 4e12) for value in values)

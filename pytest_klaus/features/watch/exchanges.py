@@ -1,11 +1,11 @@
 """A client's call as an `Exchange`, with its request in the form that a flow's has in history."""
 
 import hashlib
-from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any
 from urllib.parse import parse_qsl
 
+from pytest_klaus.base.urls import by_name
 from pytest_klaus.base.values import ABSENT
 from pytest_klaus.features.watch.calls import Call
 from pytest_klaus.model.exchange import Exchange, Response
@@ -46,7 +46,7 @@ def _decompress(response: Response, names: list[str]) -> None:
 
 
 def _request(call: Call) -> RecordedRequest:
-    headers = _by_name(
+    headers = by_name(
         (name, readable(value)) for name, value in call.headers if not _is_default(name.lower(), value, call)
     )
     request = RecordedRequest(call.method, call.url, headers=headers)
@@ -61,7 +61,7 @@ def _request(call: Call) -> RecordedRequest:
         elif message.is_binary or "content-encoding" in lower:
             request.binary = message.fingerprint()
         elif message.media_type == "application/x-www-form-urlencoded" and "=" in message.text:
-            request.body, request.body_kind = _by_name(parse_qsl(message.text, keep_blank_values=True)), "form"
+            request.body, request.body_kind = by_name(parse_qsl(message.text, keep_blank_values=True)), "form"
         else:
             request.body = message.text if message.json is ABSENT or isinstance(message.json, str) else message.json
     return request
@@ -92,14 +92,6 @@ def _take_parts(request: RecordedRequest, body: bytes, content_type: str) -> boo
         else:
             fields.append((name, {"file": filename, "size": len(data)}))
             uploads.append(data)
-    request.body, request.body_kind = _by_name(fields), "multipart"
+    request.body, request.body_kind = by_name(fields), "multipart"
     request.upload_sha256 = hashlib.sha256(b"".join(uploads)).hexdigest() if uploads else None
     return True
-
-
-def _by_name(pairs: Iterable[tuple[str, Any]]) -> dict[str, Any]:
-    """A name that is there several times gets a list."""
-    lists: dict[str, list[Any]] = {}
-    for name, value in pairs:
-        lists.setdefault(name, []).append(value)
-    return {name: values if values[1:] else values[0] for name, values in lists.items()}

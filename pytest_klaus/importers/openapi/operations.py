@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from urllib.parse import quote, urljoin
 
 from pytest_klaus.base.errors import DefinitionError, UsageError
+from pytest_klaus.base.urls import by_name
 from pytest_klaus.base.values import ABSENT, as_text, compact
 from pytest_klaus.features.openapi.document import Document, Operation, Server
 from pytest_klaus.features.openapi.elements import Element
@@ -25,7 +26,6 @@ from pytest_klaus.importers.requests import (
     FORM,
     JSON,
     Pairs,
-    grouped,
     is_json_type,
     json_container,
     media_type,
@@ -193,7 +193,7 @@ class _OperationReader:
         base = self._reader.base_url(operation.servers[0])
         url = placeholder("baseUrl") if base == self._reader.base else base
         written = request(operation.method, url + path, headers, body, auth)
-        query = written.pop("query", {}) | grouped(self._query)
+        query = written.pop("query", {}) | by_name(self._query)
         return {key: written.pop(key) for key in ("method", "url")} | ({"query": query} if query else {}) | written
 
     def _value(self, owner: Element, name: str) -> tuple[Any, bool]:
@@ -285,7 +285,7 @@ class _OperationReader:
             }
         if kind == FORM and isinstance(value, dict):
             return {
-                "form": grouped(
+                "form": by_name(
                     field
                     for name, member in value.items()
                     for field in _serialized(name, member, media["encoding"][name])
@@ -294,7 +294,7 @@ class _OperationReader:
         if kind.startswith("multipart/") and isinstance(value, dict):
             members = Sampler().keywords(media.child("schema"))["properties"]
             value = value or {name: Sampler().sample(member, name) for name, member in members.items()}
-            parts = grouped(
+            parts = by_name(
                 part for name, member in value.items() for part in self._parts(name, member, members.get(name), media)
             )
             return {"multipart": parts} if parts else {}

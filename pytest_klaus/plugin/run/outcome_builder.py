@@ -59,7 +59,7 @@ class OutcomeBuilder:
             key=test.key,
             execution=next(self._numbers),
             duration_ms=execution.duration_ms,
-            file=case.file,
+            file=case.file or None,
             env=case.environment.name,
             iteration=case.iteration,
             param=execution.param,

@@ -1,0 +1,1 @@
+"""Lines of history to a flow: klaus promote."""
