@@ -17,6 +17,7 @@ SUITES = {
     "detection": masking.detection,
     "secrets": masking.many_secrets,
     "tags": flows.many_tags,
+    "file": flows.one_file,
     "loop": flows.long_loop,
     "large": large.responses,
     "replay": replay.against_the_run,

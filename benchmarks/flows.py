@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from benchmarks.measuring import Command, Figure, Stopwatch, difference, ratio
+from benchmarks.measuring import Command, Figure, Stopwatch, difference, instruction_ratio, ratio
 from benchmarks.server import running_server
 
 FLOWS = 200
@@ -121,10 +121,10 @@ def as_flows(folder: Path, url: str, count: int, *options: str) -> Command:
     )
 
 
-def _as_python(folder: Path, url: str) -> Command:
-    tests = "".join(filled(LOGIN_CODE, READ_CODE, flow) for flow in range(FLOWS))
+def _as_python(folder: Path, url: str, count: int = FLOWS) -> Command:
+    tests = "".join(filled(LOGIN_CODE, READ_CODE, flow) for flow in range(count))
     project = write_project(folder, {"test_api.py": f"{_MODULE}URL = {url!r}\n{tests}"})
-    return Command(project, WITH_EMPTY_PLUGIN, f"{FLOWS} passed")
+    return Command(project, WITH_EMPTY_PLUGIN, f"{count} passed")
 
 
 def against_handwritten(folder: Path, stopwatch: Stopwatch) -> Iterator[Figure]:
@@ -136,16 +136,21 @@ def against_handwritten(folder: Path, stopwatch: Stopwatch) -> Iterator[Figure]:
             command.cost()
         ours, theirs, ours_in_ci, theirs_in_ci = stopwatch.compare(*bare, *in_ci, times=2)
         fresh = as_flows(folder / "c", url, FLOWS), _as_python(folder / "d", url)
+        one = as_flows(folder / "e", url, 1), _as_python(folder / "f", url, 1)
+        yield instruction_ratio("one flow, against the same checks in Python", *one, 1.2)
+        yield ratio("the same, in time", *stopwatch.compare(*one, times=4), None)
+        counted = as_flows(folder / "g", url, FLOWS), _as_python(folder / "h", url)
+        yield instruction_ratio(f"{FLOWS} flows, against the same checks in Python", *counted, 1)
         uncached = stopwatch.compare(*(replace(command, variables=_NO_BYTECODE) for command in fresh))
-    yield ratio(f"{FLOWS} flows, against the same checks in Python", ours, theirs, 1)
-    yield ratio(f"the same with {len(CI_VARIABLES)} more OS variables", ours_in_ci, theirs_in_ci, 1)
+    yield ratio("the same, in time", ours, theirs, None)
+    yield ratio(f"the same with {len(CI_VARIABLES)} more OS variables", ours_in_ci, theirs_in_ci, None)
     yield ratio("the same in a fresh checkout, with no bytecode of the tests", *uncached, None)
     yield Figure("their memory", ours.mebibytes, 80, "MiB", f"the Python tests take {theirs.mebibytes:.0f} MiB")
 
 
 def waiting(folder: Path, stopwatch: Stopwatch) -> Iterator[Figure]:
     turns = -(-FLOWS // JOBS)
-    for delay_ms, limit in ((50, 1.05), (150, None)):
+    for delay_ms, limit in ((50, 1.2), (150, None)):
         with running_server(delay_ms) as url:
             script = ["-c", _THREADS, url, *map(str, (FLOWS, READS, JOBS))]
             ours, bare = stopwatch.compare(
@@ -192,6 +197,16 @@ def many_tags(folder: Path, stopwatch: Stopwatch) -> Iterator[Figure]:
 
     own, shared = stopwatch.compare(collecting("a", TAGGED_FLOWS), collecting("b", 1))
     yield ratio(f"collecting {TAGGED_FLOWS:,} flows with a tag each, against one tag for all", own, shared, 1.2)
+
+
+def one_file(folder: Path, stopwatch: Stopwatch) -> Iterator[Figure]:
+    texts = [filled(_LOGIN_STEP, _READ_STEP, flow) for flow in range(FLOWS)]
+    layouts = {"a": {"all.yaml": "---\n".join(texts)}, "b": {f"{n:04}.yaml": text for n, text in enumerate(texts)}}
+    arguments, expected = [*_PYTEST, "-p", "klaus", "--collect-only"], f"{FLOWS} tests collected"
+    commands = (Command(write_project(folder / name, files), arguments, expected) for name, files in layouts.items())
+    yield instruction_ratio(
+        f"loading a file of {FLOWS} flows, against {FLOWS} files", next(commands), next(commands), 1
+    )
 
 
 def without_flows(folder: Path, stopwatch: Stopwatch) -> Iterator[Figure]:

@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterable
 from functools import lru_cache, reduce
 
+from pytest_klaus.base import lazy
 from pytest_klaus.base.values import as_text, compact, parse_json
 
 BODY = "response.body"
@@ -15,7 +16,7 @@ ITEMS = {"event": "events[*].data", "message": "response.body[*]"}
 DESCENT = "."
 
 _QUOTED = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
-_STEP = re.compile(rf"""\.(?=\.)|\.?\[(?:{_QUOTED}|\[[^\]]*+\]|[^\]])*+\]|\.[^\s.\[\]():=!<>,|&'"~+/%]++""")
+_STEP = lazy.pattern(rf"""\.(?=\.)|\.?\[(?:{_QUOTED}|\[[^\]]*+\]|[^\]])*+\]|\.[^\s.\[\]():=!<>,|&'"~+/%]++""")
 
 
 def member_path(parent: str, key: str | int) -> str:

@@ -5,16 +5,17 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 from urllib.parse import quote, quote_plus
 
+from pytest_klaus.base import lazy
 from pytest_klaus.base.values import as_text
 
 # The scheme, the authority, the path, and the query with its `?`.
-URL = re.compile(r"([A-Za-z][\w+.-]*)://([^/?#\\]*)([^?#]*)([^#]*)")
-HOST_PATTERN = re.compile(r"(\*|(\*\.)?[\w.-]+|\[[0-9a-fA-F:.]+\])(:\d{1,5})?")
+URL = lazy.pattern(r"([A-Za-z][\w+.-]*)://([^/?#\\]*)([^?#]*)([^#]*)")
+HOST_PATTERN = lazy.pattern(r"(\*|(\*\.)?[\w.-]+|\[[0-9a-fA-F:.]+\])(:\d{1,5})?")
 # The only headers of a step that follow a redirect to another origin.
 HEADERS_FOR_ANY_ORIGIN = frozenset({"accept", "accept-encoding", "accept-language", "content-type", "user-agent"})
 
-_SEGMENT = re.compile(r"/[^/]*|[^/]+")
-_NEEDS_QUOTING = re.compile(r"[^A-Za-z0-9._~!$&'()*+,;=:@/?%-]+|%(?![0-9A-Fa-f]{2})")
+_SEGMENT = lazy.pattern(r"/[^/]*|[^/]+")
+_NEEDS_QUOTING = lazy.pattern(r"[^A-Za-z0-9._~!$&'()*+,;=:@/?%-]+|%(?![0-9A-Fa-f]{2})")
 
 
 def quote_target(path_and_query: str) -> str:

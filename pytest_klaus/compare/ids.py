@@ -1,10 +1,11 @@
 """Tells the names that people choose from ids and random text."""
 
-import re
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from itertools import pairwise
 from typing import Any
+
+from pytest_klaus.base import lazy
 
 # After each letter, those that often follow it in a word. Over half of all pairs are not among them.
 _FOLLOWERS = (
@@ -15,9 +16,9 @@ _FOLLOWERS = (
 )
 _COMMON_PAIRS = frozenset((group[0], letter) for group in _FOLLOWERS.split() for letter in group[1:])
 # A shorter one may be an abbreviation.
-_WORD = re.compile(r"[A-Z]?[a-z]{5,}")
+_WORD = lazy.pattern(r"[A-Z]?[a-z]{5,}")
 _MIN_ODD_PAIRS = 3
-_NAMES_AN_ID = re.compile(r"(?i)(?:id|slug|key|name|code|token|ref|handle|login)$")
+_NAMES_AN_ID = lazy.pattern(r"(?i)(?:id|slug|key|name|code|token|ref|handle|login)$")
 _MAX_DEPTH = 3
 _MAX_ITEMS = 100
 

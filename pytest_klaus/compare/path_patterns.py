@@ -4,12 +4,13 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
+from pytest_klaus.base import lazy
 from pytest_klaus.base.paths import BODY, DESCENT, below, joined, key_of, steps_of
 from pytest_klaus.base.values import as_text, leaves
 from pytest_klaus.model.older_lines import path_of
 from pytest_klaus.model.records import MASK, RecordedAssertion, StepRecord
 
-_IN_A_CONDITION = re.compile(r"\bresponse\.(body|text|events|messages|headers|status)\b")
+_IN_A_CONDITION = lazy.pattern(r"\bresponse\.(body|text|events|messages|headers|status)\b")
 _CONDITION_ROOTS = {"events": "events", "text": BODY, "messages": BODY}
 # These assertions read a value but not the members inside it.
 _SHALLOW_KINDS = ("exists", "type", "length", "bodySchema", "openapi")

@@ -6,18 +6,19 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 from urllib.parse import unquote
 
+from pytest_klaus.base import lazy
 from pytest_klaus.compare.ids import is_gibberish
 from pytest_klaus.masking.shapes import looks_random
 
 # As Starlette, and as Flask and Django, write a variable.
-_VARIABLE = re.compile(r"\{(\w+)(?::[^{}]*)?\}|<(?:[^<>]*:)?(\w+)>")
-_NAME = re.compile(r"[._$@~:]?[^\W\d_]+(?:[-_.:]+[^\W\d_]+)*_*")
-_NAME_WITH_DIGITS = re.compile(
+_VARIABLE = lazy.pattern(r"\{(\w+)(?::[^{}]*)?\}|<(?:[^<>]*:)?(\w+)>")
+_NAME = lazy.pattern(r"[._$@~:]?[^\W\d_]+(?:[-_.:]+[^\W\d_]+)*_*")
+_NAME_WITH_DIGITS = lazy.pattern(
     r"(?i)(?:api-?)?v\d{1,2}(?:\.\d{1,2})?(?:(?:alpha|beta)\d?)?|oauth[12]|2fa|s3|ec2|k8s|i18n|ipv[46]|base64|x509|[-_~]"
 )
 # What a few random letters mostly look like, and a word hardly ever does.
-_NO_WORD = re.compile(r"[A-Z]{2}[a-z]+[A-Z]|(?:[a-z][A-Z].?){3}|^[a-f]{6,}$|[a-z]{18}")
-_SUFFIX = re.compile(r"\.[a-z]{2,5}$")
+_NO_WORD = lazy.pattern(r"[A-Z]{2}[a-z]+[A-Z]|(?:[a-z][A-Z].?){3}|^[a-f]{6,}$|[a-z]{18}")
+_SUFFIX = lazy.pattern(r"\.[a-z]{2,5}$")
 
 
 class Route(NamedTuple):
@@ -61,4 +62,4 @@ def _pattern(template: str, spanning: frozenset[str]) -> re.Pattern[str]:
         is_spanning = (variable[1] or variable[2]) in spanning
         pieces += [re.escape(template[end : variable.start()]), ".*" if is_spanning else "[^/]*"]
         end = variable.end()
-    return re.compile(f"((?:/[^/]*)*?){''.join(pieces)}{re.escape(template[end:])}/?", re.DOTALL)
+    return lazy.pattern(f"((?:/[^/]*)*?){''.join(pieces)}{re.escape(template[end:])}/?", re.DOTALL)

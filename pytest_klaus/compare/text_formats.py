@@ -3,6 +3,7 @@
 import re
 from functools import lru_cache
 
+from pytest_klaus.base import lazy
 from pytest_klaus.model.records import MASK
 
 EMPTY = "empty"
@@ -19,9 +20,9 @@ _PATTERNS = {
     "URL": r"[a-zA-Z][a-zA-Z0-9+.-]{0,30}+://.+",
 }
 FORMATS = tuple(_PATTERNS)
-_FORMAT = re.compile("|".join(f"({pattern})" for pattern in _PATTERNS.values()), re.ASCII)
+_FORMAT = lazy.pattern("|".join(f"({pattern})" for pattern in _PATTERNS.values()), re.ASCII)
 
-_ID_KEY = re.compile(
+_ID_KEY = lazy.pattern(
     r"""
     [_$@\#]*+(?![^\W\d]).*              # no letter first: 17, 2026-08-08, /a/path
     | .+[/@].*                          # a URL, an address
@@ -33,7 +34,7 @@ _ID_KEY = re.compile(
     re.VERBOSE | re.DOTALL,
 )
 _MIN_RANDOM_LENGTH = 12
-NAMES_A_TIME = re.compile(
+NAMES_A_TIME = lazy.pattern(
     r"(?:(?i:time|timestamp|date|duration|elapsed|latency|took|ttl|expires_?in|seconds|millis|_at|_ms)|At|Ms)$"
 )
 

@@ -10,6 +10,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+from pytest_klaus.base import lazy
 from pytest_klaus.base.spelling import is_slip_of
 
 SUFFIXES = (".yaml", ".yml")
@@ -27,11 +28,11 @@ _SHARED_STEP_KEYS = frozenset({"flow", "call"})
 _TELLING_KEYS = _STEP_KEYS | _SHARED_STEP_KEYS | {"method"}
 _NEVER_ENTERED = frozenset({"node_modules", "venv", "build", "dist", "__pycache__"})
 
-_FIRST_LINE = re.compile(r"^(?!%|---[ \t]*(?:#|$))[ \t]*[^\s#].*", re.MULTILINE)
-_TOP_KEY = re.compile(r"""\n[ \t]?(?:[?&!]\S*[ \t]+)*["']?(\w{4,6}\b|<<)""")
-_KEY = re.compile(r"""\b(\w[\w.$<-]{1,7})["']?\s*:""")
-_KEY_WITHOUT_COLON = re.compile(r"""^[ \t?-]*(?:&\S+ +)?["']?(\w[\w.$<-]{1,7})["']?[ \t]*(?:#|$)""", re.MULTILINE)
-_EMPTY_STEPS = re.compile(
+_FIRST_LINE = lazy.pattern(r"^(?!%|---[ \t]*(?:#|$))[ \t]*[^\s#].*", re.MULTILINE)
+_TOP_KEY = lazy.pattern(r"""\n[ \t]?(?:[?&!]\S*[ \t]+)*["']?(\w{4,6}\b|<<)""")
+_KEY = lazy.pattern(r"""\b(\w[\w.$<-]{1,7})["']?\s*:""")
+_KEY_WITHOUT_COLON = lazy.pattern(r"""^[ \t?-]*(?:&\S+ +)?["']?(\w[\w.$<-]{1,7})["']?[ \t]*(?:#|$)""", re.MULTILINE)
+_EMPTY_STEPS = lazy.pattern(
     r"""steps["']?\s*:(?:\s|#.*\n|!!\w+)*(?:[\[{]\s*[\]}]|["']?(?i:null)|[~,}]|\n\w|(?:#.*)?\Z)"""
 )
 
@@ -111,12 +112,13 @@ def judge(text: str) -> Discovery:
         return _OTHER
     from pytest_klaus.flow import outline
 
+    # This spares most flows a parse. And a wrong indentation can leave valid YAML whose steps are part of a text.
+    if _judge_keys(outline.as_indented(text), is_yaml=True).is_flow:
+        return _FLOW
     try:
-        parsed = _judge_keys(outline.parsed(text, _TELLING_KEYS | {"name", "steps", "url"}), is_yaml=True)
+        return _judge_keys(outline.parsed(text, _TELLING_KEYS | {"name", "steps", "url"}), is_yaml=True)
     except outline.NotYaml:
         return _judge_keys(outline.as_indented(text), is_yaml=False)
-    # A wrong indentation can leave valid YAML in which the steps are part of a text, such as the description.
-    return _FLOW if parsed.is_flow or _judge_keys(outline.as_indented(text), is_yaml=True).is_flow else parsed
 
 
 def _may_be_flow(text: str) -> bool:

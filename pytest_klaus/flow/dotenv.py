@@ -2,16 +2,16 @@
 
 import io
 import os
-import re
 from pathlib import Path
 
+from pytest_klaus.base import lazy
 from pytest_klaus.base.errors import Place, Problem
 from pytest_klaus.flow.source import read_text
 
 # Each value, or why it cannot be used. That is an error only for a flow that needs it.
 DotEnv = dict[str, str | Problem]
 
-_REFERENCE = re.compile(r"\$\{([^}:]*)(?::-([^}]*))?\}")
+_REFERENCE = lazy.pattern(r"\$\{([^}:]*)(?::-([^}]*))?\}")
 
 
 def read_dotenv(path: Path) -> DotEnv:

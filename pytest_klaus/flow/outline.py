@@ -1,11 +1,12 @@
 """The keys of a YAML file, each as a path from the top in which list levels do not count."""
 
-import re
 from collections.abc import Iterator
 from itertools import takewhile
 from typing import Any
 
 import yaml
+
+from pytest_klaus.base import lazy
 
 KeyPath = tuple[str, ...]
 
@@ -16,8 +17,8 @@ _MAX_DEPTH = 100
 _MAX_GUESSED_DEPTH = 8
 _NULLS = ("", "~", "null", "Null", "NULL")
 
-_LINE = re.compile(r"""([ \t]*(?:-[ \t]*)*)(?:&\S+[ \t]*)?(?:["']?([\w<$.-]+)["']?[ \t]*(?::|$))?[ \t]*(.*)""")
-_IN_BRACKETS = re.compile(
+_LINE = lazy.pattern(r"""([ \t]*(?:-[ \t]*)*)(?:&\S+[ \t]*)?(?:["']?([\w<$.-]+)["']?[ \t]*(?::|$))?[ \t]*(.*)""")
+_IN_BRACKETS = lazy.pattern(
     r"""["']?([\w-]+)["']?[ \t]*:|"(?:[^"\\]|\\.)*"?|(?<!\w)'[^']*'?|(?<!\S)\#.*|[\w-]+|([\[\]{}])"""
 )
 

@@ -7,6 +7,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from pytest_klaus.base import lazy
 from pytest_klaus.base.paths import member_path
 from pytest_klaus.base.values import ABSENT, compact, counted, json_equal, type_name
 from pytest_klaus.masking import shapes
@@ -19,10 +20,10 @@ from pytest_klaus.masking.texts import HINT
 from pytest_klaus.model.records import MASK, RecordedAssertion
 
 _TRAIL: Trail = ((None, "assertions"), None)
-_LAST_NAME = re.compile(r"([^\W\d][\w-]*+)(?:\W|\d)*+\Z")
+_LAST_NAME = lazy.pattern(r"([^\W\d][\w-]*+)(?:\W|\d)*+\Z")
 _MAX_SUBJECT = 200
 _MAX_SEARCHED = 200
-_VALUE_IN_MESSAGE = re.compile(r'[^\s",:=;\[\]{}]+')
+_VALUE_IN_MESSAGE = lazy.pattern(r'[^\s",:=;\[\]{}]+')
 # These kinds quote nothing of a request or a response.
 _WITHOUT_VALUES = frozenset({"status", "duration", "closeCode", "drift"})
 # The `actual` of these matchers describes the value, and is not the value.

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
+from pytest_klaus.base import lazy
 from pytest_klaus.base.values import compact, is_number
 from pytest_klaus.masking import shapes
 from pytest_klaus.masking.names import Rank, hands_out_credentials, is_session_cookie
@@ -28,12 +29,12 @@ Trail = tuple["Trail", str | None] | None
 _MAX_CACHED = 5000
 # The token or a cookie in a header that the user lists is a secret too, if it has this many characters.
 _MIN_PIECE_OF_HEADER = 8
-_SCHEME = re.compile(r"[A-Za-z][\w-]{1,19} +(?=\S)")
-_VARIABLE = re.compile(r"\{([^{}/]+)\}")
-_ARGUMENT = re.compile(r"\b(\w++)\s*+:\s*+\$(\w+)")
-_COOKIE = re.compile(r"(?:^|;) *+(?:(?P<name>[^=;]*+)=)?(?P<value>[^;]*+)")
+_SCHEME = lazy.pattern(r"[A-Za-z][\w-]{1,19} +(?=\S)")
+_VARIABLE = lazy.pattern(r"\{([^{}/]+)\}")
+_ARGUMENT = lazy.pattern(r"\b(\w++)\s*+:\s*+\$(\w+)")
+_COOKIE = lazy.pattern(r"(?:^|;) *+(?:(?P<name>[^=;]*+)=)?(?P<value>[^;]*+)")
 # History joins repeated headers with a comma, and the date in Expires has one too.
-_SET_COOKIE = re.compile(r"(?:^|, (?=[^;,=\s]++=))(?:(?P<name>[^=;]*+)=)?(?P<value>(?:[^;,]|,(?! [^;,=\s]++=))*+)")
+_SET_COOKIE = lazy.pattern(r"(?:^|, (?=[^;,=\s]++=))(?:(?P<name>[^=;]*+)=)?(?P<value>(?:[^;,]|,(?! [^;,=\s]++=))*+)")
 
 
 class Find(NamedTuple):
@@ -76,7 +77,7 @@ class Detector:
 
     def _by_route(self, request: RecordedRequest, route: str) -> RecordedRequest:
         """A segment of the path stands under the name that the route gives it, as in `/reset/{token}`."""
-        if "{" not in route or all(self.rules.rank(name) < Rank.CREDENTIAL for name in _VARIABLE.findall(route)):
+        if "{" not in route or self.rules.ordinary_names.issuperset(_VARIABLE.findall(route)):
             return request
         path, mark, query = request.url.partition("?")
         segments = path.split("/")

@@ -8,13 +8,15 @@ from collections.abc import Iterator
 from functools import lru_cache
 from urllib.parse import quote, quote_plus
 
+from pytest_klaus.base import lazy
+
 MIN_LENGTH = 4
 # How many layers of escaping are peeled: JSON inside a URL inside a URL is three.
 MAX_LAYERS = 3
 
 _HEX = "[0-9a-fA-F]"
 _FOLLOWING_BYTE = f"%[89abAB]{_HEX}"
-_ESCAPE = re.compile(
+_ESCAPE = lazy.pattern(
     rf"%(?:[0-7]{_HEX}|[cdCD]{_HEX}{_FOLLOWING_BYTE}|[eE]{_HEX}(?:{_FOLLOWING_BYTE}){{2}}"
     rf"|[fF][0-4](?:{_FOLLOWING_BYTE}){{3}}|[a-fA-F]{_HEX})"
     rf"|\\(?:u[dD][89abAB]{_HEX}{{2}}\\u[dD][c-fC-F]{_HEX}{{2}}|u{_HEX}{{4}}|x{_HEX}{{2}}|[\"'\\/bfnrt])"

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from itertools import zip_longest
 from typing import Any
 
+from pytest_klaus.base import lazy
 from pytest_klaus.base.paths import member_path
 from pytest_klaus.base.values import ABSENT, as_text, compact, parse_json, parsed_if_json, type_name
 from pytest_klaus.model.records import MASK
@@ -15,12 +16,12 @@ Explains = Callable[[Any, Any], bool]
 
 ANY_TYPE = frozenset({"string", "number", "boolean", "null", "array", "object"})
 
-_MASK = re.compile(re.escape(MASK))
-_MASKED_NUMBER = re.compile(r"[-+.0-9eE*]*")
+_MASK = lazy.pattern(re.escape(MASK))
+_MASKED_NUMBER = lazy.pattern(r"[-+.0-9eE*]*")
 # In JSON text: a string, or a bare word that holds a mask.
-_STRING_OR_MASKED_WORD = re.compile(r'"(?:[^"\\]++|\\.)*+"?|(?<![\w.+*-])[\w.+-]*+\*[\w.+*-]*+')
+_STRING_OR_MASKED_WORD = lazy.pattern(r'"(?:[^"\\]++|\\.)*+"?|(?<![\w.+*-])[\w.+-]*+\*[\w.+*-]*+')
 _BARE = "\0"
-_RENAMED_KEY = re.compile(r" \(\d+\)\Z")
+_RENAMED_KEY = lazy.pattern(r" \(\d+\)\Z")
 # The most characters that one mask is assumed to hide, and how many alignments are tried before giving up.
 _MAX_HIDDEN = 8192
 _MAX_GUESSES = 2000

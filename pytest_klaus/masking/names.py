@@ -1,9 +1,10 @@
 """What a name says about its value. A name is read as words, so `refreshToken` and `X-Refresh-Token` say the same."""
 
-import re
 from enum import IntEnum
 from functools import lru_cache
 from typing import NamedTuple
+
+from pytest_klaus.base import lazy
 
 
 class Rank(IntEnum):
@@ -35,7 +36,7 @@ class Meaning(NamedTuple):
     is_public: bool = False
 
 
-_WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
+_WORD = lazy.pattern(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
 _MAX_NAME = 80
 # Words that may follow the telling one, as in `password_confirmation`.
 _QUALIFIERS = (
@@ -43,25 +44,25 @@ _QUALIFIERS = (
     r"|dev|test|staging|prod|admin|user))*$"
 )
 # These run on a name's words in lower case, joined by spaces. Without \b, a word also counts at the end of another.
-_PASSWORD = re.compile(
+_PASSWORD = lazy.pattern(
     r"(?:pass ?(?:words?|wd|phrase|code)|pwd|secret|\b(?:pw|pin|pin code|t?otp|cvv|cvc))" + _QUALIFIERS
 )
-_CREDENTIAL = re.compile(
+_CREDENTIAL = lazy.pattern(
     r"(?:token|jwt|bearer|authori[sz]ation|cookie|credentials?|[cx]srf|sess(?:ion)? ?id|client assertion|code verifier"
     r"|\bpass|^x auth$|saml response|(?:recovery|backup) codes?|(?:api|app|access|secret|private|auth|subscription"
     r"|client|consumer|license|master|signing|encryption|functions) ?key)" + _QUALIFIERS
 )
-_GROUP = re.compile(r"(?:tokens|secrets|cookies|api ?keys|session|auth|authentication)$")
-_UNCLEAR = re.compile(
+_GROUP = lazy.pattern(r"(?:tokens|secrets|cookies|api ?keys|session|auth|authentication)$")
+_UNCLEAR = lazy.pattern(
     r"(?:keys?|signature|\b(?:code|sig|sid|pat|appid|hmac|assertion|ticket))$|secret|token|passw|\bauth\b"
 )
 # Tokens and keys that only mark a position or a request.
-_HARMLESS = re.compile(
+_HARMLESS = lazy.pattern(
     r"\b(?:(?:next)?page|paging|pagination|next|prev|previous|continuation|continue|cursor|sync|skip|delta|idempotency"
     r"|idempotence) ?(?:token|key)$|\b(?:public|publishable|cache|surrogate|partition|sort|row|object|evaluated|start"
     r"|web ?socket|ssh|gpg|routing|foreign|dedup|deduplication) keys?$"
 )
-_PUBLIC = re.compile(
+_PUBLIC = lazy.pattern(
     r"\b(?:ids?|[ug]?uid|url|uri|href|at|by|type|name|etag|cursor|next|fingerprint|thumbprint|ref|sub|user|owner|account"
     r"|tenant|org|organization|project|client|avatar|commit|version|revision|build|device|kid|checksum|\w+ sha)$"
 )
@@ -70,13 +71,13 @@ _GENERIC = frozenset({
     "second",
 })  # fmt: skip
 
-_PATH = re.compile(r"(?:[^/?#]*//[^/?#]*)?([^?#]*)")
-_HANDS_OUT = re.compile(
+_PATH = lazy.pattern(r"(?:[^/?#]*//[^/?#]*)?([^?#]*)")
+_HANDS_OUT = lazy.pattern(
     r"(?:tokens?|(?:api|access) ?keys?|credentials?|secrets?|log ?in|sign ?(?:in|up)|register|sessions?|\bo?auth"
     r"|authenticate|authorize)(?: json)?$"
 )
-_MAY_HAND_OUT = re.compile("token|key|cred|secret|log|sign|register|session|auth")
-_ACTION = re.compile(r"rotate|regenerate|refresh|renew|roll|reset|create|new|verify|exchange")
+_MAY_HAND_OUT = lazy.pattern("token|key|cred|secret|log|sign|register|session|auth")
+_ACTION = lazy.pattern(r"rotate|regenerate|refresh|renew|roll|reset|create|new|verify|exchange")
 
 
 def _words(name: str) -> str:

@@ -1,21 +1,21 @@
 """A secret that is a number has many spellings: a server may give 1234.50 back as 1234.5 or 1.2345E3."""
 
 import math
-import re
 from bisect import bisect_right
 from collections.abc import Callable
 from itertools import accumulate
 from typing import Any
 
+from pytest_klaus.base import lazy
 from pytest_klaus.base.digits import Digits, written_out
 from pytest_klaus.base.values import as_number, compact, leaves, plain_text
 from pytest_klaus.masking.needles import Span
 from pytest_klaus.masking.secrets import Secrets
 
-_NOT_AN_INTEGER = re.compile(r"[-+]?[0-9]*(?:\.[0-9]+(?:[eE][-+]?[0-9]{1,3})?|[0-9][eE][-+]?[0-9]{1,3})")
+_NOT_AN_INTEGER = lazy.pattern(r"[-+]?[0-9]*(?:\.[0-9]+(?:[eE][-+]?[0-9]{1,3})?|[0-9][eE][-+]?[0-9]{1,3})")
 # Starts at the letter, which is far quicker to search for than a digit.
-_EXPONENT = re.compile(r"[eE](?<=[0-9][eE])[-+]?[0-9]{1,3}(?![\w-])")
-_MANTISSA = re.compile(r"(?<![0-9.])[0-9]+(?:\.[0-9]+)?\Z")
+_EXPONENT = lazy.pattern(r"[eE](?<=[0-9][eE])[-+]?[0-9]{1,3}(?![\w-])")
+_MANTISSA = lazy.pattern(r"(?<![0-9.])[0-9]+(?:\.[0-9]+)?\Z")
 _MAX_MANTISSA = 100
 
 

@@ -3,13 +3,15 @@
 import base64
 import re
 
+from pytest_klaus.base import lazy
+
 # Each has a fixed length, and ends in a punctuation mark.
 _PREFIXES = (
     "gh[pousr]_", "github_pat_", "glpat-", "gl[rd]t-", "xox[abeprs]-", "xapp-", "[sr]k_live_", "[sr]k_test_", "whsec_",
     "sk-", r"ya29\.", "GOCSPX-", "PMAK-", "npm_", "pypi-", "hf_", "shpat_", "dop_v1_", r"SG\.", r"hv[sb]\.",
 )  # fmt: skip
 # The group's name says what kind of credential it matches.
-SHAPE = re.compile(
+SHAPE = lazy.pattern(
     r"(?<![\w-])(?:(?P<jwt>eyJ[\w-]{6,}+\.[\w-]*+\.[\w-]*+(?:\.[\w-]++){0,2})"
     rf"|(?P<prefixed>(?:AIza|{'|'.join(_PREFIXES)})(?P<rest>[\w-]{{16,}}+(?:\.[\w-]{{16,}}+)*+))"
     r"|(?P<aws>A[KS]IA[0-9A-Z]{16}\b)"
@@ -34,34 +36,34 @@ def hint_pattern(first: str = "", then: str = "(?!)") -> re.Pattern[str]:
 
     It starts with one set of uncommon characters, which the search passes over ten times as fast as SHAPE's.
     """
-    return re.compile(f"[-_.JAB:/{first}](?:{then}|{_SHAPE_HINTS})")
+    return lazy.pattern(f"[-_.JAB:/{first}](?:{then}|{_SHAPE_HINTS})")
 
 
-SCHEME = re.compile(r"(?i)(?:basic|bearer|token|digest|api-?key|jwt|oauth|bot|ssws|key|negotiate|ntlm|dpop) +")
-UUID = re.compile(r"[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}")
+SCHEME = lazy.pattern(r"(?i)(?:basic|bearer|token|digest|api-?key|jwt|oauth|bot|ssws|key|negotiate|ntlm|dpop) +")
+UUID = lazy.pattern(r"[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}")
 
 _MIN_RANDOM = 16
-_TOKEN = re.compile(r"[A-Za-z0-9_.~+/=%:|-]++")
+_TOKEN = lazy.pattern(r"[A-Za-z0-9_.~+/=%:|-]++")
 _TIME = r"\d{4}-?\d\d-?\d\dT[\d:.+Z-]++"
-_URL_FILE_OR_TIME = re.compile(rf"[a-z]{{2,9}}://.*|/?[a-z]{{5,20}}/.*|.*\.(?:[a-z]{{2,4}}|mp[34])|{_TIME}")
-_CHUNK = re.compile(r"[A-Za-z0-9]+")
-_HEX = re.compile(r"(?=.*[a-fA-F])(?=.*\d)[0-9a-fA-F]{12,}")
-_PIECE = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+")
+_URL_FILE_OR_TIME = lazy.pattern(rf"[a-z]{{2,9}}://.*|/?[a-z]{{5,20}}/.*|.*\.(?:[a-z]{{2,4}}|mp[34])|{_TIME}")
+_CHUNK = lazy.pattern(r"[A-Za-z0-9]+")
+_HEX = lazy.pattern(r"(?=.*[a-fA-F])(?=.*\d)[0-9a-fA-F]{12,}")
+_PIECE = lazy.pattern(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+")
 _MAX_WORD = 20
 _MAX_WORD_AMONG_OTHERS = 14
 _MIN_MEAN_WORD = 3.6
 
 _BLANKS = "*•… \t\r\n"
-_CONSTANT = re.compile(r"(?i:true|false|null|none|undefined|basic|bearer)|\{\{[^{}]*\}\}")
-_STAND_IN = re.compile(rf"[\[<][A-Za-z ]+[\]>]|include|omit|same-origin|{_TIME}")
-_LINK = re.compile(r"https?://\S*")
+_CONSTANT = lazy.pattern(r"(?i:true|false|null|none|undefined|basic|bearer)|\{\{[^{}]*\}\}")
+_STAND_IN = lazy.pattern(rf"[\[<][A-Za-z ]+[\]>]|include|omit|same-origin|{_TIME}")
+_LINK = lazy.pattern(r"https?://\S*")
 _COMPLAINTS = r"required|invalid|missing|incorrect|expired|blank"
-_COMPLAINT = re.compile(rf"(?i)(?<![a-z])(?:{_COMPLAINTS}|must|should|cannot|too|not|wrong|empty|least)(?![a-z])")
-_ONE_WORD_COMPLAINT = re.compile(rf"(?i){_COMPLAINTS}")
+_COMPLAINT = lazy.pattern(rf"(?i)(?<![a-z])(?:{_COMPLAINTS}|must|should|cannot|too|not|wrong|empty|least)(?![a-z])")
+_ONE_WORD_COMPLAINT = lazy.pattern(rf"(?i){_COMPLAINTS}")
 
 _MIN_DISTINCTIVE = 6
 _MIN_DISTINCTIVE_NUMBER = 10
-_PLAIN_WORD = re.compile(r"[A-Z]?[a-z]{1,14}|[A-Z]{1,14}")
+_PLAIN_WORD = lazy.pattern(r"[A-Z]?[a-z]{1,14}|[A-Z]{1,14}")
 
 
 def looks_random(text: str) -> bool:

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from functools import cached_property, partial
 from typing import NamedTuple
 
+from pytest_klaus.base import lazy
 from pytest_klaus.masking import encodings, shapes
 from pytest_klaus.masking.names import Rank
 from pytest_klaus.masking.rules import Kind, Rules, credential_start, is_credential_number
@@ -20,36 +21,38 @@ _STRING = r"""b?(?P<quote>["'`])(?:""(?=[^"]))?(?P<value>(?:\\.|(?!(?P=quote))[^
 _NUMBER = r"(?P<number>-?\d[\d.]*+)(?![\w:-])"
 # A name, up to where its value would start: `name=`, `name: `, `"name": `, `["name"] == ` or `set("name", `.
 # One after a `$` is a GraphQL variable, and what follows is its type.
-_NAMED = re.compile(
+_NAMED = lazy.pattern(
     r"""(?<![\w.$-])(?P<name>[\w.-]++)"""
     r"""(?:(?:(?P<closed>\]?["'`]\]?)\s{0,40}+|\[?\]| is(?=:)| )?(?P<sign>:|==?=?>?)|(?P<comma>["'],))"""
 )
-_VALUE = re.compile(rf"\s{{0,40}}+(?:{_STRING}|(?P<bracket>[\[{{])|{_NUMBER})")
-_NEXT_TOKEN = re.compile(
+_VALUE = lazy.pattern(rf"\s{{0,40}}+(?:{_STRING}|(?P<bracket>[\[{{])|{_NUMBER})")
+_NEXT_TOKEN = lazy.pattern(
     rf"[\s,]*+(?:(?:{_STRING}(?P=quote)?|(?P<word>[A-Za-z_*][\w*]*+))(?P<colon>\s*+:)?"
     rf"|(?P<bracket>[\[\]{{}}])|{_NUMBER})"
 )
 # A parameter's value: in a URL or a form, amid other text, and if only a random one counts.
-_PARAMETER = re.compile(r"[^&#]*+")
-_PARAMETER_IN_TEXT = re.compile(r"""(?:[^&#;,\s"'<>\\]|[;,'](?![\w-]{1,40}=)(?=[^\s"&]))*+""")
-_RANDOM_PARAMETER = re.compile(r"[\w.~+/%:|-]*+=*+")
-_URL_OR_FORM = re.compile(r"""[^\s"'<\[{]\S*+""")
-_CODE = re.compile(r"[A-Za-z_.]++[(),\[]")
-_LINE_VALUE = re.compile(r""" (?P<value>(?:[A-Za-z]{3,9} (?=[^\s"]{8}))?[^\s"'`,;{}\[\]()<>$\\]++)(?P<end>\r?\n|\Z)?""")
-_XML_TAG = re.compile(r"<(?:\w++:)?(?P<name>[\w.-]++)(?:\s[^<>]{0,300}+)?>")
-_XML_TEXT = re.compile(
+_PARAMETER = lazy.pattern(r"[^&#]*+")
+_PARAMETER_IN_TEXT = lazy.pattern(r"""(?:[^&#;,\s"'<>\\]|[;,'](?![\w-]{1,40}=)(?=[^\s"&]))*+""")
+_RANDOM_PARAMETER = lazy.pattern(r"[\w.~+/%:|-]*+=*+")
+_URL_OR_FORM = lazy.pattern(r"""[^\s"'<\[{]\S*+""")
+_CODE = lazy.pattern(r"[A-Za-z_.]++[(),\[]")
+_LINE_VALUE = lazy.pattern(
+    r""" (?P<value>(?:[A-Za-z]{3,9} (?=[^\s"]{8}))?[^\s"'`,;{}\[\]()<>$\\]++)(?P<end>\r?\n|\Z)?"""
+)
+_XML_TAG = lazy.pattern(r"<(?:\w++:)?(?P<name>[\w.-]++)(?:\s[^<>]{0,300}+)?>")
+_XML_TEXT = lazy.pattern(
     r"\s*+(?:<(?:\w++:)?[Vv]alue>\s*+)?(?:<!\[CDATA\[(?P<data>(?:[^\]]|\](?!\]>))*+)|(?P<text>[^<>]++)(?=</|\Z))"
 )
 # The name is itself a value: an HTML input or meta tag, a part of a multipart body, {"name": ..., "value": ...}.
-_FIELD = re.compile(
+_FIELD = lazy.pattern(
     r"""\b(?:(?:name|key)["']? ?[:=] ?["']|name=|type=["']?(?=password))(?P<name>[\w.\[\]-]{1,80}+)(?:["']|(?=[ >]))"""
 )
 _ATTRIBUTE = rf"""\b(?:value|content)["']? ?(?:[:=] ?{_STRING}|=(?P<bare>[^\s"'<>]++))"""
-_FIELD_VALUE = re.compile(
+_FIELD_VALUE = lazy.pattern(
     rf"[^<>{{}}]{{0,200}}?{_ATTRIBUTE}|>(?P<text>[^<>\s]++)</(?:entry|param|property|setting|item|string|textarea)\b"
     r"|(?:\r?\n[^\r\n]{1,99})?\r?\n\r?\n(?P<part>[^\r\n]++)"
 )
-_VALUE_BEFORE_FIELD = re.compile(rf"{_ATTRIBUTE}[^<>]*+\Z")
+_VALUE_BEFORE_FIELD = lazy.pattern(rf"{_ATTRIBUTE}[^<>]*+\Z")
 _MAX_TAG = 1000
 _KINDS_OF_SHAPE = {
     "jwt": Kind.JWT,

@@ -1,7 +1,6 @@
 """Fields that older lines lack, worked out from the messages that their releases wrote."""
 
-import re
-
+from pytest_klaus.base import lazy
 from pytest_klaus.base.paths import BODY, ITEMS, below, joined, member_path, steps_of
 from pytest_klaus.base.values import as_text
 from pytest_klaus.model.records import RecordedAssertion, StepRecord
@@ -11,8 +10,8 @@ _CAUSES = {
     "interruption": ("interrupted",),
     "flow": ("cannot capture", "cannot collect", "unknown variable", "{{", "the peer closed the WebSocket"),
 }
-_JSON_PATH = re.compile(r"(?:^|(?<= ))\$")
-_OF_A_SNAPSHOT = re.compile(r"snapshot: (body|headers|status)")
+_JSON_PATH = lazy.pattern(r"(?:^|(?<= ))\$")
+_OF_A_SNAPSHOT = lazy.pattern(r"snapshot: (body|headers|status)")
 
 
 def cause_of(line: StepRecord) -> str | None:

@@ -6,6 +6,7 @@ import shlex
 from collections.abc import Iterable, Iterator
 from urllib.parse import quote
 
+from pytest_klaus.base import lazy
 from pytest_klaus.base.urls import HEADERS_FOR_ANY_ORIGIN, form_text, one_by_one, quote_target
 from pytest_klaus.base.values import ABSENT, as_text, compact
 from pytest_klaus.model.identity import flow_id, step_id
@@ -13,10 +14,10 @@ from pytest_klaus.model.records import MASK, JsonObject, RecordedRequest, StepRe
 from pytest_klaus.render.exchange import content_type, missing_body
 from pytest_klaus.render.text import CI_COMMAND
 
-_TOKEN = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
-_ORIGIN = re.compile(r"(?s)^([^/]*//[^/?#]*).*")
+_TOKEN = lazy.pattern(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
+_ORIGIN = lazy.pattern(r"(?s)^([^/]*//[^/?#]*).*")
 # In -F, curl would read parameters such as `headers=@FILE` after a media type as its own options.
-_MEDIA_TYPE = re.compile(r"[\w.+-]+/[\w.+-]+(?:; ?(?!headers=|filename=|encoder=|type=)[\w-]+=[\w.-]+)*", re.A | re.I)
+_MEDIA_TYPE = lazy.pattern(r"[\w.+-]+/[\w.+-]+(?:; ?(?!headers=|filename=|encoder=|type=)[\w-]+=[\w.-]+)*", re.A | re.I)
 # A longer body would pass the system's limit on one argument.
 _MAX_ARGUMENT_BYTES = 30_000
 

@@ -5,15 +5,16 @@ from collections.abc import Mapping
 from datetime import datetime
 from typing import Any
 
+from pytest_klaus.base import lazy
 from pytest_klaus.base.values import ABSENT, compact, counted, dump_json, indented
 from pytest_klaus.model.records import STATUSES, Git
 
 # Controls, line and paragraph separators, bidirectional overrides, surrogates, and what XML forbids.
-_UNSHOWABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
+_UNSHOWABLE = lazy.pattern("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 # GitHub Actions, Azure Pipelines and TeamCity obey ##[...], ##vso[...] and ##teamcity[...] anywhere in a line of a log.
-CI_COMMAND = re.compile(r"(##(?:vso|teamcity)?)\[", re.IGNORECASE)
+CI_COMMAND = lazy.pattern(r"(##(?:vso|teamcity)?)\[", re.IGNORECASE)
 # GitHub Actions also obeys ::name::, but only at the start of a line.
-_CI_COMMAND_LINE = re.compile(r"\A(\s*):(?=:[a-z].*::)", re.IGNORECASE)
+_CI_COMMAND_LINE = lazy.pattern(r"\A(\s*):(?=:[a-z].*::)", re.IGNORECASE)
 
 
 def printable(text: str) -> str:

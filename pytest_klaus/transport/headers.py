@@ -1,8 +1,8 @@
 """Request headers on their way to the wire, and response headers on their way back."""
 
-import re
 from collections.abc import Sequence
 
+from pytest_klaus.base import lazy
 from pytest_klaus.base.errors import StepError
 from pytest_klaus.model.exchange import Exchange, Response
 from pytest_klaus.transport.address import Address
@@ -12,8 +12,8 @@ from pytest_klaus.transport.cookies import Cookie, Jar
 USER_AGENT = "pytest-klaus"
 
 _BLANKS = " \t\r\n"
-_UNSENDABLE = re.compile(r"[^\t\x20-\x7e\x80-\xff]")
-_LISTED = re.compile(r"""(?:"(?:[^"\\]|\\.)*"?|<[^>]*>?|[^,])+""")
+_UNSENDABLE = lazy.pattern(r"[^\t\x20-\x7e\x80-\xff]")
+_LISTED = lazy.pattern(r"""(?:"(?:[^"\\]|\\.)*"?|<[^>]*>?|[^,])+""")
 
 
 class Repeated(str):

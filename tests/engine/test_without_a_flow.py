@@ -44,7 +44,7 @@ class Watched(Folder):
         documents = Documents([], self.folder, masker.secrets, lambda news: None)
         loaded = [documents.read(self.folder / "api.yaml", self.folder)]
         checks = [
-            OpenApiCheck(lambda stop: loaded, documents.refuse, masker, is_strict=True),
+            OpenApiCheck(lambda stop: loaded, documents.refuse, masker, [], is_strict=True),
             DriftCheck(PastShapes(root, run_id), fails=True),
         ]
         recorder = Recorder(run_id, masker, checks)

@@ -129,11 +129,11 @@ def test_discovery_knows_every_key_of_a_flow():
     assert {field.encode_name for field in fields(FlowDefinition) if field.name not in BOOKKEEPING} <= FLOW_KEYS
 
 
-def test_a_flow_is_parsed_only_as_far_as_its_first_step(monkeypatch):
+def test_a_flow_is_recognised_without_a_parse(monkeypatch):
     events, parse = [], yaml.parse
     monkeypatch.setattr(yaml, "parse", lambda *arguments: (events.append(e) or e for e in parse(*arguments)))
     assert judge("name: a\nsteps:\n" + STEP.format("") * 1000).is_flow
-    assert 0 < len(events) < 20
+    assert events == []
 
 
 # It starts with a letter, since PyYAML leaves unquoted some text that YAML 1.2 reads as a number.

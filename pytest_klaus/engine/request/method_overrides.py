@@ -5,11 +5,12 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 from urllib.parse import unquote_plus
 
+from pytest_klaus.base import lazy
 from pytest_klaus.base.values import parse_json
 from pytest_klaus.transport.base import SAFE_METHODS
 
 # Behind CGI or WSGI, an underscore in a header's name is as good as a hyphen.
-_NAME = re.compile(r"_method(\[.*\])?|x[-_](http[-_]method([-_]override)?|method[-_]override)", re.IGNORECASE)
+_NAME = lazy.pattern(r"_method(\[.*\])?|x[-_](http[-_]method([-_]override)?|method[-_]override)", re.IGNORECASE)
 
 
 def unsafe_override(fields: Iterable[tuple[str, Any]]) -> str | None:

@@ -3,7 +3,6 @@
 It is taken from the masked record, so a stored line gives the shape that its step had when it ran.
 """
 
-import re
 import zlib
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -14,6 +13,7 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import replace
 
+from pytest_klaus.base import lazy
 from pytest_klaus.base.digits import Digits
 from pytest_klaus.base.paths import joined, member_path, steps_of
 from pytest_klaus.base.values import ABSENT, dump_json
@@ -32,7 +32,7 @@ _MAX_MEMBERS = 200
 _MAX_DEPTH = 40
 _MAX_LABELS = 50
 _LABEL_MEMBERS = ("type", "kind", "event", "op", "__typename", "msg_type")
-_LABEL = re.compile(r"(?:[^\W\d]|[-*./: ]){1,60}\d{0,2}")
+_LABEL = lazy.pattern(r"(?:[^\W\d]|[-*./: ]){1,60}\d{0,2}")
 _OWN_NAMES = ("id", "key", "slug", "name")
 
 

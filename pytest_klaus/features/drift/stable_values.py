@@ -3,7 +3,6 @@
 Counts and ids depend on which tests ran before, so only runs of the same tests, in the same way, are compared.
 """
 
-import re
 from collections import Counter, deque
 from collections.abc import Iterator
 from datetime import datetime
@@ -13,6 +12,7 @@ from typing import Any
 
 import msgspec
 
+from pytest_klaus.base import lazy
 from pytest_klaus.base.paths import BODY, ITEMS, member_path
 from pytest_klaus.base.urls import path_of
 from pytest_klaus.base.values import ABSENT, as_text, compact, hashable, is_number
@@ -35,7 +35,7 @@ _MAX_TEXT = 200
 _ORDER_SHOWN = 5
 _REQUESTS_KEPT = 50
 _MAX_DAYS = 60
-_TIME_IN_TEXT = re.compile(r"\d{4}-\d\d-\d\d|\d:\d\d\b|\b\d\d?[./]\d\d?[./]\d{4}|\b\d\d? [A-Z][a-z]{2} \d{4}")
+_TIME_IN_TEXT = lazy.pattern(r"\d{4}-\d\d-\d\d|\d:\d\d\b|\b\d\d?[./]\d\d?[./]\d{4}|\b\d\d? [A-Z][a-z]{2} \d{4}")
 
 
 class StableValues:

@@ -4,6 +4,7 @@ import re
 from functools import lru_cache
 from typing import Any
 
+from pytest_klaus.base import lazy
 from pytest_klaus.base.errors import StepError
 from pytest_klaus.base.values import ABSENT
 from pytest_klaus.language.paths.basics import (
@@ -16,7 +17,7 @@ from pytest_klaus.language.paths.basics import (
     with_root,
 )
 
-_PLAIN_SEGMENT = re.compile(rf"""\.({NAME})|\[(0|-?[1-9][0-9]{{0,14}})\]|\['([^'\\]*)'\]|\["([^"\\]*)"\]""")
+_PLAIN_SEGMENT = lazy.pattern(rf"""\.({NAME})|\[(0|-?[1-9][0-9]{{0,14}})\]|\['([^'\\]*)'\]|\["([^"\\]*)"\]""")
 
 
 class SoleMatch(list[Any]):
