@@ -1,12 +1,10 @@
-"""The manual's examples are loaded or run, and its investigation is replayed."""
+"""The manual's examples are loaded or run, and its outputs are compared."""
 
 import json
 import os
 import re
 import shlex
 import shutil
-import subprocess
-import time
 
 import click
 import jsonschema
@@ -26,7 +24,7 @@ from tests.support.wording import steady
 
 PAGES = {path: path.read_text(encoding="utf-8") for path in sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])}
 MANUAL = "\n".join(PAGES.values())
-INVESTIGATION = PAGES[ROOT / "docs/investigation.md"]
+TUTORIAL = PAGES[ROOT / "docs/tutorial.md"]
 
 
 def blocks(language, text=MANUAL):
@@ -83,7 +81,7 @@ def test_every_key_is_in_the_manual():
 
 
 def test_json():
-    settings, line, problem = map(json.loads, blocks("json"))
+    line, settings, problem = map(json.loads, blocks("json"))
     assert msgspec.convert(problem, RunProblem).flow
     assert settings["python.testing.pytestEnabled"]
     jsonschema.validate(line, editor_schema("history"))
@@ -110,7 +108,7 @@ def test_links_lead_somewhere():
 def replay(project, block):
     command, _, shown = block.removeprefix("$ ").partition("\n")
     program, *arguments = shlex.split(command)
-    result = getattr(project, program)(*arguments, *(["--text"] if program == "klaus" else []), env={"COLUMNS": "80"})
+    result = getattr(project, program)(*arguments, env={"COLUMNS": "80"})
     if os.environ.get("KLAUS_UPDATE_CASES"):
         for page in PAGES:
             text = page.read_text(encoding="utf-8")
@@ -123,39 +121,31 @@ def replay(project, block):
 
 @pytest.fixture
 def shop(project):
-    shutil.copytree(
-        ROOT / "example_flows", project.folder / "example_flows", ignore=shutil.ignore_patterns("__pycache__")
-    )
+    for name in ("example_flows", "example_tests"):
+        shutil.copytree(ROOT / name, project.folder / name, ignore=shutil.ignore_patterns("__pycache__"))
     shutil.copy(ROOT / "conftest.py", project.folder)
     return project
 
 
 def test_the_readmes_output(shop):
-    (block,) = blocks("console", PAGES[ROOT / "README.md"])
-    shop.pytest("example_flows/login.yaml")
+    shop.pytest("example_flows/login.yaml", "example_tests", "--klaus-watch")
     shop.write(
         "example_flows/shop.py", shop.read("example_flows/shop.py").replace('"email": email, "roles"', '"roles"')
     )
-    replay(shop, block)
-
-
-def test_the_investigation(shop):
-    def commit():
-        identity = ["-c", "user.name=test", "-c", "user.email=test@example.test", "-c", "commit.gpgsign=false"]
-        for command in (["init", "-q"], ["add", "example_flows/shop.py"], [*identity, "commit", "-qm", "change"]):
-            subprocess.run(["git", *command], cwd=shop.folder, check=True)
-
-    passing, *after = blocks("console", INVESTIGATION)
-    commit()
-    shop.pytest("example_flows/recipes/order.yaml"), shop.pytest("example_flows/recipes/order.yaml")
-    replay(shop, passing)
-    old, new = (line[1:] for line in blocks("diff", INVESTIGATION)[0].splitlines())
-    shop.write("example_flows/shop.py", shop.read("example_flows/shop.py").replace(old, new))
-    commit()
-    # The page counts the date header as noise, and that changes only once a second.
-    time.sleep(1)
-    for block in after:
+    for block in blocks("console", PAGES[ROOT / "README.md"]):
         replay(shop, block)
+
+
+def test_the_tutorial(project):
+    for block in blocks("py", TUTORIAL):
+        project.write(block.split("\n")[0].removeprefix("# "), block.partition("\n")[2])
+    passing, accepting, failing = blocks("console", TUTORIAL)
+    replay(project, passing), replay(project, accepting)
+    assert project.read("klaus.baseline.yaml") == blocks("yaml", TUTORIAL)[0].partition("\n")[2]
+    old, new = (line[1:] for line in blocks("diff", TUTORIAL)[0].splitlines())
+    project.write("main.py", project.read("main.py").replace(old, new))
+    shutil.rmtree(project.folder / ".klaus")
+    replay(project, failing)
 
 
 def test_the_architecture_page_quotes_the_source():

@@ -1,3 +1,4 @@
+# `&basket`, `*basket` and `<<` are YAML's own way to reuse a block.
 name: the count goes up by one
 steps:
   - name: sign in

@@ -1,3 +1,5 @@
+# The stream is open before the next request is sent, so the event cannot be missed. Its assertions are checked when
+# the flow ends, so they can use `line`.
 name: adding a tea is announced
 needs: [_sign-in.yaml]
 http:

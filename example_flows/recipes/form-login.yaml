@@ -1,3 +1,5 @@
+# The jar keeps the session cookie between the steps. If the CSRF token comes in a cookie, capture it with {cookie:
+# NAME}.
 name: form login
 http: {cookies: true, followRedirects: true}
 steps:

@@ -1,3 +1,4 @@
+# The token is fetched once, and reused until it expires. `auth: none` leaves it out of one request.
 name: OAuth2 client
 http:
   auth:

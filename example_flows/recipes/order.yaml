@@ -1,3 +1,5 @@
+# `needs` runs the login once for all flows that name it, and its token becomes a variable here. "{{orderId}}" would
+# be sent as text; `| typed` keeps it a number. `always` deletes the order even if the payment fails.
 name: order and pay
 needs: [../login.yaml]
 http:

@@ -1,3 +1,5 @@
+# `capture` keeps the latest value, and `collect` builds one list from all pages. The last step sends nothing, and
+# checks those lists.
 name: read every page
 vars: {next: /price-list}
 steps:

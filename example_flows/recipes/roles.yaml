@@ -1,3 +1,4 @@
+# Each row is a test. The `_` in the login's file name keeps that from being a test itself.
 name: who may see the takings
 data:
   - {role: customer, status: 403}

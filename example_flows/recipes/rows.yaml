@@ -1,3 +1,4 @@
+# Each row is a test, and each column a variable. Cells are text, so the price needs `| number`.
 name: search by tag
 data: teas.csv
 steps:

@@ -1,3 +1,5 @@
+# The step's `vars` name the body, so that the header and the request use the same value. `hmac` signs the compact
+# JSON that is sent.
 name: a signed delivery note
 steps:
   - name: send it

@@ -1,3 +1,4 @@
+# `retry` repeats the second step until its assertions hold, and `abortIf` fails it at once if the job has failed.
 name: upload and poll
 steps:
   - name: upload the list

@@ -118,7 +118,7 @@ class DriftCheck(FlowCheck):
             else:
                 found.checked += 1
                 found.drift += (Drift(step.id.step, *change, step.id.loop, self._fails, name) for change in changes)
-        return self._results(found, "klaus accept")
+        return self._results(found, "run klaus accept")
 
     def _compare(
         self, found: Comparison, shape: AnswerShape, step: StepId, past: list[AnswerShape] | None
@@ -128,13 +128,13 @@ class DriftCheck(FlowCheck):
             return []
         changes = shape_changes(shape, past)
         found.drift = [Drift(step.step, *change, step.loop, self._fails, found.operation) for change in changes]
-        return self._results(found, _ACCEPT_BY_HISTORY)
+        return self._results(found, f"{_ACCEPT_BY_HISTORY} accepts it")
 
     def _results(self, found: Comparison, remedy: str) -> list[Result]:
         results: list[Result] = []
         for drift in found.drift[:_MAX_ASSERTIONS] if self._fails else ():
             where = f"{drift.operation}: {drift.path}" if self._baseline else drift.path
-            message = f"drift: {where}: {drift.in_words}{'' if results else f'; if that is right, {remedy} accepts it'}"
+            message = f"drift: {where}: {drift.in_words}{'' if results else f'; if that is right, {remedy}'}"
             results.append(result(None, "name", "drift", False, drift.before, drift.after, message))
         return results
 

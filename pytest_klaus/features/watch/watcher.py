@@ -197,7 +197,7 @@ class Watcher:
         return result
 
     def _fail_if_a_check_has(self) -> None:
-        __tracebackhide__ = True
+        """Its frame is not hidden, or pytest would add a line about that."""
         if self._active and (text := self._failures()):
             self._raised = pytest.fail.Exception(text, pytrace=False)
             raise self._raised

@@ -12,7 +12,9 @@ SERVERS_OWN_HEADERS = ("date", "server", "transfer-encoding", "sec-websocket-acc
 def comparable(line):
     for name in SERVERS_OWN_HEADERS:
         line.get("response", {}).get("headers", {}).pop(name, None)
-    text = json.dumps({key: value for key, value in line.items() if key not in ("runId", "durationMs", "valuesHash")})
+    text = json.dumps(
+        {key: value for key, value in line.items() if key not in ("runId", "durationMs", "valuesHash", "route")}
+    )
     text = re.sub(r"127\.0\.0\.1:\d+", "testserver", text)
     return json.loads(re.sub(r"\d{4}-\d\d-\d\dT[\d:.]+", "TIME", text))
 
