@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from pytest_klaus.engine.checks.results import Result
 from pytest_klaus.masking.detector import Find
+from pytest_klaus.masking.fixture_values import without_unsent
 from pytest_klaus.masking.masker import MaskedStep, Masker
 from pytest_klaus.masking.replacing import mask_record
 from pytest_klaus.masking.secrets import Secrets
@@ -129,6 +130,8 @@ class Recorder:
     def _for_history_and_display(self, step: Observation) -> tuple[StepRecord, StepRecord, list[Find]]:
         masked, finds = self._masked(real := self._unmasked(step), step)
         whole = _with_stars(self._history_masker.record(real), real, step) if self._history_masker else masked
+        if real.generated:
+            whole, masked = without_unsent(whole, finds), without_unsent(masked, finds)
         return whole, masked, finds
 
     def masked_exchange(self, step: Observation) -> StepRecord:

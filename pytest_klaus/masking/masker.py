@@ -8,7 +8,6 @@ from msgspec.structs import replace
 
 from pytest_klaus.masking import assertions
 from pytest_klaus.masking.detector import Detector, Find
-from pytest_klaus.masking.encodings import MIN_LENGTH
 from pytest_klaus.masking.masked_values import types_in_doubt
 from pytest_klaus.masking.names import Rank
 from pytest_klaus.masking.numbers import declare_secret
@@ -127,14 +126,12 @@ class Masker:
         if not record.generated:
             return record
         generated = {
-            key: [MASK if self._is_a_piece(key, str(value)) else value for value in values]
+            key: values
+            if key.startswith(OF_A_FIXTURE)
+            else [MASK if self.secrets.has_piece(str(v)) else v for v in values]
             for key, values in record.generated.items()
         }
         return replace(record, generated=generated)
-
-    def _is_a_piece(self, key: str, text: str) -> bool:
-        """A small id from a fixture is in some token by chance."""
-        return (len(text) >= MIN_LENGTH or not key.startswith(OF_A_FIXTURE)) and self.secrets.has_piece(text)
 
     def _in_header_names(self, record: StepRecord) -> list[Secrets]:
         """A response's header names are stored in lower case, and so is a secret in one."""

@@ -1,8 +1,8 @@
 """Evaluates an expression with a flow's variables. Importing this imports Jinja."""
 
-import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 from pytest_klaus.base.errors import StepError
@@ -17,13 +17,10 @@ from pytest_klaus.language.expressions.secrecy import SecretTracker
 from pytest_klaus.language.template import Placeholder
 from pytest_klaus.masking.secrets import Secrets
 
-_DIGEST = re.compile(r"\|\s*(?:hmac|sha256)\b")
-
 
 class _Reader:
     def __init__(self, variables: Variables) -> None:
         self._variables = variables
-        self.has_passed_arguments = False
 
     def read(self, path: VariablePath) -> tuple[Any, VariablePath]:
         value, rest = self._variables.read(path)
@@ -36,19 +33,13 @@ class _Reader:
             raise ExpressionError(self._variables.why_unknown(name))
         if not callable(function):
             raise ExpressionError(f'"{name}" is not a function; only one from fixtures or klaus_vars can be called')
-
-        def result() -> Any:
-            try:
-                value = python_values.call(name, function, arguments, named, has_secret=has_secret)
-            except StepError as error:
-                raise ExpressionError(str(error)) from None
-            self._variables.learn(name, value)
-            return value
-
-        if not (arguments or named):
-            return self._variables.generated.of_function(name, result, self._variables.masker)
-        self.has_passed_arguments = True
-        return result()
+        call = partial(python_values.call, name, function, arguments, named, has_secret=has_secret)
+        try:
+            result = call() if arguments or named else self._variables.generated.of_function(name, call)
+        except StepError as error:
+            raise ExpressionError(str(error)) from None
+        self._variables.learn(name, result)
+        return result
 
 
 def evaluate(placeholder: Placeholder, variables: Variables, secrets: Secrets) -> tuple[Any, bool]:
@@ -72,15 +63,10 @@ def _evaluation(placeholder: Placeholder, variables: Variables, tracker: SecretT
     except ExpressionError as error:
         cause = f"{{{{ {source} }}}}: {error}"
         raise StepError(f"{cause}; nor is it a variable's name{_hint(name, variables)}") from None
-    reader, noted = _Reader(variables), len(variables.generated.values)
     try:
-        yield Evaluation(expression, reader, tracker)
+        yield Evaluation(expression, _Reader(variables), tracker)
     except ExpressionError as error:
         raise StepError(f"{{{{ {source} }}}}: {error}{_hint(name, variables)}") from None
-    finally:
-        # A key that signs a request is never sent, so nothing would tell that it is a credential.
-        if reader.has_passed_arguments or _DIGEST.search(source):
-            variables.generated.hide_fixtures(noted)
 
 
 def _hint(name: str, variables: Variables) -> str:

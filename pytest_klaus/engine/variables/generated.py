@@ -8,7 +8,6 @@ from datetime import UTC, datetime
 from typing import Any
 
 from pytest_klaus.base.values import dump_json
-from pytest_klaus.masking.masker import Masker
 from pytest_klaus.model.records import MASK, OF_A_FIXTURE, StepRecord, timestamp
 
 GENERATORS: dict[str, Callable[[], Any]] = {
@@ -39,27 +38,22 @@ class Generated:
         self.values.append((self.variable or generator, value := GENERATORS[generator]()))
         return value
 
-    def of_fixture(self, name: str, value: Any, masker: Masker) -> Any:
+    def of_fixture(self, name: str, value: Any) -> Any:
         """Takes note that a template has read `value`, and gives the value to use."""
-        if not is_an_origin(name, value) and all(k != OF_A_FIXTURE + name or v == MASK for k, v in self.values):
-            self._keep(OF_A_FIXTURE + name, name, value, masker)
+        if not is_an_origin(name, value) and all(key != OF_A_FIXTURE + name for key, _ in self.values):
+            self._keep(OF_A_FIXTURE + name, value)
         return value
 
-    def of_function(self, name: str, call: Callable[[], Any], masker: Masker) -> Any:
+    def of_function(self, name: str, call: Callable[[], Any]) -> Any:
         """For a fixture's function that takes no arguments, and so may give another value each time."""
-        self._keep(self._key_of_function(name), name, value := call(), masker)
+        self._keep(self._key_of_function(name), value := call())
         return value
 
     def _key_of_function(self, name: str) -> str:
         return f"{OF_A_FIXTURE}{name}()" + (f" for {self.variable}" if self.variable else "")
 
-    def _keep(self, key: str, name: str, value: Any, masker: Masker) -> None:
-        is_small = len(dump_json(value)) <= _MAX_FIXTURE_BYTES
-        self.values.append((key, masker.value({name: value}).popitem()[1] if is_small else MASK))
-
-    def hide_fixtures(self, start: int) -> None:
-        """Keeps out of history what fixtures have given since `values` had this length."""
-        self.values[start:] = [(k, MASK if k.startswith(OF_A_FIXTURE) else v) for k, v in self.values[start:]]
+    def _keep(self, key: str, value: Any) -> None:
+        self.values.append((key, value if len(dump_json(value)) <= _MAX_FIXTURE_BYTES else MASK))
 
     def hide(self, variable: str) -> None:
         """Keeps the values generated for a secret variable out of history."""

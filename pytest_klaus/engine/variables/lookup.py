@@ -133,7 +133,7 @@ class Variables(ABC):
 
     def _noted(self, layer: Layer, name: str, value: Any) -> Any:
         is_of_fixture = layer is not self._given[0] and self._holds_objects(layer)
-        return self.generated.of_fixture(name, value, self.masker) if is_of_fixture else value
+        return self.generated.of_fixture(name, value) if is_of_fixture else value
 
     def why_unknown(self, name: str) -> str:
         if name.startswith(OS_PREFIX):

@@ -9,7 +9,6 @@ from pytest_klaus.engine.variables.generated import GENERATORS, OF_A_FLOW, Gener
 from pytest_klaus.engine.variables.python_values import reach
 from pytest_klaus.features.replay.masked_matching import has_mask
 from pytest_klaus.features.replay.step_replay import StepReplay
-from pytest_klaus.masking.masker import Masker
 from pytest_klaus.model.records import MASK, OF_A_FIXTURE, StepRecord, timestamp
 
 
@@ -29,26 +28,26 @@ class RecordedValues(Generated):
         self.values.append((key, value))
         return value
 
-    def of_fixture(self, name: str, value: Any, masker: Masker) -> Any:
-        if not is_an_origin(name, value) and (found := self._of_fixture(name)):
-            value = _unmasked(next((one for one in found if one != MASK), MASK), value)
-        return super().of_fixture(name, value, masker)
+    def of_fixture(self, name: str, value: Any) -> Any:
+        for recorded in () if is_an_origin(name, value) else reversed(self._of_fixture(name)):
+            value = _unmasked(recorded, value)
+        return super().of_fixture(name, value)
 
     def _of_fixture(self, name: str) -> list[Any]:
-        """The step's own first. An edited flow may read it in another step, or read only a part of it."""
+        """The step's own first. Each line has only the parts that it shows, and an edited flow may read any of them."""
         parts, found = name.split("."), list[Any]()
         for length in range(len(parts), 0, -1):
             key = OF_A_FIXTURE + ".".join(parts[:length])
             found += (reach(whole, parts[length:]) for whole in (*self._recorded(key), *self._in_any_line(key)))
         return [value for value in found if value is not ABSENT]
 
-    def of_function(self, name: str, call: Callable[[], Any], masker: Masker) -> Any:
+    def of_function(self, name: str, call: Callable[[], Any]) -> Any:
         def result() -> Any:
             if (recorded := self._take(self._key_of_function(name))) is ABSENT:
                 return call()
             return _unmasked(recorded, call()) if has_mask(recorded) else recorded
 
-        return super().of_function(name, result, masker)
+        return super().of_function(name, result)
 
     def _take(self, key: str) -> Any:
         recorded, position = self._recorded(key), self._replay.taken[key]

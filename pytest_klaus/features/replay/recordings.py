@@ -57,11 +57,12 @@ class Recording:
 
     @cached_property
     def generated(self) -> dict[str, list[Any]]:
-        """Under each key, what all its lines have, in their order."""
+        """Under each key, what all its lines have, in their order, without a line that repeats the one before."""
         found: dict[str, list[Any]] = {}
         for line in filter(None, (self.line(*step) for step in self.entries)):
             for key, values in (line.generated or {}).items():
-                found.setdefault(key, []).extend(values)
+                if (known := found.setdefault(key, []))[-len(values) :] != values:
+                    known += values
         return found
 
     def needed(self) -> list["Recording"]:

@@ -54,6 +54,33 @@ def test_a_check_that_is_added_later_gets_them_too(tape):
     assert tape.replay(fixtures=fixtures()) == {"s": "passed", "t": "failed"}, tape.errors()
 
 
+def test_what_is_not_sent_in_the_clear_is_not_recorded(tape):
+    unsent = {"that": ["{{ creds[1] not in response.text and 'a' not in allowed }}"]}
+    body = {"who": "{{creds.0}}", "password": "{{word}}", "mac": "{{ 'a' | hmac(k) }}"}
+    request = {"method": "POST", "body": body}
+    tape.flow(
+        "a", get("/reply", "s", request=request, check=unsent, vars={"k": "{{hs256}}"}), vars={"all": "{{creds}}"}
+    )
+    assert tape.record(
+        fixtures={
+            "creds": ("ada", "zq-one"),
+            "hs256": "zq-two",
+            "word": "ada",
+            "allowed": {"zq-Xk3vQ9zLm2Pw8RtY5nB7": True},
+        }
+    ) == {"a": "passed"}
+    assert "zq-" not in str(tape.stored) and "generated" not in tape.steps()["s"]
+
+
+def test_a_variable_of_the_flow_may_be_sent_late_and_by_an_inner_flow(tape):
+    tape.flow("_inner", get("/echo/{{mail}}", "in"), get("/echo/{{own}}", "own"), vars={"own": "{{order.id}}"})
+    inner = {"name": "inner", "flow": "_inner.yaml", "with": {"mail": "{{user.email}}"}}
+    steps = get("/echo", "first"), inner, get("/echo/{{n}}/{{name}}", "late")
+    tape.flow("a", *steps, vars={"n": "{{user.id}}", "name": "{{ new_name() }}"})
+    tape.record(fixtures=fixtures())
+    assert set(tape.replay(fixtures=fixtures()).values()) == {"passed"}, tape.errors()
+
+
 def test_a_key_that_only_signs_is_not_recorded(tape):
     tape.flow("a", post("s", ["{{ order.id | hmac(pepper) }}", "{{ sign(pepper, 'a') }}", "{{order.id}}"]))
     tape.record(fixtures=fixtures())
