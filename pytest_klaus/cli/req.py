@@ -76,7 +76,8 @@ def _body(given: str, headers: dict[str, Any]) -> Any:
     value, content_type = parse_json(text), header_value(headers, "content-type")
     if isinstance(value, dict | list) and "json" in as_text(content_type or "json"):
         return value
-    if content_type is None and value is ABSENT:
+    is_template = text.lstrip().startswith(("{", "[")) and "{{" in text
+    if content_type is None and value is ABSENT and not is_template:
         raise UsageError('--body is not JSON; to send other text, add its type, as in -H "Content-Type: text/plain"')
     headers |= {} if content_type else {"Content-Type": "application/json"}
     return text

@@ -37,7 +37,7 @@ class _Literal(Definition, frozen=True):
 class OpenApiWaiver(_Literal, frozen=True, kw_only=True):
     """A known violation, which fails no step."""
 
-    operation: Annotated[Name, doc("As the document has it, such as GET /repos/{id}.")]
+    operation: Annotated[Name, doc("As the document has it, such as GET /repos/{id}. With a path, * is any.")]
     path: Annotated[Name | None, doc("A JSONPath into the body. Without it, all of the operation is waived.")] = None
 
 
@@ -184,7 +184,9 @@ def _problems(config: Config, *, connects: bool) -> list[Problem]:
     problems += [
         Problem(waiver.place("operation"), f'"{waiver.operation}" is no operation', 'write it as "GET /repos/{id}"')
         for waiver in waivers
-        if not (waiver.flawed or re.fullmatch(r"[A-Z]+ /.*", waiver.operation))
+        if not (
+            waiver.flawed or (waiver.operation == "*" and waiver.path) or re.fullmatch(r"[A-Z]+ /.*", waiver.operation)
+        )
     ]
     list(named_variables(config.run.written("openapi"), problems))
     if config.http is None:

@@ -35,7 +35,8 @@ def test_text_needs_its_type(project):
     arguments = "req", "POST", f"{project.api.url}/echo", "--body", "<a/>"
     assert "--body is not JSON" in project.klaus(*arguments).expect(1).err
     project.klaus(*arguments, "-H", "Content-Type: text/xml").expect(0)
-    assert project.api.bodies == [b"<a/>"]
+    project.klaus(*arguments[:-1], '{"n": {{n}} }', "--var", "n=5").expect(0)
+    assert project.api.bodies == [b"<a/>", b'{"n": 5 }']
 
 
 @pytest.mark.parametrize(

@@ -86,3 +86,18 @@ def test_a_watched_test_becomes_a_flow(project):
     project.klaus("promote", "latest", "--flow", "test_a_note_is_kept", "-o", "flows/note.yaml").expect(0)
     (flow,) = project.run().expect(0).json["flows"]
     assert (flow["name"], len(flow["steps"])) == ("a note is kept", 3)
+
+
+def test_users_and_a_refused_credential_stay_apart(project):
+    project.api.documents["/document"] = lambda number: {"token": f"zq-token-{number}"}
+    url, bearer = project.api.url, ("-H", "Authorization: Bearer zq-token-1")
+    logins = [("/document", "ada"), ("/document", "bob"), ("/reply?status=401", "ada")]
+    runs = [
+        req(project, "POST", url + path, "--body", json.dumps({"user": user, "password": "zq"}))
+        for path, user in logins
+    ]
+    runs += [req(project, "GET", f"{url}/reply?status={status}", *bearer) for status in (200, 401)]
+    report = project.klaus("promote", *runs).expect(0).json
+    names = [variable["name"] for variable in report["osVariables"]]
+    assert names == ["API_PASSWORD", "API_PASSWORD_BOB", "API_WRONG_PASSWORD", "API_WRONG_TOKEN"]
+    assert ["which token" in loss["message"] for loss in report["notImported"]] == [True]

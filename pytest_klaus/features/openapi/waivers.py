@@ -15,7 +15,7 @@ def is_waived(waivers: Iterable[OpenApiWaiver], operation: str, violation: Viola
     return any(
         waiver.path is None or any(covers(waiver.path, keys, only_itself=True) for keys in places)
         for waiver in waivers
-        if VARIABLE.sub("{}", waiver.operation) == VARIABLE.sub("{}", operation)
+        if waiver.operation == "*" or VARIABLE.sub("{}", waiver.operation) == VARIABLE.sub("{}", operation)
     )
 
 

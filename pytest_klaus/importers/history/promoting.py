@@ -65,7 +65,7 @@ def _lines(stored: StoredRun, name: str | None) -> list[StepRecord]:
     if len(chosen) != 1:
         run, titles = stored.run.run_id[:8], clipped(", ".join(flow.title for flow in chosen or flows), 400)
         raise UsageError(
-            f"choose one of the run {run} with --flow: {titles}" if titles else f"the run {run} sent nothing"
+            f"the run {run} has these; choose one with --flow: {titles}" if titles else f"the run {run} sent nothing"
         )
     records = (Masker().stored(entry.record()) for entry in entries if flow_id(entry) == chosen[0])
     if not (sent := [record for record in records if record.request]):

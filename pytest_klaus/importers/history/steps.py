@@ -35,6 +35,12 @@ def read_history(records: Iterable[StepRecord], name: str, depth: str) -> Draft:
     return reader.draft
 
 
+def _user_of(record: StepRecord) -> str:
+    body = record.request.body if record.request else None
+    names = (body.get(key) for key in ("username", "user", "email", "login")) if isinstance(body, dict) else ()
+    return next((name.partition("@")[0] for name in names if isinstance(name, str)), "")
+
+
 class _Reader:
     def __init__(self, name: str) -> None:
         self.flow = DraftFlow(name)
@@ -42,6 +48,9 @@ class _Reader:
         # The latest stand-in under each name, as its words.
         self._handed_out: dict[str, str] = {}
         self._cookies: set[str] = set()
+        self._has_several_tokens = False
+        # The users whose passwords were sent.
+        self._users: list[str] = []
 
     def add(self, record: StepRecord, step: DraftStep, depth: str) -> None:
         sent, response = record.request, record.response
@@ -56,7 +65,7 @@ class _Reader:
         if step.request.get("headers", {}).get(name := "content-type") == JSON and not isinstance(sent.body, str):
             del step.request["headers"][name]
         step.request |= {"followRedirects": True} if record.redirects else {}
-        change_fields(step.request, lambda field: self._unmasked(field, step))
+        change_fields(step.request, lambda field: self._unmasked(field, record, step))
         step.request = {key: part for key, part in step.request.items() if part or key == "body"}
         step.assertions = assertions_for(record, depth)
         if record.events:
@@ -101,16 +110,24 @@ class _Reader:
         if isinstance(value, dict):
             return {key: self._with_stand_ins(member, key) for key, member in value.items()}
         if value == MASK and "password" not in words(name):
-            self._handed_out.pop(key := " ".join(words(name)), None)
+            was_there = self._handed_out.pop(key := " ".join(words(name)), None)
+            self._has_several_tokens |= bool(was_there and _KEYS.fullmatch(key))
             value = self._handed_out[key] = f"Z9{secrets.token_hex(16)}"
         return value
 
-    def _unmasked(self, field: Field, step: DraftStep) -> Any:
+    def _unmasked(self, field: Field, record: StepRecord, step: DraftStep) -> Any:
         if not isinstance(text := field.value, str) or MASK not in text:
             return text
         name = "token" if field.name.lower() == "authorization" else field.name or "secret"
+        if record.response and record.response.status == 401:
+            return text.replace(MASK, self.draft.credentials.ask_for(f"wrong {name}", step.place))
+        if "password" in words(name) and (user := _user_of(record)):
+            self._users += [] if user in self._users else [user]
+            name += "" if user == self._users[0] else f" {user}"
         found = self._handed_out.get(" ".join(word for word in words(name) if word != "x"))
         if name == "token":
             keys = [key for key in self._handed_out if _KEYS.fullmatch(key)]
             found = self._handed_out[next((key for key in keys if "access" in key), keys[-1])] if keys else None
+            if self._has_several_tokens:
+                step.lose("history cannot tell which token was sent; this is the last one that was received")
         return text.replace(MASK, found or self.draft.credentials.ask_for(name, step.place))

@@ -69,7 +69,10 @@ def read_openapi(document: Document, wanted: OperationFilter, url: str = "") -> 
     operations = list(filter(wanted.admits, document.operations))
     if document.operations and not operations:
         tags = ", ".join(sorted({tag for operation in document.operations for tag in _tags(operation)})) or "none"
-        raise UsageError(f"no operation fits the filters; the document's tags: {clipped(tags, 500)}")
+        example = document.operations[0].name
+        raise UsageError(
+            f"no operation fits the filters; one is {example}, and the document's tags: {clipped(tags, 500)}"
+        )
     reader = _DocumentReader(document, url)
     draft = reader.draft
     draft.flows = [_OperationReader(reader, operation).flow() for operation in operations] or [DraftFlow()]
@@ -225,6 +228,9 @@ class _OperationReader:
         value = self._parameter_value(parameter) if parameter else "string"
         style = parameter["style"].value if parameter else None
         variable = unused(variable_name(name), self._draft.names)
+        remark = f"The path parameter {name} is the variable {variable}, since the environment has that name."
+        if variable != variable_name(name) and remark not in self._draft.remarks:
+            self._draft.remarks.append(remark)
         prefix = "." if style == "label" else f";{quote(name)}=" if style == "matrix" else ""
         if parameter and isinstance(value, dict | list):
             is_bare = style == "matrix" and isinstance(value, dict) and parameter["explode"].value is True

@@ -86,11 +86,17 @@ def test_the_line_that_a_failure_offers_waives_it_and_nothing_else(project):
     assert "klaus: openapi: 5 violations waived" in project.pytest("-p", "xdist", "-n2").expect(0).out
     project.flow("a", reply("/users/1", {"id": 1, "labels": [1]}))
     assert project.run().expect(4).json["openapi"].get("waived") is None
+    project.config(run={"openapi": "api.yaml", "openapiIgnore": [{"operation": "*", "path": "$..labels[*]"}]})
+    assert project.run().expect(0).json["openapi"]["waived"] == 1
 
 
 @pytest.mark.parametrize(
     ("waiver", "words"),
-    [({"operation": "/users"}, "is no operation"), ({"operation": "GET /a", "path": "$[?@.a]"}, "is no path of names")],
+    [
+        ({"operation": "/users"}, "is no operation"),
+        ({"operation": "*"}, "is no operation"),
+        ({"operation": "GET /a", "path": "$[?@.a]"}, "is no path of names"),
+    ],
 )
 def test_a_bad_waiver_is_refused(flows, waiver, words):
     flows.config(run={"openapiIgnore": [waiver]})
