@@ -71,7 +71,7 @@ def _control_problems(step: Step) -> Iterator[Problem]:
     yield from name_problems(step, "vars", *(["with"] if step.flow else []))
     if step.loop_condition:
         yield from _condition_problems(keys["while"])
-    if isinstance(step.for_each, str) and not _is_one_placeholder(step.for_each):
+    if isinstance(step.for_each, str) and not template.is_one_placeholder(step.for_each):
         yield Problem(step.place("forEach"), '"forEach" must give a list', 'write a list, or one template: "{{ids}}"')
     if "as" in keys:
         yield from _name_problems(step.item_name, keys["as"])
@@ -140,11 +140,3 @@ def _condition_problems(node: Node) -> Iterator[Problem]:
         template.check_condition(node.typed or "")
     except ValueError as error:
         yield Problem(node.place, str(error))
-
-
-def _is_one_placeholder(text: str) -> bool:
-    try:
-        parts = template.parse(text)
-    except ValueError:
-        return True
-    return len(parts) == 1 and not isinstance(parts[0], str)

@@ -40,7 +40,7 @@ def read_baseline(path: Path) -> dict[str, Lines]:
     root = parse_yaml(text, path, problems, _MAX_BYTES)
     members = root.value if isinstance(root.value, dict) else {}
     if (version := members.get("version")) is None or version.typed != str(VERSION):
-        if version is None:
+        if version is None or not version.typed:
             raise DefinitionError.at(
                 root.place, 'the baseline has no "version"', "delete it, and klaus accept writes it anew"
             )
