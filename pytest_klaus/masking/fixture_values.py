@@ -1,6 +1,6 @@
-"""Of what a step read from fixtures, its line keeps only what its masked exchange shows anyway.
+"""Of the fixtures' values that a line keeps for a replay, only those stay that its masked exchange shows anyway.
 
-A key that signs a request, or a password that a response must not have, is never sent, and so never detected.
+A key that signs a request is never sent, and so never detected.
 """
 
 import re
@@ -21,12 +21,12 @@ def without_unsent(masked: StepRecord, finds: Iterable[Find]) -> StepRecord:
     if not masked.generated or not any(key.startswith(OF_A_FIXTURE) for key in masked.generated):
         return masked
     shown = "\0".join(encodings.layers(compact([masked.request, masked.response, masked.events])))
-    shown, hidden = encodings.comparable(shown).casefold(), {find.text for find in finds}
+    shown, hidden = encodings.comparable(shown), {find.text for find in finds}
 
     def is_shown(value: Any) -> bool:
         if value is None or isinstance(value, bool):
             return True
-        text = encodings.comparable(plain_text(value)).casefold()
+        text = encodings.comparable(plain_text(value))
         is_there = text in shown and re.search(rf"(?<![^\W_]){re.escape(text)}(?![^\W_])", shown)
         return bool(is_there) and plain_text(value) not in hidden
 

@@ -10,6 +10,8 @@ _PREFIXES = (
     "gh[pousr]_", "github_pat_", "glpat-", "gl[rd]t-", "xox[abeprs]-", "xapp-", "[sr]k_live_", "[sr]k_test_", "whsec_",
     "sk-", r"ya29\.", "GOCSPX-", "PMAK-", "npm_", "pypi-", "hf_", "shpat_", "dop_v1_", r"SG\.", r"hv[sb]\.",
 )  # fmt: skip
+# How the paths of links start that are sent by mail, and let in whoever has them.
+_LINKS = "reset|password[-_/]?reset|magic[-_]?link|verify|confirm|activate|invite(?!s)|unsubscribe"
 # The group's name says what kind of credential it matches.
 SHAPE = lazy.pattern(
     r"(?<![\w-])(?:(?P<jwt>eyJ[\w-]{6,}+\.[\w-]*+\.[\w-]*+(?:\.[\w-]++){0,2})"
@@ -19,7 +21,7 @@ SHAPE = lazy.pattern(
     r"|Bearer (?P<bearer>[\w.~+/-]{8,}+=*+)(?![\"'\w]))"
     r"|://[^/?#@:\s\"<>]*+:(?P<password>[^/?#\s\"<>]+)@"
     r"|://(?P<user>[\w-]{20,}+)@"
-    r"|/(?:reset[-_]?password|password[-_/]?reset|magic[-_]?link)/(?P<link>[\w-]{16,}+)"
+    rf"|/(?:{_LINKS})[\w-]{{0,16}}/(?:[\w-]{{1,15}}/){{0,2}}(?P<link>[\w-]{{16,}}+(?:[.:][\w-]{{6,}}+)*+)"
     r"|(?:/bot(?=\d++:[\w-]{30})|hooks\.slack\.com/services/)(?P<in_path>\d++:[\w-]++|[\w/]{20,}+)"
     r"|(?P<private_key>-----BEGIN [A-Z ]{0,30}PRIVATE KEY(?: BLOCK)?-----(?:[^\"'<-]|-(?!----))*+"
     r"(?:-----END [A-Z ]{0,50}-----)?)"
@@ -27,7 +29,7 @@ SHAPE = lazy.pattern(
 _SHAPE_HINTS = (
     rf"(?<=[-_.])(?=[\w-]{{16}})(?:{'|'.join(f'(?<={prefix})' for prefix in _PREFIXES)})|(?<=eyJ)|(?<=A)(?:Iza|[KS]IA)"
     r"|(?<=B)(?:earer |asic |EGIN )|(?<=:)//(?:[^/?#@:\s]*+(?::[^/@]*+)?@|hooks\.slack)"
-    r"|(?<=/)(?:bot\d|reset|password|magic)"
+    rf"|(?<=/)(?:bot\d|{_LINKS})"
 )
 
 

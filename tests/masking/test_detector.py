@@ -111,6 +111,7 @@ def test_what_is_no_credential_stays(body):
         '{"a": "/login?next=%2Fa%3Fapi_key%3D<abc>%26b%3D1", "b": "Server=db;Password=<abc>;Port=1"}',
         '{"a": "{\\"b\\": {\\"password\\": \\"<abc>\\"}}", "b": "sent Basic <YWRhOmFiYw==>"}',
         f'["https://<{HEX}>@git.test/a", "go to /reset-password/<{KEY}> now", "Your password is: <{KEY}>"]',
+        f'["/reset/<{KEY}>/", "/password-reset/MQ/<cx9-{HEX}>", "/verify-email/<{KEY}>", "/invites/{UUID}"]',
         f'{{"secret": "<https://a.test/{KEY}>", "async_token": "<a>", "password": "<My dog Rex 42!>", "n": "b"}}',
         '{"passwords": ["<hunter2x>"], "recovery_codes": ["<abcd 1234>"], "password"  : "<a\\\\>", "n": "b"}',
         json.dumps({"pem": f"<{PEM}>", "aws": "<AKIAIOSFODNN7EXAMPLE>"}),

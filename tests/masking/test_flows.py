@@ -82,8 +82,8 @@ def test_a_variable_that_is_made_of_a_member_of_its_namesake(delivering):
 
 
 def test_a_regex_capture_of_a_credential_replays(project):
-    project.api.documents["/document"] = lambda _: {"link": f"/reset/{VALUE}"}
-    project.flow("a", deliver(pat={"regex": r"reset/([\w-]+)"}), send(**BEARER))
+    project.api.documents["/document"] = lambda _: {"link": f"/go/{VALUE}"}
+    project.flow("a", deliver(pat={"regex": r"go/([\w-]+)"}), send(**BEARER))
     project.run().expect(0)
     assert project.run("--replay=latest").expect(0).json["summary"]["passed"] == 2
 
@@ -262,3 +262,19 @@ def test_a_masked_member_that_changes_still_shows_by_its_name(project):
     assert {found["path"][14:]: found["kind"] for found in drift} == kinds
     found = {(d["path"][14:], d["kind"]) for d in project.klaus("diff").expect(4).json["steps"][0]["differences"]}
     assert found == {("pin", "type"), ("token", "type"), ("password", "removed"), ("hashed_password", "added")}
+
+
+@pytest.mark.parametrize(
+    "check",
+    [
+        {"bodyText": {"not": {"contains": "{{password}}"}}},
+        {"body": [{"path": "$.user", "equals": "{{account.apiKey}}"}]},
+        {"that": ["{{ account.apiKey == response.text }}"]},
+    ],
+    ids=["passing", "failing", "an expression"],
+)
+def test_a_variable_that_is_named_as_a_credential_is_masked_though_it_is_never_sent(delivering, check):
+    variables = {"password": "Unsent-word-7", "account": {"apiKey": "Unsent-word-8"}}
+    delivering.flow("a", get("/document", "read", check=check), vars=variables)
+    delivering.run()
+    assert "Unsent" not in "".join(delivering.stored) and "***" in "".join(delivering.stored)

@@ -202,7 +202,9 @@ class Variables(ABC):
                     self.learn(name, self._from_layer(layer, name))
 
     def learn(self, name: str, value: Any) -> None:
-        """Makes a secret of a variable's value, or of the parts of it that are declared so or sent as credentials."""
+        """Makes a secret of a variable's value, or of the parts of it that are declared, sent or named as one."""
+        if isinstance(value, str) and (named := self.masker.rules.rank(name.rpartition(".")[2])) >= Rank.CREDENTIAL:
+            self.masker.learn_value(value, named)
         for declared in self._secret_names:
             if (part := _part(declared, name, value)) is not ABSENT:
                 declare_secret(part, self._secrets)

@@ -71,5 +71,6 @@ def _masked(text: str, values: dict[str, Any], masker: Masker, number: str) -> s
     masked = masker.text(text)
     for name, value in values.items():
         if isinstance(value, str) and len(value) > len(MASK) and masker.rules.rank(name) >= Rank.CREDENTIAL:
-            masked = masked.replace(value, MASK)
+            # pytest escapes what is not printable ASCII in an id.
+            masked = masked.replace(value.encode("unicode_escape").decode(), MASK).replace(value, MASK)
     return text if masked == text else f"{masked} ({number})"
