@@ -4,7 +4,7 @@ Neither pytest-asyncio nor anyio tells its loop, so the fixture's function is wr
 """
 
 import inspect
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Generator, Iterable, Iterator
 from contextlib import ExitStack, aclosing, contextmanager, suppress
 from functools import partial, wraps
 from typing import TYPE_CHECKING, Any
@@ -86,10 +86,12 @@ class AsyncFixtures:
             with self.running([fixturedef.argname]):
                 return (self.loop_of(fixturedef.argname) or self.own_loop()).run(awaitable, Stop())
 
-        made = function(**arguments)
-        yield result(anext(made) if inspect.isasyncgen(made) else made)
-        if inspect.isasyncgen(made):
-            result(anext(made, None))
+        if inspect.isasyncgen(made := function(**arguments)):
+            value, tear_down = result(_set_up(made))
+            yield value
+            result(tear_down())
+        else:
+            yield result(made)
 
     def _note_loop(self, fixturedef: pytest.FixtureDef[Any]) -> None:
         import asyncio
@@ -110,6 +112,27 @@ def _is_async(function: Any) -> bool:
     """A method is left alone: it is bound anew for each test."""
     is_async = inspect.iscoroutinefunction(function) or inspect.isasyncgenfunction(function)
     return is_async and inspect.isfunction(function)
+
+
+async def _set_up(fixture: AsyncIterator[Any]) -> tuple[Any, Callable[[], Awaitable[None]]]:
+    """Its value and its teardown. Both halves run in one task, as a task group and a context variable need."""
+    import asyncio
+
+    value, is_over = asyncio.get_running_loop().create_future(), asyncio.Event()
+
+    async def whole() -> None:
+        value.set_result(await anext(fixture))
+        with suppress(asyncio.CancelledError):
+            await is_over.wait()
+        await anext(fixture, None)
+
+    async def tear_down() -> None:
+        is_over.set()
+        await task
+
+    task = asyncio.create_task(whole())
+    await asyncio.wait([value, task], return_when=asyncio.FIRST_COMPLETED)
+    return (value if value.done() else task).result(), tear_down
 
 
 def _telling(function: Any, tell: Callable[[], None]) -> Any:

@@ -2,6 +2,8 @@
 
 import pytest
 
+from tests.support.project import get
+
 APP = """
 import asyncio, secrets
 from contextlib import asynccontextmanager
@@ -149,3 +151,28 @@ def test_async_tests_share_the_fixtures(project, order, options, keys, mark):
         """
     project.write("test_a.py", tests)
     assert "4 passed" in project.pytest(*options, *order).expect(0).out
+
+
+def test_a_fixture_is_set_up_and_torn_down_in_one_task(project):
+    conftest = """
+        import anyio, contextvars, pytest
+        current = contextvars.ContextVar("current")
+
+        @pytest.fixture
+        async def word():
+            token = current.set(1)
+            async with anyio.create_task_group():
+                yield "tea"
+            current.reset(token)
+            print("TORN DOWN")
+
+        @pytest.fixture
+        async def absent():
+            pytest.skip("no database")
+            yield
+        """
+    project.write("conftest.py", conftest)
+    project.flow("a", get("/echo/{{word}}"), fixtures=["word"])
+    project.flow("b", get("/echo"), fixtures=["absent"])
+    out = project.pytest("-s").expect(0).out
+    assert "TORN DOWN" in out and "1 passed, 1 skipped" in out
