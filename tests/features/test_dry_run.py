@@ -8,7 +8,8 @@ POST = {"method": "POST"}
 @pytest.mark.parametrize("options", [[], ["-p", "xdist", "-n2"], ["--klaus-jobs=2"]])
 def test_it_prints_each_request_and_does_nothing(project, options):
     grant = {"grant": "password", "tokenUrl": "{{base}}/token", "username": "ada", "password": "{{env.WORD}}"}
-    project.write("conftest.py", "import pytest\n@pytest.fixture\ndef seed():\n    raise SystemExit('set up')")
+    fixture = "@pytest.fixture{}():\n    raise SystemExit('set up')\n".format
+    project.write("conftest.py", "import pytest\n" + fixture("\ndef seed") + fixture("(autouse=True)\ndef reset"))
     project.write("test_a.py", "def test():\n    raise SystemExit('ran')")
     project.flow("_login", get("/echo/login", request=POST | {"body": {"pin": "{{env.WORD}}"}}, capture={"user": "$"}))
     project.flow(
@@ -30,7 +31,7 @@ def test_it_prints_each_request_and_does_nothing(project, options):
         *("GET /echo/listed/1", "GET /echo/listed/2", "GET {{user.next}}", "WS /socket"),
     ]
     assert '{"pin":"***"}' in out and "Authorization: Bearer ***" in out and 'sent 0: {"id":"{{user.id}}"}' in out
-    assert "zq-" not in out and " 2 skipped" in out and "passed" not in out and "nothing was sent" in out
+    assert "zq-" not in out and " 2 skipped" in out and "passed" not in out and "no step was sent" in out
     assert not (project.api.requests or [*project.folder.glob("**/__snapshots__"), *project.folder.glob(".klaus")])
 
 

@@ -28,11 +28,15 @@ class DryRunFeature(Feature):
         return DryRun(lambda: AppFixtures.of(self._config).is_overridden)
 
     def pytest_itemcollected(self, item: pytest.Item) -> None:
-        if FLOW_TEST not in item.stash:
+        if isinstance(item, pytest.Function) and FLOW_TEST in item.stash:
+            # Without the autouse fixtures, which may reset a database.
+            wanted = [*item.stash[FLOW_TEST].requested, "klaus_vars", "request"]
+            item.fixturenames = [name for name in item.fixturenames if name in wanted]
+        else:
             item.add_marker(pytest.mark.skip("a dry run runs no Python test"))
 
     def finish(self, run: LiveRun) -> None:
-        run.banners["dry run"] = "this was a dry run: nothing was sent"
+        run.banners["dry run"] = "this was a dry run: no step was sent"
 
 
 plugin = DryRunFeature
