@@ -8,7 +8,7 @@ import click
 
 from pytest_klaus.base.errors import DefinitionError, UsageError
 from pytest_klaus.base.files import from_os
-from pytest_klaus.base.values import ABSENT, as_text, compact, parse_json
+from pytest_klaus.base.values import ABSENT, as_text, parse_json
 from pytest_klaus.console.output import Exit, json_or_text, print_json, print_text, say
 from pytest_klaus.model.identity import SINGLE
 from pytest_klaus.model.records import StepRecord, header_value
@@ -86,10 +86,12 @@ def _body(given: str, headers: dict[str, Any]) -> Any:
 def _case(request: dict[str, Any], env: str | None, env_file: Path | None) -> "Case":
     from pytest_klaus.flow.cases import Choices
     from pytest_klaus.flow.outside_pytest import catalog_for
+    from pytest_klaus.importers.yaml_text import yaml_block
 
     if env and env_file:
         raise UsageError("--env and --env-file cannot be used together")
-    text = compact({"name": SINGLE, "steps": [{"name": "request", "request": request}]})
+    # YAML reads some JSON differently, as a text with U+0085.
+    text = yaml_block({"name": SINGLE, "steps": [{"name": "request", "request": request}]})
     try:
         return catalog_for(choices=Choices(env, env_file)).of_text(text, Path(_FILE))
     except DefinitionError as error:

@@ -67,7 +67,7 @@ def _lay_out(node: yaml.Node, indent: int, used: int) -> None:
         _lay_out(value, indent + 2, len(key.value) if key else 0)
 
 
-def _block(mapping: dict[str, Any], margin: str = "") -> str:
+def yaml_block(mapping: dict[str, Any], margin: str = "") -> str:
     node = _Dumper(None, sort_keys=False).represent_data(mapping)  # type: ignore[arg-type]
     _lay_out(node, len(margin), _WIDTH)
     text: str = yaml.serialize(node, Dumper=_Dumper, allow_unicode=True, width=2**30)
@@ -97,7 +97,7 @@ def comments(losses: Iterable[Loss], credentials: Credentials, margin: str = "")
 
 
 def environment_text(values: dict[str, Any]) -> str:
-    return _block(_templates(values)) if values else ""
+    return yaml_block(_templates(values)) if values else ""
 
 
 def _todo(step: DraftStep, credentials: Credentials) -> list[str]:
@@ -114,13 +114,13 @@ def step_text(step: DraftStep, todo: Sequence[str] = ()) -> str:
     }
     written = head | _templates({key: part for key, part in parts.items() if part})
     written |= ({"todo": _templates(list(todo))} if todo else {}) | (step.options if step.request else {})
-    return "  - " + _block(written, "    ").removeprefix("    ")
+    return "  - " + yaml_block(written, "    ").removeprefix("    ")
 
 
 def head_text(flow: DraftFlow, environment: str | None, needs: list[str]) -> str:
     plain = {"name": flow.name, "description": flow.description, "env": environment, "tags": flow.tags, "needs": needs}
     keys = plain | {"secrets": flow.secrets, "vars": _templates(flow.variables), "http": _templates(flow.http)}
-    return _block({key: value for key, value in keys.items() if value}) + "steps:\n"
+    return yaml_block({key: value for key, value in keys.items() if value}) + "steps:\n"
 
 
 def flow_text(flow: DraftFlow, environment: str | None, needs: list[str], credentials: Credentials) -> str:

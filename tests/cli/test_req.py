@@ -1,3 +1,5 @@
+import json
+
 import pytest
 
 
@@ -50,3 +52,9 @@ def test_text_needs_its_type(project):
 def test_bad_arguments(project, arguments, words):
     said = project.klaus("req", *arguments).expect(1).err
     assert words in said and "zq-" not in said
+
+
+def test_json_that_yaml_would_read_differently_is_sent_as_it_is(project):
+    body = {"s": ["a\x85b", "a\u2028 b", "\x7f", "1e3", "no", " a\n b\n\n", "\t\n"], "k" * 1100: 1, "<<": {"7": None}}
+    project.klaus("req", "POST", f"{project.api.url}/echo", "--body", json.dumps(body)).expect(0)
+    assert [json.loads(sent) for sent in project.api.bodies] == [body]

@@ -101,3 +101,9 @@ def test_users_and_a_refused_credential_stay_apart(project):
     names = [variable["name"] for variable in report["osVariables"]]
     assert names == ["API_PASSWORD", "API_PASSWORD_BOB", "API_WRONG_PASSWORD", "API_WRONG_TOKEN"]
     assert ["which token" in loss["message"] for loss in report["notImported"]] == [True]
+
+
+def test_a_masked_part_of_a_path_is_asked_for(project):
+    project.yaml("environments/local.yaml", {"baseUrl": project.api.url})
+    run = req(project, "GET", "{{baseUrl}}/reset/zq-Xk3vQ9zLm2Pw8RtY5nB7", "-e", "local")
+    assert "{{baseUrl}}/reset/{{env." in project.klaus("promote", run, "--stdout").expect(0).out

@@ -58,7 +58,7 @@ class _Reader:
             raise Unsupported("only HTTP requests are promoted")
         if not (sent and response):
             raise Unsupported("it got no response")
-        if MASK in "".join(sent.url.split("/")[:3]).rpartition("@")[2]:
+        if MASK in sent.url.split("://", 1)[-1].partition("/")[0].rpartition("@")[2]:
             raise Unsupported("its host is masked")
         headers, auth = self._headers(sent, step)
         step.request = request(sent.method, sent.url, headers, {}, auth) | self._body(sent, step)
