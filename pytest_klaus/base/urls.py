@@ -10,6 +10,7 @@ from pytest_klaus.base.values import as_text
 
 # The scheme, the authority, the path, and the query with its `?`.
 URL = lazy.pattern(r"([A-Za-z][\w+.-]*)://([^/?#\\]*)([^?#]*)([^#]*)")
+ROUTE_VARIABLE = lazy.pattern(r"\{([^{}/]*)\}")
 HOST_PATTERN = lazy.pattern(r"(\*|(\*\.)?[\w.-]+|\[[0-9a-fA-F:.]+\])(:\d{1,5})?")
 # The only headers of a step that follow a redirect to another origin.
 HEADERS_FOR_ANY_ORIGIN = frozenset({"accept", "accept-encoding", "accept-language", "content-type", "user-agent"})

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from urllib.parse import unquote
 
 from pytest_klaus.base import lazy
+from pytest_klaus.base.urls import ROUTE_VARIABLE
 from pytest_klaus.compare.ids import is_gibberish
 from pytest_klaus.masking.shapes import looks_random
 
@@ -26,6 +27,12 @@ class Route(NamedTuple):
 
     template: str
     values: Mapping[str, Any]
+
+
+@lru_cache(maxsize=4096)
+def route_key(route: str) -> str:
+    """Without the names of its variables, which a flow, a framework and a document each choose differently."""
+    return ROUTE_VARIABLE.sub("{}", route)
 
 
 def guessed_route(path: str, ids: Container[str] = ()) -> str:

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from msgspec.structs import replace
 
 from pytest_klaus.base import lazy
+from pytest_klaus.base.urls import ROUTE_VARIABLE
 from pytest_klaus.base.values import compact, is_number
 from pytest_klaus.masking import shapes
 from pytest_klaus.masking.names import Rank, hands_out_credentials, is_session_cookie
@@ -30,7 +31,6 @@ _MAX_CACHED = 5000
 # The token or a cookie in a header that the user lists is a secret too, if it has this many characters.
 _MIN_PIECE_OF_HEADER = 8
 _SCHEME = lazy.pattern(r"[A-Za-z][\w-]{1,19} +(?=\S)")
-_VARIABLE = lazy.pattern(r"\{([^{}/]+)\}")
 _ARGUMENT = lazy.pattern(r"\b(\w++)\s*+:\s*+\$(\w+)")
 _COOKIE = lazy.pattern(r"(?:^|;) *+(?:(?P<name>[^=;]*+)=)?(?P<value>[^;]*+)")
 # History joins repeated headers with a comma, and the date in Expires has one too.
@@ -76,14 +76,14 @@ class Detector:
         return replace(record, **changes) if self.finds else record
 
     def _by_route(self, request: RecordedRequest, route: str) -> RecordedRequest:
-        """A segment of the path stands under the name that the route gives it, as in `/reset/{token}`."""
-        if "{" not in route or self.rules.ordinary_names.issuperset(_VARIABLE.findall(route)):
+        """A segment of the path stands under the name that the route gives it, as in `/files/{token}`."""
+        if "{" not in route or self.rules.ordinary_names.issuperset(ROUTE_VARIABLE.findall(route)):
             return request
         path, mark, query = request.url.partition("?")
         segments = path.split("/")
         # A route may lack the base path.
         for index, written in zip(range(len(segments) - 1, 2, -1), reversed(route.split("/")[1:]), strict=False):
-            if not (variable := _VARIABLE.fullmatch(written)):
+            if not (variable := ROUTE_VARIABLE.fullmatch(written)):
                 continue
             if (rank := self.rules.rank(variable[1])) >= Rank.CREDENTIAL and shapes.is_distinctive(segments[index]):
                 segments[index] = self.value(segments[index], ((None, "request"), "url"), variable[1], rank)

@@ -2,7 +2,6 @@
 
 import threading
 from collections.abc import Iterator
-from itertools import islice
 from typing import Any
 from urllib.parse import unquote
 
@@ -16,8 +15,6 @@ from pytest_klaus.features.openapi.elements import Element
 from pytest_klaus.schemas.dialects import InvalidSchema
 from pytest_klaus.schemas.documents import Schema, SchemaDocument
 
-_MAX_VIOLATIONS = 100
-
 
 class BodySchemas:
     """The schemas of one document. Each is compiled when a response first needs it."""
@@ -30,7 +27,7 @@ class BodySchemas:
         self._compiled: dict[str, Schema | DefinitionError] = {}
         self._lock = threading.Lock()
 
-    def violations(self, schema: Element, body: Any) -> list[Violation]:
+    def violations(self, schema: Element, body: Any) -> Iterator[Violation]:
         """Raises DefinitionError if the schema is invalid, and StepError if it cannot be applied to this body."""
         uri = schema.uri
         with self._lock:
@@ -38,8 +35,7 @@ class BodySchemas:
                 self._compiled[uri] = self._compile(schema)
         if isinstance(compiled := self._compiled[uri], DefinitionError):
             raise DefinitionError(compiled.problems)
-        errors = (cause for error in compiled.violations(body) for cause in _causes(error))
-        return list(islice(errors, _MAX_VIOLATIONS))
+        return (cause for error in compiled.violations(body) for cause in _causes(error))
 
     def _compile(self, schema: Element) -> Schema | DefinitionError:
         try:
@@ -110,7 +106,14 @@ def _shown(value: Any) -> Any:
 
 def _violation(error: ValidationError, words: str) -> Violation:
     wanted: Any = _names(error.validator_value) if error.validator in ("oneOf", "anyOf") else error.validator_value
-    keys, names = tuple(error.absolute_path), wanted if error.validator == "required" else ()
-    lacking = next((name for name in names or () if error.message.startswith(repr(name))), None)
+    keys = tuple(error.absolute_path)
     words = f"{path_to('$', keys)}: {words}"
-    return Violation(words, {str(error.validator): wanted}, _shown(error.instance), keys, lacking)
+    return Violation(words, {str(error.validator): wanted}, _shown(error.instance), keys, _members(error))
+
+
+def _members(error: Any) -> tuple[str, ...]:
+    """jsonschema names them only in its message."""
+    if error.validator == "required":
+        return tuple(name for name in error.validator_value if error.message.startswith(repr(name)))
+    is_of_extras = error.validator in ("additionalProperties", "unevaluatedProperties")
+    return tuple(name for name in error.instance if repr(name) in error.message) if is_of_extras else ()

@@ -11,7 +11,7 @@ from pytest_klaus.engine.request.url_secrets import url_to_record
 from pytest_klaus.features.openapi.document import Operation, Violation
 from pytest_klaus.features.openapi.loading import LoadedDocument
 from pytest_klaus.features.openapi.routes import best_match, request_name
-from pytest_klaus.features.openapi.waivers import is_waived, waiver_text
+from pytest_klaus.features.openapi.waivers import is_waived, waiver_texts
 from pytest_klaus.flow.config import OpenApiWaiver
 from pytest_klaus.masking.masker import Masker
 from pytest_klaus.model.coverage import FlowCoverage, entry_for, is_server_error
@@ -25,6 +25,7 @@ from pytest_klaus.transport.deadline import Stop
 
 _MAX_UNDOCUMENTED = 20
 _MAX_OFFERS = 10
+_MAX_VIOLATIONS = 100
 
 # None stands for a document that is bad, or cannot be fetched.
 Loaded = list[LoadedDocument | None]
@@ -66,6 +67,12 @@ class OpenApiCheck(FlowCheck):
                 checked = result(None, "request", "openapi", ok, expected, actual, f"openapi: {words}")
                 yield checked if keys is None else checked.reading(BODY, path_to("$", keys))
 
+    def after_masking(self, step: Observation, whole: StepRecord, stored: StepRecord) -> Iterable[Result]:
+        # A watched request is named only once its operation is known.
+        if offers := step.notes.get(OpenApiCheck):
+            self._offers[step.id] = offers
+        return ()
+
     def after_flow(self, results: Sequence[StepResult], outcome: FlowOutcome) -> None:
         outcome.record.openapi = self.coverage
 
@@ -89,14 +96,8 @@ class OpenApiCheck(FlowCheck):
             reached = self.coverage.reached.setdefault(document.record.key, [])
             if (position, response.status) not in reached:
                 reached.append((position, response.status))
-            for ok, violation in self._check_response(document, operation, response, step):
-                if not ok and is_waived(self._waivers, operation.name, violation):
-                    self.coverage.waived += 1
-                    yield True, Violation(f"waived: {violation.words}")
-                    continue
-                if not ok:
-                    self._offers.setdefault(step.id, []).append(waiver_text(operation.name, violation))
-                yield ok, violation
+            verdicts = self._check_response(document, operation, response, step)
+            yield from self._with_waivers(verdicts, operation.name, step)
         # A bad document might have had the path, and a redirect to another origin has left the API.
         elif len(usable) == len(loaded) and split_url(response.url).origin == split_url(first.url).origin:
             learn_credentials(exchange, masker := self._masker)
@@ -106,6 +107,24 @@ class OpenApiCheck(FlowCheck):
                 self.coverage.undocumented.append(name)
             if self._is_strict:
                 yield False, Violation(f"{name} is not documented", actual=name)
+
+    def _with_waivers(
+        self, verdicts: Iterable[tuple[bool, Violation]], operation: str, step: Observation
+    ) -> Iterator[tuple[bool, Violation]]:
+        """Waived violations have a limit of their own, so that they cannot crowd out another."""
+        waived = failed = 0
+        for ok, violation in verdicts:
+            if ok:
+                yield ok, violation
+            elif is_waived(self._waivers, operation, violation):
+                self.coverage.waived += 1
+                if (waived := waived + 1) <= _MAX_VIOLATIONS:
+                    yield True, Violation(f"waived: {violation.words}")
+            else:
+                step.notes.setdefault(OpenApiCheck, []).extend(waiver_texts(operation, violation))
+                yield ok, violation
+                if (failed := failed + 1) == _MAX_VIOLATIONS:
+                    return
 
     def _check_response(
         self, loaded: LoadedDocument, operation: Operation, response: Response, step: Observation
@@ -124,8 +143,9 @@ class OpenApiCheck(FlowCheck):
             self._refuse(error, loaded.record.source if loaded.was_fetched else None)
             return
         subject = f"{operation.name} {status}"
+        violation = None
         for violation in verdict.violations:
             yield False, violation._replace(words=f"{subject}: {violation.words}")
-        if not verdict.violations:
+        if violation is None:
             checked = "the response matches" if verdict.has_checked_body else "the status and headers match"
             yield True, Violation(f"{subject}: {checked}")

@@ -6,13 +6,13 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from pytest_klaus.base.errors import DefinitionError, Problem
+from pytest_klaus.base.urls import ROUTE_VARIABLE
 from pytest_klaus.base.values import ABSENT, as_text
 from pytest_klaus.features.openapi.elements import Element
 from pytest_klaus.features.openapi.files import DocumentFiles
 from pytest_klaus.features.openapi.references import link
 from pytest_klaus.features.openapi.structure import (
     METHODS,
-    VARIABLE,
     is_extension,
     is_swagger,
     structure_problems,
@@ -32,7 +32,7 @@ class Server(NamedTuple):
 
     @property
     def default_url(self) -> str:
-        return VARIABLE.sub(lambda found: (self.values.get(found[1]) or [found[0]])[0], self.url)
+        return ROUTE_VARIABLE.sub(lambda found: (self.values.get(found[1]) or [found[0]])[0], self.url)
 
 
 class Operation(NamedTuple):
@@ -107,7 +107,7 @@ def _servers(owner: Element) -> list[Server]:
 
 def _server(server: Element) -> Server:
     url, values, closed = server["url"].value, {}, set()
-    for name in VARIABLE.findall(url):
+    for name in ROUTE_VARIABLE.findall(url):
         variable = server["variables"][name]
         choices = [variable["default"].value, *(choice.value for choice in variable["enum"])]
         values[name] = list(dict.fromkeys(as_text(choice) for choice in choices if choice is not None))
@@ -122,5 +122,5 @@ class Violation(NamedTuple):
     actual: Any = ABSENT
     # Where in the body, if it is about the body.
     keys: tuple[str | int, ...] | None = None
-    # The member that is lacking there.
-    lacking: str | None = None
+    # The members that are lacking there, or are not allowed.
+    members: tuple[str, ...] = ()

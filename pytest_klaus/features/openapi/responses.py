@@ -1,7 +1,9 @@
 """Checks a response against what its operation documents for its status: headers, content type and body."""
 
+from collections.abc import Iterable
 from fnmatch import fnmatchcase
 from functools import cached_property
+from itertools import chain
 from typing import TYPE_CHECKING, NamedTuple
 
 from pytest_klaus.base.values import ABSENT
@@ -16,7 +18,7 @@ _WITHOUT_A_BODY = (204, 205, 304)
 
 
 class CheckedResponse(NamedTuple):
-    violations: list[Violation]
+    violations: Iterable[Violation]
     # Whether the body was validated against a schema.
     has_checked_body: bool = False
 
@@ -51,7 +53,7 @@ class ResponseChecker:
         if response.method == "HEAD" or response.content is None:
             return CheckedResponse(violations)
         of_body = self._check_body(media.child("schema"), response)
-        return of_body._replace(violations=violations + of_body.violations)
+        return of_body._replace(violations=chain(violations, of_body.violations))
 
     def _check_body(self, schema: Element, response: Response) -> CheckedResponse:
         described = schema.followed()

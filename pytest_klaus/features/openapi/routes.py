@@ -8,9 +8,8 @@ from itertools import islice, product
 from typing import NamedTuple
 from urllib.parse import unquote, urljoin, urlsplit
 
-from pytest_klaus.base.urls import URL, sent_target
+from pytest_klaus.base.urls import ROUTE_VARIABLE, URL, sent_target
 from pytest_klaus.features.openapi.document import Document, Operation, Server
-from pytest_klaus.features.openapi.structure import VARIABLE
 from pytest_klaus.model.records import MASK
 
 _MAX_SERVER_URLS = 2000
@@ -90,7 +89,7 @@ class Routes:
 
     def _add(self, base: _Segments, operation: Operation, position: int, *, has_base_path: bool) -> None:
         route = (*base, *_segments(operation.path))
-        is_fixed = has_base_path and not (base and all(map(VARIABLE.fullmatch, base)))
+        is_fixed = has_base_path and not (base and all(map(ROUTE_VARIABLE.fullmatch, base)))
         for segments in (route, base) if base and operation.path == "/" else (route,):
             node = self._root
             for segment in segments:
@@ -165,7 +164,7 @@ def _ends(
 
 @cache
 def _fixed_parts(template: str) -> list[str]:
-    return VARIABLE.split(template)[::2]
+    return ROUTE_VARIABLE.split(template)[::2]
 
 
 def _fits(template: str, segment: str) -> bool:

@@ -5,11 +5,11 @@ from collections.abc import Callable, Iterator
 
 from pytest_klaus.base.errors import Problem
 from pytest_klaus.base.spelling import is_slip_of
+from pytest_klaus.base.urls import ROUTE_VARIABLE
 from pytest_klaus.base.values import as_text
 from pytest_klaus.features.openapi.elements import Element
 
 METHODS = ("get", "put", "post", "delete", "options", "head", "patch", "trace")
-VARIABLE = re.compile(r"\{([^{}]*)\}")
 
 _STATUS = re.compile(r"[1-5](?:[0-9][0-9]|[Xx][Xx])|default")
 
@@ -88,7 +88,7 @@ def _server(server: Element) -> Iterator[Problem]:
 def _path_name(item: Element) -> Iterator[Problem]:
     if not str(item.key).startswith("/"):
         yield item.problem(f'the path "{item.key}" must start with "/"')
-    elif re.search("[{}]", VARIABLE.sub("", str(item.key))):
+    elif re.search("[{}]", ROUTE_VARIABLE.sub("", str(item.key))):
         yield item.problem(f'the path "{item.key}" has a brace without its partner')
 
 

@@ -90,6 +90,19 @@ def test_the_line_that_a_failure_offers_waives_it_and_nothing_else(project):
     assert project.run().expect(0).json["openapi"]["waived"] == 1
 
 
+def test_a_waiver_hides_no_other_violation(project):
+    closed = {"required": ["id"], "properties": {"id": {"type": "integer"}}, "additionalProperties": False}
+    content = {"application/json": {"schema": {"type": "array", "items": closed}}}
+    paths = {"/{any}": {"get": {"responses": {"200": {"description": "", "content": content}}}}}
+    project.yaml("api.yaml", {"openapi": "3.1.0", "info": {"title": "", "version": "1"}, "paths": paths})
+    waivers = [{"operation": "*", "path": path} for path in ("$[*].extra", "$[*]")]
+    project.config(run={"openapi": "api.yaml", "openapiIgnore": waivers})
+    project.api.documents["/document"] = lambda _: [{"id": 1, "extra": 1}] * 150 + [{"extra": 1, "hash": 1}]
+    project.flow("a", get("/document"))
+    out = project.pytest().expect(1).out
+    assert set(re.findall(r'path: "(.*)"', out)) >= {"$[*].id", "$[*].hash"} and "150 violations waived" in out
+
+
 @pytest.mark.parametrize(
     ("waiver", "words"),
     [

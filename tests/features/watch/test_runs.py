@@ -89,6 +89,9 @@ def test_openapi_names_the_route_and_counts_coverage(shop):
     assert "1 of 2 operations reached (50%), which is below" in out
     assert {line["step"] for line in shop.lines()} == {"GET /items/{number}"}
     assert shop.klaus("coverage", "--openapi=api.yaml").json["uncovered"] == ["GET /other"]
+    paths["/items/{number}"]["get"]["responses"]["200"]["content"] = {"text/csv": {}}
+    shop.yaml("api.yaml", {"openapi": "3.1.0", "info": {"title": "", "version": "1"}, "paths": paths})
+    assert '- {operation: "GET /items/{number}"}' in watch(shop, "--klaus-openapi=api.yaml").expect(1).out
 
 
 def test_a_shared_fixture_has_its_own_requests_whichever_test_comes_first(shop):
@@ -108,7 +111,7 @@ def test_a_shared_fixture_has_its_own_requests_whichever_test_comes_first(shop):
             yield
             api.get("/items/3")
 
-        @pytest.mark.parametrize("password", ["Open-Sesame-7", "Other-Sesame-8"])
+        @pytest.mark.parametrize("password", ["Open-Sesame-7", "Other-Sésame\\\\8"])
         def test(stocked, own, password):
             pass
         """
@@ -255,7 +258,7 @@ def test_events_are_checked_and_credentials_are_masked_by_route_and_by_argument(
         from fastapi.testclient import TestClient
 
         app = FastAPI()
-        app.get("/reset/{token}")(lambda token: {"said": token})
+        app.get("/files/{token}")(lambda token: {"said": token})
         app.post("/graphql")(lambda: {})
         app.get("/events")(lambda: Response(f"data: {os.environ['DATA']}\\n\\n", media_type="text/event-stream"))
         client = TestClient(app)
@@ -267,10 +270,10 @@ def test_events_are_checked_and_credentials_are_masked_by_route_and_by_argument(
             word = "zq" + "Xk3vQ9zLm2Pw8R"
             query = "mutation($p: String) {login(password: $p)}"
             client.post("/graphql", json={"query": query, "variables": {"p": word[::-1]}})
-            assert client.get(f"/reset/{word}").json() == {}
+            assert client.get(f"/files/{word}").json() == {}
         """
     project.write("test_a.py", suite)
     shown = project.pytest("--klaus-watch", env={"DATA": '{"n": 1}'}).expect(1).out + str(project.lines())
-    assert "/reset/***" in shown and "zqXk" not in shown and "kXqz" not in shown
+    assert "/files/***" in shown and "zqXk" not in shown and "kXqz" not in shown
     out = project.pytest("--klaus-watch", "-k", "events", env={"DATA": '{"n": "1"}'}).expect(0).out
     assert "events[*].data.n: number to string" in out
