@@ -267,7 +267,7 @@ def test_a_gate_that_was_typed_and_had_no_flow_to_check_is_an_error(project, opt
     project.write("test_plain.py", "def test_a(): pass\n")
     gates = ["--klaus-drift=fail", "--klaus-openapi", "nosuch.yaml", "--klaus-openapi-coverage-min", "100"]
     err = project.pytest("test_plain.py", *gates, *options).expect(1).err
-    assert "no flow was selected, so --klaus-openapi and --klaus-openapi-coverage-min and --klaus-drift checked" in err
+    assert "is off, so --klaus-openapi and --klaus-openapi-coverage-min and --klaus-drift checked" in err
     project.pytest("--collect-only", *gates).expect(0), project.pytest("--klaus-drift", "warn", *options).expect(0)
     project.write("pytest.ini", f"[pytest]\naddopts = -p klaus {' '.join(gates)}\n")
     assert "klaus:" not in project.pytest(*options).expect(0).text and not (project.folder / ".klaus").exists()

@@ -1,6 +1,6 @@
 """How the shape of a response differs from its shape in earlier passing runs. A doubtful change is not reported."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -170,8 +170,11 @@ def is_a_map(runs: list[dict[str, Shape]]) -> bool:
         return False
     if is_gibberish({name for members in runs for name in members}):
         return True
-    if values[0].members and max(map(len, runs)) > 1:
-        names = [set(shape.members or ()) for shape in values]
-        if 2 * len(set.intersection(*names)) > len(set.union(*names)):
-            return True
+    if max(map(len, runs)) > 1 and are_alike_objects(values):
+        return True
     return sum(not older.keys() <= newer.keys() for newer, older in pairwise(runs[1:])) >= _CHANGES_THAT_MEAN_IT_VARIES
+
+
+def are_alike_objects(shapes: Iterable[Shape]) -> bool:
+    names = [set(shape.members or ()) for shape in shapes]
+    return 2 * len(set.intersection(*names)) > len(set.union(*names))

@@ -62,6 +62,11 @@ class Shape(Struct, omit_defaults=True, rename="camel", frozen=True, gc=False):
     # For items that are lists of plain values, all of one length: the shape at each index.
     cells: "tuple[Shape, ...]" = ()
 
+    @property
+    def possible_types(self) -> set[str]:
+        """A masked value whose type was not kept may have been a number or a text."""
+        return set(self.types) - {IN_DOUBT} | ({"number", "string"} if IN_DOUBT in self.types else set())
+
 
 class AnswerShape(Struct, omit_defaults=True, frozen=True, gc=False):
     statuses: tuple[int, ...] = ()

@@ -7,7 +7,7 @@ from typing import Any
 from pytest_klaus.base.values import is_number
 from pytest_klaus.compare.ids import is_gibberish
 from pytest_klaus.compare.text_formats import NAMES_A_TIME
-from pytest_klaus.features.drift.shapes import IN_DOUBT, Shape, answer_shape
+from pytest_klaus.features.drift.shapes import Shape, answer_shape
 from pytest_klaus.importers.captures import is_id_name
 from pytest_klaus.importers.names import json_path
 from pytest_klaus.model.records import MASK, StepRecord
@@ -31,7 +31,7 @@ def assertions_for(record: StepRecord, depth: str) -> dict[str, Any]:
 
 def _schema(shape: Shape) -> dict[str, Any]:
     """Where only null was seen, anything may come."""
-    types = sorted({*shape.types, *(("number", "string") if IN_DOUBT in shape.types else ())} - {IN_DOUBT})
+    types = sorted(shape.possible_types)
     if types in ([], ["null"]):
         return {}
     schema: dict[str, Any] = {"type": types if types[1:] else types[0]}

@@ -176,7 +176,14 @@ def test_a_bad_file_is_an_error_with_its_place(tmp_path, text, line, words):
     assert problem.place.line == line and words in problem.message
 
 
-def test_members_of_one_shape_are_no_map():
-    address = {"city": "Oslo", "zip": "0150"}
-    assert check(accept({"billing": address, "shipping": address}), {"billing": address}) == [(".shipping", "removed")]
-    assert check(accept({"Ada": address, "Bob": address}), {"Eve": address}) == []
+@pytest.mark.parametrize("names", ["billing shipping", "Billing Shipping", "line1 line2", "ipv4 ipv6", "sha256"])
+@pytest.mark.parametrize("value", [1, {"city": "Oslo", "zip": "0150"}], ids=["numbers", "objects"])
+def test_a_few_members_of_one_shape_are_no_map(names, value):
+    *others, last = names.split()
+    entries = accept(dict.fromkeys(names.split(), value))
+    assert check(entries, dict.fromkeys(others, value)) == [(f".{last}", "removed")]
+
+
+def test_renamed_members_are_no_map():
+    entries = accept({"firstName": "a", "lastName": "b"}, entries=accept({"first_name": "a", "last_name": "b"}))
+    assert entries == {NAME: {"$.firstName": "string", "$.lastName": "string"}}

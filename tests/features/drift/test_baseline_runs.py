@@ -146,7 +146,7 @@ def flows(project):
 def test_the_flow_and_those_that_need_it_go_on(flows, options):
     answer(flows, id="1")
     out = flows.pytest(*options).expect(1).out
-    assert "drift: GET /document/{id} 200: response.body.id: number to string; if that is right, klaus accept" in out
+    assert "drift: GET /document/{id} 200: response.body.id: number to string; if that is right, run klaus" in out
     assert flows.statuses() == {"sign in": "failed", "read": "failed", "/echo/last": "passed"}
     for _ in range(2):
         assert "1 operation changed shape" in flows.pytest("--klaus-drift=warn").expect(0).out
@@ -238,5 +238,12 @@ def test_a_baseline_does_not_hide_another_status(project):
     assert "GET /reply 200 (it has 403)" in out and "response.status: 403 to 200" in out
     shutil.rmtree(project.folder / ".klaus")
     assert "GET /reply 500: response.status: 403 to 500" in project.run("--var=status=500", "--text").expect(4).out
-    project.klaus("accept").expect(0)
+    assert "note: GET /reply 500 is a server error, and passes from now on" in project.klaus("accept").expect(0).out
     project.run("--var=status=500").expect(0)
+
+
+def test_accept_says_once_what_it_takes_for_a_map(flows):
+    answer(flows, id=1, plans={name: {"price": 1} for name in ("free", "team", "business", "enterprise")})
+    flows.pytest().expect(1)
+    assert "GET /document/{id} 200: $.plans.* is a map, so its keys are not checked" in flows.klaus("accept").out
+    assert "note" not in flows.klaus("accept").expect(0).out

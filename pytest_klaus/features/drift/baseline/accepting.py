@@ -10,9 +10,10 @@ import msgspec
 
 from pytest_klaus.base.values import dump_json
 from pytest_klaus.compare.ids import ids_in
+from pytest_klaus.compare.routes import route_key
 from pytest_klaus.features.drift.baseline.chance import with_chance
 from pytest_klaus.features.drift.baseline.checking import Names, ignoring
-from pytest_klaus.features.drift.baseline.entries import Answer, answers, key_of
+from pytest_klaus.features.drift.baseline.entries import Answer, answers
 from pytest_klaus.features.drift.baseline.file import Lines, lines_of, shape_of
 from pytest_klaus.features.drift.baseline.rules import Accepting, Spot, as_a_body
 from pytest_klaus.features.drift.shapes import AnswerShape, Shape, answer_shape, merged_shapes
@@ -63,7 +64,7 @@ class Responses:
             return
         self.ids.update(ids_in(*(side.body for side in record.sides.values())))
         for answer in _answers_of(record):
-            by_service = self.shapes.setdefault(key_of(answer.name), {})
+            by_service = self.shapes.setdefault(route_key(answer.name), {})
             service = _Service(record.source == "python", record.service)
             name, shapes = by_service.get(service, (answer.name, {}))
             shape = as_a_body(answer.shape)
@@ -125,9 +126,9 @@ def earlier_than(stored: StoredRun, reader: Reader) -> Earlier:
         if (same := (flow, entry.step, entry.shape_hash)) not in read:
             read[same] = list(_answers_of(entry.record()))
         for answer in read[same]:
-            shapes[key_of(answer.name)][entry.run_id].append(as_a_body(answer.shape))
+            shapes[route_key(answer.name)][entry.run_id].append(as_a_body(answer.shape))
             if entry.has_passed and flow not in seen and not moves.is_gone(entry.file):
-                of_other_tests.add(key_of(answer.name))
+                of_other_tests.add(route_key(answer.name))
     return Earlier(of_other_tests, {key: [merged_shapes(own[run]) for run in run_ids] for key, own in shapes.items()})
 
 

@@ -5,7 +5,8 @@ from collections.abc import Callable, Mapping
 from functools import cache, cached_property
 
 from pytest_klaus.compare.path_patterns import covers
-from pytest_klaus.features.drift.baseline.entries import AT, answers, key_of
+from pytest_klaus.compare.routes import route_key
+from pytest_klaus.features.drift.baseline.entries import AT, answers
 from pytest_klaus.features.drift.baseline.file import Lines, shape_of
 from pytest_klaus.features.drift.baseline.rules import Keys, Spot, as_a_body, changes
 from pytest_klaus.features.drift.changes import ShapeChange
@@ -20,20 +21,24 @@ def ignoring(settings: BaselineSettings) -> Callable[[Keys], bool]:
     return cache(lambda keys: any(covers(path, keys) for path in settings.ignore))
 
 
+def status_of(name: str) -> int:
+    return int(found[2]) if (found := _STATUS.match(name)) else 0
+
+
 class Names:
     """Finds a response's entry. An operation that two services have is there for each, as `... at SERVICE`."""
 
     def __init__(self, entries: Mapping[str, Lines]) -> None:
-        self._by_key = {key_of(name): name for name in entries}
+        self._by_key = {route_key(name): name for name in entries}
         self._shared = {key.rpartition(AT)[0] for key in self._by_key if AT in key}
 
     def is_shared(self, name: str) -> bool:
-        return key_of(name) in self._shared
+        return route_key(name) in self._shared
 
     def of(self, name: str, service: str | None, *, is_shared: bool = False) -> tuple[str, bool]:
         """The entry's name, and whether the baseline has it."""
         name = f"{name}{AT}{service}" if service and (is_shared or self.is_shared(name)) else name
-        known = self._by_key.get(key_of(name))
+        known = self._by_key.get(route_key(name))
         return known or name, known is not None
 
 
@@ -50,13 +55,13 @@ class Baseline:
     @cached_property
     def _statuses(self) -> dict[str, set[int]]:
         statuses: dict[str, set[int]] = {}
-        for found in filter(None, (_STATUS.match(key_of(name)) for name in self._entries)):
+        for found in filter(None, (_STATUS.match(route_key(name)) for name in self._entries)):
             statuses.setdefault(found[1], set()).add(int(found[2]))
         return statuses
 
     def other_statuses(self, name: str) -> list[int]:
         """For an entry that it lacks: the statuses that it has of that operation, unless this one is among them."""
-        found = _STATUS.match(key_of(name))
+        found = _STATUS.match(route_key(name))
         known = self._statuses.get(found[1], set()) if found else set()
         return sorted(known) if found and int(found[2]) not in known else []
 

@@ -13,6 +13,7 @@ from pytest_klaus.base.files import replacing, shown_path, to_os
 from pytest_klaus.base.values import counted
 from pytest_klaus.console import reading
 from pytest_klaus.console.output import print_line, say
+from pytest_klaus.model.coverage import is_server_error
 
 if TYPE_CHECKING:
     from pytest_klaus.features.drift.baseline.accepting import Responses
@@ -53,7 +54,7 @@ def accept(name: str, folder: Path | None, dry_run: bool, fresh: bool) -> None:
                 old = read_baseline(path) if path.exists() else {}
                 results[path] = old, accepted({} if fresh else old, found, settings, earlier)
     for path, (old, new) in results.items():
-        for line in _differences(old, new):
+        for line in (*_differences(old, new), *_cautions(old, new)):
             print_line(line)
         if old != new and not dry_run:
             text = baseline_text(new)
@@ -100,3 +101,14 @@ def _differences(old: Entries, new: Entries) -> Iterator[str]:
                 sides = {"-": old[name].get(path), "+": new[name].get(path)}
                 if sides["-"] != sides["+"]:
                     yield from (f"{sign}   {path}: {words}" for sign, words in sides.items() if words)
+
+
+def _cautions(old: Entries, new: Entries) -> Iterator[str]:
+    """What passes from now on, and a reader of the differences would not expect."""
+    from pytest_klaus.features.drift.baseline.checking import status_of
+
+    for name, lines in sorted(new.items()):
+        if name not in old and is_server_error(status_of(name)):
+            yield f"note: {name} is a server error, and passes from now on"
+        for path in (path for path in lines if path.endswith(".*") and path not in old.get(name, ())):
+            yield f"note: {name}: {path} is a map, so its keys are not checked; if they are fixed, list them instead"

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator
-from functools import lru_cache
 from typing import NamedTuple
 from urllib.parse import parse_qsl
 
@@ -13,7 +12,6 @@ from pytest_klaus.model.records import RecordedRequest, StepRecord
 
 AT = " at "
 
-_VARIABLE = re.compile(r"\{[^{}/]*\}")
 # A named operation, or else the first field of one without a name.
 _GRAPHQL = re.compile(
     r"\b(?:query|mutation|subscription)\s+(\w+)\s*[({@]|^(?:\s|#.*+)*+(?:query|mutation|subscription)?[^{]*\{\s*(\w+)"
@@ -29,12 +27,6 @@ class Answer(NamedTuple):
     # The start of the path to its values, in history.
     root: str
     shape: Shape
-
-
-@lru_cache(maxsize=4096)
-def key_of(name: str) -> str:
-    """A flow's template and a framework name the same variable differently."""
-    return _VARIABLE.sub("{}", name)
 
 
 def answers(record: StepRecord, shape: AnswerShape) -> Iterator[Answer]:

@@ -8,11 +8,10 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from pytest_klaus.base.errors import DefinitionError, Place, Problem
-from pytest_klaus.base.paths import key_of as key_of_step
-from pytest_klaus.base.paths import member_path, steps_of
+from pytest_klaus.base.paths import key_of, member_path, steps_of
 from pytest_klaus.base.spelling import nearest
+from pytest_klaus.compare.routes import route_key
 from pytest_klaus.compare.text_formats import FORMATS
-from pytest_klaus.features.drift.baseline.entries import key_of
 from pytest_klaus.features.drift.shapes import Shape
 from pytest_klaus.flow.source import Node, parse_yaml, read_text
 from pytest_klaus.render.text import inert_json
@@ -55,9 +54,9 @@ def read_baseline(path: Path) -> dict[str, Lines]:
     for name, node in _mapping(members.get("operations"), problems).items():
         if not _NAME.fullmatch(name):
             problems.append(Problem(node.key_place, f'"{name}" is no operation', "write it as GET /items/{id} 200"))
-        elif key_of(name) in keys:
+        elif route_key(name) in keys:
             problems.append(Problem(node.key_place, f'"{name}" is there twice, with other names for its variables'))
-        keys.add(key_of(name))
+        keys.add(route_key(name))
         lines = entries[name] = {}
         for where, line in _mapping(node, problems).items():
             lines[where] = words = line.typed or ""
@@ -113,7 +112,7 @@ def _tree(lines: list[tuple[list[str], str]]) -> Shape:
         else:
             own = _parsed(words)
     items, by_id = (_tree(below.pop(step)) if step in below else None for step in ("[*]", ".*"))
-    members = {str(key_of_step(step)): _tree(inner) for step, inner in below.items()}
+    members = {str(key_of(step)): _tree(inner) for step, inner in below.items()}
     own = own or Shape((("array",) if items else ()) + (("object",) if members or by_id else ()))
     return replace(own, members=members or None, by_id=by_id, items=items)
 

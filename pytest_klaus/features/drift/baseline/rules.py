@@ -1,6 +1,5 @@
 """How a response may differ from its entry, and how an entry takes in a run's responses."""
 
-import re
 from collections.abc import Callable, Container, Iterator
 from typing import NamedTuple
 
@@ -10,14 +9,19 @@ from pytest_klaus.base.paths import member_path
 from pytest_klaus.compare.ids import is_gibberish
 from pytest_klaus.compare.text_formats import EMPTY, FORMATS, MASKED
 from pytest_klaus.features.drift.baseline.file import in_words
-from pytest_klaus.features.drift.changes import ShapeChange, is_a_map, is_masked_away, value_types, was_a_map_entry
+from pytest_klaus.features.drift.changes import (
+    ShapeChange,
+    are_alike_objects,
+    is_masked_away,
+    value_types,
+    was_a_map_entry,
+)
 from pytest_klaus.features.drift.shapes import IN_DOUBT, Shape, merged_shapes
 from pytest_klaus.model.records import MASK
 
 Keys = tuple[str | int, ...]
 
 _MAX_ALIKE_MEMBERS = 3
-_MEMBER_NAME = re.compile(r"[a-z_][A-Za-z_]*")
 
 
 class Spot(NamedTuple):
@@ -100,10 +104,9 @@ def _added(shape: Shape, spot: Spot) -> Iterator[ShapeChange]:
 
 def _own(shape: Shape) -> Shape:
     """Its types and formats as an entry has them, without what lies below it."""
-    types = set(shape.types) - {IN_DOUBT} | ({"number", "string"} if IN_DOUBT in shape.types else set())
     formats = set(shape.formats) - {MASKED}
     is_formatted = formats.issubset(FORMATS) and IN_DOUBT not in shape.types
-    return Shape(tuple(sorted(types)), tuple(sorted(formats)) if is_formatted else (), shape.optional)
+    return Shape(tuple(sorted(shape.possible_types)), tuple(sorted(formats)) if is_formatted else (), shape.optional)
 
 
 class Accepting(NamedTuple):
@@ -173,10 +176,9 @@ class Accepting(NamedTuple):
             return True
         if not members or len({frozenset(value_types(shape)) for shape in (*members.values(), *known.values())}) > 1:
             return False
-        if known:
-            return known.keys().isdisjoint(members) and (len(known) > 1 or self._is_a_map(members, {}, None))
+        if not known.keys().isdisjoint(members):
+            return False
         is_unsteady = len(members) > 2 and all(member.optional for member in members.values())
         # `billing` and `shipping` have one shape too, and the loss of one must not pass.
-        are_members = 1 < len(members) <= _MAX_ALIKE_MEMBERS and all(map(_MEMBER_NAME.fullmatch, members))
-        is_map = is_gibberish(set(members)) if are_members else is_a_map([members])
-        return is_map or is_unsteady or all(name in self.ids for name in members)
+        are_alike = len(members) > _MAX_ALIKE_MEMBERS and are_alike_objects(members.values())
+        return is_gibberish({*members, *known}) or are_alike or is_unsteady or all(name in self.ids for name in members)
