@@ -184,6 +184,17 @@ def test_a_few_members_of_one_shape_are_no_map(names, value):
     assert check(entries, dict.fromkeys(others, value)) == [(f".{last}", "removed")]
 
 
+def test_random_keys_that_passed_for_names_fail_no_later_run():
+    entries = accept({"by": dict.fromkeys(["dduhbrymom", "funyvfucto", "kpygugaspy", "ruskkkedyb"], 1)})
+    assert "$.by.funyvfucto" in entries[NAME]
+    later = ["hncnwdzauo", "mngjmmqsal", "pwksomlydh", "wbpxiwvrvp"]
+    assert check(entries, {"by": dict.fromkeys(later, 1)}) == []
+    assert (".by.funyvfucto", "removed") in check(entries, {"by": dict.fromkeys(later, "1")})
+    assert accept({"by": dict.fromkeys(later, 1)}, entries=entries) == {NAME: {"$.by": "object", "$.by.*": "number"}}
+
+
 def test_renamed_members_are_no_map():
-    entries = accept({"firstName": "a", "lastName": "b"}, entries=accept({"first_name": "a", "last_name": "b"}))
+    entries = accept({"first_name": "a", "last_name": "b"})
+    assert (".first_name", "removed") in check(entries, {"firstName": "a", "lastName": "b"})
+    entries = accept({"firstName": "a", "lastName": "b"}, entries=entries)
     assert entries == {NAME: {"$.firstName": "string", "$.lastName": "string"}}

@@ -36,11 +36,15 @@ def top(shop: str):
     return {"names": names[::-1] if "order" in BUG else names} | ({} if "drop" in BUG else {"shop": shop})
 """
 TESTS = """
-import random
+import os, random, pytest
 from fastapi.testclient import TestClient
 from main import app, word
 
 client = TestClient(app)
+
+@pytest.fixture(autouse=True)
+def seeded(request):
+    random.seed(os.environ["SEED"] + request.node.name)
 
 def test_sign_up():
     assert client.post("/users", json={"name": word(), "newsletter": random.random() < 0.5}).is_success
@@ -61,7 +65,8 @@ def shop(project):
 
 
 def watch(project, *arguments, bug=""):
-    return project.pytest("--klaus-watch", *arguments, env={"BUG": bug})
+    seed = len(project.lines())
+    return project.pytest("--klaus-watch", *arguments, env={"BUG": bug, "SEED": str(seed)})
 
 
 def accepted(project):
@@ -107,7 +112,7 @@ def test_an_unchanged_app_is_quiet_until_values_change_that_had_been_stable(shop
         "  test_items > GET /items     response.body.data: 40 items to 3\n"
         "  test_top > GET /top/{shop}  response.body.names: reordered\n"
     ) in out
-    assert "::notice file=test_api.py,line=8," in out and "is_superuser" in shop.read("klaus-report.html")
+    assert "::notice file=test_api.py,line=12," in out and "is_superuser" in shop.read("klaus-report.html")
     assert shop.klaus("history", "runs").json[0]["changes"][0] == {
         "flow": "test_sign_up", "step": "POST /users", "path": "response.body.is_superuser", "kind": "changed",
         "before": False, "after": True, "file": "test_api.py",

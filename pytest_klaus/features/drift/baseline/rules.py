@@ -80,6 +80,9 @@ def _other_formats(now: Shape, entry: Shape) -> set[str]:
 
 def _of_members(now: Shape, entry: Shape, spot: Spot) -> Iterator[ShapeChange]:
     members, known = now.members or {}, entry.members or {}
+    # A few random keys can pass for names when they are accepted. With the next ones there is more to go by.
+    if known and _made_way(members, known) and is_gibberish({*members, *known}):
+        entry, known = replace(entry, members=None, by_id=merged_shapes([entry.by_id, *known.values()])), {}
     for name, member in known.items():
         is_lacking = name not in members or members[name].optional
         if is_lacking and not (member.optional or is_masked_away(name, members) or spot.is_ignored((*spot.keys, name))):
@@ -95,6 +98,13 @@ def _of_members(now: Shape, entry: Shape, spot: Spot) -> Iterator[ShapeChange]:
         yield from changes(now.by_id, entry.by_id, spot.by_id)
     elif now.by_id and known:
         yield from _added(now.by_id, spot.by_id)
+
+
+def _made_way(members: dict[str, Shape], known: dict[str, Shape]) -> bool:
+    """Whether it has none of the known names, and others in their place that hold the same types."""
+    if not members or not known.keys().isdisjoint(members):
+        return False
+    return len({frozenset(value_types(shape)) for shape in (*members.values(), *known.values())}) == 1
 
 
 def _added(shape: Shape, spot: Spot) -> Iterator[ShapeChange]:
@@ -174,9 +184,7 @@ class Accepting(NamedTuple):
         """Whether its keys are data. What an entry has as members stays so, unless they all made way for others."""
         if by_id and not known:
             return True
-        if not members or len({frozenset(value_types(shape)) for shape in (*members.values(), *known.values())}) > 1:
-            return False
-        if not known.keys().isdisjoint(members):
+        if not _made_way(members, known):
             return False
         is_unsteady = len(members) > 2 and all(member.optional for member in members.values())
         # `billing` and `shipping` have one shape too, and the loss of one must not pass.
