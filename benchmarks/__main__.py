@@ -30,7 +30,7 @@ SUITES = {
     "openapi": openapi.large_description,
 }
 
-parser = argparse.ArgumentParser(prog="python -m benchmarks", description="Prints the table of docs/benchmarks.md.")
+parser = argparse.ArgumentParser(prog="python -m benchmarks", description="Prints the figures of docs/benchmarks.md.")
 parser.add_argument("--only", choices=SUITES, action="append", help="run only this suite; repeatable")
 parser.add_argument("--rounds", type=int, default=5, help="how many rounds each median is taken from")
 options = parser.parse_args()
