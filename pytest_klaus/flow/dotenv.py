@@ -1,4 +1,7 @@
-"""`.env` files. python-dotenv parses them, but it would drop the `${ss}` of the password `pa${ss}word` in silence."""
+"""`.env` files. python-dotenv parses them, but it would drop the `${ss}` of the password `pa${ss}word` in silence.
+
+Leans on python-dotenv's parser, to tell single quotes.
+"""
 
 import io
 import os

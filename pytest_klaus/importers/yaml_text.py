@@ -1,4 +1,7 @@
-"""Writes flows and environments as a person would lay them out."""
+"""Writes flows and environments as a person would lay them out.
+
+Leans on PyYAML's `choose_scalar_style` and `increase_indent`.
+"""
 
 import re
 from collections import Counter

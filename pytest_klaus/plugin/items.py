@@ -1,4 +1,7 @@
-"""A flow file as a module, and each of its cases as a function. Other node types would miss fixtures."""
+"""A flow file as a module, and each of its cases as a function. Other node types would miss fixtures.
+
+Leans on giving an item other `fixturenames`, so that a replay keeps the tests' ids but sets up no app.
+"""
 
 import re
 import sys

@@ -1,4 +1,7 @@
-"""The drafts of JSON Schema: which one a schema is written in, and whether it is valid in it."""
+"""The drafts of JSON Schema: which one a schema is written in, and whether it is valid in it.
+
+Leans on jsonschema's validators being attrs classes, as our keywords must also hold behind a `$ref` to another dialect.
+"""
 
 from collections.abc import Iterable
 from functools import cache, cached_property, reduce

@@ -1,4 +1,8 @@
-"""Reads server-sent events or NDJSON from an HTTP response. requests-sse is used only as a parser."""
+"""Reads server-sent events or NDJSON from an HTTP response. requests-sse is used only as a parser.
+
+Leans on four private names of requests-sse, whose version is bounded. The stock client reconnects for ever and alters
+data.
+"""
 
 import codecs
 from collections.abc import Callable, Iterable, Iterator

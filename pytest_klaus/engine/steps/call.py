@@ -1,4 +1,7 @@
-"""A step that calls the value of a pytest fixture. What it returns is the body."""
+"""A step that calls the value of a pytest fixture. What it returns is the body.
+
+Leans on the words of pytest-timeout's failure, which must end the flow and not just fail the step.
+"""
 
 import inspect
 import time

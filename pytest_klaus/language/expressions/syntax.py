@@ -1,4 +1,8 @@
-"""Parses an expression into Jinja's tree. No other module uses Jinja's lexer or parser."""
+"""Parses an expression into Jinja's tree. No other module uses Jinja's lexer or parser.
+
+Leans on Jinja's `Parser`, `TokenStream` and `Lexer.wrap`. Jinja only parses: our evaluator has JSON's types and limits,
+and follows secrets.
+"""
 
 import re
 from collections.abc import Collection, Iterator

@@ -1,4 +1,8 @@
-"""Paths with wildcards, slices or filters: rewritten to RFC 9535 and given to jsonpath-rfc9535."""
+"""Paths with wildcards, slices or filters: rewritten to RFC 9535 and given to jsonpath-rfc9535.
+
+Leans on the JSONPath library's syntax tree and how it parses a number, to see a filter's names and keep a long id
+whole.
+"""
 
 import re
 from collections.abc import Iterator

@@ -1,6 +1,8 @@
 """Which event loop each fixture belongs to. What an async fixture makes, such as a connection, works on no other.
 
-Neither pytest-asyncio nor anyio tells its loop, so the fixture's function is wrapped while it is set up, as they do.
+Neither pytest-asyncio nor anyio tells its loop.
+
+Leans on replacing a fixture's `func` while it is set up, as they do.
 """
 
 import inspect

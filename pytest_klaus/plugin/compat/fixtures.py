@@ -1,4 +1,8 @@
-"""What pytest offers no public way to do, or to tell, about fixtures and their parameters."""
+"""What pytest offers no public way to do, or to tell, about fixtures and their parameters.
+
+Leans on giving a collected `Function` a subclass, and on the words of two errors: pytest parametrizes only the items
+that it makes itself, and has no types for those errors.
+"""
 
 from typing import TypeVar, cast
 

@@ -2,6 +2,8 @@
 
 pytest rewrites every module of an installed plugin, and so cannot use the bytecode that pip compiled. In a fresh
 virtualenv, and in every run under PYTHONDONTWRITEBYTECODE, compiling ours again would take about 0.4 s.
+
+Leans on pytest's assertion rewriting being a finder in `sys.meta_path`.
 """
 
 import sys

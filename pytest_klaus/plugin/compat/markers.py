@@ -1,4 +1,7 @@
-"""A marker for each tag of a flow."""
+"""A marker for each tag of a flow.
+
+Leans on `getini("markers")` giving the live list.
+"""
 
 from collections.abc import Callable
 from functools import cache

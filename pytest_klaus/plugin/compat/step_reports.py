@@ -1,4 +1,8 @@
-"""Keeps a step's subtest report from being counted as a test of its own."""
+"""Keeps a step's subtest report from being counted as a test of its own.
+
+Leans on pluggy's `HookImpl.function`, the names of some pytest plugins and xdist's failure count, as they count a
+subtest as a test.
+"""
 
 from collections.abc import Callable, Generator
 from contextlib import suppress

@@ -1,6 +1,8 @@
 """Reports the steps of a finished flow as subtests.
 
 The steps have run by now. Raising inside a subtest would make -x abandon a flow's cleanup and swallow a timeout.
+
+Leans on subtests reading `config.option.capture` each time: capturing an empty subtest is two thirds of its cost.
 """
 
 from typing import Any

@@ -1,4 +1,8 @@
-"""Special handling for Django, Flask and Quart. None is imported here: it applies only if the app has loaded it."""
+"""Special handling for Django, Flask and Quart. None is imported here: it applies only if the app has loaded it.
+
+Leans on Django's `close_old_connections`, and on the signal `got_request_exception`, as Flask and Django catch what a
+view raises.
+"""
 
 import sys
 import threading

@@ -1,4 +1,7 @@
-"""An ASGI app's call as a task on the loop: starting it, finding where it hangs, and ending it."""
+"""An ASGI app's call as a task on the loop: starting it, finding where it hangs, and ending it.
+
+Leans on `sys._current_frames` to show where an app hangs.
+"""
 
 import asyncio
 import gc

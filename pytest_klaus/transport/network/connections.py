@@ -1,4 +1,8 @@
-"""urllib3 connections that obey the deadline of the hop that uses them."""
+"""urllib3 connections that obey the deadline of the hop that uses them.
+
+Leans on urllib3's `_new_conn` and `_tunnel`, as a socket's timeout is per read and no deadline. It also replaces
+http.client's `begin`, which drops odd headers.
+"""
 
 import errno
 import http.client

@@ -1,6 +1,8 @@
 """A WebSocket over the network. websocket-client does the framing, on our connection with its deadline and size limit.
 
 The library's handshake is not used. It follows redirects, keeps a process-wide cookie jar and cuts a path at `;`.
+
+Leans on websocket-client's `sock` and `connected`, so that our handshake takes the same route as a request.
 """
 
 import base64
