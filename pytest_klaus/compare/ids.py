@@ -6,6 +6,7 @@ from itertools import pairwise
 from typing import Any
 
 from pytest_klaus.base import lazy
+from pytest_klaus.masking.shapes import NAME_PIECE
 
 # After each letter, those that often follow it in a word. Over half of all pairs are not among them.
 _FOLLOWERS = (
@@ -18,6 +19,9 @@ _COMMON_PAIRS = frozenset((group[0], letter) for group in _FOLLOWERS.split() for
 # A shorter one may be an abbreviation.
 _WORD = lazy.pattern(r"[A-Z]?[a-z]{5,}")
 _MIN_ODD_PAIRS = 3
+_MIN_SCRAMBLED = 8
+_MAX_MEAN_PIECE = 2.5
+_MAX_SYLLABLE = 3
 _NAMES_AN_ID = lazy.pattern(r"(?i)(?:id|slug|key|name|code|token|ref|handle|login)$")
 _MAX_DEPTH = 3
 _MAX_ITEMS = 100
@@ -32,8 +36,23 @@ def is_gibberish(texts: Iterable[str]) -> bool:
 
 @lru_cache(maxsize=4096)
 def _odd_pairs(text: str) -> tuple[int, int]:
-    pairs = [pair for word in _WORD.findall(text) for pair in pairwise(word.lower())]
+    if _is_scrambled(text):
+        return len(text) - 1, len(text) - 1
+    return _odd_in(_WORD.findall(text))
+
+
+def _odd_in(words: Iterable[str]) -> tuple[int, int]:
+    pairs = [pair for word in words for pair in pairwise(word.lower())]
     return sum(pair not in _COMMON_PAIRS for pair in pairs), len(pairs)
+
+
+def _is_scrambled(text: str) -> bool:
+    """Whether capitals, small letters and digits take turns faster than in camel case, and spell no word."""
+    if len(text) < _MIN_SCRAMBLED or text in (text.lower(), text.upper()):
+        return False
+    pieces = NAME_PIECE.findall(text)
+    has_word = any(len(piece) > _MAX_SYLLABLE and not _odd_in([piece])[0] for piece in pieces)
+    return len(text) < _MAX_MEAN_PIECE * len(pieces) and not has_word
 
 
 def ids_in(*bodies: Any) -> Iterator[str]:

@@ -50,7 +50,7 @@ _TIME = r"\d{4}-?\d\d-?\d\dT[\d:.+Z-]++"
 _URL_FILE_OR_TIME = lazy.pattern(rf"[a-z]{{2,9}}://.*|/?[a-z]{{5,20}}/.*|.*\.(?:[a-z]{{2,4}}|mp[34])|{_TIME}")
 _CHUNK = lazy.pattern(r"[A-Za-z0-9]+")
 _HEX = lazy.pattern(r"(?=.*[a-fA-F])(?=.*\d)[0-9a-fA-F]{12,}")
-_PIECE = lazy.pattern(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+")
+NAME_PIECE = lazy.pattern(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+")
 _MAX_WORD = 20
 _MAX_WORD_AMONG_OTHERS = 14
 _MIN_MEAN_WORD = 3.6
@@ -77,7 +77,7 @@ def looks_random(text: str) -> bool:
 
 
 def _is_words(chunk: str) -> bool:
-    pieces = _PIECE.findall(chunk)
+    pieces = NAME_PIECE.findall(chunk)
     if _HEX.fullmatch(chunk) or max(map(len, pieces)) > (_MAX_WORD_AMONG_OTHERS if pieces[1:] else _MAX_WORD):
         return False
     return len(pieces) == 1 or (len(chunk) >= _MIN_MEAN_WORD * len(pieces) and sum(map(str.isdigit, pieces)) < 2)

@@ -176,12 +176,27 @@ def test_a_bad_file_is_an_error_with_its_place(tmp_path, text, line, words):
     assert problem.place.line == line and words in problem.message
 
 
-@pytest.mark.parametrize("names", ["billing shipping", "Billing Shipping", "line1 line2", "ipv4 ipv6", "sha256"])
+@pytest.mark.parametrize(
+    "names",
+    [
+        "billing shipping",
+        "Billing Shipping",
+        "line1 line2",
+        "ipv4 ipv6",
+        "sha256",
+        "isIPv6Only s3KeyId",
+    ],
+)
 @pytest.mark.parametrize("value", [1, {"city": "Oslo", "zip": "0150"}], ids=["numbers", "objects"])
 def test_a_few_members_of_one_shape_are_no_map(names, value):
     *others, last = names.split()
     entries = accept(dict.fromkeys(names.split(), value))
     assert check(entries, dict.fromkeys(others, value)) == [(f".{last}", "removed")]
+
+
+@pytest.mark.parametrize("names", ["pKmTwUSD1DQ", "x7Qa-Lp0Rk pKmTwUSD1DQ wgnsaBBtrqs"])
+def test_short_tokens_are_the_keys_of_a_map(names):
+    assert accept(dict.fromkeys(names.split(), 1)) == {NAME: {"$.*": "number"}}
 
 
 def test_random_keys_that_passed_for_names_fail_no_later_run():
