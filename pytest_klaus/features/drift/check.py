@@ -111,7 +111,7 @@ class DriftCheck(FlowCheck):
         for name, changes in baseline.check(whole, found.shape, found.shape_hash).items():
             known = ", ".join(map(str, baseline.other_statuses(name))) if changes is None else ""
             status = step.exchange.response.status
-            if known and is_server_error(status) and (whole.source or not step.asserts_status):
+            if known and is_server_error(status) and not step.asserts_status:
                 changes = [ShapeChange("response.status", "status", known, str(status))]
             if changes is None:
                 found.unlisted.append(f"{name} (it has {known})" if known else name)

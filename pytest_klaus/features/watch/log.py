@@ -73,11 +73,6 @@ class _Request(Observation):
     is_in_a_loop = False
 
     @property
-    def asserts_status(self) -> bool:
-        """A test that gets a server's error and passes has asked for it."""
-        return True
-
-    @property
     def request_as_written(self) -> tuple[str | None, bool]:
         if self.is_in_a_loop:
             return "loop", True

@@ -94,6 +94,16 @@ def test_openapi_names_the_route_and_counts_coverage(shop):
     assert '- {operation: "GET /items/{number}"}' in watch(shop, "--klaus-openapi=api.yaml").expect(1).out
 
 
+def test_a_server_error_that_openapi_does_not_document_fails(project):
+    project.write(
+        "test_a.py", f"import requests\ndef test():\n    requests.get('{project.api.url}/reply?status=500')\n"
+    )
+    paths = {"/reply": {"get": {"responses": {"200": {"description": ""}}}}}
+    project.yaml("api.yaml", {"openapi": "3.1.0", "info": {"title": "", "version": "1"}, "paths": paths})
+    out = project.pytest("--klaus-watch-host=127.0.0.1", "--klaus-openapi=api.yaml").expect(1).out
+    assert "GET /reply: the status 500 is not documented" in out
+
+
 def test_a_shared_fixture_has_its_own_requests_whichever_test_comes_first(shop):
     suite = """
         import pytest
