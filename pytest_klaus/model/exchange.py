@@ -161,7 +161,7 @@ class Exchange:
         record.kind, record.duration_ms, record.request = self.kind, self.duration_ms, self.request
         record.traceback = "\n\n".join(response.tracebacks) or record.traceback
         record.redirects, record.operation = response.redirects or None, self.operation
-        record.route, record.service = None if self.operation else self.route, self.service
+        record.route, record.service = None if self.route == self.operation else self.route, self.service
         record.close_code, record.sent_after = self.close_code, self.sent_after or None
         # The lines of an inner flow's steps have its captures already.
         if self.was_answered and self.kind != "flow":

@@ -196,7 +196,7 @@ class StepRecord(Recorded):
     )
     source: Annotated[str | None, doc("python, for a request that a Python test or fixture sent.")] = None
     test_failed: Annotated[bool, doc("Whether the Python test that sent it failed by itself.")] = False
-    route: Annotated[str | None, doc("In place of operation: the same, from the URL's template or the app.")] = None
+    route: Annotated[str | None, doc("The operation by the URL's template or the app, if that differs.")] = None
     values_hash: Annotated[str | None, doc("A hash of the answer's status and body, masked.")] = None
     service: Annotated[str | None, doc("What tells its API from another: the URL's variable, or the app.")] = None
     credentials_masked: Annotated[bool, doc("Whether credentials were masked, and not only declared secrets.")] = False

@@ -137,6 +137,7 @@ class Log:
             request.error, request.cause = str(error), "flow"
         finally:
             self.settings.look_at(None)
+        request.exchange.route = route
         operation = request.exchange.operation = request.exchange.operation or route
         self._counts[operation] += 1
         if (number := self._counts[operation]) > self._limit:

@@ -120,6 +120,39 @@ def test_an_unchanged_app_is_quiet_until_values_change_that_had_been_stable(shop
     assert "stable" not in watch(shop, "-k", "sign", bug="").out
 
 
+def describe(project, path, **more):
+    paths = {path: {"get": {"responses": {"200": {"description": ""}}}}}
+    project.yaml("api.yaml", {"openapi": "3.1.0", "info": {"title": "", "version": "1"}, "paths": paths} | more)
+    return "--klaus-openapi=api.yaml"
+
+
+def test_openapi_renames_no_route_of_watched_tests_out_of_the_baseline(shop):
+    watch(shop).expect(0)
+    before = accepted(shop)
+    option = describe(shop, "/{shop}", servers=[{"url": "/top"}])
+    assert (
+        "GET /top/{shop} 200  response.body.shop: removed" in watch(shop, option, "-k", "top", bug="drop").expect(1).out
+    )
+    assert set(accepted(shop).splitlines()) ^ set(before.splitlines()) == {"    $.shop: string"}
+
+
+def test_openapi_renames_no_route_of_flows_out_of_the_baseline(project):
+    project.flow("a", get("/document/tea", "read"), get("/echo/last"))
+    project.api.documents["/document/tea"] = lambda _: {"id": 1}
+    project.pytest().expect(0)
+    before = accepted(project)
+    option = describe(project, "/document/{name}")
+    project.api.documents["/document/tea"] = lambda _: {"id": "1"}
+    assert "GET /document/tea 200: response.body.id: number to string" in project.pytest(option).expect(1).out
+    assert accepted(project) == before.replace("$.id: number", "$.id: string")
+
+    project.flow("b", get("/document/cup", "read"))
+    project.api.documents["/document/cup"] = lambda _: {"id": 1}
+    project.pytest(option).expect(0)
+    assert "  GET /document/{name} 200:\n    $.id: string | number\n" in accepted(project)
+    assert "not in the baseline" not in project.pytest(option).expect(0).out
+
+
 def test_values_of_flows_and_a_status(project):
     project.flow("a", get("/document", "read"), get("/reply?status={{status}}", "ask"))
     project.api.documents["/document"] = lambda number: {"id": number, "day": "2026-03-01", "rows": [{"on": True}] * 2}

@@ -12,7 +12,7 @@ from pytest_klaus.base.values import dump_json
 from pytest_klaus.compare.ids import ids_in
 from pytest_klaus.compare.routes import route_key
 from pytest_klaus.features.drift.baseline.chance import with_chance
-from pytest_klaus.features.drift.baseline.checking import Names, ignoring
+from pytest_klaus.features.drift.baseline.checking import Names, ignoring, route_of
 from pytest_klaus.features.drift.baseline.entries import Answer, answers
 from pytest_klaus.features.drift.baseline.file import Lines, lines_of, shape_of
 from pytest_klaus.features.drift.baseline.rules import Accepting, Spot, as_a_body
@@ -35,12 +35,16 @@ class _Service(NamedTuple):
     name: str | None
 
 
+# By an entry's key and then by service: its name, and each distinct shape.
+_ByKey = dict[str, dict[_Service, tuple[str, dict[bytes, Shape]]]]
+
+
 @dataclass
 class Responses:
     """Those of a run that belong in one baseline."""
 
-    # By an entry's key and then by service: its name, and each distinct shape.
-    shapes: dict[str, dict[_Service, tuple[str, dict[bytes, Shape]]]] = field(default_factory=dict)
+    # Each distinct shape, by the answer's two names and its service.
+    shapes: dict[tuple[str, str, _Service], dict[bytes, Shape]] = field(default_factory=dict)
     ids: set[str] = field(default_factory=set)
     left_out: Counter[str] = field(default_factory=Counter)
 
@@ -63,13 +67,21 @@ class Responses:
             self.left_out["whose body history did not keep"] += 1
             return
         self.ids.update(ids_in(*(side.body for side in record.sides.values())))
+        service = _Service(record.source == "python", record.service)
         for answer in _answers_of(record):
-            by_service = self.shapes.setdefault(route_key(answer.name), {})
-            service = _Service(record.source == "python", record.service)
-            name, shapes = by_service.get(service, (answer.name, {}))
             shape = as_a_body(answer.shape)
-            shapes[dump_json(shape)] = shape
-            by_service[service] = min(name, answer.name), shapes
+            self.shapes.setdefault((answer.name, answer.own_name, service), {})[dump_json(shape)] = shape
+
+    def by_key(self, names: Names) -> _ByKey:
+        # Once the baseline has OpenAPI's name, a check prefers it. So it must hold for all of that operation.
+        taken = {route_of(name) for name, own_name, _ in self.shapes if names.either(name, own_name) == name}
+        grouped: _ByKey = {}
+        for (name, own_name, service), shapes in self.shapes.items():
+            chosen = name if route_of(name) in taken else own_name
+            by_service = grouped.setdefault(route_key(chosen), {})
+            first, others = by_service.get(service, (chosen, {}))
+            by_service[service] = min(first, chosen), others | shapes
+        return grouped
 
 
 def _answers_of(record: StepRecord) -> Iterator[Answer]:
@@ -90,7 +102,7 @@ def accepted(
     entries: Mapping[str, Lines], responses: Responses, settings: BaselineSettings, earlier: Callable[[], Earlier]
 ) -> dict[str, Lines]:
     names, result, spot = Names(entries), dict(entries), Spot("$", ignoring(settings))
-    for key, by_service in responses.shapes.items():
+    for key, by_service in responses.by_key(names).items():
         is_shared = max(Counter(service.is_watched for service in by_service if service.name).values(), default=0) > 1
         plain = min(name for name, _ in by_service.values())
         by_entry: dict[str, list[Shape]] = {}
@@ -126,9 +138,10 @@ def earlier_than(stored: StoredRun, reader: Reader) -> Earlier:
         if (same := (flow, entry.step, entry.shape_hash)) not in read:
             read[same] = list(_answers_of(entry.record()))
         for answer in read[same]:
-            shapes[route_key(answer.name)][entry.run_id].append(as_a_body(answer.shape))
-            if entry.has_passed and flow not in seen and not moves.is_gone(entry.file):
-                of_other_tests.add(route_key(answer.name))
+            for key in {route_key(answer.name), route_key(answer.own_name)}:
+                shapes[key][entry.run_id].append(as_a_body(answer.shape))
+                if entry.has_passed and flow not in seen and not moves.is_gone(entry.file):
+                    of_other_tests.add(key)
     return Earlier(of_other_tests, {key: [merged_shapes(own[run]) for run in run_ids] for key, own in shapes.items()})
 
 

@@ -25,12 +25,31 @@ def status_of(name: str) -> int:
     return int(found[2]) if (found := _STATUS.match(name)) else 0
 
 
+def route_of(name: str) -> str:
+    """The start of its key, before the status."""
+    return found[1] if (found := _STATUS.match(route_key(name))) else name
+
+
 class Names:
     """Finds a response's entry. An operation that two services have is there for each, as `... at SERVICE`."""
 
     def __init__(self, entries: Mapping[str, Lines]) -> None:
         self._by_key = {route_key(name): name for name in entries}
         self._shared = {key.rpartition(AT)[0] for key in self._by_key if AT in key}
+
+    @cached_property
+    def statuses(self) -> dict[str, set[int]]:
+        statuses: dict[str, set[int]] = {}
+        for found in filter(None, map(_STATUS.match, self._by_key)):
+            statuses.setdefault(found[1], set()).add(int(found[2]))
+        return statuses
+
+    def has_route(self, name: str) -> bool:
+        return route_of(name) in self.statuses
+
+    def either(self, name: str, own_name: str) -> str:
+        """OpenAPI's name, unless the baseline has the route only under the one that it had without."""
+        return own_name if name != own_name and not self.has_route(name) and self.has_route(own_name) else name
 
     def is_shared(self, name: str) -> bool:
         return route_key(name) in self._shared
@@ -52,24 +71,16 @@ class Baseline:
         # By entry and the hash of the response's shape.
         self._found: dict[tuple[str, str], list[ShapeChange]] = {}
 
-    @cached_property
-    def _statuses(self) -> dict[str, set[int]]:
-        statuses: dict[str, set[int]] = {}
-        for found in filter(None, (_STATUS.match(route_key(name)) for name in self._entries)):
-            statuses.setdefault(found[1], set()).add(int(found[2]))
-        return statuses
-
     def other_statuses(self, name: str) -> list[int]:
         """For an entry that it lacks: the statuses that it has of that operation, unless this one is among them."""
-        found = _STATUS.match(route_key(name))
-        known = self._statuses.get(found[1], set()) if found else set()
-        return sorted(known) if found and int(found[2]) not in known else []
+        known = self._names.statuses.get(route_of(name), set())
+        return [] if status_of(name) in known else sorted(known)
 
     def check(self, record: StepRecord, shape: AnswerShape, shape_hash: str) -> dict[str, list[ShapeChange] | None]:
         """By the name of each of the response's entries: its changes, or None if the baseline lacks the entry."""
         by_entry: dict[str, list[ShapeChange] | None] = {}
         for answer in answers(record, shape):
-            name, is_there = self._names.of(answer.name, record.service)
+            name, is_there = self._names.of(self._names.either(answer.name, answer.own_name), record.service)
             if is_there and (name, shape_hash) not in self._found:
                 found = changes(as_a_body(answer.shape), self._entry(name), Spot(answer.root, self._is_ignored))
                 kept = (change for change in found if not (self._allows_added and change.kind == "added"))

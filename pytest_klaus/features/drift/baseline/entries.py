@@ -24,6 +24,8 @@ class Answer(NamedTuple):
 
     # Such as `GET /items/{id} 200`.
     name: str
+    # What a run without OpenAPI names it, and so a baseline that was accepted from one.
+    own_name: str
     # The start of the path to its values, in history.
     root: str
     shape: Shape
@@ -34,10 +36,11 @@ def answers(record: StepRecord, shape: AnswerShape) -> Iterator[Answer]:
         return
     request = record.request
     if record.kind == "call":
-        name = f"CALL {request.url}"
+        name = own = f"CALL {request.url}"
     else:
         route = record.operation or record.route or f"{request.method} {guessed_route(path_of(request.url))}"
-        name = f"{route} {record.response.status} {_procedure(request)}".rstrip()
+        rest = f"{record.response.status} {_procedure(request)}".rstrip()
+        name, own = f"{route} {rest}", f"{record.route or route} {rest}"
     stream = shape.events if shape.messages is None else shape.messages
     root = "events[*].data" if shape.events is not None else "response.body[*]"
     sorts: dict[str, list[Shape]] = {}
@@ -45,9 +48,10 @@ def answers(record: StepRecord, shape: AnswerShape) -> Iterator[Answer]:
         if sort != ALL_ITEMS:
             # Without the first key, by which history tells sorts apart: its removal is a change.
             sorts.setdefault(" ".join(sort.rpartition(" ")[0].split()), []).append(items)
-    yield from (Answer(f"{name} {sort}".rstrip(), root, merged_shapes(all_) or Shape()) for sort, all_ in sorts.items())
+    for sort, all_ in sorts.items():
+        yield Answer(f"{name} {sort}".rstrip(), f"{own} {sort}".rstrip(), root, merged_shapes(all_) or Shape())
     if stream is None:
-        yield Answer(name, "response.body", shape.body or Shape())
+        yield Answer(name, own, "response.body", shape.body or Shape())
 
 
 def _procedure(request: RecordedRequest) -> str:
