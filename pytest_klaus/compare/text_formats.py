@@ -33,6 +33,7 @@ _ID_KEY = lazy.pattern(
     """,
     re.VERBOSE | re.DOTALL,
 )
+_NUMBERED_FIELD = lazy.pattern(r"(?i)(?:^|_)(?:line|address|street|phone|email|name|field|option|level)_\d$")
 _MIN_RANDOM_LENGTH = 12
 NAMES_A_TIME = lazy.pattern(
     r"(?:(?i:time|timestamp|date|duration|elapsed|latency|took|ttl|expires_?in|seconds|millis|_at|_ms)|At|Ms)$"
@@ -52,8 +53,8 @@ def format_of(text: str) -> str:
 
 @lru_cache(maxsize=4096)
 def is_id(key: str) -> bool:
-    """`order-17` is an id, while `address2` and `sha256` are field names. A masked key counts as a field name."""
-    if MASK in key:
+    """`order-17` is an id, while `line_2` and `sha256` are field names. A masked key counts as a field name."""
+    if MASK in key or _NUMBERED_FIELD.search(key):
         return False
     # A random token may have no digit, but it has more capitals than camel case does.
     is_random = len(key) >= _MIN_RANDOM_LENGTH and not key.isupper() and 3 * sum(map(str.isupper, key)) > len(key)

@@ -182,6 +182,7 @@ def test_a_bad_file_is_an_error_with_its_place(tmp_path, text, line, words):
         "billing shipping",
         "Billing Shipping",
         "line1 line2",
+        "address_line_1 address_line_2",
         "ipv4 ipv6",
         "sha256",
         "isIPv6Only s3KeyId",
