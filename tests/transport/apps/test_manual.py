@@ -35,7 +35,7 @@ def test_a_conftest(project, conftest):
     else:
         project.write("main.py", MAIN)
         project.flow("a", ask("/stock/sencha"), ask("/stock/assam"))
-        (shown,) = re.findall(r"(?ms)^```text\n(  request .*?)^```", MANUAL)
+        (shown,) = re.findall(r"(?ms)^```text\n(  \| Traceback .*?)^```", MANUAL)
         assert steady(shown) in steady(project.pytest().out)
 
 
